@@ -1,0 +1,93 @@
+"""Seeded synthetic tables for the benchmarks, written to Parquet in chunks."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+TARGET = "class"
+PLANTED = ["i3", "i5", "t2", "t4", "d0"]
+CARDINALITIES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
+CHUNK_ROWS = 500_000
+FOLDER = Path(os.environ.get("RSQL_WORKLOADS", Path(tempfile.gettempdir()) / "rsql-workloads"))
+
+
+def mixed(rows: int) -> Path:
+    """Ten integer, ten text and ten uniform columns; the class is a function of `PLANTED`."""
+    return _cached(f"mixed-{rows}", lambda: mixed_chunks(rows))
+
+
+def noisy(rows: int) -> Path:
+    """`mixed` with 5% of the classes redrawn, so that its exact reduct is nearly a key."""
+    return _cached(f"noisy-{rows}", lambda: mixed_chunks(rows, noise=0.05))
+
+
+def skewed(rows: int) -> Path:
+    """`mixed` with log-normal doubles, which `binning="auto"` cuts by quantiles."""
+    return _cached(f"skewed-{rows}", lambda: mixed_chunks(rows, log_normal=True))
+
+
+def wide(columns: int = 5_000, rows: int = 2_000) -> Path:
+    """Uniform doubles; the class depends on the first three."""
+
+    def chunks() -> Iterator[pa.Table]:
+        random = np.random.default_rng(0)
+        step = max(1, 50_000_000 // columns)
+        for start in range(0, rows, step):
+            values = random.random((columns, min(step, rows - start)))
+            table = {f"x{index}": column for index, column in enumerate(values)}
+            classes = values[:3].sum(axis=0).astype(np.int64)
+            yield pa.table({**table, TARGET: _labels("c", classes, 3)})
+
+    return _cached(f"wide-{columns}-{rows}", chunks)
+
+
+def mixed_chunks(rows: int, *, noise: float = 0, log_normal: bool = False) -> Iterator[pa.Table]:
+    random = np.random.default_rng(0)
+    for start in range(0, rows, CHUNK_ROWS):
+        size = min(CHUNK_ROWS, rows - start)
+        integers = {f"i{k}": random.integers(0, k, size) for k in CARDINALITIES}
+        texts = {k: random.integers(0, k, size) for k in CARDINALITIES}
+        doubles = random.random((10, size))
+        # Fixed extremes put an equal-width edge at 0.5, so that the bins decide the class.
+        doubles[:, :2] = [0, 1]
+        total = integers["i3"] + integers["i5"] + 2 * texts[2] + texts[4] + 2 * (doubles[0] >= 0.5)
+        classes = np.digitize(total, [5.5, 7.5])
+        redrawn = random.random(size) < noise
+        classes[redrawn] = random.integers(0, 3, redrawn.sum())
+        if log_normal:
+            doubles[1:] = random.lognormal(0, 1, (9, size))
+            doubles[0] = np.exp(np.abs(random.normal(0, 1, size)) * np.sign(doubles[0] - 0.5))
+        yield pa.table(
+            {
+                **integers,
+                **{f"t{k}": _labels("v", codes, k) for k, codes in texts.items()},
+                **{f"d{index}": column for index, column in enumerate(doubles)},
+                TARGET: _labels("c", classes, 3),
+            }
+        )
+
+
+def _labels(prefix: str, codes: np.ndarray, count: int) -> pa.Array:
+    return pa.array([f"{prefix}{code}" for code in range(count)]).take(codes)
+
+
+def _cached(name: str, chunks: Callable[[], Iterator[pa.Table]]) -> Path:
+    path = FOLDER / f"{name}.parquet"
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        tables = chunks()
+        first = next(tables)
+        with pq.ParquetWriter(partial, first.schema) as writer:
+            writer.write_table(first, row_group_size=125_000)
+            for table in tables:
+                writer.write_table(table, row_group_size=125_000)
+        partial.rename(path)
+    return path

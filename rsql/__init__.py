@@ -1,0 +1,29 @@
+"""Which columns of a labelled table matter, which few are enough, and how to predict from them.
+
+Start with `rsql.table(source, target)`. Only the names here and in `rsql.sklearn` are public.
+"""
+
+from rsql.analysis import Analysis
+from rsql.classify.evaluation import Evaluation
+from rsql.classify.model import Model, load
+from rsql.classify.neighbor_model import NeighborModel
+from rsql.decision_table import DecisionTable, table
+from rsql.errors import RsqlError
+from rsql.reducts.results import Reduct, Reducts
+from rsql.significance.result import Significance
+
+__version__ = "1.0.0"
+
+__all__ = [
+    "Analysis",
+    "DecisionTable",
+    "Evaluation",
+    "Model",
+    "NeighborModel",
+    "Reduct",
+    "Reducts",
+    "RsqlError",
+    "Significance",
+    "load",
+    "table",
+]

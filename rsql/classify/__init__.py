@@ -1,0 +1,1 @@
+"""Classifiers: fitting them from counts, judging them, and taking them elsewhere."""

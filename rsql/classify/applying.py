@@ -1,0 +1,103 @@
+"""Running a model on new data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rsql.classify import expression
+from rsql.classify.evaluation import Evaluation, evaluation_of
+from rsql.classify.fitted import Fitted
+from rsql.classify.recall import bind, check_free, match
+from rsql.counts import describe_cells
+from rsql.encoding.attribute import join_codes
+from rsql.engines.workspace import Workspace
+from rsql.errors import RsqlError, first_line
+from rsql.rows.opening import first_rows, labelled
+from rsql.scorecard import Outputs
+from rsql.sources.source import Source
+
+
+def _open(fitted: Fitted, data: Any, read_options: object, workspace: Workspace) -> closing[Source]:
+    columns = [attribute.column for attribute in fitted.scorecard.attributes]
+    return closing(fitted.recall.open(data, columns, read_options, workspace))
+
+
+def predict(
+    fitted: Fitted, data: Any, wanted: Outputs, read_options: object, workspace: Workspace
+) -> Any:
+    with _open(fitted, data, read_options, workspace) as source:
+        scorecard = bind(fitted.scorecard, source)
+        check_free(wanted.names, source)
+        if isinstance(data, pl.DataFrame | pl.LazyFrame):
+            name = wanted.names[0]
+            try:
+                added = data.with_columns(expression.outputs(scorecard, wanted).alias(name))
+            except pl.exceptions.InvalidOperationError as error:
+                raise RsqlError(
+                    f"A value cannot be read as in training: {first_line(error)} Mend it."
+                ) from error
+            return added.unnest(pl.selectors.by_name(name))
+        from rsql.queries import scoring
+
+        engine = source.engine
+        dtypes = [scorecard.classes.column.dtype, *[pl.Float64()] * (len(wanted.names) - 1)]
+        return source.extended(
+            lambda kept: scoring.prediction(scorecard, engine.dialect, engine.store, kept, wanted),
+            list(zip(wanted.names, dtypes, strict=True)),
+        )
+
+
+def evaluate(fitted: Fitted, data: Any, read_options: object, workspace: Workspace) -> Evaluation:
+    from rsql.rows.in_engine import outcome_in_engine
+
+    with _open(fitted, data, read_options, workspace) as source, workspace.progress.step("Scoring"):
+        scorecard = bind(fitted.scorecard, source)
+        sql = labelled(source, match(fitted.recall.target, source), fitted.recall.weight_in(source))
+        outcome = outcome_in_engine(source.engine, sql, scorecard)
+        folds = [(outcome, len(scorecard.attributes))]
+        return evaluation_of(folds, scorecard.classes, fitted.costs, source.notes)
+
+
+def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
+    if isinstance(row, Mapping) or (hasattr(row, "items") and not hasattr(row, "columns")):
+        wanted = {attribute.name for attribute in fitted.scorecard.attributes}
+        cells = {
+            str(name): [value] if str(name) in wanted else [None] for name, value in row.items()
+        }
+        row = pl.DataFrame(cells or {"": [None]})
+    with _open(fitted, row, None, Workspace()) as source:
+        scorecard = bind(fitted.scorecard, source)
+        columns = [attribute.column for attribute in scorecard.attributes]
+        values = first_rows(source, columns, 2) if columns else pl.DataFrame({"row": [0]})
+    if len(values) != 1:
+        raise RsqlError("explain takes exactly one row. Give a dict, or a frame such as frame[:1].")
+    # Its own values, so that one unseen in training is shown too.
+    shown = scorecard.over(
+        lambda a: (
+            replace(a, symbols=values[a.column.value_alias].drop_nulls()) if a.edges is None else a
+        )
+    )
+    classes, parts = scorecard.classes, []
+    for index, (term, twin) in enumerate(zip(scorecard.terms, shown.terms, strict=True)):
+        code, own = (
+            join_codes(feature, [a.encode(values[a.column.value_alias]) for a in feature])
+            for feature in (term.feature, twin.feature)
+        )
+        parts += [(index, int(own[0]), t, adds) for t, adds in enumerate(term.at(code)[0].tolist())]
+    schema = pl.Schema(
+        {**dict.fromkeys(("feature", "value", "class"), pl.Int64()), "contribution": pl.Float64()}
+    )
+    frame = describe_cells(
+        [t.feature for t in shown.terms], classes, pl.DataFrame(parts, schema, orient="row")
+    )
+    frame = frame.drop("low", "high", "second_low", "second_high", strict=False)
+    if not np.any(scorecard.constants) and parts:
+        return frame
+    constants = pl.DataFrame({"class": classes.values, "contribution": scorecard.constants})
+    return pl.concat([frame, constants], how="diagonal")

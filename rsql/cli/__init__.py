@@ -1,0 +1,76 @@
+"""The `rsql` command. Results go to stdout; notes, progress and errors go to stderr."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+import rsql
+from rsql.cli import modelling, selecting
+from rsql.display import printable
+from rsql.errors import RsqlError, machine_faults
+
+
+@click.group(
+    commands=[
+        selecting.analyze,
+        selecting.rank,
+        selecting.reduct,
+        modelling.fit,
+        modelling.predict,
+        modelling.evaluate,
+        modelling.sql,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(rsql.__version__, prog_name="rsql")
+def command() -> None:
+    """Which columns of a labelled table matter, which few are enough, and how to predict from them.
+
+    \b
+    Example:
+      rsql analyze examples/churn.csv --target churned
+    """
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    # As an exception, so that temporary and half-written files are removed.
+    signal.signal(signal.SIGTERM, lambda *_: _stop("Stopped.", 143))
+    try:
+        with machine_faults():
+            _run(sys.argv[1:] if arguments is None else arguments)
+            sys.stdout.flush()
+    except RsqlError as error:
+        _stop(f"Error: {printable(str(error))}", 2)
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else "rsql"
+        _stop(
+            f"Error: {printable(' '.join(error.format_message().split()))} See `{path} --help`.", 2
+        )
+    except KeyboardInterrupt:
+        _stop("Interrupted.", 130)
+    except BrokenPipeError:
+        _stop("Stopped, because the output was closed.", 141)
+    sys.exit(0)
+
+
+def _run(arguments: list[str]) -> None:
+    """Click's own `main` would handle Ctrl-C and a closed pipe in its own way."""
+    try:
+        with command.make_context("rsql", arguments or ["--help"]) as context:
+            command.invoke(context)
+    except click.exceptions.Exit:
+        return
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try again on its way out, and complain
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    click.echo(message, err=True)
+    sys.exit(status)

@@ -1,0 +1,207 @@
+"""The commands that make and use a model: fit, predict, evaluate and sql."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import click
+
+import rsql
+from rsql.classify.options import CLASSIFIERS, SELECTIONS
+from rsql.cli import options, printing, screens, writing
+from rsql.cli.options import Flags, take
+from rsql.display import printable
+from rsql.errors import RsqlError, plural
+
+fitting = options.together(
+    click.option(
+        "--selection",
+        type=click.Choice(SELECTIONS),
+        help="How to choose the columns.  [default: auto]",
+    ),
+    click.option("--top", type=int, help="Use the best N columns instead."),
+    options.names("--attributes", "Use these columns instead."),
+    options.rank_by,
+    options.missing,
+    options.pairs,
+    click.option(
+        "--error-costs",
+        multiple=True,
+        metavar="ACTUAL:PREDICTED=COST",
+        help="The cost of an error, or 'balanced'.",
+    ),
+    click.option("--bias", multiple=True, metavar="CLASS=AMOUNT", help="Favour a class."),
+    options.seed,
+)
+outputs = options.together(
+    click.option(
+        "--column", default="prediction", show_default=True, help="The name of the new column."
+    ),
+    click.option("--likelihoods", is_flag=True, help="Add each class's score."),
+    click.option(
+        "--probabilities", is_flag=True, help="Add each class's probability (Bayes models)."
+    ),
+)
+
+
+@click.command(short_help="Fit a model and save it.")
+@options.source
+@options.labelled()
+@click.option(
+    "--output", "-o", required=True, metavar="FILE", help="The model file to write (JSON)."
+)
+@click.option("--classifier", type=click.Choice(CLASSIFIERS), help="[default: likelihood]")
+@fitting
+@options.as_json
+@options.reading
+def fit(files: tuple[str, ...], output: str, as_json: bool, **flags: Any) -> None:
+    """Fit a model and save it as JSON.
+
+    \b
+    Example:
+      rsql fit examples/churn.csv --target churned --classifier bayes --output churn.json
+    """
+    writing.check_output(output, files)
+    with options.open_table(files, flags) as table:
+        model = table.fit(**_fit_options(flags, table))
+        model.save(output)
+        if as_json:
+            printing.emit_json(
+                {
+                    "n_rows": table.n_rows,
+                    "output": output,
+                    "attributes": model.attributes,
+                    "notes": table.notes,
+                }
+            )
+        else:
+            printing.say(
+                f"Saved a {screens.MODEL_NAMES[model.classifier]} of {model.target} to {output}.",
+                "bold",
+            )
+            printing.say(
+                f"It was fitted on {plural(table.n_rows, 'row')}, and reads: {screens.some(model.attributes)}"
+            )
+            printing.notes(table.notes)
+
+
+def _fit_options(flags: Flags, table: rsql.DecisionTable) -> Flags:
+    given = take(flags, *flags)
+    if "bias" in given:
+        given["bias"] = options.assignments("--bias", given["bias"], "fraud=0.3")
+    if given.get("error_costs") == ("balanced",):
+        given["error_costs"] = "balanced"
+    elif "error_costs" in given:
+        costs = options.assignments("--error-costs", given["error_costs"], "bad:good=5")
+        given["error_costs"] = {_class_pair(pair, table): cost for pair, cost in costs.items()}
+    return given
+
+
+def _class_pair(text: str, table: rsql.DecisionTable) -> tuple[str, str]:
+    """Split at the colon that follows a class, since a class may hold colons too."""
+    splits = [(text[:place], text[place + 1 :]) for place, each in enumerate(text) if each == ":"]
+    if not splits:
+        raise RsqlError(f"--error-costs {text!r} must name two classes. Write it like bad:good=5.")
+    labels = set(map(str, table.classes))
+    return next((pair for pair in splits if labels.issuperset(pair)), splits[0])
+
+
+@click.command(short_help="Add a model's predictions to a table.")
+@click.argument("model")
+@options.source
+@click.option(
+    "--output",
+    "-o",
+    metavar="FILE",
+    help="A .parquet, .csv or .tsv file. Without it, CSV goes to stdout.",
+)
+@outputs
+@click.option(
+    "--raw",
+    is_flag=True,
+    help="In CSV, do not put ' before text that a spreadsheet would run as a formula.",
+)
+@options.reading
+def predict(
+    model: str, files: tuple[str, ...], output: str | None, column: str, raw: bool, **flags: Any
+) -> None:
+    """Write the rows of FILE with the class that MODEL predicts.
+
+    \b
+    Example:
+      rsql predict churn.json examples/churn.csv --probabilities --output scored.parquet
+    """
+    loaded = rsql.load(model)
+    if output:
+        writing.check_output(output, [model, *files], tables_only=True)
+    rows = loaded.predict(list(files), output=column, **options.read_arguments(flags), **flags)
+    writing.write_rows(rows, output, is_raw=raw)
+
+
+@click.command(short_help="Measure a saved model's error, or cross-validate.")
+@click.argument("files", nargs=-1, required=True, metavar="[MODEL] FILE...")
+@options.labelled(required=False)
+@click.option(
+    "--classifier", type=click.Choice([*CLASSIFIERS, "neighbors"]), help="[default: likelihood]"
+)
+@fitting
+@click.option("--k", type=int, help="neighbors: how many vote.  [default: 5]")
+@click.option(
+    "--weighted/--no-weighted", default=None, help="neighbors: weigh columns by significance."
+)
+@options.folding
+@options.as_json
+@options.reading
+def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Measure the error of a saved MODEL on FILE or, with --target, cross-validate on FILE.
+
+    \b
+    Examples:
+      rsql evaluate churn.json examples/churn.csv
+      rsql evaluate examples/churn.csv --target churned --error-costs balanced
+    """
+    if flags["target"] is not None:
+        with options.open_table(files, flags) as table:
+            found = table.cross_validate(**_fit_options(flags, table))
+            notes = table.notes
+    elif len(files) > 1:
+        reading, bins = options.read_arguments(flags), flags.pop("bins")
+        options.refuse_unused(
+            {**flags, "bins": None if bins == 10 else str(bins)}, "on a saved model"
+        )
+        found = rsql.load(files[0]).evaluate(list(files[1:]), **reading)
+        notes = found.notes
+    else:
+        raise RsqlError(
+            "Give a model and a file to evaluate it on, or a file and --target to cross-validate."
+        )
+    if as_json:
+        printing.emit_json({**screens.evaluation_json(found), "notes": notes})
+    else:
+        screens.evaluation(found)
+        printing.notes(notes)
+
+
+@click.command(short_help="Print a model as a SQL query, or print the SQL macros.")
+@click.argument("model", required=False)
+@click.option("--table", default="data", show_default=True, help="The table that the query reads.")
+@click.option(
+    "--dialect",
+    default="duckdb",
+    show_default=True,
+    help="duckdb, spark, postgres, sqlite, or another of sqlglot's.",
+)
+@outputs
+def sql(model: str | None, table: str, column: str, **flags: Any) -> None:
+    """Print the query that applies MODEL to a table.
+
+    \b
+    Example:
+      rsql sql churn.json --table customers --dialect postgres
+    """
+    if model is None:
+        raise RsqlError("Give a model file.")
+    query = rsql.load(model).to_sql(table, output=column, **flags)
+    lines = map(printable, query.split("\n")) if sys.stdout.isatty() else [query]
+    sys.stdout.buffer.write(("\n".join(lines) + ";\n").encode())

@@ -1,0 +1,115 @@
+"""Terminal output, in which users' text is never markup or an escape code."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from rsql.display import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+@cache
+def _console(stream: Any) -> Console:
+    from rich.console import Console
+
+    class Passing(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError
+
+    if hasattr(stream, "reconfigure"):
+        stream.reconfigure(errors="backslashreplace")
+    width = None if stream.isatty() else 100
+    return Passing(file=stream, markup=False, emoji=False, highlight=False, width=width)
+
+
+def say(text: str = "", style: str | None = None, indent: int = 0) -> None:
+    _wrap(_console(sys.stdout), text, style, " " * indent, " " * indent)
+
+
+def heading(text: str) -> None:
+    say()
+    say(text, "bold")
+
+
+def notes(texts: Iterable[str]) -> None:
+    sys.stdout.flush()
+    for text in texts:
+        _wrap(_console(sys.stderr), text, "yellow", "Note: ", "      ")
+
+
+def _wrap(console: Console, text: str, style: str | None, first: str, later: str) -> None:
+    import textwrap
+
+    lines = textwrap.wrap(
+        printable(text),
+        console.width,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+    console.print("\n".join(lines), style=style, soft_wrap=True)
+
+
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[int] = ()
+) -> None:
+    """Numbers, and the columns in `right`, are aligned to the right."""
+    from rich.cells import cell_len
+
+    rows = list(rows)
+    texts = [
+        [printable(name) for name in header],
+        *([_cell(value) for value in row] for row in rows),
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
+    to_right = {
+        *right,
+        *(i for row in rows[:50] for i, value in enumerate(row) if type(value) in (int, float)),
+    }
+    lines = []
+    for row in texts:
+        gaps = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
+        cells = (
+            gap + text if i in to_right else text + gap
+            for i, (text, gap) in enumerate(zip(row, gaps, strict=True))
+        )
+        lines.append(f"  {'  '.join(cells)}".rstrip())
+    _console(sys.stdout).print(lines[0], style="dim", soft_wrap=True)
+    sys.stdout.writelines(f"{line}\n" for line in lines[1:])
+
+
+def frame(rows: pl.DataFrame) -> None:
+    table(rows.columns, rows.rows())
+
+
+def _cell(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "", True: "yes", False: "no"}[value]
+    if isinstance(value, float):
+        return f"{value:z.3f}"
+    return f"{value:,}" if isinstance(value, int) else printable(str(value))
+
+
+def emit_json(document: dict[str, Any]) -> None:
+    sys.stdout.write(json.dumps(_plain(document), indent=2, default=str) + "\n")
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no infinities, so they become text."""
+    if isinstance(value, pl.DataFrame):
+        value = value.to_dicts()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

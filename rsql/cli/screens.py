@@ -1,0 +1,147 @@
+"""What the commands print for a person, and the same as JSON."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import polars as pl
+
+from rsql import Analysis, Evaluation, Reduct
+from rsql.cli import printing
+from rsql.cli.printing import heading, say
+from rsql.errors import plural
+
+SHOWN = 10
+BAR = 20
+MOST_CLASSES = 12
+MODEL_NAMES = {"likelihood": "likelihood model", "bayes": "Bayes model"}
+
+
+def some(names: list[str], most: int = 20) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more if names else "(none)"
+
+
+def analysis(found: Analysis) -> None:
+    scores = found.significance.scores
+    largest = found.classes.sort("rows", descending=True, maintain_order=True)
+    shares = some([f"{label} {rows / found.n_rows:.0%}" for label, rows in largest.rows()], 5)
+    say(
+        f"{plural(found.n_rows, 'row')}, {plural(len(scores), 'column')}. Target: {found.target} ({shares})"
+    )
+
+    heading("Which columns matter")
+    repeats, block = (
+        dict(found.overlaps),
+        "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#",
+    )
+    printing.table(
+        ["column", "score", "", "raw", ""],
+        [
+            (
+                name,
+                adjusted,
+                block * round(BAR * max(adjusted, 0)),
+                raw,
+                f"overlaps with {repeats[name]}" if name in repeats else "",
+            )
+            for name, adjusted, raw in scores.head(SHOWN)
+            .select("attribute", "adjusted", "significance")
+            .rows()
+        ],
+    )
+    more = f" {len(scores) - SHOWN:,} more: see `rsql rank`." if len(scores) > SHOWN else ""
+    say(
+        f"0 is no better than chance, 1 tells the class. Raw is before allowing for chance.{more}",
+        "dim",
+        2,
+    )
+
+    heading("Which few are enough")
+    exact = found.reduct
+    if found.approximate is None:
+        say(some(exact.attributes), "cyan", 2)
+        say(
+            f"These {len(exact.attributes)} settle the class of {exact.dependency:.1%} of the rows, as all the columns do.",
+            indent=2,
+        )
+    else:
+        say(f"{some(found.approximate.attributes)}   (allowing for noise)", "cyan", 2)
+        say(str(found.why_approximate), "dim", 2)
+        if exact.attributes:
+            say(f"It takes {len(exact.attributes)}: {some(exact.attributes, 8)}.", "dim", 2)
+
+    heading(f"How well they predict ({found.folds}-fold cross-validation)")
+    rows = [
+        (MODEL_NAMES[name], f"{each.error:.1%}", each.auc, some(found.models[name].attributes, 3))
+        for name, each in found.evaluations.items()
+    ]
+    baseline = f"{found.evaluations['likelihood'].baseline_error:.1%}"
+    printing.table(
+        ["", "error", "" if rows[0][2] is None else "AUC", "columns used"],
+        [*rows, ("baseline", baseline, None, f"always says {largest['class'][0]}")],
+        right=[1],
+    )
+
+
+def analysis_json(found: Analysis) -> dict[str, Any]:
+    return {
+        "target": found.target,
+        "n_rows": found.n_rows,
+        "classes": found.classes,
+        "attributes": found.significance.scores,
+        "overlaps": [{"attribute": name, "overlaps_with": other} for name, other in found.overlaps],
+        "reduct": reduct_json(found.reduct),
+        "approximate_reduct": found.approximate and reduct_json(found.approximate),
+        "why_approximate": found.why_approximate,
+        "folds": found.folds,
+        "models": {
+            name: {"attributes": model.attributes, **evaluation_json(found.evaluations[name])}
+            for name, model in found.models.items()
+        },
+        "notes": found.notes,
+    }
+
+
+def reduct_json(reduct: Reduct) -> dict[str, Any]:
+    proven = {} if reduct.optimal is None else {"optimal": reduct.optimal}
+    return {"attributes": reduct.attributes, "dependency": reduct.dependency, **proven}
+
+
+def evaluation(found: Evaluation) -> None:
+    say(
+        f"Error {found.error:.1%} on {plural(found.n_rows, 'row')}; the baseline errs {found.baseline_error:.1%}.",
+        "bold",
+    )
+    figures = [f"Balanced error {found.balanced_error:.1%}"]
+    figures += [f"AUC {found.auc:.3f}"] if found.auc is not None else []
+    figures += (
+        [f"penalty {found.penalty:.3f} a row"] if abs(found.penalty - found.error) > 1e-12 else []
+    )
+    say(", ".join(figures) + ".")
+    say()
+    printing.frame(found.per_class.with_columns(pl.col("class").cast(pl.String)))
+    counts = {
+        (str(actual), str(predicted)): count for actual, predicted, count in found.confusion.rows()
+    }
+    labels = list(dict.fromkeys([*(pair[0] for pair in counts), *(pair[1] for pair in counts)]))
+    if len(labels) <= MOST_CLASSES:
+        say()
+        rows = [(actual, *(counts.get((actual, each), 0) for each in labels)) for actual in labels]
+        printing.table(["actual \\ predicted", *labels], rows)
+
+
+def evaluation_json(found: Evaluation) -> dict[str, Any]:
+    names = (
+        "n_rows",
+        "error",
+        "baseline_error",
+        "balanced_error",
+        "auc",
+        "penalty",
+        "confusion",
+        "per_class",
+        "per_fold",
+    )
+    return {name: getattr(found, name) for name in names}

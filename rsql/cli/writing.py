@@ -1,0 +1,120 @@
+"""Streaming predictions to Parquet, CSV or the terminal."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from rsql.cli import printing
+from rsql.errors import RsqlError
+from rsql.output import replacing
+from rsql.progress import Progress
+from rsql.sources.files import find_files
+
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+BATCH_CELLS = 4_000_000
+PREVIEW_ROWS = 20
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_NUMBER = r"^[+-]?[0-9.,]*([eE][+-]?[0-9]+)?%?$"
+
+
+def check_output(output: str, inputs: Sequence[str], *, tables_only: bool = False) -> None:
+    """Refuse early, before the work, what could not or must not be written."""
+    path = Path(output).expanduser()
+    if path.exists() and any(path.samefile(file.path) for file in find_files(inputs)):
+        raise RsqlError(
+            f"The output {output!r} is also an input, and would replace it. Choose another name."
+        )
+    if tables_only and path.suffix.lower() not in (".parquet", *SEPARATORS):
+        raise RsqlError(f"The output {output!r} has no known ending. Use .parquet, .csv or .tsv.")
+    if not path.absolute().parent.is_dir():
+        raise RsqlError(
+            f"The folder of {output!r} does not exist. Create it, or choose another path."
+        )
+
+
+def write_rows(relation: Any, output: str | None, *, is_raw: bool) -> None:
+    if output is None and sys.stdout.isatty():
+        _preview(relation)
+    elif output is None:
+        _write_text(relation, sys.stdout.buffer, ",", is_raw=is_raw)
+    else:
+        with (
+            replacing(output) as partial,
+            partial.open("wb") as file,
+            Progress().step("Predicting"),
+        ):
+            separator = SEPARATORS.get(Path(output).suffix.lower())
+            if separator:
+                _write_text(relation, file, separator, is_raw=is_raw)
+            else:
+                _write_parquet(relation, file)
+
+
+def _batches(relation: Any) -> Iterator[Any]:
+    """At least one Arrow batch, if an empty one."""
+    import duckdb
+    import pyarrow as pa
+
+    from rsql.engines.duck import explain
+
+    try:
+        reader = relation.to_arrow_reader(
+            max(2048, min(122_880, BATCH_CELLS // len(relation.columns)))
+        )
+        yield pa.RecordBatch.from_pylist([], reader.schema).rename_columns(relation.columns)
+        for batch in reader:
+            yield batch.rename_columns(relation.columns)
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        raise explain(error) from error
+
+
+def _write_parquet(relation: Any, file: IO[bytes]) -> None:
+    import pyarrow.parquet as pq
+
+    batches = _batches(relation)
+    with pq.ParquetWriter(file, next(batches).schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _write_text(relation: Any, file: IO[bytes], separator: str, *, is_raw: bool) -> None:
+    is_first = True
+    for batch in _batches(relation):
+        try:
+            frame = pl.DataFrame(batch).with_columns(pl.selectors.categorical().cast(pl.String))
+            if is_first:
+                header = pl.DataFrame([frame.columns], orient="row")
+                frame.write_csv()  # fails on nested columns before anything is written
+                frame, is_first = header, False
+            text = (frame if is_raw else _defused(frame)).write_csv(
+                separator=separator, include_header=False
+            )
+        except pl.exceptions.PolarsError as error:
+            raise RsqlError(
+                "A column is nested, binary or a duration, which CSV cannot hold. Write to a .parquet file."
+            ) from error
+        file.write(text.encode())
+
+
+def _defused(frame: pl.DataFrame) -> pl.DataFrame:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    text = pl.col(pl.String)
+    is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    return frame.with_columns(pl.when(is_formula).then(text.str.replace("^", "'")).otherwise(text))
+
+
+def _preview(relation: Any) -> None:
+    head = relation.limit(PREVIEW_ROWS + 1).to_arrow_table()
+    cells = zip(*(column.to_pylist()[:PREVIEW_ROWS] for column in head.columns), strict=True)
+    printing.table(
+        relation.columns, [[None if cell is None else str(cell) for cell in row] for row in cells]
+    )
+    if len(head) > PREVIEW_ROWS:
+        printing.notes(
+            [f"These are the first {PREVIEW_ROWS} rows. Use --output, or a pipe, for all."]
+        )

@@ -1,0 +1,1 @@
+"""From columns to symbols: kinds, identifiers and bin edges. Nothing here reads data."""

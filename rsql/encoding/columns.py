@@ -1,0 +1,148 @@
+"""A source's columns, and the canonical form in which their values are compared."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+import polars as pl
+
+EPOCH = datetime(1970, 1, 1)
+DAY = 86_400_000_000
+
+
+class Kind(StrEnum):
+    """What a column holds. Canonically text is String, floats are Float64, the rest Int64."""
+
+    TEXT = "text"
+    BOOLEAN = "boolean"
+    INTEGER = "integer"
+    FLOAT = "float"
+    DATE = "date"
+    TIMESTAMP = "timestamp"
+    INSTANT = "timestamptz"
+    DURATION = "duration"
+    UNUSABLE = "unusable"
+
+    @property
+    def is_number(self) -> bool:
+        return self in (Kind.INTEGER, Kind.FLOAT)
+
+    @property
+    def is_time(self) -> bool:
+        return self in (Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT)
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.is_number or self.is_time or self is Kind.DURATION
+
+    @property
+    def canonical(self) -> pl.DataType:
+        if self is Kind.TEXT:
+            return pl.String()
+        return pl.Float64() if self is Kind.FLOAT else pl.Int64()
+
+    @staticmethod
+    def of(dtype: pl.DataType) -> Kind:
+        if dtype.is_float() or dtype.is_decimal() or dtype in (pl.UInt64, pl.Int128, pl.UInt128):
+            return Kind.FLOAT
+        if dtype.is_integer():
+            return Kind.INTEGER
+        if isinstance(dtype, pl.Datetime):
+            return Kind.INSTANT if dtype.time_zone else Kind.TIMESTAMP
+        return _KINDS.get(dtype.base_type(), Kind.UNUSABLE)
+
+
+_KINDS: dict[Any, Kind] = {
+    **dict.fromkeys((pl.String, pl.Categorical, pl.Enum, pl.Time, pl.Null), Kind.TEXT),
+    pl.Boolean: Kind.BOOLEAN,
+    pl.Date: Kind.DATE,
+    pl.Duration: Kind.DURATION,
+}
+
+
+def plain_doubles(doubles: pl.Expr) -> pl.Expr:
+    return pl.when(doubles == 0).then(doubles.abs()).otherwise(doubles.fill_nan(None))
+
+
+def canonical_frame(fetched: pl.DataFrame) -> pl.DataFrame:
+    """An engine's values in the canonical types, whatever widths it chose."""
+    return fetched.with_columns(
+        plain_doubles(pl.col(pl.Float64)),
+        (pl.selectors.integer() - pl.selectors.by_dtype(pl.Int64)).cast(pl.Int64),
+    )
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a text file wrote a column. A model keeps it, to read later files the same way."""
+
+    decimal: str | None = None
+    date_format: str | None = None
+    missing: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Column:
+    """`kind` is how the column is read; it follows `dtype` unless an option or model says so."""
+
+    name: str
+    position: int
+    dtype: pl.DataType
+    kind: Kind
+    spelling: Spelling | None = None
+
+    @staticmethod
+    def of(name: str, position: int, dtype: pl.DataType) -> Column:
+        return Column(name, position, dtype, Kind.of(dtype))
+
+    @property
+    def alias(self) -> str:
+        """Its name inside queries, which keeps `x` and `X` apart and users' text out of them."""
+        return f"c{self.position}"
+
+    @property
+    def value_alias(self) -> str:
+        """The name of its canonical values."""
+        return f"v{self.position}"
+
+    def canonical(self, values: pl.Expr) -> pl.Expr:
+        """NaN becomes null, -0.0 becomes 0.0, and times become UTC microseconds."""
+        if self.dtype == pl.Null:
+            return values.cast(self.kind.canonical)
+        if self.kind is Kind.FLOAT:
+            return plain_doubles(values.cast(pl.Float64))
+        if self.kind.is_time:
+            return values.dt.epoch("us")
+        if self.kind is Kind.DURATION:
+            return values.dt.total_microseconds()
+        if self.dtype == pl.Time:
+            return values.dt.to_string("%T%.6f").str.replace(r"\.?0{1,6}$", "")
+        return values.cast(self.kind.canonical)
+
+    def restore(self, values: pl.Series) -> pl.Series:
+        """Canonical values back in the column's own type."""
+        if self.kind.is_time:
+            values = values.cast(pl.Datetime("us", "UTC" if self.kind is Kind.INSTANT else None))
+        elif self.kind is Kind.DURATION:
+            values = values.cast(pl.Duration("us"))
+        elif self.dtype == pl.Time:
+            return values.str.to_time("%T%.f")
+        return values.cast(self.dtype)
+
+    def label(self, value: Any) -> str:
+        """A canonical value or an edge as text. 1 and 1.0 get the same label."""
+        if self.kind is Kind.TEXT:
+            return str(value)
+        if self.kind is Kind.BOOLEAN:
+            return "true" if value else "false"
+        if self.kind is Kind.DURATION and abs(value) < 1e18:
+            return str(timedelta(microseconds=value))
+        if self.kind.is_time and -6e16 < value < 2.5e17:
+            moment = EPOCH + timedelta(microseconds=value)
+            if self.kind is Kind.DATE and value % DAY == 0:
+                return str(moment.date())
+            return str(moment.replace(tzinfo=UTC) if self.kind is Kind.INSTANT else moment)
+        return repr(value).removesuffix(".0")

@@ -1,0 +1,116 @@
+"""Where to cut a numeric column: by equal width, by quantiles, or whichever suits it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from rsql.encoding.attribute import Codes, Edges, Floats
+from rsql.encoding.columns import Column
+
+METHODS = ("auto", "width", "quantile", "mdl")
+MDL_CANDIDATE_BINS = 256
+SETTLED: Codes = np.empty(0, np.int64)
+
+
+class Histogram(NamedTuple):
+    """A column's finite values in sorted cells. A cell with `low == high` is one exact value."""
+
+    low: Floats
+    high: Floats
+    counts: Codes
+
+
+class Proposal(NamedTuple):
+    """Edges, which are exact once no cell of the histogram is left to split."""
+
+    edges: Edges
+    cells_to_split: Codes = SETTLED
+
+
+@dataclass(frozen=True)
+class Binning:
+    """The user's options on which columns to bin, and how."""
+
+    bins: int | None = 10
+    method: str = "auto"
+    categorical: frozenset[str] = frozenset()
+    numeric: frozenset[str] = frozenset()
+    given: Mapping[str, Edges] = field(default_factory=dict)
+
+    def cuts(self, column: Column, distinct: float) -> bool:
+        """Whether a column with this many distinct values is binned."""
+        if column.name in self.given:
+            return True
+        if self.bins is None or not column.kind.is_ordered or column.name in self.categorical:
+            return False
+        return distinct > self.bins or column.name in self.numeric
+
+    def is_supervised(self, column: Column) -> bool:
+        return self.method == "mdl" and column.name not in self.given
+
+    def propose(self, column: Column, histogram: Histogram) -> Proposal:
+        """The column's edges or, for "mdl", the candidates among which the classes will choose."""
+        if column.name in self.given:
+            return Proposal(self.given[column.name])
+        if self.bins is None or not len(histogram.counts):
+            return Proposal(())
+        if self.method == "mdl":
+            return quantile_edges(histogram, MDL_CANDIDATE_BINS)
+        if self.method == "quantile":
+            return quantile_edges(histogram, self.bins)
+        edges = width_edges(float(histogram.low[0]), float(histogram.high[-1]), self.bins)
+        if self.method == "width":
+            return Proposal(edges)
+        return _width_unless_crowded(histogram, edges, self.bins)
+
+
+def width_edges(low: float, high: float, bins: int) -> Edges:
+    """`low + j(high - low)/bins`, rounded to 14 digits so that 0.6 is not 0.6000000000000001."""
+    span = high - low
+    if math.isfinite(span * bins):
+        edges = [low + j * span / bins for j in range(1, bins)]
+    else:
+        edges = [low / bins * (bins - j) + high / bins * j for j in range(1, bins)]
+    digits = 13 - math.floor(math.log10(max(abs(low), abs(high)) or 1))
+    if digits <= 308 and span / bins >= 100 / (scale := 10.0**digits):
+        edges = [math.floor(edge * scale + 0.5) / scale for edge in edges]
+    return tuple(sorted(set(edges)))
+
+
+def quantile_edges(histogram: Histogram, bins: int) -> Proposal:
+    """A bin for each value that holds 1/bins of the rows, and equal shares for the others."""
+    low, high, counts = histogram
+    large = counts * bins >= counts.sum()
+    heavy = np.flatnonzero(large & (low == high))
+    light = counts.copy()
+    light[heavy] = 0
+    reached = np.cumsum(light)
+    rest, shares = int(reached[-1]), max(2, bins - len(heavy))
+    ranks = [j * rest // shares for j in range(1, shares)] if rest else []
+    holding = np.searchsorted(reached, ranks, side="right")
+    starts = np.unique(np.concatenate([heavy, heavy + 1, holding]))
+    edges = np.unique(low[starts[(starts > 0) & (starts < len(low))]])
+    needed = np.union1d(np.flatnonzero(large), holding)
+    return Proposal(tuple(edges.tolist()), needed[low[needed] < high[needed]])
+
+
+def is_crowded(bin_counts: Codes | Floats, total: float) -> bool:
+    """Whether equal width has failed: one bin holds more than half of the finite values."""
+    return bool(2 * bin_counts.max(initial=0) > total)
+
+
+def _width_unless_crowded(histogram: Histogram, edges: Edges, bins: int) -> Proposal:
+    low, high, counts = histogram
+    first = np.searchsorted(edges, low, side="right")
+    astride = first != (first if high is low else np.searchsorted(edges, high, side="right"))
+    certain = np.bincount(first, counts * ~astride)
+    if is_crowded(certain, counts.sum()):
+        return quantile_edges(histogram, bins)
+    if is_crowded(certain + counts[astride].sum(), counts.sum()):
+        return Proposal(edges, np.flatnonzero(astride))
+    return Proposal(edges)

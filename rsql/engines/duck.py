@@ -1,0 +1,180 @@
+"""The DuckDB engine. It creates nothing in a connection's catalog, and changes no user's setting."""
+
+from __future__ import annotations
+
+import logging
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from typing import Any, TypeVar
+
+import duckdb
+import polars as pl
+
+from rsql.engines.scans import ArrowScan, ParquetScan, RelationScan, Scan
+from rsql.engines.workspace import Workspace
+from rsql.errors import RsqlError, closed_table, disk_full, first_line, is_disk_full, out_of_memory
+from rsql.queries import tables
+from rsql.queries.syntax import Query, pipeline, render
+
+T = TypeVar("T")
+log = logging.getLogger("rsql.sql")
+
+INPUT = "rsql_input"
+# The rest of memory_limit is for Python, the libraries, and what DuckDB does not account for.
+ENGINE_SHARE = 0.7
+
+
+def connect(workspace: Workspace) -> duckdb.DuckDBPyConnection:
+    """The user's connection, or a new one that spills into the workspace."""
+    if workspace.connection is not None:
+        return workspace.connection  # type: ignore[no-any-return]
+    connection = duckdb.connect()
+    settings: dict[str, object] = {
+        "temp_directory": str(workspace.folder / "spill"),
+        "autoinstall_known_extensions": False,
+        "parquet_metadata_cache": True,
+        "enable_external_file_cache": False,
+        "enable_progress_bar_print": False,
+        "enable_progress_bar": workspace.progress.enabled,
+    }
+    if workspace.memory_limit:
+        settings["memory_limit"] = f"{int(workspace.memory_limit * ENGINE_SHARE)}B"
+    if workspace.threads:
+        settings["threads"] = workspace.threads
+    for name, value in settings.items():
+        connection.execute(tables.setting(name, value))
+    return connection
+
+
+class DuckDBEngine:
+    dialect = "duckdb"
+
+    def __init__(
+        self, scan: Scan, width: int, workspace: Workspace, connection: Any = None
+    ) -> None:
+        self._scan = scan
+        self._width = width
+        self._workspace = workspace
+        self._stored: dict[str, str] = {}
+        self._is_closed = False
+        if isinstance(scan, RelationScan):
+            # Only for interrupting: a relation has no public way to its connection.
+            self._connection = connection or getattr(scan.relation, "_con", None)
+        else:
+            self._connection = connection or connect(workspace)
+
+    def fetch(self, query: Query) -> pl.DataFrame:
+        relation, sql = self._bind(query)
+        return self.run(lambda: pl.DataFrame(relation().to_arrow_table()), sql)
+
+    def store(self, rows: Query | pl.DataFrame) -> str:
+        name, path = f"stored_{len(self._stored)}", self._workspace.new_path()
+        if isinstance(rows, pl.DataFrame):
+            rows.write_parquet(path, compression="uncompressed")
+        else:
+            self._write(rows, path)
+        self._stored[name] = path
+        return name
+
+    def lazy(self, query: Query) -> Any:
+        relation, sql = self._bind(query)
+        result = self.run(relation, sql)
+        # A derived relation keeps this one alive, and this one the files that it reads.
+        self._workspace.is_lent = True
+        weakref.finalize(result, id, self)
+        return result
+
+    def settle(self) -> None:
+        scan = self._scan
+        if isinstance(scan, ParquetScan) or (isinstance(scan, ArrowScan) and scan.in_memory):
+            return
+        path = self._workspace.new_path()
+        self._write(tables.all_columns(range(self._width)), path)
+        if isinstance(scan, RelationScan) and self._connection is None:
+            self._connection = connect(self._workspace)
+        self._scan = ParquetScan([path])
+
+    def close(self) -> None:
+        # Dropped, not closed: a lazy result or the user may still hold it.
+        self._connection, self._is_closed = None, True
+
+    def run(self, work: Callable[[], T], sql: str | None = None) -> T:
+        """Do DuckDB's work in another thread, so that Ctrl-C can interrupt it at once."""
+        progress = self._workspace.progress
+        with ThreadPoolExecutor(1) as pool:
+            future = pool.submit(work)
+            try:
+                while wait([future], 0.1).not_done:
+                    if progress.enabled and self._connection is not None:
+                        percent = self._connection.query_progress()
+                        progress.fraction = percent / 100 if percent >= 0 else None
+            except BaseException:
+                while self._connection is not None and not future.done():
+                    self._connection.interrupt()
+                    wait([future], 0.02)
+                raise
+            finally:
+                progress.fraction = None
+        try:
+            return future.result()
+        except (duckdb.Error, OSError, pl.exceptions.PolarsError) as error:
+            raise explain(error, sql) from error
+
+    def _write(self, query: Query, path: str) -> None:
+        relation, sql = self._bind(query)
+        self.run(lambda: relation().to_parquet(path), sql)
+
+    def _bind(self, query: Query) -> tuple[Callable[[], Any], str]:
+        """A function that makes the query's relation, and the query's SQL."""
+        if self._is_closed:
+            raise closed_table()
+        needs, scan, relation = tables.needs(query), self._scan, None
+        definitions = {
+            name: tables.everything(tables.parquet([path]))
+            for name, path in self._stored.items()
+            if name in needs.tables
+        }
+        counter = "ROW_NUMBER() OVER ()" if needs.row_key else None
+        if "source" not in needs.tables and self._connection is not None:
+            pass
+        elif isinstance(scan, ParquetScan):
+            origin = tables.parquet(scan.paths, union=scan.union, hive=scan.hive)
+            key = "CAST(file_index AS BIGINT) * 1099511627776 + file_row_number"
+            definitions["source"] = tables.by_position(origin, needs.positions, counter and key)
+        elif isinstance(scan, RelationScan):
+            relation = scan.relation
+            definitions["source"] = tables.by_position(INPUT, needs.positions, counter)
+        else:
+            data = scan.project(needs.positions or [0], needs.row_key)
+            relation = self.run(lambda: self._connection.from_arrow(data))
+            definitions["source"] = tables.everything(INPUT, None if scan.in_memory else counter)
+        sql = render(pipeline(definitions, query), self.dialect)
+        log.debug("%s", sql)
+        if relation is None:
+            return partial(self._connection.sql, sql), sql
+        return partial(relation.query, INPUT, sql), sql
+
+
+def execute(connection: Any, sql: str) -> None:
+    try:
+        connection.execute(sql).fetchall()
+    except duckdb.Error as error:
+        raise RsqlError(
+            f"DuckDB refused to create the macro: {first_line(error)}", sql=sql
+        ) from error
+
+
+def explain(error: BaseException, sql: str | None = None) -> RsqlError:
+    """An engine's failure in the user's terms."""
+    if is_disk_full(error) or "max_temp_directory_size" in str(error):
+        return disk_full(sql)
+    if isinstance(error, duckdb.OutOfMemoryException | MemoryError) or "Out of Memory" in str(
+        error
+    ):
+        return out_of_memory(sql)
+    if isinstance(error, duckdb.ConnectionException):
+        return RsqlError("The DuckDB connection is closed. Keep it open while rsql works.", sql=sql)
+    remedy = "Check that the source is whole, has not changed, and has the types that you expect."
+    return RsqlError(f"The data could not be read: {first_line(error)} {remedy}", sql=sql)

@@ -1,0 +1,43 @@
+"""The three ways in which DuckDB can reach a source's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class ParquetScan:
+    paths: Sequence[str]
+    union: bool = False
+    hive: Mapping[str, str] = field(default_factory=dict)  # each partition key's SQL type
+
+
+@dataclass(frozen=True)
+class RelationScan:
+    relation: Any
+
+
+@dataclass(frozen=True)
+class ArrowScan:
+    """`project(positions, numbered)` gives Arrow data with the columns `c<position>`.
+
+    Data in memory adds `row_key` when `numbered`. Other data has no fixed order, and cannot.
+    """
+
+    project: Callable[[Sequence[int], bool], Any]
+    in_memory: bool
+
+
+Scan = ParquetScan | RelationScan | ArrowScan
+
+
+class Restream:
+    """An Arrow stream that starts afresh for each scan; a used one would silently give no rows."""
+
+    def __init__(self, start: Callable[[], Any]) -> None:
+        self._start = start
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._start().__arrow_c_stream__(requested_schema)

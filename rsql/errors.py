@@ -1,0 +1,86 @@
+"""The one exception that input can cause, and wording shared by its messages."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class RsqlError(Exception):
+    """Something about the data, an option or the machine stops the work.
+
+    The message names the cause and the remedy. When an engine refused a query, `sql` holds it.
+    """
+
+    def __init__(self, message: str, *, sql: str | None = None) -> None:
+        super().__init__(message)
+        self.sql = sql
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    """Quote values for a message, and cut a long list short."""
+    shown = [repr(value[:80] if isinstance(value, str) else value) for value in values]
+    if len(shown) > most:
+        return f"{', '.join(shown[:most])} and {len(shown) - most:,} more"
+    return ", ".join(shown)
+
+
+def plural(count: int, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    choices = list(known)
+    folded = {str(choice).casefold(): choice for choice in reversed(choices)}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    if nearest:
+        return f"Did you mean {folded[nearest[0]]!r}?"
+    return f"Choose from {listing(choices)}." if choices else "There are none."
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+
+
+def closed_table() -> RsqlError:
+    return RsqlError(
+        "The table is closed. Make this call inside its `with` block, or open it again."
+    )
+
+
+def out_of_memory(sql: str | None = None) -> RsqlError:
+    return RsqlError(
+        "There is too little memory for this work. Raise memory_limit (or set one below the "
+        "machine's free memory, so that the work spills to disk), or use fewer threads or columns.",
+        sql=sql,
+    )
+
+
+def disk_full(sql: str | None = None) -> RsqlError:
+    return RsqlError(
+        "The disk is full. Free some space, write the output elsewhere, or point TMPDIR at a "
+        "larger disk for the temporary files.",
+        sql=sql,
+    )
+
+
+def is_disk_full(error: BaseException) -> bool:
+    # Arrow, Polars and DuckDB pass on the system's words, but not its error number.
+    signs = ("No space left", "File too large", "quota exceeded", "not enough space")
+    return any(sign in str(error) for sign in signs)
+
+
+@contextmanager
+def machine_faults() -> Iterator[None]:
+    """Turn a lack of memory or of disk into an `RsqlError`."""
+    try:
+        yield
+    except MemoryError as error:
+        raise out_of_memory() from error
+    except OSError as error:
+        if is_disk_full(error):
+            raise disk_full() from error
+        raise

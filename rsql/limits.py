@@ -1,0 +1,28 @@
+"""Every bound on size. `docs/inputs.md` states the ones that a user can meet."""
+
+# Past these, the input is refused.
+MAX_COLUMNS = 100_000
+MAX_CLASSES = 1_000
+MAX_NUMERIC_CLASSES = 50
+MAX_VALUES = 2_000_000
+MAX_CELLS = 10_000_000
+MAX_BINS = 1_000
+MAX_FOLDS = 1_000
+MAX_ROWS = 2**53 - 1  # counts pass through doubles, which are exact up to here
+MAX_MODEL_CELLS = 20_000_000
+MAX_NEIGHBOR_ROWS = 100_000
+MAX_NEIGHBOR_CELLS = 20_000_000
+MAX_NEIGHBOR_COMPARISONS = 10**11
+
+# Pairs are formed among this many leading attributes.
+PAIRED_ATTRIBUTES = 64
+
+# A table within both bounds is held in memory; of a larger one, this much is a first look.
+HELD_ROWS = 20_000
+HELD_CELLS = 20_000_000
+
+# The most that a random sample, or one round of witnesses, brings into Python.
+SAMPLE_ROWS = 100_000
+SAMPLE_CELLS = 5_000_000
+VALIDATION_ROWS = 30_000
+WITNESS_ROWS = 20_000

@@ -1,0 +1,202 @@
+"""Queries that count values and classes, or bring a bounded number of rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+from sqlglot import exp
+
+from rsql.encoding.attribute import Attribute
+from rsql.encoding.columns import Column, Kind
+from rsql.queries.labelled import Labelled, key_names
+from rsql.queries.syntax import (
+    Node,
+    Query,
+    call,
+    case,
+    cast,
+    column,
+    columns,
+    double,
+    fill,
+    integer,
+    literal,
+    named,
+    pipeline,
+    select,
+    total,
+    where,
+)
+from rsql.queries.values import canonical, search
+
+
+def _canonicals(source: Sequence[Column], dialect: str) -> list[Node]:
+    return [named(canonical(each, dialect), each.value_alias) for each in source]
+
+
+def first_rows(source: Sequence[Column], dialect: str, limit: int, *, numbered: bool) -> Query:
+    """Canonical values, but for NaN and -0.0: on a wide table Polars mends those far faster."""
+    picked = [
+        column(each.alias) if each.kind.is_number else canonical(each, dialect) for each in source
+    ]
+    for index, each in enumerate(source):
+        if each.kind is Kind.FLOAT and each.dtype != pl.Float64:
+            picked[index] = cast(picked[index], "DOUBLE")
+    aliased = [named(node, each.value_alias) for node, each in zip(picked, source, strict=True)]
+    return limited(select([*aliased, *columns(["row_key"] * numbered)], "source"), limit)
+
+
+def any_value(of: Column, dialect: str) -> Query:
+    return fill(
+        "SELECT 1 FROM source WHERE $value IS NOT NULL LIMIT 1", value=canonical(of, dialect)
+    )
+
+
+def bad_weight(weight: Column, dialect: str) -> Query:
+    return fill(
+        "SELECT w FROM (SELECT $weight AS w FROM source) AS weights"
+        " WHERE CASE WHEN w BETWEEN 0 AND 9e15 THEN w <> FLOOR(w) ELSE TRUE END LIMIT 1",
+        weight=cast(canonical(weight, dialect), "DOUBLE"),
+    )
+
+
+def class_counts(rows: Labelled, limit: int) -> Query:
+    last = fill(
+        "SELECT label, SUM(CAST(weight AS DOUBLE)) AS n, COUNT(*) AS stored"
+        " FROM valued GROUP BY label LIMIT $limit",
+        limit=integer(limit),
+    )
+    return pipeline(rows.valued([], unlabelled=True), last)
+
+
+def distinct_count(
+    rows: Labelled, of: Column, *, unlabelled: bool = True, within: int | None = None
+) -> Query:
+    """Of all rows, or of the first `within`."""
+    steps = rows.valued([named(canonical(of, rows.dialect), "v")], unlabelled=unlabelled)
+    steps["looked"] = fill(f"SELECT v FROM valued{f' LIMIT {within}' if within else ''}")
+    last = "SELECT COUNT(*) AS n FROM (SELECT v FROM looked WHERE v IS NOT NULL GROUP BY v) AS seen"
+    return pipeline(steps, fill(last))
+
+
+def grouped(rows: Labelled, keys: Sequence[Attribute], sets: Sequence[Sequence[int]]) -> Query:
+    """Count each set of keys in one scan. `absent` has a bit for each key outside a row's set."""
+    names = key_names(len(keys))
+    picked = columns([*names, *rows.strata])
+    if len(sets) == 1:
+        absent, group = integer(0), exp.Group(expressions=columns([*names, *rows.strata]))
+    else:
+        bits = [
+            exp.Mul(this=cast(call("GROUPING", column(name)), "BIGINT"), expression=integer(1 << i))
+            for i, name in enumerate(names)
+        ]
+        tuples = [columns([*(names[i] for i in members), *rows.strata]) for members in sets]
+        grouping = exp.GroupingSets(expressions=[exp.Tuple(expressions=each) for each in tuples])
+        absent, group = total(bits), exp.Group(expressions=[grouping])
+    last = select([*picked, named(absent, "absent"), named(rows.rows, "n")], "coded")
+    last.set("group", group)
+    return pipeline(rows.coded(keys, unlabelled=True), last)
+
+
+def limited(query: Query, limit: int) -> Query:
+    return query.limit(integer(limit), copy=False)
+
+
+def stored_extremes(source: Sequence[Column], weight: Column | None = None) -> Query:
+    """Plain minima and maxima, which Parquet statistics answer without a scan."""
+    ends = [
+        named(cast(call(function, column(each.alias)), "DOUBLE"), f"{end}{each.position}")
+        for each in source
+        for function, end in (("MIN", "low"), ("MAX", "high"))
+    ]
+    query = select(ends, "source")
+    return where(query, fill("$weight > 0", weight=column(weight.alias))) if weight else query
+
+
+def extremes(rows: Labelled, source: Sequence[Column]) -> Query:
+    """Of each fold's labelled rows: the finite extremes, and whether there are infinities."""
+    values, ends = [], []
+    for each in source:
+        value = each.value_alias
+        values.append(named(cast(canonical(each, rows.dialect), "DOUBLE"), value))
+        finite = f"CASE WHEN ABS({value}) <= 1.7976931348623157e308 THEN {value} END"
+        ends += [
+            fill(f"MIN({finite}) AS low{each.position}"),
+            fill(f"MAX({finite}) AS high{each.position}"),
+            fill(f"MAX(ABS({value})) AS reach{each.position}"),
+        ]
+    last = select([*ends, column("fold") if rows.folds else named(integer(0), "fold")], "valued")
+    return pipeline(rows.valued(values), last.group_by("fold", copy=False) if rows.folds else last)
+
+
+class Span(NamedTuple):
+    """A closed range of values, to be split into at most `parts + 1` cells of equal width."""
+
+    low: float
+    high: float
+    parts: int
+
+
+def histogram(rows: Labelled, of: Column, spans: Sequence[Span]) -> Query:
+    """The least value, the greatest, and the count of each cell and fold. Spans are sorted."""
+
+    def cell(index: int) -> Node:
+        low, high, parts = spans[index]
+        shrink = 1.0 if math.isfinite(high - low) else 0.5
+        return fill(
+            "CASE WHEN v >= $low AND v <= $high"
+            " THEN $offset + FLOOR((v * $shrink - $start) / $width * $parts) END",
+            low=double(low),
+            high=double(high),
+            offset=double(float(sum(span.parts + 1 for span in spans[:index]))),
+            shrink=double(shrink),
+            start=double(low * shrink),
+            width=double(high * shrink - low * shrink or 1.0),
+            parts=double(parts),
+        )
+
+    steps = rows.valued([named(cast(canonical(of, rows.dialect), "DOUBLE"), "v")])
+    placed = search(column("v"), [span.low for span in spans[1:]], cell, rows.dialect)
+    fold = column("fold") if rows.folds else integer(0)
+    steps["placed"] = fill(
+        "SELECT v, weight, $fold AS fold, $placed AS cell FROM valued", fold=fold, placed=placed
+    )
+    last = fill(
+        "SELECT cell, fold, MIN(v) AS low, MAX(v) AS high, $rows AS n FROM placed"
+        " WHERE cell IS NOT NULL GROUP BY cell, fold",
+        rows=rows.rows,
+    )
+    return pipeline(steps, last)
+
+
+def sample(
+    rows: Labelled, source: Sequence[Column], seed: int, chances: dict[str | float, int]
+) -> Query:
+    """The rows whose lot is below their class's chance, in the order of their lots."""
+    values = _canonicals(source, rows.dialect)
+    steps = rows.valued([*values, named(rows.lot(seed), "lot")])
+    usual = min(chances.values())
+    unusual = [(label, chance) for label, chance in chances.items() if chance != usual]
+    branches = [(literal(label, rows.dialect), integer(chance)) for label, chance in unusual]
+    picked = columns([*(each.value_alias for each in source), *rows.strata, "weight", "lot"])
+    last = fill(
+        "SELECT $picked FROM valued WHERE lot < $chance ORDER BY lot",
+        picked=picked,
+        chance=case(branches, integer(usual), column("label")),
+    )
+    return pipeline(steps, last)
+
+
+def fold_units(
+    rows: Labelled, seed: int, group: Column | None, labels: Sequence[str | float] | None
+) -> Query:
+    """What folds are dealt from: the lot of each row or group, by class. None means all classes."""
+    steps = rows.valued([named(rows.lot(seed, group), "lot")])
+    last = fill("SELECT lot, label, $rows AS n FROM valued GROUP BY lot, label", rows=rows.rows)
+    if labels is not None:
+        wanted = [literal(label, rows.dialect) for label in labels]
+        where(last, exp.In(this=column("label"), expressions=wanted))
+    return pipeline(steps, last)

@@ -1,0 +1,163 @@
+"""Small pieces of SQL, and templates to put them in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeAlias
+
+import sqlglot
+from sqlglot import exp
+
+Node: TypeAlias = Any  # sqlglot renames its base classes between minor releases
+Query: TypeAlias = exp.Select
+Steps: TypeAlias = dict[str, Query]
+
+
+@cache
+def _parsed(template: str) -> Node:
+    return sqlglot.parse_one(template, read="duckdb")
+
+
+def fill(template: str, **parts: Node | Sequence[Node]) -> Node:
+    """Parse our own SQL, and put a node or a list of nodes at each `$name`.
+
+    Users' names and values enter only as nodes, so they are never parsed.
+    """
+    tree = _parsed(template).copy()
+    seen = set()
+    for slot in list(tree.find_all(exp.Placeholder)):
+        part = parts[slot.name]
+        if slot.name in seen:
+            part = [node.copy() for node in part] if isinstance(part, list) else _copy(part)
+        seen.add(slot.name)
+        slot.replace(list(part) if isinstance(part, list) else part)
+    return tree
+
+
+def _copy(node: Node) -> Node:
+    return node.copy()
+
+
+def pipeline(steps: Mapping[str, Query], last: Query) -> Query:
+    """`WITH` the named steps."""
+    ctes = [
+        exp.CTE(this=step, alias=exp.TableAlias(this=exp.to_identifier(name)))
+        for name, step in steps.items()
+    ]
+    earlier = last.args.get("with_")
+    last.set("with_", exp.With(expressions=[*ctes, *(earlier.expressions if earlier else [])]))
+    return last
+
+
+def select(expressions: Sequence[Node], origin: str | Node) -> Query:
+    origin = table(origin) if isinstance(origin, str) else origin
+    return exp.Select(expressions=list(expressions), from_=exp.From(this=origin))
+
+
+def where(query: Query, condition: Node) -> Query:
+    return query.where(condition, copy=False)
+
+
+def table(name: str) -> Node:
+    return exp.Table(this=exp.Identifier(this=name, quoted=False))
+
+
+def column(name: str, owner: str | None = None, *, quoted: bool = False) -> Node:
+    identifier = exp.Identifier(this=name, quoted=quoted)
+    if owner is None:
+        return exp.Column(this=identifier)
+    return exp.Column(this=identifier, table=exp.Identifier(this=owner, quoted=False))
+
+
+def columns(names: Iterable[str], owner: str | None = None) -> list[Node]:
+    return [column(name, owner) for name in names]
+
+
+def named(node: Node, name: str, *, quoted: bool = False) -> Node:
+    return exp.Alias(this=node, alias=exp.Identifier(this=name, quoted=quoted))
+
+
+def call(function: str, *arguments: Node) -> Node:
+    return exp.Anonymous(this=function, expressions=list(arguments))
+
+
+def integer(value: int) -> Node:
+    return exp.Literal(this=str(value), is_string=False)
+
+
+def double(value: float, dialect: str = "duckdb") -> Node:
+    """With an exponent, since engines take a bare 0.94 for a decimal."""
+    if math.isfinite(value):
+        digits = repr(float(value))
+        return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
+    sign = "-" if value < 0 else ""
+    if dialect == "sqlite":
+        return exp.Literal(this=f"{sign}9e999", is_string=False)
+    return cast(exp.Literal.string(f"{sign}Infinity"), "DOUBLE")
+
+
+def text(value: str, dialect: str = "duckdb") -> Node:
+    if "\0" in value:
+        head, _, tail = value.partition("\0")
+        nul = exp.Chr(expressions=[integer(0)])
+        return exp.DPipe(this=exp.DPipe(this=text(head), expression=nul), expression=text(tail))
+    if dialect in ("spark", "databricks") and "${" in value:
+        # Spark would substitute ${name}, even inside a string.
+        head, _, tail = value.partition("${")
+        return call("CONCAT", text(head + "$"), text("{" + tail, dialect))
+    return exp.Literal(this=value, is_string=True)
+
+
+def literal(value: str | float | None, dialect: str) -> Node:
+    if value is None:
+        return exp.Null()
+    if isinstance(value, str):
+        return text(value, dialect)
+    return double(value, dialect) if isinstance(value, float) else integer(value)
+
+
+def cast(node: Node, type_name: str) -> Node:
+    return exp.Cast(this=node, to=_data_type(type_name).copy())
+
+
+@cache
+def _data_type(name: str) -> Node:
+    return exp.DataType.build(name, dialect="duckdb")
+
+
+def case(branches: Iterable[tuple[Node, Node]], otherwise: Node, subject: Node = None) -> Node:
+    tests = [exp.If(this=test, true=result) for test, result in branches]
+    return exp.Case(this=subject, ifs=tests, default=otherwise) if tests else otherwise
+
+
+def is_null(node: Node) -> Node:
+    return exp.Is(this=node, expression=exp.Null())
+
+
+def balanced(operator: type[Node], nodes: Sequence[Node]) -> Node:
+    """Join nodes in a shallow tree: engines refuse expressions deeper than 1,000."""
+    if len(nodes) <= 8:
+        joined = nodes[0]
+        for node in nodes[1:]:
+            joined = operator(this=joined, expression=node)
+        return joined
+    halves = nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]
+    return balanced(operator, [exp.Paren(this=balanced(operator, half)) for half in halves])
+
+
+def total(nodes: Sequence[Node]) -> Node:
+    return balanced(exp.Add, nodes)
+
+
+def every(conditions: Sequence[Node]) -> Node:
+    return balanced(exp.And, conditions) if conditions else exp.true()
+
+
+def render(query: Node, dialect: str, *, pretty: bool = False) -> str:
+    if dialect == "duckdb":
+        # DuckDB would keep a step that is read twice in memory, and ours can be the whole table.
+        for step in query.ctes:
+            step.set("materialized", False)
+    return str(query.sql(dialect=dialect, pretty=pretty, copy=False))

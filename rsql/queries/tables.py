@@ -1,0 +1,81 @@
+"""How an engine defines the tables that a query reads."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from rsql.queries.syntax import Node, Query, call, column, fill, integer, named, select, text
+
+
+class Needs(NamedTuple):
+    tables: set[str]
+    positions: list[int]
+    row_key: bool
+
+
+def needs(query: Query) -> Needs:
+    """The tables, and the columns of `source`, that a query reads."""
+    tables, names = set(), set()
+    for node in query.walk():
+        if isinstance(node, exp.Table):
+            tables.add(node.name)
+        elif isinstance(node, exp.Column):
+            names.add(node.name)
+    positions = sorted(int(name[1:]) for name in names if name[:1] == "c" and name[1:].isdigit())
+    return Needs(tables, positions, "row_key" in names)
+
+
+def everything(origin: str | Node, row_key: str | None = None) -> Query:
+    return select([exp.Star(), *([named(fill(row_key), "row_key")] if row_key else [])], origin)
+
+
+def parquet(
+    paths: Sequence[str], *, union: bool = False, hive: Mapping[str, str] | None = None
+) -> Node:
+    files = exp.Array(expressions=[text(glob.escape(path)) for path in paths])
+    options = [fill(f"union_by_name = {union}"), fill(f"hive_partitioning = {bool(hive)}")]
+    if hive:
+        types = [
+            exp.PropertyEQ(this=exp.to_identifier(key), expression=text(kind))
+            for key, kind in hive.items()
+        ]
+        options.append(fill("hive_types = $types", types=exp.Struct(expressions=types)))
+    return exp.Table(this=call("read_parquet", files, *options))
+
+
+def by_position(origin: str | Node, positions: Sequence[int], row_key: str | None) -> Query:
+    """`source`, over a table with the user's own column names. `row_key` is our own SQL."""
+    picked = [named(exp.PositionalColumn(this=integer(p + 1)), f"c{p}") for p in positions]
+    if row_key:
+        picked.append(named(fill(row_key), "row_key"))
+    return select(picked or [integer(1)], origin)
+
+
+def all_columns(positions: Sequence[int]) -> Query:
+    return select([column(f"c{position}") for position in positions], "source")
+
+
+def beside(kept: Mapping[str, str], stored: str, name: str) -> Query:
+    """The `kept` columns of `source` in their order, with the stored table's `added` column."""
+    picked = [named(column(alias, "source"), shown, quoted=True) for alias, shown in kept.items()]
+    return fill(
+        f"SELECT $picked FROM source JOIN {stored} AS stored ON source.row_key = stored.row_key"
+        " ORDER BY source.row_key",
+        picked=[*picked, named(column("added"), name, quoted=True)],
+    )
+
+
+def quoted(name: str) -> str:
+    return str(exp.to_identifier(name, quoted=True).sql("duckdb"))
+
+
+def setting(name: str, value: object) -> str:
+    return f"SET {name} = {text(str(value)).sql('duckdb')}"
+
+
+def attach(path: str) -> str:
+    return f"ATTACH {text(path).sql('duckdb')} AS file (TYPE duckdb, READ_ONLY); USE file"

@@ -1,0 +1,92 @@
+"""The best attributes that do not repeat each other (ours).
+
+This is Fleuret's conditional mutual information maximisation, with Q in place of entropy so that
+many-valued columns gain nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+
+from rsql.counts import Cells
+from rsql.dataset import Dataset
+from rsql.encoding.attribute import Codes, split_codes
+from rsql.encoding.classes import Classes
+from rsql.encoding.columns import Column
+from rsql.ordering import TIE, best_first
+from rsql.reducts.approximate import surprises
+from rsql.rows.shapes import Shapes
+
+FIRST_BATCH = 6
+
+
+def shortlist(dataset: Dataset, top: int, keep: Sequence[int]) -> pl.DataFrame:
+    """An attribute's gain is the least, over the chosen S, of Q({S}) - Q({S, A})."""
+    alone = np.array(
+        [Shapes.of_cells(cells).surprise(dataset.classes) for cells in dataset.counts.cells]
+    )
+    own_gains = surprises(dataset, [()])[0] - alone
+    width, names = len(alone), list(dataset.positions)
+    gains, limiting, compared = np.full(width, np.inf), np.zeros(width, int), np.zeros(width, int)
+    chosen = [keep[0] if keep else best_first(own_gains)[0]]
+    rows: list[tuple[str, float, str | None]] = [(names[chosen[0]], own_gains[chosen[0]], None)]
+    while len(chosen) < min(max(top, len(keep)), width):
+        waiting = np.array(
+            keep[len(chosen) : len(chosen) + 1] or np.setdiff1d(range(width), chosen)
+        )
+        # A gain can only fall, so an old one is a bound, and only the leaders need new counts.
+        batch = FIRST_BATCH if compared[waiting].all() else width
+        while True:
+            order = waiting[best_first(np.minimum(gains[waiting], 1e9))]
+            if compared[order[0]] == len(chosen):
+                break
+            pairs = [
+                (earlier, a) for a in order[:batch].tolist() for earlier in chosen[compared[a] :]
+            ]
+            pairs.sort()
+            for (earlier, index), joint in zip(pairs, surprises(dataset, pairs), strict=True):
+                if alone[earlier] - joint < gains[index] - TIE:
+                    gains[index], limiting[index] = alone[earlier] - joint, earlier
+                compared[index] = len(chosen)
+            batch *= 4
+        chosen.append(int(order[0]))
+        rows.append((names[chosen[-1]], gains[chosen[-1]], names[limiting[chosen[-1]]]))
+    schema = pl.Schema(
+        {"attribute": pl.String(), "gain": pl.Float64(), "overlaps_with": pl.String()}
+    )
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def overlaps(dataset: Dataset, leading: Sequence[int]) -> list[tuple[str, str]]:
+    """Each leading attribute that repeats a better one, with that one.
+
+    It repeats it when the better one tells much of its value, and leaves it under half its gain.
+    """
+    classes, attributes = dataset.classes, dataset.attributes
+    prior = Shapes.of_cells(Cells.of_classes(classes)).surprise(classes)
+    alone = {i: Shapes.of_cells(dataset.counts.cells[i]).surprise(classes) for i in leading}
+    pairs = list(combinations([i for i in leading if prior - alone[i] > 0.01 * prior], 2))
+    features = [(attributes[better], attributes[other]) for better, other in pairs]
+    found: dict[str, tuple[float, str]] = {}
+    for (better, other), feature, cells in zip(
+        pairs, features, dataset.rows.count(features), strict=True
+    ):
+        left = (alone[better] - Shapes.of_cells(cells).surprise(classes)) / (prior - alone[other])
+        told = _share_told(*split_codes(feature, cells.values), cells)
+        if left < 0.5 and told > max(0.25, found.get(feature[1].name, (0, ""))[0]):
+            found[feature[1].name] = told, feature[0].name
+    return [(name, better) for name, (_, better) in found.items()]
+
+
+def _share_told(teller: Codes, told: Codes, cells: Cells) -> float:
+    """1 - Q(told | teller) / Q(told), with the second attribute's values standing as classes."""
+    _, values = np.unique(told, return_inverse=True)
+    counts = np.bincount(values, cells.counts).astype(np.int64)
+    stand_ins = Classes(Column.of("", 0, pl.Int64()), pl.Series(range(len(counts))), counts)
+    prior = Shapes.of_cells(Cells.of_classes(stand_ins)).surprise(stand_ins)
+    joint = Shapes.of_cells(Cells.add_up(teller, values, cells.counts, len(counts)))
+    return 1 - joint.surprise(stand_ins) / prior

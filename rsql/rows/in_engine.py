@@ -1,0 +1,217 @@
+"""Rows that stay in the engine. Only counts and bounded samples come back."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rsql import limits
+from rsql.counts import Cells, check_cell_count
+from rsql.encoding.attribute import Codes, Feature, feature_size, join_codes
+from rsql.encoding.classes import NO_CLASS, Classes
+from rsql.encoding.columns import Column, canonical_frame
+from rsql.encoding.edges import Binning
+from rsql.engines import Engine
+from rsql.queries import blocks, counting, scoring
+from rsql.queries.labelled import FoldRule, Labelled
+from rsql.queries.syntax import Query
+from rsql.queries.values import LOTS
+from rsql.rows import NO_FOLD
+from rsql.rows.cutting import Cutter
+from rsql.rows.dealing import check_fold_count, deal_groups, deal_rows
+from rsql.rows.grouping import SCAN_CELLS, SCAN_KEYS, Grouper, key_codes
+from rsql.rows.held import HeldRows
+from rsql.rows.outcome import Outcome
+from rsql.rows.shapes import Shapes
+from rsql.rows.surveying import Survey
+from rsql.rows.tally import Tally
+from rsql.scorecard import Scorecard
+
+# Folds are dealt exactly for this many rows or groups, the rarest classes first; the rest by lot.
+DEALT_UNITS = 200_000
+SUSPECT_ROWS = 200_000
+
+
+class Judged(NamedTuple):
+    """Witness rows: `codes` is attributes by rows, and `verdicts` as in `blocks.conflicts`."""
+
+    codes: NDArray[np.int32]
+    verdicts: Codes
+
+
+@dataclass(frozen=True, eq=False)
+class EngineRows:
+    """`stored` counts each class's rows without their weights. `head` is the first rows."""
+
+    engine: Engine
+    sql: Labelled
+    classes: Classes
+    stored: Codes
+    unlabelled: int
+    head: HeldRows
+    _mixed: dict[Feature, pl.DataFrame] = field(default_factory=dict, init=False, repr=False)
+    _samples: dict[object, HeldRows] = field(default_factory=dict, init=False, repr=False)
+
+    def tally(
+        self, columns: Sequence[Column], binning: Binning, suspects: Collection[str]
+    ) -> list[Tally | str]:
+        glimpse = self.sample(columns, self.sql.folds.seed) if self.sql.folds else self.head
+        cutter = Cutter(self.engine, self.sql, binning, not (self.unlabelled or self.sql.weight))
+        grouper = Grouper(self.engine, self.sql, self.classes)
+        total = self.classes.n_rows + self.unlabelled
+        return Survey(grouper, cutter, glimpse, total, suspects).run(columns)
+
+    def count(self, features: Sequence[Feature], held_out: int = NO_FOLD) -> list[Cells]:
+        found: dict[int, Cells] = {}
+        grouper, total = Grouper(self.engine, self.sql, self.classes), 0
+        for indices, group in grouper.count(features, lambda a: a.size - 2, limits.MAX_CELLS):
+            check_cell_count(limits.MAX_CELLS + 1 if group is None else total)
+            assert group is not None
+            kept = (group.classes != NO_CLASS) & (group.folds != held_out)
+            codes = {a: key_codes(a, keys)[kept] for a, keys in group.keys.items()}
+            for index in indices:
+                values = join_codes(features[index], [codes[a] for a in features[index]])
+                found[index] = Cells.add_up(
+                    values, group.classes[kept], group.counts[kept], len(self.classes)
+                )
+                total += len(found[index].counts)
+        return [found[index] for index in range(len(features))]
+
+    def shapes(self, sets: Sequence[Feature], *, mixed_only: bool = False) -> list[Shapes]:
+        found: dict[Feature, Shapes] = {(): Shapes.of_cells(Cells.of_classes(self.classes))}
+        small = [
+            each
+            for each in sets
+            if 0 < len(each) < SCAN_KEYS
+            and feature_size(each) * len(self.classes) <= SCAN_CELLS
+            and not (mixed_only and each in self._mixed)
+        ]
+        found |= zip(small, map(Shapes.of_cells, self.count(small)), strict=True)
+        return [found.get(each) or self._large_shapes(each, mixed_only) for each in sets]
+
+    def _large_shapes(self, attributes: Feature, mixed_only: bool) -> Shapes:
+        if mixed_only and self.smallest_mixed(attributes).is_empty():
+            return Shapes(*[np.empty(0, np.int64)] * 4)
+        within = self._store_mixed(attributes) if mixed_only else None
+        frame = self.engine.fetch(blocks.shapes(self.sql, self.classes, attributes, within))
+        codes, m, t, count = (column.to_numpy() for column in canonical_frame(frame))
+        return Shapes(codes - 1, m, t, count)
+
+    def smallest_mixed(self, attributes: Feature) -> pl.DataFrame:
+        """The hashes and sizes of the smallest blocks that may hold two classes."""
+        if attributes not in self._mixed:
+            query = blocks.mixed_blocks(self.sql, self.classes, attributes, limits.WITNESS_ROWS)
+            self._mixed[attributes] = self.engine.fetch(query)
+        return self._mixed[attributes]
+
+    def _store_mixed(self, attributes: Feature) -> str:
+        smallest = self.smallest_mixed(attributes)
+        if len(smallest) < limits.WITNESS_ROWS:
+            return self.engine.store(smallest)
+        return self.engine.store(blocks.mixed_blocks(self.sql, self.classes, attributes))
+
+    def conflicts(self, attributes: Feature, chosen: Sequence[int], preserve: str) -> Judged | None:
+        """Rows that prove the `chosen` attributes too few, or None if they are enough."""
+        subset = tuple(attributes[index] for index in chosen)
+        smallest = self.smallest_mixed(subset)
+        if smallest.is_empty():
+            return None
+        # A few small blocks usually hold a witness. Only "there is none" needs them all.
+        few = smallest.filter(pl.col("size").cum_sum() - pl.col("size") < SUSPECT_ROWS)
+        is_all = len(few) == len(smallest) < limits.WITNESS_ROWS
+        limit = (
+            min(limits.WITNESS_ROWS, limits.SAMPLE_CELLS // len(attributes))
+            + 2 * len(self.classes)
+            + 2
+        )
+        for everywhere in (False,) if is_all else (False, True):
+            within = self._store_mixed(subset) if everywhere else self.engine.store(few)
+            query = blocks.conflicts(
+                self.sql,
+                self.classes,
+                attributes,
+                chosen,
+                preserve=preserve,
+                within=within,
+                limit=limit,
+            )
+            found = self._judged_rows(query, attributes)
+            if len(found.verdicts):
+                return found
+        return None
+
+    def verdicts(self, attributes: Feature, step: int) -> Judged:
+        """About one in `step` of the distinct rows."""
+        return self._judged_rows(
+            blocks.verdicts(self.sql, self.classes, attributes, step), attributes
+        )
+
+    def _judged_rows(self, query: Query, attributes: Feature) -> Judged:
+        *keys, verdicts = canonical_frame(self.engine.fetch(query))
+        codes = [key_codes(*pair) for pair in zip(attributes, keys, strict=True)]
+        return Judged(np.array(codes, np.int32), verdicts.to_numpy())
+
+    def leading_cells(self, attributes: Feature, limit: int) -> tuple[list[Codes], Cells]:
+        query = blocks.leading_cells(self.sql, attributes, limit)
+        *keys, label, m, t = canonical_frame(self.engine.fetch(query))
+        codes = [key_codes(*pair) for pair in zip(attributes, keys, strict=True)]
+        return codes, Cells(t.to_numpy(), self.classes.encode(label), m.to_numpy())
+
+    def sample(self, columns: Sequence[Column], seed: int, size: int | None = None) -> HeldRows:
+        if size is None:
+            width = max(len(columns), len(self.classes))
+            size = min(limits.VALIDATION_ROWS, max(limits.SAMPLE_CELLS // width, 200))
+        key = (tuple(columns), seed, size)
+        if key not in self._samples:
+            fair = size * self.stored / self.stored.sum()
+            chances = np.maximum(fair, size / 4 / len(self.classes)) / self.stored
+            lots = (np.minimum(chances, 1).round(12) * LOTS).astype(np.int64).tolist()
+            query = counting.sample(
+                self.sql, columns, seed, dict(zip(self.classes.symbols, lots, strict=True))
+            )
+            frame = canonical_frame(self.engine.fetch(query))
+            labels = self.classes.encode(frame["label"])
+            folds = frame["fold"].to_numpy() if self.sql.folds else np.zeros_like(labels)
+            self._samples.clear()
+            self._samples[key] = HeldRows(
+                frame, self.classes, labels, frame["weight"].to_numpy(), folds
+            )
+        return self._samples[key]
+
+    def in_folds(self, count: int, seed: int, group: Column | None) -> EngineRows:
+        check_fold_count(count, int(self.stored.sum()))
+        self.engine.settle()
+        rarest = np.argsort(self.stored, kind="stable")
+        rarest = rarest[np.cumsum(self.stored[rarest]) <= DEALT_UNITS]
+        rule = FoldRule(count, seed, group)
+        if group or len(rarest):
+            labels = None if group else self.classes.symbols.gather(rarest).to_list()
+            query = counting.fold_units(self.sql, seed, group, labels)
+            units = canonical_frame(self.engine.fetch(counting.limited(query, DEALT_UNITS + 1)))
+            if len(units) <= DEALT_UNITS:
+                lots, classes = units["lot"].to_numpy(), self.classes.encode(units["label"])
+                if group:
+                    folds = deal_groups(lots, classes, units["n"].to_numpy(), count, group)
+                else:
+                    folds = deal_rows(lots, classes, count)
+                dealt = pl.DataFrame({"lot": lots, "fold": folds}).unique("lot", keep="first")
+                rule = replace(rule, dealt=self.engine.store(dealt))
+        return replace(self, sql=replace(self.sql, folds=rule))
+
+    def outcome(self, scorecard: Scorecard, fold: int = NO_FOLD) -> Outcome:
+        return outcome_in_engine(self.engine, self.sql, scorecard, fold)
+
+
+def outcome_in_engine(
+    engine: Engine, sql: Labelled, scorecard: Scorecard, fold: int = NO_FOLD
+) -> Outcome:
+    query = scoring.outcome(sql, scorecard, engine.store, None if fold == NO_FOLD else fold)
+    frame = canonical_frame(engine.fetch(counting.limited(query, limits.MAX_CELLS + 1)))
+    check_cell_count(len(frame))
+    concordant = float(frame["concordant"].sum()) if "concordant" in frame.columns else None
+    return Outcome(frame.select("label", "chosen", "n"), concordant)

@@ -1,0 +1,82 @@
+"""The additive form of every model: a constant for each class, plus contributions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rsql.encoding.attribute import Attribute, Codes, Feature, Floats, feature_size
+from rsql.encoding.classes import Classes
+
+TIE = 1e-9
+
+
+class Outputs(NamedTuple):
+    """The new columns: the prediction, then each class's likelihood and probability as asked."""
+
+    names: list[str]
+    likelihoods: bool
+    probabilities: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """What one feature adds: `contributions[i, t]` to class t where its code is `values[i]`.
+
+    `values` is sorted, and any other code adds nothing.
+    """
+
+    feature: Feature
+    values: Codes
+    contributions: Floats
+
+    def at(self, codes: Codes) -> Floats:
+        """The contributions of each row: rows by classes."""
+        padded = np.vstack([self.contributions, np.zeros(self.contributions.shape[1])])
+        if feature_size(self.feature) <= len(codes):
+            slots = np.full(feature_size(self.feature), len(self.values))
+            slots[self.values] = np.arange(len(self.values))
+            return padded[slots].take(codes, axis=0)
+        slots = np.searchsorted(self.values, codes)
+        known = np.append(self.values, -1)[slots] == codes
+        return padded.take(np.where(known, slots, len(self.values)), axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Scorecard:
+    classes: Classes
+    constants: Floats
+    terms: Sequence[Term]
+
+    @cached_property
+    def attributes(self) -> list[Attribute]:
+        """Those that the terms use, in column order."""
+        used = {attribute for term in self.terms for attribute in term.feature}
+        return sorted(used, key=lambda attribute: attribute.column.position)
+
+    def over(self, change: Callable[[Attribute], Attribute]) -> Scorecard:
+        """The same contributions, with each attribute changed."""
+        changed = {attribute: change(attribute) for attribute in self.attributes}
+        terms = [replace(t, feature=tuple(changed[a] for a in t.feature)) for t in self.terms]
+        return replace(self, terms=terms)
+
+    def scores(self, codes_of: Callable[[Feature], Codes], rows: int) -> Floats:
+        """Rows by classes."""
+        scores = np.tile(self.constants, (rows, 1))
+        for term in self.terms:
+            scores += term.at(codes_of(term.feature))
+        return scores
+
+
+def winners(scores: Floats, classes: Classes) -> Codes:
+    """The best class of each row. Scores within `TIE` tie, and precedence settles it."""
+    by_class = np.ascontiguousarray(scores.T)
+    enough = by_class.max(axis=0) - TIE
+    chosen = np.zeros(len(scores), np.int64)
+    for index in reversed(classes.precedence):
+        chosen[by_class[index] >= enough] = index
+    return chosen

@@ -1,0 +1,1 @@
+"""Ahmad and Dey's significance of attributes, computed from counts alone."""

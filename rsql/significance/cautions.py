@@ -1,0 +1,64 @@
+"""Notes on what may mislead in a table's scores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rsql.counts import Cells, Counts
+from rsql.encoding.attribute import MISSING, Feature
+from rsql.errors import listing
+from rsql.rows.shapes import Shapes
+from rsql.significance.scores import Scores, score
+
+NEAR_CHANCE = 0.1
+CROWDED_BIN = 0.9
+GIVES_AWAY = 0.8
+
+
+def name_of(feature: Feature) -> str:
+    return " + ".join(attribute.name for attribute in feature)
+
+
+def _note(names: Sequence[str], text: str) -> list[str]:
+    return [f"{listing(names, 5)}: {text}"] if names else []
+
+
+def table_cautions(counts: Counts) -> list[str]:
+    classes = counts.classes
+    baseline = Shapes.of_cells(Cells.of_classes(classes)).surprise(classes)
+    crowded, telling = [], []
+    for (attribute,), cells in zip(counts.features, counts.cells, strict=True):
+        shapes = Shapes.of_cells(cells)
+        if (
+            attribute.edges
+            and shapes.t[cells.values != MISSING].max(initial=0) > CROWDED_BIN * classes.n_rows
+        ):
+            crowded.append(attribute.name)
+        if 1 - shapes.surprise(classes) / baseline >= GIVES_AWAY:
+            telling.append(attribute.name)
+    return [
+        *_note(crowded, "one bin holds over 90% of the rows, so the bins say little."),
+        *_note(telling, "alone, this nearly gives the class away. Is it known before the outcome?"),
+    ]
+
+
+def selection_cautions(scores: Scores, selected: Sequence[int]) -> list[str]:
+    if not selected:
+        return []
+    counts = scores.counts.only(selected)
+    names = np.array([name_of(feature) for feature in counts.features], object)
+    table = scores.table[list(selected)]
+    significance = table["significance"].to_numpy()
+    is_lucky = table["adjusted"].to_numpy() < NEAR_CHANCE * significance + 1e-12
+    present = counts.without_missing()
+    rows = np.array([cells.counts.sum() for cells in present.cells])
+    notes = _note(names[is_lucky].tolist(), "selected, but scores little above chance.")
+    notes += _note(
+        names[2 * rows < counts.classes.n_rows].tolist(), "selected, but mostly missing."
+    )
+    if (rows < counts.classes.n_rows).any():
+        owed = 2 * score(present).table["significance"].to_numpy() < significance
+        notes += _note(names[owed].tolist(), "the score comes mostly from which rows are missing.")
+    return notes

@@ -1,0 +1,29 @@
+"""Pairs of attributes, each scored as one attribute (Ahmad and Dey, section 5.2)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+
+from rsql import limits
+from rsql.counts import Cells, Counts
+from rsql.encoding.attribute import Feature
+from rsql.errors import RsqlError
+from rsql.significance.scores import score
+
+
+def count_pairs(
+    singles: Counts, count: Callable[[Sequence[Feature]], list[Cells]], notes: list[str]
+) -> Counts:
+    attributes = [attribute for (attribute,) in singles.features]
+    if len(attributes) < 2:
+        raise RsqlError("pairs=True needs at least two attributes. Leave it out, or add columns.")
+    if len(attributes) > limits.PAIRED_ATTRIBUTES:
+        leading = sorted(score(singles).order("adjusted")[: limits.PAIRED_ATTRIBUTES])
+        notes.append(
+            f"Only the {len(leading)} leading attributes of {len(attributes):,} were paired, "
+            "by adjusted significance."
+        )
+        attributes = [attributes[index] for index in leading]
+    pairs = list(combinations(attributes, 2))
+    return Counts(pairs, count(pairs), singles.classes).bounded()

@@ -1,0 +1,228 @@
+"""From sheets of text to a typed source: in memory when small, else in temporary Parquet."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from rsql import limits
+from rsql.encoding.columns import Column, Kind
+from rsql.engines.scans import ParquetScan, Scan
+from rsql.engines.workspace import Workspace
+from rsql.errors import RsqlError, first_line, listing, plural
+from rsql.sources.frames import polars_scan, start_duckdb
+from rsql.sources.request import Request
+from rsql.sources.source import Source, check_width
+from rsql.sources.text import numbers
+from rsql.sources.text.delimited import read_delimited
+from rsql.sources.text.guessing import Evidence, Reading
+from rsql.sources.text.sheet import Batch, Sheet, unnamed
+
+_READERS = {"jsonl": "json_lines", "xlsx": "workbook", "arff": "arff", "tab": "orange"}
+
+
+def read_sheet(
+    format_name: str, path: Path, request: Request, partition: Mapping[str, str | None]
+) -> Sheet:
+    if format_name in _READERS:
+        sheet: Sheet = importlib.import_module(f"{__package__}.{_READERS[format_name]}").read(
+            path, request
+        )
+    else:
+        sheet = read_delimited(path, request, format_name)
+    if partition:
+        sheet.batches = (_with_partition(batch, partition) for batch in iter(sheet.batches))
+    return sheet
+
+
+def _with_partition(batch: Batch, partition: Mapping[str, str | None]) -> Batch:
+    rows = len(next(iter(batch.values())))
+    keys = {k: pl.repeat(v, rows, dtype=pl.String, eager=True) for k, v in partition.items()}
+    return batch | keys | batch
+
+
+def load(sheets: Iterable[Sheet], request: Request, workspace: Workspace) -> Source:
+    loader = _Loader(request, workspace)
+    try:
+        for sheet in sheets:
+            loader.add(sheet)
+        return loader.finish()
+    except pl.exceptions.PolarsError as error:
+        if request.options.date_format is None:
+            raise
+        raise RsqlError(
+            f"date_format={request.options.date_format!r} cannot be used: {first_line(error)} "
+            "Write it like '%d/%m/%Y'."
+        ) from error
+
+
+@dataclass
+class _Loader:
+    request: Request
+    workspace: Workspace
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    sheets: list[Sheet] = field(default_factory=list)
+    names_seen: set[frozenset[str]] = field(default_factory=set)
+    parts: list[pl.DataFrame | str] = field(default_factory=list)
+    occupied: set[str] = field(default_factory=set)
+    rows: int = 0
+    repeated_headers: int = 0
+
+    def add(self, sheet: Sheet) -> None:
+        self.sheets.append(sheet)
+        names: set[str] = set()
+        for batch in sheet.batches:
+            names.update(batch)
+            for name in batch:
+                if name not in self.evidence:
+                    self.evidence[name] = self._evidence(name, sheet)
+            check_width(len(self.evidence))
+            frame = self._clean(batch, sheet)
+            for name, values in zip(batch, frame, strict=True):
+                self.evidence[name].see(values)
+                if values.null_count() < len(values):
+                    self.occupied.add(name)
+            self._keep(frame)
+        self.names_seen.add(frozenset(names))
+
+    def _evidence(self, name: str, sheet: Sheet) -> Evidence:
+        options, known = self.request.options, self.request.known.get(name)
+        wanted = None
+        if known:
+            wanted = Kind.FLOAT if known.kind is Kind.DURATION else known.kind
+        elif name in sheet.numeric:
+            wanted = Kind.FLOAT
+        elif name in sheet.nominal and name not in self.request.numeric:
+            wanted = Kind.TEXT
+        marks = {options.decimal} if options.decimal else set(numbers.MARKS)
+        return Evidence(
+            name, wanted, marks, options.date_format, is_numeric=name in self.request.numeric
+        )
+
+    def _missing(self, name: str) -> tuple[str, ...]:
+        known = self.request.known.get(name)
+        stored = known.spelling.missing if known and known.spelling else ()
+        return tuple(dict.fromkeys([*self.request.options.missing_values, *stored]))
+
+    def _clean(self, batch: Batch, sheet: Sheet) -> pl.DataFrame:
+        """Trim the cells, and drop rows that are empty or repeat the header."""
+        positions = {name: str(index) for index, name in enumerate(self.evidence)}
+        frame = pl.DataFrame({positions[name]: cells for name, cells in batch.items()})
+        frame = frame.select(pl.all().str.strip_chars().replace("", None))
+        if all(cells.has_nulls() for cells in frame):
+            frame = frame.filter(~pl.all_horizontal(pl.all().is_null()))
+        if len(batch) > 1 and (frame.to_series() == next(iter(batch))).any():
+            echoes = pl.all_horizontal(pl.col(positions[name]).eq_missing(name) for name in batch)
+            self.repeated_headers += frame.select(echoes.sum()).item()
+            frame = frame.filter(~echoes)
+        blanked = [
+            pl.col(positions[name]).replace(list(markers), None)
+            for name in batch
+            if (markers := dict.fromkeys([*sheet.missing, *self._missing(name)]))
+        ]
+        return frame.with_columns(blanked)
+
+    def _keep(self, frame: pl.DataFrame) -> None:
+        self.rows += len(frame)
+        self.parts.append(frame)
+        if self._is_small:
+            return
+        for index, part in enumerate(self.parts):
+            if isinstance(part, pl.DataFrame):
+                self.parts[index] = path = self.workspace.new_path(".arrow")
+                part.write_ipc(path, compression="lz4")
+
+    @property
+    def _is_small(self) -> bool:
+        return (
+            self.rows <= limits.HELD_ROWS
+            and self.rows * len(self.evidence) <= limits.HELD_CELLS // 2
+        )
+
+    def finish(self) -> Source:
+        is_headerless = any(sheet.is_headerless for sheet in self.sheets)
+        readings = {
+            str(index): (name, reading)
+            for index, (name, reading) in enumerate(self._readings().items())
+            # A delimiter at the end of each line makes a column with no name and no values.
+            if name in self.occupied or name != unnamed(index + 1) or name in self.request.known
+        }
+        columns = [
+            Column(
+                name,
+                position,
+                each.dtype,
+                each.kind,
+                replace(each.spelling, missing=self._missing(name)),
+            )
+            for position, (name, each) in enumerate(readings.values())
+        ]
+        check_width(len(columns))
+        typed = self._typed({key: reading for key, (_, reading) in readings.items()})
+        frame = None
+        if self._is_small:
+            frame = pl.concat(list(typed))
+            scan: Scan = polars_scan(frame, columns)
+        else:
+            paths = []
+            for part in typed:
+                paths.append(self.workspace.new_path())
+                part.write_parquet(paths[-1], compression="lz4")
+            scan = ParquetScan(paths)
+        problems = {name: each.problem for name, each in readings.values() if each.problem}
+        return Source(
+            columns,
+            self.workspace,
+            partial(start_duckdb, scan, len(columns), self.workspace),
+            frame,
+            notes=self._notes(),
+            column_notes={name: each.note for name, each in readings.values() if each.note},
+            nominal={name for sheet in self.sheets for name in sheet.nominal},
+            ignored={name for sheet in self.sheets for name in sheet.ignored},
+            problems=problems | {k: v for sheet in self.sheets for k, v in sheet.problems.items()},
+            is_text=True,
+            is_headerless=is_headerless,
+        )
+
+    def _readings(self) -> dict[str, Reading]:
+        marks = {each.shown_mark for each in self.evidence.values() if each.shown_mark}
+        formats = {each.shown_format for each in self.evidence.values() if each.shown_format}
+        usual = "." if all(sheet.decimal for sheet in self.sheets) else None
+        readings = {}
+        for name, evidence in self.evidence.items():
+            known = self.request.known.get(name)
+            spelling = known.spelling if known else None
+            mark = [spelling.decimal] if spelling and spelling.decimal else []
+            date_format = [spelling.date_format] if spelling and spelling.date_format else []
+            readings[name] = evidence.verdict({*marks, *mark}, usual, {*formats, *date_format})
+        return readings
+
+    def _typed(self, readings: dict[str, Reading]) -> Iterator[pl.DataFrame]:
+        for part in self.parts:
+            text = part if isinstance(part, pl.DataFrame) else pl.read_ipc(Path(part).read_bytes())
+            if isinstance(part, str):
+                Path(part).unlink()
+            found = text.to_dict()
+            nothing = pl.repeat(None, len(text), dtype=pl.String, eager=True)
+            yield pl.DataFrame(
+                {
+                    f"c{position}": reading.convert(found.get(key, nothing))
+                    for position, (key, reading) in enumerate(readings.items())
+                }
+            )
+
+    def _notes(self) -> list[str]:
+        notes = [note for sheet in self.sheets for note in sheet.notes]
+        absent = [
+            name for name in self.evidence if any(name not in seen for seen in self.names_seen)
+        ]
+        if absent:
+            notes.append(f"Some files lack {listing(absent)}; there the values count as missing.")
+        if self.repeated_headers:
+            notes.append(f"Skipped {plural(self.repeated_headers, 'line')} repeating the header.")
+        return list(dict.fromkeys(notes))

@@ -1,0 +1,56 @@
+"""Numbers as people write them: either decimal mark, thousands, percent and currency signs."""
+
+from __future__ import annotations
+
+import polars as pl
+
+MARKS = (".", ",")
+CURRENCIES = "[$€£¥₹]"
+# A code such as 007 is no number.
+PADDED = r"^[+-]?0[0-9]"
+_PLAIN = r"^[+-]?(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:[eE][+-]?[0-9]{{1,3}})?$"
+_GAPS = "[ \u00a0\u202f'\u2019]"
+
+
+def unlike(values: pl.Series, mark: str) -> pl.Series:
+    """The values that are no number with this decimal mark."""
+    rest = values.filter(~values.str.contains(_PLAIN.format(f"[{mark}]")))
+    if rest.is_empty() or not rest.head(1).str.contains(r"[0-9]|(?i:inf)")[0]:
+        return rest
+    return rest.filter(_tidy(rest, mark).is_null())
+
+
+def are_whole(values: pl.Series) -> bool:
+    return not values.str.contains(r"[^0-9+-]").any()
+
+
+def parse(values: pl.Series, mark: str, dtype: pl.DataType) -> pl.Series:
+    """Null where a value is no number."""
+    if (
+        mark == "."
+        and (plain := values.cast(dtype, strict=False)).null_count() == values.null_count()
+    ):
+        return plain
+    return _tidy(values, mark).cast(dtype, strict=False)
+
+
+def _tidy(values: pl.Series, mark: str) -> pl.Series:
+    """Each number in its plain spelling, and null for anything else."""
+    other = "," if mark == "." else "."
+    text = (
+        pl.first()
+        .str.replace_all("\u2212", "-")
+        .str.replace(r"^\((.*)\)$", "-$1")
+        .str.replace(rf"^([+-]?){CURRENCIES}\s*|\s*{CURRENCIES}$", "$1")
+        .str.replace(r"^([^+-].*[0-9])-$", "-$1")
+        .str.replace(r"([0-9])\s*%$", "${1}e-2")
+    )
+    tail = rf"(?:[{mark}][0-9]*)?(?:e-2)?$"
+    is_grouped = pl.first().str.contains(
+        rf"^[+-]?[1-9][0-9]{{0,2}}(?:(?:[{other}][0-9]{{3}})+|(?:{_GAPS}[0-9]{{3}})+"
+        rf"|(?:[{other}][0-9]{{2}})+[{other}][0-9]{{3}}){tail}"
+    )
+    is_plain = pl.first().str.contains(_PLAIN.format(f"[{mark}]") + "|^[+-]?(?i:inf|infinity)$")
+    digits = pl.first().str.replace_all(f"[{other}]|{_GAPS}", "").str.replace(",", ".")
+    frame = values.to_frame("number").select(text)
+    return frame.select(pl.when(is_plain | is_grouped).then(digits)).to_series()

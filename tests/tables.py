@@ -1,0 +1,98 @@
+"""Tables for the tests: the shared reference data, and seeded random ones."""
+
+import json
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+ROOT = Path(__file__).parents[1]
+SHARED = Path(os.environ.get("RSQL_SHARED", ROOT.parent / "shared"))
+CHURN = ROOT / "examples" / "churn.csv"
+HAS_SHARED = (SHARED / "expected").is_dir()
+if os.environ.get("CI") and not HAS_SHARED:
+    raise RuntimeError(f"CI needs the reference data in {SHARED}")
+
+needs_shared = pytest.mark.skipif(not HAS_SHARED, reason="needs the reference data in ../shared")
+
+
+def expected(name):
+    """One parameter for each case of a reference file. Without the file, the test is skipped."""
+    cases = json.loads((SHARED / "expected" / f"{name}.json").read_text()) if HAS_SHARED else []
+    return [pytest.param(case, id=f"{index}-{case['file']}") for index, case in enumerate(cases)]
+
+
+def data_path(file):
+    return SHARED / "data" / file
+
+
+def data_files():
+    found = (path for path in (SHARED / "data").glob("*") if path.suffix in (".csv", ".parquet"))
+    return sorted(path.name for path in found)
+
+
+@cache
+def data(file):
+    """Read without rsql: numbers where every cell is one, and text otherwise."""
+    if file.endswith(".parquet"):
+        return pl.read_parquet(data_path(file))
+    text = pl.read_csv(data_path(file), infer_schema=False)
+
+    def typed(column):
+        tried = (column.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
+        return next((each for each in tried if each.null_count() == column.null_count()), column)
+
+    return pl.DataFrame([typed(column) for column in text])
+
+
+def messy(seed, rows=None):
+    """Every kind of column, with gaps, ties, skew, infinities and unlabelled rows."""
+    random = np.random.default_rng(seed)
+    rows = rows or int(random.integers(40, 160))
+    classes = random.integers(0, random.integers(2, 5), rows)
+    classes[:2] = 0, 1
+
+    def gaps(values, share=0.1, gap=None):
+        return [gap if random.random() < share else value for value in values]
+
+    noise = random.normal(size=rows)
+    return pl.DataFrame(
+        {
+            "word": gaps([f"w{(t + random.integers(3)) % 5}" for t in classes]),
+            "grade": gaps(((classes * 2 + random.integers(0, 3, rows)) % 7).tolist()),
+            "count": gaps((random.integers(0, 40, rows) + 6 * classes).tolist(), 0.05),
+            "level": gaps(gaps((classes + noise).round(2).tolist()), 0.05, float("nan")),
+            "skewed": gaps(
+                np.exp(2 * random.normal(size=rows) + classes).tolist(), 0.03, float("inf")
+            ),
+            "spiky": gaps(random.normal(size=rows).round(3).tolist(), 0.45, -0.0),
+            "flag": gaps((noise + classes > 1).tolist()),
+            "same": [7] * rows,
+            "class": ["c0", "c1", *gaps([f"c{t}" for t in classes[2:]], 0.04)],
+        }
+    )
+
+
+def tiny(seed):
+    """Few values and many ties, so that it is often inconsistent."""
+    random = np.random.default_rng(seed)
+    rows, width = int(random.integers(6, 45)), int(random.integers(2, 8))
+    cells = random.integers(0, random.integers(2, 4, width), (rows, width))
+    classes = (
+        cells[:, : random.integers(1, width + 1)].sum(axis=1) + (random.random(rows) < 0.15)
+    ) % random.integers(2, 4)
+    classes[:2] = 0, 1
+    columns = {
+        f"a{j}": [None if cell == 2 and j % 2 else cell for cell in cells[:, j].tolist()]
+        for j in range(width)
+    }
+    return pl.DataFrame(
+        {**columns, "class": classes}, {name: pl.Int64 for name in (*columns, "class")}
+    )
+
+
+def alternating(rows=40, **columns):
+    return pl.DataFrame({**columns, "class": ["a", "b"] * (rows // 2)})
