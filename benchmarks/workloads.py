@@ -12,14 +12,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 TARGET = "class"
-PLANTED = ["i3", "i5", "t2", "t4", "d0"]
+PLANTED = ["i3", "i5", "t4", "t5", "d0"]
 CARDINALITIES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
 CHUNK_ROWS = 500_000
 FOLDER = Path(os.environ.get("RSQL_WORKLOADS", Path(tempfile.gettempdir()) / "rsql-workloads"))
 
 
 def mixed(rows: int) -> Path:
-    """Ten integer, ten text and ten uniform columns; the class is a function of `PLANTED`."""
+    """Ten integer, ten text and ten uniform columns; the class is a function of `PLANTED`.
+
+    It is 2 where none of the five is at its lowest, and otherwise says whether their sum is high.
+    """
     return _cached(f"mixed-{rows}", lambda: mixed_chunks(rows))
 
 
@@ -57,8 +60,8 @@ def mixed_chunks(rows: int, *, noise: float = 0, log_normal: bool = False) -> It
         doubles = random.random((10, size))
         # Fixed extremes put an equal-width edge at 0.5, so that the bins decide the class.
         doubles[:, :2] = [0, 1]
-        total = integers["i3"] + integers["i5"] + 2 * texts[2] + texts[4] + 2 * (doubles[0] >= 0.5)
-        classes = np.digitize(total, [5.5, 7.5])
+        planted = [integers["i3"], integers["i5"], texts[4], texts[5], 2 * (doubles[0] >= 0.5)]
+        classes = np.where(np.all(planted, axis=0), 2, np.sum(planted, axis=0) >= 7)
         redrawn = random.random(size) < noise
         classes[redrawn] = random.integers(0, 3, redrawn.sum())
         if log_normal:

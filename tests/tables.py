@@ -90,7 +90,7 @@ def tiny(seed):
         for j in range(width)
     }
     return pl.DataFrame(
-        {**columns, "class": classes}, {name: pl.Int64 for name in (*columns, "class")}
+        {**columns, "class": classes}, dict.fromkeys((*columns, "class"), pl.Int64)
     )
 
 

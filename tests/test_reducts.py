@@ -85,7 +85,7 @@ def test_similarity_joins_on_a_grid_and_agrees_with_all_pairs(queries):
         table.dependency(similarity=0.95)
         == 1 - (alike & (labels[:, None] != labels)).any(axis=1).mean()
     )
-    assert "RANGE(9)" in queries()[-1] or "RANGE(27)" in queries()[-1]
+    assert "RANGE(0, 27)" in queries()[-1]
 
 
 @pytest.mark.parametrize("seed", range(6))

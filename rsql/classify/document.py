@@ -166,6 +166,7 @@ def _require(condition: object, problem: str) -> None:
 
 
 def _fitted(document: Document) -> Fitted:
+    json.dumps(document, ensure_ascii=False).encode()  # refuses text that is not Unicode
     target = _column(document["target"], -1)
     symbols = _symbols(target, [entry["value"] for entry in document["classes"]])
     _require(2 <= len(symbols) <= limits.MAX_CLASSES, "too few or too many classes")
@@ -227,7 +228,7 @@ def _column(entry: Document, position: int) -> Column:
     column = Column(
         entry["name"], position, dtype(**options), Kind(entry["kind"]), spelling or None
     )
-    _require(isinstance(column.name, str) and column.name.encode() is not None, "a name is no text")
+    _require(isinstance(column.name, str), "a name is no text")
     _require(Kind.UNUSABLE not in (column.kind, Kind.of(column.dtype)), "a type cannot be counted")
     _require(column.kind in (Kind.of(column.dtype), Kind.FLOAT), "a kind does not fit its type")
     return column
@@ -236,7 +237,7 @@ def _column(entry: Document, position: int) -> Column:
 def _symbols(column: Column, values: list[Any]) -> pl.Series:
     if column.kind is Kind.FLOAT:
         values = [value if value is None else float(value) + 0.0 for value in values]
-        _require(all(value == value for value in values), "a value is NaN")  # noqa: PLR0124
+        _require(all(value == value for value in values), "a value is NaN")
     _require(
         all(isinstance(value, str | int | float | None) for value in values), "a value is nested"
     )

@@ -15,15 +15,13 @@ def outputs(scorecard: Scorecard, wanted: Outputs) -> pl.Expr:
     Each stage is a struct, so that no part is computed twice.
     """
     classes = scorecard.classes
-    slots = {attribute: f"code_{index}" for index, attribute in enumerate(scorecard.attributes)}
-    codes = [_code(attribute).alias(slot) for attribute, slot in slots.items()]
-    # Without attributes, any column gives the expression its length.
-    coded = pl.struct(codes or pl.first().is_null())
+    # Without terms, any column gives the expression its length.
+    terms = [_adds(term) for term in scorecard.terms if len(term.values)]
+    nothing = pl.first().is_null().cast(pl.Float64) * 0
+    totals = _total(terms) if terms else pl.concat_arr([nothing] * len(classes))
     sums = [
-        pl.sum_horizontal(
-            pl.lit(float(constant)), *(_adds(term, t, slots) for term in scorecard.terms)
-        )
-        for t, constant in enumerate(scorecard.constants)
+        pl.field("totals").arr.get(t) + constant
+        for t, constant in enumerate(scorecard.constants.tolist())
     ]
     scores = [pl.field(f"score_{t}") for t in range(len(classes))]
     best = pl.field("best")
@@ -38,7 +36,9 @@ def outputs(scorecard: Scorecard, wanted: Outputs) -> pl.Expr:
         results += scores
     if wanted.probabilities:
         results += [(each - best).exp() / pl.field("odds") for each in scores]
-    stage = coded.struct.with_fields(each.alias(f"score_{t}") for t, each in enumerate(sums))
+    stage = pl.struct(totals=totals).struct.with_fields(
+        each.alias(f"score_{t}") for t, each in enumerate(sums)
+    )
     stage = stage.struct.with_fields(best=pl.max_horizontal(scores))
     if wanted.probabilities:
         stage = stage.struct.with_fields(
@@ -67,12 +67,16 @@ def _code(attribute: Attribute) -> pl.Expr:
     return values.replace_strict(keys.unique(maintain_order=True), codes, default=attribute.unseen)
 
 
-def _adds(term: Term, t: int, slots: dict[Attribute, str]) -> pl.Expr:
-    code = pl.field(slots[term.feature[0]])
+def _adds(term: Term) -> pl.Expr:
+    """An array with a contribution for each class."""
+    code = _code(term.feature[0])
     for attribute in term.feature[1:]:
-        code = code * attribute.size + pl.field(slots[attribute])
-    if not len(term.values):
-        return pl.lit(0.0)
-    return code.replace_strict(
-        pl.Series(term.values), pl.Series(term.contributions[:, t]), default=0.0
-    )
+        code = code * attribute.size + _code(attribute)
+    adds = pl.Series(term.contributions)
+    zeros = pl.lit([0.0] * term.contributions.shape[1], adds.dtype)
+    return code.replace_strict(pl.Series(term.values), adds, default=zeros, return_dtype=adds.dtype)
+
+
+def _total(terms: list[pl.Expr]) -> pl.Expr:
+    half = len(terms) // 2
+    return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]

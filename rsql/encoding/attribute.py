@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,16 +20,26 @@ Edges = tuple[float, ...]
 MISSING = 0
 
 
+class Grid(NamedTuple):
+    """Even lines at `low + i · step`. Every edge is within `margin` steps of one."""
+
+    low: float
+    step: float
+    margin: float
+
+
 @dataclass(frozen=True, eq=False)
 class Attribute:
     """Binned by `edges`, or symbolic with sorted canonical `symbols`.
 
     Code 0 is missing, the bins or symbols follow from 1, and the last code is any other value.
+    A `grid` lets an engine count by arithmetic: see `queries.values.grid_key`.
     """
 
     column: Column
     edges: Edges | None = None
     symbols: pl.Series = field(default_factory=pl.Series)
+    grid: Grid | None = None
 
     @property
     def name(self) -> str:

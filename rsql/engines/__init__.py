@@ -15,6 +15,10 @@ class Engine(Protocol):
 
     dialect: str
 
+    @property
+    def scans_are_cheap(self) -> bool:
+        """Whether a scan costs little beyond the columns that it reads."""
+
     def fetch(self, query: Query) -> pl.DataFrame:
         """Run a query whose result is small."""
 

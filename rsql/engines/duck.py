@@ -22,6 +22,7 @@ T = TypeVar("T")
 log = logging.getLogger("rsql.sql")
 
 INPUT = "rsql_input"
+NARROW = 200  # columns; every query plans over all of them
 # The rest of memory_limit is for Python, the libraries, and what DuckDB does not account for.
 ENGINE_SHARE = 0.7
 
@@ -64,6 +65,14 @@ class DuckDBEngine:
             self._connection = connection or getattr(scan.relation, "_con", None)
         else:
             self._connection = connection or connect(workspace)
+
+    @property
+    def scans_are_cheap(self) -> bool:
+        scan = self._scan
+        is_at_hand = (
+            scan.in_memory if isinstance(scan, ArrowScan) else isinstance(scan, ParquetScan)
+        )
+        return is_at_hand and self._width <= NARROW
 
     def fetch(self, query: Query) -> pl.DataFrame:
         relation, sql = self._bind(query)

@@ -28,6 +28,8 @@ from rsql.scorecard import Outputs, Scorecard
 
 TESTED = ("duckdb", "spark", "postgres", "sqlite")
 _CAN_DROP_COLUMNS = ("duckdb", "spark", "databricks", "bigquery", "snowflake", "clickhouse")
+# SQLite misjudges the size of a longer VALUES list, and then joins it without an index.
+SQLITE_ROWS = 10_000
 _IGNORE_CASE = ("duckdb", "spark", "sqlite")
 
 
@@ -76,13 +78,7 @@ def _query(scorecard: Scorecard, origin: Node, dialect: str, wanted: Outputs) ->
 
     def store(frame: pl.DataFrame) -> str:
         name = f"rsql_lookup_{len(lookups)}"
-        rows = [
-            exp.Tuple(expressions=[literal(cell, dialect) for cell in row]) for row in frame.rows()
-        ]
-        alias = exp.TableAlias(
-            this=exp.to_identifier(name), columns=[exp.to_identifier(c) for c in frame.columns]
-        )
-        lookups.append(exp.CTE(this=exp.Values(expressions=rows), alias=alias))
+        lookups.extend(_lookup(name, frame, dialect))
         return name
 
     scoring = Scoring(scorecard, dialect, lambda a: column(a.name, "data", quoted=True), store)
@@ -90,6 +86,26 @@ def _query(scorecard: Scorecard, origin: Node, dialect: str, wanted: Outputs) ->
     if lookups:
         query.set("with_", exp.With(expressions=[*lookups, *query.ctes]))
     return query
+
+
+def _lookup(name: str, frame: pl.DataFrame, dialect: str) -> list[Node]:
+    """Named steps, of which the last holds the frame's rows."""
+
+    def step(title: str, body: Node) -> Node:
+        names = [exp.to_identifier(each) for each in frame.columns]
+        return exp.CTE(
+            this=body, alias=exp.TableAlias(this=exp.to_identifier(title), columns=names)
+        )
+
+    def values(part: pl.DataFrame) -> Node:
+        rows = ([literal(cell, dialect) for cell in row] for row in part.iter_rows())
+        return exp.Values(expressions=[exp.Tuple(expressions=row) for row in rows])
+
+    if dialect != "sqlite" or len(frame) <= SQLITE_ROWS:
+        return [step(name, values(frame))]
+    parts = [step(f"{name}_{i}", values(p)) for i, p in enumerate(frame.iter_slices(SQLITE_ROWS))]
+    whole = exp.union(*(select([exp.Star()], part.alias) for part in parts), distinct=False)
+    return [*parts, step(name, whole)]
 
 
 def _staged(scoring: Scoring, origin: Node, wanted: Outputs) -> Query:
@@ -111,7 +127,7 @@ def _nested(scoring: Scoring, origin: Node, wanted: Outputs) -> Query:
         inner, carried = None, []
         for stage, nodes in scoring.stages():
             step = exp.Select(
-                expressions=[*columns(carried), *nodes] or [named(integer(1), "nothing")]
+                expressions=[*columns(carried), *nodes] or [named(integer(1), "rsql_one")]
             )
             if inner:
                 step.set("from_", exp.From(this=inner))

@@ -20,7 +20,7 @@ from rsql.queries.syntax import (
     table,
     where,
 )
-from rsql.queries.values import bin_code, canonical, comparable, lot
+from rsql.queries.values import bin_code, canonical, comparable, grid_key, lot
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,9 @@ class Labelled:
         keys = []
         for index, attribute in enumerate(attributes):
             key = column(f"v{index}")
-            if attribute.edges is not None:
+            if attribute.grid:
+                key = grid_key(key, attribute, self.dialect)
+            elif attribute.edges is not None:
                 key = bin_code(key, attribute.edges, self.dialect)
             keys.append(named(key, f"k{index}"))
         return keys

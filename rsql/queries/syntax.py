@@ -20,7 +20,7 @@ def _parsed(template: str) -> Node:
     return sqlglot.parse_one(template, read="duckdb")
 
 
-def fill(template: str, **parts: Node | Sequence[Node]) -> Node:
+def fill(template: str, **parts: Node | list[Node]) -> Node:
     """Parse our own SQL, and put a node or a list of nodes at each `$name`.
 
     Users' names and values enter only as nodes, so they are never parsed.
@@ -30,14 +30,10 @@ def fill(template: str, **parts: Node | Sequence[Node]) -> Node:
     for slot in list(tree.find_all(exp.Placeholder)):
         part = parts[slot.name]
         if slot.name in seen:
-            part = [node.copy() for node in part] if isinstance(part, list) else _copy(part)
+            part = [node.copy() for node in part] if isinstance(part, list) else part.copy()
         seen.add(slot.name)
         slot.replace(list(part) if isinstance(part, list) else part)
     return tree
-
-
-def _copy(node: Node) -> Node:
-    return node.copy()
 
 
 def pipeline(steps: Mapping[str, Query], last: Query) -> Query:

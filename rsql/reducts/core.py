@@ -14,7 +14,7 @@ def core(witnesses: Witnesses) -> int:
     while groups:
         group = groups.pop()
         rest = everything & ~mask_of(group)
-        if not group or (witnesses.seems_enough(rest) and witnesses.confirm(rest)):
+        if not group or witnesses.is_enough(rest):
             continue
         if len(group) == 1:
             found |= mask_of(group)

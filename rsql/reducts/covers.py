@@ -13,7 +13,7 @@ from rsql.reducts.witnesses import Witnesses
 BRANCHES_COMPARED = 6
 
 
-class OutOfTime(Exception):  # noqa: N818 (an outcome, not an error)
+class OutOfTime(Exception):
     """A search has met its time limit."""
 
 
@@ -55,11 +55,11 @@ class Covers:
     def walk(self, budget: Callable[[], float], start: int = 0, allowed: int = -1) -> Iterator[int]:
         """The covers within the budget that hold `start`, and otherwise only `allowed` attributes.
 
-        Each is enough for the rows in memory.
+        Each is enough for the rows in memory, and needs every member outside `start`.
         """
         if self.is_stale:
             self._sort()
-        hits, costs = self._hits, self._costs
+        hits, costs, fixed = self._hits, self._costs, start.bit_count()
         stack = [(tuple(members(start)), self.cost(start), allowed & ~start)]
         while stack:
             self._clock.check()
@@ -68,7 +68,7 @@ class Covers:
             for index in chosen:
                 twice |= once & hits[index]
                 once |= hits[index]
-            if spent > budget() or not all(hits[index] & ~twice for index in chosen):
+            if spent > budget() or not all(hits[index] & ~twice for index in chosen[fixed:]):
                 continue  # too dear, or a member is needless
             unmet = ~once & (1 << len(self._masks)) - 1
             if not unmet:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from rsql.reducts.covers import Clock, Covers, OutOfTime
+from rsql.reducts.masks import members
 from rsql.reducts.witnesses import Witnesses
 
 
@@ -42,14 +43,21 @@ class _Search:
         budget, index = self._covers.cost(self.best) * (1 + 1e-12), 0
         while self.best >> index:
             bit = 1 << index
+            start = self.best & bit - 1 | bit
             while not self.best & bit:
-                start = self.best & bit - 1 | bit
-                candidate = next(self._covers.walk(lambda: budget, start, allowed=-bit), None)
-                if candidate is not None:
-                    self._accept(candidate)
-                elif not self._covers.is_stale:
+                covers = self._covers.walk(lambda: budget, start, allowed=-bit)
+                self.best = next(filter(self._is_reduct, covers), self.best)
+                if not self._covers.is_stale:
                     break
             index += 1
+
+    def _is_reduct(self, cover: int) -> bool:
+        """At the lowest cost, only a member that costs next to nothing can be needless."""
+        witnesses, slight = self._witnesses, self._covers.cost(cover) * 1e-9
+        free = (1 << index for index in members(cover) if self._covers.cost(1 << index) <= slight)
+        return witnesses.confirm(cover) and not any(
+            witnesses.is_enough(cover & ~bit) for bit in free
+        )
 
     def _accept(self, candidate: int) -> bool:
         is_enough = self._witnesses.confirm(candidate)

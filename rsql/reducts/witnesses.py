@@ -15,11 +15,11 @@ import numpy as np
 
 from rsql import limits
 from rsql.dataset import Dataset
-from rsql.reducts.masks import mask_of, members
 from rsql.ordering import best_first
+from rsql.reducts.masks import mask_of, members
 from rsql.reducts.measures import information
-from rsql.reducts.regions import dependency
 from rsql.reducts.pool import RowPool
+from rsql.reducts.regions import dependency
 from rsql.rows.held import HeldRows
 
 PRESERVED = ("positive_region", "pairs")
@@ -65,7 +65,7 @@ class Witnesses(ABC):
         return False
 
     def is_enough(self, chosen: int) -> bool:
-        return self.survives(chosen) and self.confirm(chosen)
+        return self.seems_enough(chosen) and self.confirm(chosen)
 
     def reduce(self, order: Sequence[int]) -> int:
         """The reduct left by dropping needless attributes from the end of `order` to its start.

@@ -1,7 +1,8 @@
 """Counting many features in few scans.
 
 Several attributes with few values are grouped together, and their margins summed out afterwards.
-Several such groups share one scan through `GROUPING SETS`.
+Where a scan is dear, several such groups share one through `GROUPING SETS`; where it is cheap,
+separate scans are twice as fast.
 """
 
 from __future__ import annotations
@@ -21,9 +22,11 @@ from rsql.encoding.columns import canonical_frame
 from rsql.engines import Engine
 from rsql.queries import counting
 from rsql.queries.labelled import Labelled
+from rsql.queries.values import NEAR_A_LINE
 
 # A group's hash table should stay in the processor's cache.
 GROUP_CELLS = 12_000
+OPEN_GROUPS = 16
 # Spark allows 64 columns in GROUPING SETS, and the set's mask must fit a signed 64-bit integer.
 SCAN_KEYS = 60
 SCAN_CELLS = 200_000
@@ -59,7 +62,8 @@ class Grouper:
         def cells(attributes: Sequence[Attribute]) -> int:
             return strata * math.prod(map(size_of, attributes))
 
-        for scan in _scans(_groups(features, cells), cells):
+        groups = _groups(features, cells, GROUP_CELLS * (3 if self.rows.folds else 1))
+        for scan in ([g] for g in groups) if self.engine.scans_are_cheap else _scans(groups, cells):
             keys = list(dict.fromkeys(a for group in scan for a in group.attributes))
             sets = [[keys.index(a) for a in group.attributes] for group in scan]
             query = counting.limited(counting.grouped(self.rows, keys, sets), limit + 1)
@@ -80,24 +84,32 @@ class Grouper:
 
 
 def key_codes(attribute: Attribute, keys: pl.Series) -> Codes:
+    if attribute.grid:
+        lines, (low, step, _) = keys.to_numpy(), attribute.grid
+        between = attribute.encode(pl.Series(low + (lines + 0.5) * step, nan_to_null=True))
+        return np.where(lines <= NEAR_A_LINE, NEAR_A_LINE - lines, between).astype(np.int64)
     return attribute.encode(keys) if attribute.edges is None else keys.to_numpy()
 
 
 def _groups(
-    features: Sequence[Feature], cells: Callable[[Sequence[Attribute]], int]
+    features: Sequence[Feature], cells: Callable[[Sequence[Attribute]], int], room: int
 ) -> list[_Group]:
-    groups: dict[frozenset[Attribute], _Group] = {}
-    filling: list[_Group] = []
-    for index, feature in enumerate(features):
-        joined = list(dict.fromkeys([*filling[-1].attributes, *feature])) if filling else []
-        if filling and cells(joined) <= GROUP_CELLS:
-            filling[-1] = _Group(joined, [*filling[-1].features, index])
+    """First fit, largest first, among the latest groups."""
+    groups: list[_Group] = []
+    for index in sorted(range(len(features)), key=lambda index: -cells(features[index])):
+        for group in groups[-OPEN_GROUPS:]:
+            joined = list(dict.fromkeys([*group.attributes, *features[index]]))
+            if cells(joined) <= room and len(joined) <= SCAN_KEYS:
+                group.attributes = joined
+                group.features.append(index)
+                break
         else:
-            filling.append(_Group(list(feature), [index]))
-    for group in filling:  # a set named twice would be counted twice
-        same = groups.setdefault(frozenset(group.attributes), _Group(group.attributes, []))
+            groups.append(_Group(list(features[index]), [index]))
+    distinct: dict[frozenset[Attribute], _Group] = {}
+    for group in groups:  # a set named twice in one scan would be counted twice
+        same = distinct.setdefault(frozenset(group.attributes), _Group(group.attributes, []))
         same.features += group.features
-    return list(groups.values())
+    return list(distinct.values())
 
 
 def _scans(

@@ -15,7 +15,7 @@ import polars as pl
 from rsql import limits
 from rsql.counts import check_cell_count
 from rsql.encoding import identifiers
-from rsql.encoding.attribute import Attribute, Edges, as_doubles
+from rsql.encoding.attribute import Attribute, Edges, Grid, as_doubles
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import is_crowded, width_edges
 from rsql.queries import counting
@@ -40,6 +40,7 @@ class Survey:
     total_rows: int
     suspects: Collection[str]
     found: dict[Column, Tally | str] = field(default_factory=dict)
+    extremes: dict[Column, Extremes] = field(default_factory=dict)
     cells: int = 0
 
     def run(self, columns: Sequence[Column]) -> list[Tally | str]:
@@ -54,7 +55,7 @@ class Survey:
                 by_bin.append(column)
             else:
                 (doubtful if distinct[column] > MANY_VALUES else by_value).append(column)
-        extremes = self.cutter.extremes(by_bin)
+        extremes = self.extremes = self.cutter.extremes(by_bin)
         guessed = {column: self._width(column, extremes[column]) for column in by_bin}
         cuts = {
             column: edges or self.cutter.exact_edges(column, extremes[column])
@@ -109,6 +110,21 @@ class Survey:
             return None if crowded else edges
         return edges if binning.method == "width" else None
 
+    def _grid(self, column: Column, cuts: Edges) -> Grid | None:
+        """The lines of equal width, if every cut is close to one and no row lies far outside."""
+        ends, bins = self.extremes[column].ends.get(NO_FOLD), self.cutter.binning.bins
+        is_plain = self.cutter.uses_every_row and column.dtype.is_numeric()
+        if not (ends and bins and is_plain and self.grouper.engine.dialect == "duckdb"):
+            return None
+        low, step = ends[0], (ends[1] - ends[0]) / bins
+        if not 1e-300 < step < 1e300 or self.extremes[column].has_infinity:
+            return None
+        strays = [
+            abs(math.remainder((cut - low) / step, 1)) for cut in cuts if abs(cut - low) < 1e300
+        ]
+        margin = max(strays, default=1) + 1e-9 + 1e-14 * max(map(abs, ends)) / step
+        return Grid(low, step, margin) if margin < 0.02 else None
+
     def _is_crowded(self, column: Column) -> bool:
         binning, tally = self.cutter.binning, self.found[column]
         if binning.method != "auto" or column.name in binning.given or isinstance(tally, str):
@@ -123,8 +139,9 @@ class Survey:
         sizes = {Attribute(column): size for column, size in by_value.items()}
         for column, views in by_bin.items():
             # One count over every fold's edges serves all the folds.
-            key = Attribute(column, tuple(sorted({e for edges in views.values() for e in edges})))
-            sizes[key] = len(views[NO_FOLD]) + 1 if len(views) == 1 else key.size // 2
+            cuts = tuple(sorted({edge for edges in views.values() for edge in edges}))
+            key = Attribute(column, cuts, grid=self._grid(column, cuts))
+            sizes[key] = len(views[NO_FOLD]) + 1 + len(cuts) // 10
         keys, overflowed = list(sizes), []
         for indices, group in self.grouper.count(
             [(key,) for key in keys], sizes.__getitem__, limit

@@ -140,8 +140,8 @@ def _margins(cells: pl.DataFrame, of: str, size: str) -> pl.DataFrame:
 
 def _chance(values: pl.DataFrame, classes: pl.DataFrame) -> pl.DataFrame:
     """What each pair of margins adds to the two associations, on average over all shuffles."""
-    pairs = values.filter(T < n).join(
-        classes.filter(N < n), on=["feature", "n"], maintain_order="left_right"
+    pairs = values.filter(n > T).join(
+        classes.filter(n > N), on=["feature", "n"], maintain_order="left_right"
     )
     product, rows = (
         pl.col("T").cast(pl.Int128) * pl.col("N").cast(pl.Int128),

@@ -68,15 +68,15 @@ def find_files(patterns: Sequence[str | os.PathLike[str]]) -> list[File]:
 
 
 def _matches(pattern: str) -> list[File]:
-    given = Path(os.path.expanduser(pattern))  # noqa: PTH111 (Path.expanduser can raise)
-    if os.path.exists(given) and not given.is_dir():  # noqa: PTH110 (Path.exists can raise)
+    given = Path(os.path.expanduser(pattern))
+    if os.path.exists(given) and not given.is_dir():
         return [File(given.absolute(), {})]
-    if os.path.isdir(given) and pattern:  # noqa: PTH112
+    if os.path.isdir(given) and pattern:
         base, matched = given, [given]
     else:
         fixed = next((i for i, part in enumerate(given.parts) if glob.has_magic(part)), 0)
         base = Path(*given.parts[:fixed])
-        matched = [Path(path) for path in glob.glob(str(given), recursive=True) if pattern]  # noqa: PTH207
+        matched = [Path(path) for path in glob.glob(str(given), recursive=True) if pattern]
     paths = [path for match in matched for path in _inside(match)]
     return [
         File(path.absolute(), _partition(path.relative_to(base))) for path in sorted(set(paths))
@@ -109,13 +109,13 @@ def _partition(relative: Path) -> dict[str, str | None]:
 
 def _not_found(pattern: str) -> RsqlError:
     path = Path(pattern)
-    if os.path.isdir(path) and pattern:  # noqa: PTH112
+    if os.path.isdir(path) and pattern:
         return RsqlError(f"The folder {pattern!r} holds no data files. Name a file or a glob.")
     nearby = (
         [each.name for each in path.parent.glob("*.*") if format_of(each)]
         if os.path.isdir(path.parent)
         else []
-    )  # noqa: PTH112
+    )
     hint = suggestion(path.name, sorted(nearby)) if nearby else "Check the path."
     if not path.suffix and "/" not in pattern:
         hint += " For a DuckDB table, pass connection= too."
