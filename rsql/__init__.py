@@ -9,6 +9,7 @@ from rsql.classify.model import Model, load
 from rsql.classify.neighbor_model import NeighborModel
 from rsql.decision_table import DecisionTable, table
 from rsql.errors import RsqlError
+from rsql.integrations.macros import register
 from rsql.reducts.results import Reduct, Reducts
 from rsql.significance.result import Significance
 
@@ -25,5 +26,6 @@ __all__ = [
     "RsqlError",
     "Significance",
     "load",
+    "register",
     "table",
 ]

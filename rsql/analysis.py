@@ -83,11 +83,11 @@ def analyze(
     trained = [training.train(each) for each in options]
     notes = [*dataset.notes, *table_cautions(dataset.counts), *significance.notes]
     notes += [note for note in reduct.notes if note != NO_POSITIVE_REGION]
+    said = {}
     for name, fit, evaluation in zip(CLASSIFIERS, trained, evaluations, strict=True):
-        notes += [
-            n if n.startswith(("The attributes", "Fewer")) else f"{name} model: {n}"
-            for n in (*fit.notes, *evaluation.notes)
-        ]
+        said[name] = [*fit.notes, *evaluation.notes]
+    for name, own in said.items():
+        notes += [n if all(n in s for s in said.values()) else f"{name} model: {n}" for n in own]
     shown = dataset.counts.only(leading)
     return Analysis(
         target=dataset.choices.target.name,

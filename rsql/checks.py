@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 import numbers
+import os
+import sys
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from rsql.errors import RsqlError, listing, suggestion
@@ -30,9 +33,9 @@ def whole(option: str, value: object, low: int, high: int | None = None) -> int:
 
 def number(option: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        result = float(value)
-        if math.isfinite(result) and low <= result <= high:
-            return result
+        result: Any = value
+        if abs(result) <= sys.float_info.max and low <= result <= high:
+            return float(result)
     span = f" from {low:g} to {high:g}" if high < math.inf else f" from {low:g} up"
     raise RsqlError(
         f"{option} must be a finite number{span if low > -math.inf else ''}, not {value!r}."
@@ -40,9 +43,21 @@ def number(option: str, value: object, low: float = -math.inf, high: float = mat
 
 
 def flag(option: str, value: object) -> bool:
-    if value not in (True, False):
+    if str(value) not in ("True", "False", "0", "1") or isinstance(value, str):
         raise RsqlError(f"{option} must be True or False, not {value!r}.")
     return bool(value)
+
+
+def text(option: str, value: object) -> str:
+    if not isinstance(value, str) or not value:
+        raise RsqlError(f"{option} must be a name, as text, not {value!r}.")
+    return value
+
+
+def path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise RsqlError(f"{value!r} is not a path. Give a file's name.")
+    return Path(os.path.expanduser(value))
 
 
 def seed(value: object) -> int:

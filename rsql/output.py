@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from rsql import checks
 from rsql.errors import RsqlError, disk_full, is_disk_full
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A new file beside `path`, which takes its place if the block succeeds."""
-    final = Path(path).expanduser().resolve()
+    final = checks.path(path).resolve()
     if final.exists() and not final.is_file():
         raise RsqlError(f"{os.fspath(path)!r} is a folder or a device. Give a file's name.")
     partial = final.with_name(f".rsql-{secrets.token_hex(6)}{''.join(final.suffixes[-2:])}")

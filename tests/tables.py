@@ -89,9 +89,7 @@ def tiny(seed):
         f"a{j}": [None if cell == 2 and j % 2 else cell for cell in cells[:, j].tolist()]
         for j in range(width)
     }
-    return pl.DataFrame(
-        {**columns, "class": classes}, dict.fromkeys((*columns, "class"), pl.Int64)
-    )
+    return pl.DataFrame({**columns, "class": classes}, dict.fromkeys((*columns, "class"), pl.Int64))
 
 
 def alternating(rows=40, **columns):

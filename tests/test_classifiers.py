@@ -199,3 +199,18 @@ def test_columns_match_by_name_and_by_plain_meaning(convert, refused):
         predict(word=["7"], n=[1], Prediction=["mine"])
     with refused("not probabilities", "'bayes'"):
         model.predict(convert(alternating()), probabilities=True)
+
+
+@pytest.mark.parametrize("classifier", ["likelihood", "bayes"])
+def test_automatic_selection_sees_weighted_rows_as_their_repeats(classifier):
+    frame = pl.DataFrame({"x": list("aabb"), "w": [900, 100, 100, 900], "y": [0, 1, 0, 1]})
+    table = rsql.table(frame, "y", weight="w")
+    assert table.fit(classifier=classifier).attributes == ["x"]
+    assert any("stays whole" in note for note in table.cross_validate(folds=2).notes)
+
+
+def test_durations_mean_the_same_in_parquet(tmp_path):
+    spans = pl.int_range(40, eager=True).cast(pl.Duration("ms"))
+    frame = pl.DataFrame({"span": spans, "y": np.arange(40) // 20})
+    frame.write_parquet(tmp_path / "t.parquet")
+    assert rsql.table(frame, "y").fit(top=1).evaluate(tmp_path / "t.parquet").error == 0

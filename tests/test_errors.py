@@ -1,6 +1,7 @@
 """Bad input gives one RsqlError that names the cause and the remedy."""
 
 import duckdb
+import numpy as np
 import polars as pl
 import pytest
 
@@ -32,6 +33,7 @@ FRAME = messy(0)
             {"target": "y"},
             ["'y' has 1,200", "1,000"],
         ),
+        (alternating(x=pl.Series([2**63 + 1, 2**63] * 20, dtype=pl.UInt64)), {}, ["'x'", "Cast"]),
         (FRAME, {"bins": 1}, ["bins", "from 2"]),
         (FRAME, {"binning": "equal"}, ["binning='equal'", "'width'"]),
         (FRAME, {"exclude": ["wrod"]}, ["exclude", "Did you mean 'word'"]),
@@ -89,6 +91,8 @@ def test_many_numeric_classes_can_be_declared():
         ("fit", {"bias": {"c9": 1}}, ["no class 'c9'"]),
         ("fit", {"error_costs": {"c0": 5}}, ["(actual, predicted)"]),
         ("fit", {"error_costs": {("c0", "c1"): -5}}, ["from 0 up"]),
+        ("fit", {"error_costs": np.eye(2)}, ["'balanced'"]),
+        ("fit", {"bias": {"c0": 10**400}}, ["finite"]),
         ("fit_neighbors", {"k": 0}, ["k must"]),
         ("cross_validate", {"folds": 1}, ["folds"]),
         ("cross_validate", {"clasifier": "bayes"}, ["Did you mean 'classifier'"]),

@@ -64,11 +64,16 @@ def evaluate(fitted: Fitted, data: Any, read_options: object, workspace: Workspa
         return evaluation_of(folds, scorecard.classes, fitted.costs, source.notes)
 
 
+def _is_pandas_missing(value: object) -> bool:
+    return type(value).__name__ in ("NAType", "NaTType")
+
+
 def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
     if isinstance(row, Mapping) or (hasattr(row, "items") and not hasattr(row, "columns")):
         wanted = {attribute.name for attribute in fitted.scorecard.attributes}
         cells = {
-            str(name): [value] if str(name) in wanted else [None] for name, value in row.items()
+            str(name): [value if str(name) in wanted and not _is_pandas_missing(value) else None]
+            for name, value in row.items()
         }
         row = pl.DataFrame(cells or {"": [None]})
     with _open(fitted, row, None, Workspace()) as source:

@@ -14,7 +14,6 @@ from rsql.classify.costs import Judge
 from rsql.classify.options import FitOptions
 from rsql.counts import Cells, Counts
 from rsql.encoding.attribute import Codes, Floats, feature_size
-from rsql.rows.dealing import deal_rows
 from rsql.rows.held import HeldRows
 from rsql.rows.outcome import concordant_pairs
 from rsql.significance.scores import Scores, score_each
@@ -41,16 +40,21 @@ class Validation:
 
     counts: Counts
     rows: HeldRows
-    seed: int
 
-    @cached_property
-    def folds(self) -> Codes:
-        lots = np.random.default_rng(self.seed).permutation(len(self.rows))
-        return deal_rows(lots, self.rows.labels, FOLDS)
+    @staticmethod
+    def of(counts: Counts, sample: HeldRows, seed: int) -> Validation:
+        """A weighted row is spread over the folds, as its repeats would be."""
+        order = np.lexsort((np.random.default_rng(seed).permutation(len(sample)), sample.labels))
+        ends = np.cumsum(sample.weights[order])[:, None] + np.arange(FOLDS)
+        shares = ends // FOLDS - (ends - sample.weights[order, None]) // FOLDS
+        places, folds = np.nonzero(shares)
+        rows = order[places]
+        dealt = sample.labels[rows], shares[places, folds], folds
+        return Validation(counts, HeldRows(sample.frame[rows], sample.classes, *dealt))
 
     @cached_property
     def members(self) -> list[Codes]:
-        return [np.flatnonzero(self.folds == fold) for fold in range(FOLDS)]
+        return [np.flatnonzero(self.rows.folds == fold) for fold in range(FOLDS)]
 
     @cached_property
     def scored(self) -> list[Scores]:
@@ -81,7 +85,7 @@ class Validation:
         if size > 4096:
             gone = (Cells(codes[m], rows.labels[m], rows.weights[m]) for m in self.members)
             return [whole.plus(each, n_classes, sign=-1) for each in gone]
-        slots = self.folds * size + codes * n_classes + rows.labels
+        slots = rows.folds * size + codes * n_classes + rows.labels
         by_fold = np.bincount(slots, rows.weights, FOLDS * size).reshape(FOLDS, size)
         left = whole.counts - by_fold[:, whole.values * n_classes + whole.classes].astype(np.int64)
         return [

@@ -25,7 +25,7 @@ def cost_matrix(given: object, classes: Classes) -> Floats | None:
     """Actual by predicted class. An unlisted error costs 1."""
     if given is None:
         return None
-    if given == "balanced":
+    if isinstance(given, str) and given == "balanced":
         return balanced_costs(classes)
     if not isinstance(given, Mapping) or any(
         not isinstance(k, tuple) or len(k) != 2 for k in given
@@ -52,6 +52,7 @@ class Judge(NamedTuple):
     classes: Classes
     labels: Codes
     weights: Floats
+    repeats: Codes
     costs: Floats
 
     @staticmethod
@@ -59,7 +60,7 @@ class Judge(NamedTuple):
         scale = classes.counts / np.maximum(rows.class_counts, 1)
         weights = rows.weights * scale[rows.labels]
         costs = 1 - np.eye(len(classes)) if costs is None else costs
-        return Judge(classes, rows.labels, weights / weights.sum(), costs)
+        return Judge(classes, rows.labels, weights / weights.sum(), rows.weights, costs)
 
     def losses(self, scores: Floats) -> Floats:
         return np.asarray(self.costs[self.labels, winners(scores, self.classes)])
@@ -69,7 +70,8 @@ class Judge(NamedTuple):
 
     def noise(self, losses: Floats) -> float:
         """The standard error of the mean loss."""
-        return float(np.sqrt(((self.weights * (losses - self.weights @ losses)) ** 2).sum()))
+        deviations = self.weights * (losses - self.weights @ losses)
+        return float(np.sqrt((deviations**2 / self.repeats).sum()))
 
     def tune(self, scores: Floats, rates: Floats) -> Floats:
         """An amount for each class, so that `scores + amounts * rates` has a low penalty."""

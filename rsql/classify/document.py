@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rsql import limits
+from rsql import checks, limits
 from rsql.classify.fitted import Fitted
 from rsql.classify.recall import Recall
 from rsql.encoding.attribute import MISSING, Attribute, join_codes, split_codes
@@ -113,9 +113,9 @@ def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Fitted:
-    name = repr(os.fspath(path))
+    name = repr(str(path))
     try:
-        document = json.loads(Path(path).expanduser().read_bytes())
+        document = json.loads(checks.path(path).read_bytes())
     except OSError as error:
         raise RsqlError(
             f"The model file {name} cannot be read: {error.strerror}. Check the path."

@@ -24,8 +24,6 @@ class Fitted:
     def outputs(
         self, name: object, *, likelihoods: object = False, probabilities: object = False
     ) -> Outputs:
-        if not isinstance(name, str) or not name:
-            raise RsqlError(f"output must be the new column's name, not {name!r}.")
         wanted = {
             "likelihood": checks.flag("likelihoods", likelihoods),
             "probability": checks.flag("probabilities", probabilities),
@@ -37,7 +35,7 @@ class Fitted:
             )
         labels = self.scorecard.classes.labels
         names = [f"{prefix}_{label}" for prefix in wanted if wanted[prefix] for label in labels]
-        return Outputs([name, *names], *wanted.values())
+        return Outputs([checks.text("output", name), *names], *wanted.values())
 
     @cached_property
     def portable(self) -> Scorecard:

@@ -9,11 +9,12 @@ from typing import Any
 
 import polars as pl
 
+from rsql import checks
 from rsql.classify import applying, document, expression, table_form
 from rsql.classify.evaluation import Evaluation
 from rsql.classify.fitted import Fitted
 from rsql.display import Shown
-from rsql.engines.workspace import Workspace
+from rsql.engines.workspace import Workspace, check_connection
 from rsql.errors import RsqlError, listing, machine_faults, plural
 
 
@@ -115,7 +116,7 @@ class Model(Shown):
         from rsql.queries import export
 
         wanted = self._fitted.outputs(output, likelihoods=likelihoods, probabilities=probabilities)
-        return export.select_statement(self._fitted.portable, str(table), dialect, wanted)
+        return export.select_statement(self._fitted.portable, str(table), str(dialect), wanted)
 
     def to_polars(self) -> pl.Expr:
         """An expression named `prediction`, for `with_columns` on a DataFrame or LazyFrame."""
@@ -127,9 +128,8 @@ class Model(Shown):
         from rsql.engines.duck import execute
         from rsql.queries import export
 
-        Workspace(connection=connection or object())
-        if not isinstance(name, str) or not name:
-            raise RsqlError(f"The macro's name must be text, such as 'churn', not {name!r}.")
+        check_connection(connection)
+        checks.text("The macro's name", name)
         execute(
             connection,
             export.macro(self._fitted.portable, name, self._fitted.outputs("prediction")),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rsql import limits
+from rsql import checks, limits
 from rsql.classify.evaluation import Evaluation, evaluation_of
 from rsql.classify.neighbors import Space
 from rsql.classify.recall import Recall, check_free, match
@@ -54,7 +54,7 @@ class NeighborModel(Shown):
         from rsql.queries import tables
 
         with self._open(source, connection, read_options) as opened:
-            check_free([output], opened)
+            check_free([checks.text("output", output)], opened)
             opened.engine.settle()
             columns = [match(attribute.column, opened) for attribute in self._space.attributes]
             frame, classes = self._read(opened, columns, numbered=True), self._space.classes

@@ -50,7 +50,7 @@ def fit_options(
 ) -> FitOptions:
     if top is not None and attributes is not None:
         raise RsqlError("top and attributes both choose the attributes. Give only one of them.")
-    if bias and error_costs is not None:
+    if bias is not None and error_costs is not None:
         raise RsqlError("error_costs tunes the bias itself. Give bias or error_costs, not both.")
     classes = dataset.classes
     deltas = np.zeros(len(classes))
@@ -67,7 +67,7 @@ def fit_options(
         checks.choice("missing", missing, MISSING_RULES),
         checks.flag("pairs", pairs),
         cost_matrix(error_costs, classes),
-        error_costs == "balanced",
+        isinstance(error_costs, str),
         deltas,
         checks.seed(seed),
     )

@@ -64,7 +64,7 @@ class Training:
             return scored, Choice(scored.selected(options.rank_by), {})
         key = (options.pairs, options.missing, options.seed)
         if key not in self._validations:
-            self._validations[key] = Validation(counts, self.sample(), options.seed)
+            self._validations[key] = Validation.of(counts, self.sample(), options.seed)
         choice = choose(scored, self._validations[key], options)
         self._note_sample("The attributes were chosen by validation", notes)
         return scored, choice

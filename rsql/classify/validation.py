@@ -71,11 +71,15 @@ class Folds:
     def notes(self) -> list[str]:
         classes = self.dataset.classes
         small = np.array(classes.labels, object)[classes.counts < self.count]
-        if not len(small):
-            return []
-        return [
-            f"Fewer rows than the {self.count} folds, so some folds lack them: {listing(small)}."
-        ]
+        notes = []
+        if len(small):
+            notes.append(f"Fewer rows than folds, so some folds lack the classes {listing(small)}.")
+        if classes.n_rows >= 2 * self.dataset.stored_rows:
+            notes.append(
+                "Each weighted row stays whole, in one fold. If the rows were merged because they "
+                "are alike, the validated error is too high: validate on the unmerged rows."
+            )
+        return notes
 
 
 def deal(dataset: Dataset, count: int, seed: int, group_by: object) -> Folds:

@@ -13,6 +13,7 @@ from rsql.cli import options, printing, screens, writing
 from rsql.cli.options import Flags, take
 from rsql.display import printable
 from rsql.errors import RsqlError, plural
+from rsql.integrations.macros import script
 
 fitting = options.together(
     click.option(
@@ -193,15 +194,24 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     help="duckdb, spark, postgres, sqlite, or another of sqlglot's.",
 )
 @outputs
-def sql(model: str | None, table: str, column: str, **flags: Any) -> None:
-    """Print the query that applies MODEL to a table.
+@click.option("--macros", is_flag=True, help="Print the macros, for `.read` in the DuckDB shell.")
+@click.option("--permanent", is_flag=True, help="With --macros: store them in the database.")
+def sql(
+    model: str | None, table: str, column: str, macros: bool, permanent: bool, **flags: Any
+) -> None:
+    """Print the query that applies MODEL to a table, or the SQL macros.
 
     \b
-    Example:
+    Examples:
       rsql sql churn.json --table customers --dialect postgres
+      rsql sql --macros > rsql.sql
     """
-    if model is None:
-        raise RsqlError("Give a model file.")
-    query = rsql.load(model).to_sql(table, output=column, **flags)
+    if macros == (model is not None) or (permanent and not macros):
+        raise RsqlError("Give a model file, or else --macros (and, if you like, --permanent).")
+    query = (
+        rsql.load(model).to_sql(table, output=column, **flags) + ";"
+        if model
+        else script(permanent=permanent)
+    )
     lines = map(printable, query.split("\n")) if sys.stdout.isatty() else [query]
-    sys.stdout.buffer.write(("\n".join(lines) + ";\n").encode())
+    sys.stdout.buffer.write(("\n".join(lines) + "\n").encode())

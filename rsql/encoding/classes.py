@@ -25,6 +25,9 @@ class Classes:
     symbols: pl.Series
     counts: Codes
 
+    def __post_init__(self) -> None:
+        self.column.check_exact(self.symbols)
+
     def __len__(self) -> int:
         return len(self.symbols)
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import polars as pl
 
+from rsql.errors import RsqlError
+
 EPOCH = datetime(1970, 1, 1)
 DAY = 86_400_000_000
 
@@ -93,6 +95,7 @@ class Column:
     dtype: pl.DataType
     kind: Kind
     spelling: Spelling | None = None
+    tick: float | None = None  # microseconds in a unit, where a duration is stored as a number
 
     @staticmethod
     def of(name: str, position: int, dtype: pl.DataType) -> Column:
@@ -121,6 +124,17 @@ class Column:
         if self.dtype == pl.Time:
             return values.dt.to_string("%T%.6f").str.replace(r"\.?0{1,6}$", "")
         return values.cast(self.kind.canonical)
+
+    def check_exact(self, symbols: pl.Series) -> None:
+        """Wide integers and decimals are compared as doubles, which could merge huge labels."""
+        is_widened = self.kind is Kind.FLOAT and (
+            self.dtype.is_integer() or self.dtype.is_decimal()
+        )
+        if is_widened and len(symbols) and (symbols.abs() >= 2**53).any():
+            raise RsqlError(
+                f"The column {self.name!r} holds numbers past 2^53, too large to tell apart exactly "
+                "in its type. Cast it to text, or exclude it."
+            )
 
     def restore(self, values: pl.Series) -> pl.Series:
         """Canonical values back in the column's own type."""

@@ -29,8 +29,6 @@ class Workspace:
         threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        if connection is not None and not hasattr(connection, "query_progress"):
-            raise RsqlError("connection must be a DuckDB connection, from duckdb.connect().")
         self.connection = connection
         self.memory_limit = None if memory_limit is None else _bytes(memory_limit)
         self.threads = None if threads is None else checks.whole("threads", threads, 1, 4096)
@@ -39,6 +37,7 @@ class Workspace:
         self._numbers = itertools.count()
         self._remove: weakref.finalize[Any, Any] | None = None
         if connection is not None:
+            check_connection(connection)
             self.refuse_limits("a connection of your own")
 
     def refuse_limits(self, owner: str) -> None:
@@ -67,6 +66,11 @@ class Workspace:
         """Once a lazy result has borrowed the folder, it stays for as long as that result."""
         if self._remove and not self.is_lent:
             self._remove()
+
+
+def check_connection(connection: object) -> None:
+    if not hasattr(connection, "query_progress"):
+        raise RsqlError("connection must be a DuckDB connection, from duckdb.connect().")
 
 
 def _bytes(limit: str | int) -> int:

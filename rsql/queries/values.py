@@ -50,6 +50,8 @@ def canonical(source: Column, dialect: str, node: Node = None) -> Node:
         return cast(node, "INT")
     if source.kind is Kind.INTEGER:
         return node
+    if source.tick:
+        return fill("CAST(TRUNC($x * $tick) AS BIGINT)", x=node, tick=double(source.tick))
     return _microseconds(node, source.kind, dialect)
 
 

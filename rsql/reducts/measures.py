@@ -106,7 +106,7 @@ def heuristic_order(dataset: Dataset, heuristic: object, options: dict[str, Any]
     checks.keywords(
         "reduct", options, [*(measures.__kwdefaults__ or {}), "heuristic", "preserve", "similarity"]
     )
-    if number != 3 and options.get("attribute_costs"):
+    if number != 3 and options.get("attribute_costs") is not None:
         raise RsqlError(
             f"Heuristic {number} ignores costs. Use heuristic=3, or shortest_reduct for the "
             "cheapest reduct."

@@ -82,6 +82,7 @@ class Tally:
         present = per_value > 0
         if self.edges is None and not binning.cuts(self.column, np.count_nonzero(present)):
             attribute = Attribute(self.column, symbols=self.values.filter(present))
+            self.column.check_exact(attribute.symbols)
             recoded = np.append(MISSING, np.cumsum(present))[codes]
             return attribute, Cells.add_up(recoded, classes, counts, n_classes)
         if self.edges is None:

@@ -1,0 +1,1 @@
+"""rsql inside other tools: DuckDB's SQL and Polars' frames."""

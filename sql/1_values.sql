@@ -1,0 +1,126 @@
+-- rsql's macros for DuckDB. Those that start with _rsql_ are private, and may change.
+-- Every step's name starts with __rsql_, because a step would hide a user's table of its name.
+
+-- Values ------------------------------------------------------------------------------------------
+-- Any cell becomes a number, a text, or neither if it is missing. The column's type picks the overload.
+
+CREATE OR REPLACE TEMP MACRO _rsql_kind(type_name) AS CASE
+    WHEN regexp_matches(type_name, '\]$|^(STRUCT|MAP|UNION|BLOB|BIT|GEOMETRY|VARIANT)') THEN 'unusable'
+    WHEN regexp_matches(type_name, '^(U?(TINYINT|SMALLINT|INTEGER)|BIGINT)$') THEN 'integer'
+    WHEN regexp_matches(type_name, '^(FLOAT|DOUBLE|DECIMAL|UBIGINT|U?HUGEINT|BIGNUM)') THEN 'float'
+    WHEN type_name IN ('BOOLEAN', 'DATE') THEN lower(type_name)
+    WHEN type_name = 'INTERVAL' THEN 'duration'
+    WHEN type_name = 'TIMESTAMP WITH TIME ZONE' THEN 'timestamptz'
+    WHEN starts_with(type_name, 'TIMESTAMP') THEN 'timestamp'
+    ELSE 'text'
+END;
+
+-- Not isnan(): DuckDB folds that away when Parquet statistics leave NaN out.
+CREATE OR REPLACE TEMP MACRO _rsql_present(x) AS CASE WHEN isfinite(x) OR isinf(x) THEN x + 0e0 END;
+
+-- Times count in UTC microseconds.
+CREATE OR REPLACE TEMP MACRO _rsql_number
+    (cell DOUBLE) AS _rsql_present(cell),
+    (cell BIGINT) AS cell::DOUBLE,
+    (cell BOOLEAN) AS cell::DOUBLE,
+    (cell TIMESTAMP) AS epoch_us(cell)::DOUBLE,
+    (cell TIMESTAMP_NS) AS epoch_us(cell)::DOUBLE,
+    (cell TIMESTAMPTZ) AS epoch_us(cell)::DOUBLE,
+    (cell INTERVAL) AS epoch_us(cell)::DOUBLE,
+    (cell) AS NULL::DOUBLE;
+
+-- A whole number that a double would round keeps its digits here.
+CREATE OR REPLACE TEMP MACRO _rsql_text
+    (cell BIGINT) AS CASE WHEN cell NOT BETWEEN -9007199254740992 AND 9007199254740992 THEN cell::VARCHAR END,
+    (cell DOUBLE) AS NULL::VARCHAR,
+    (cell VARCHAR) AS cell,
+    (cell) AS CASE WHEN _rsql_kind(typeof(cell)) = 'text' THEN cell::VARCHAR END;
+
+-- A value as a model table stores it.
+CREATE OR REPLACE TEMP MACRO _rsql_stored(kind, number, text) AS
+    coalesce(text, CASE WHEN kind = 'float' THEN number::VARCHAR ELSE TRY_CAST(number AS BIGINT)::VARCHAR END);
+
+-- A value or an edge as people read it. 1 and 1.0 get the same label.
+CREATE OR REPLACE TEMP MACRO _rsql_label(kind, number, text) AS CASE
+    WHEN kind IN ('text', 'integer') AND text IS NOT NULL THEN text
+    WHEN kind = 'boolean' THEN (number = 1)::VARCHAR
+    WHEN isinf(number) OR kind IN ('integer', 'float') THEN regexp_replace(number::VARCHAR, '\.0$', '')
+    WHEN kind = 'duration' THEN to_microseconds(number::BIGINT)::VARCHAR
+    WHEN kind = 'date' AND number % 86400e6 = 0 THEN make_timestamp(number::BIGINT)::DATE::VARCHAR
+    ELSE replace(strftime(make_timestamp(number::BIGINT), '%Y-%m-%d %H:%M:%S.%f'), '.000000', '')
+        || CASE WHEN kind = 'timestamptz' THEN '+00:00' ELSE '' END
+END;
+
+-- The lower end of a number's bin. A value on an edge belongs to the upper bin.
+CREATE OR REPLACE TEMP MACRO _rsql_low(cuts, x) AS CASE WHEN x IS NOT NULL AND cuts IS NOT NULL
+    THEN coalesce(list_filter(cuts, lambda cut: cut <= x)[-1], '-inf'::DOUBLE)
+END;
+
+-- What tells one value of an attribute from another.
+CREATE OR REPLACE TEMP MACRO _rsql_key(cuts, number, text) AS CASE
+    WHEN cuts IS NULL THEN coalesce(text, number::VARCHAR) ELSE _rsql_low(cuts, number)::VARCHAR
+END;
+
+-- A table's columns, even if it has no rows.
+CREATE OR REPLACE TEMP MACRO _rsql_schema(source) AS TABLE
+WITH __rsql_listed AS (
+    SELECT list_value(UNPACK(alias(COLUMNS(__rsql_none.*)))) AS names,
+           list_value(UNPACK(typeof(COLUMNS(__rsql_none.*)))) AS types
+    FROM (SELECT 1 AS __rsql_one) LEFT JOIN (FROM query_table(source) LIMIT 0) AS __rsql_none ON true
+)
+SELECT *, _rsql_kind(type_name) AS kind
+FROM (
+    SELECT generate_subscripts(names, 1) AS position, unnest(names) AS attribute, unnest(types) AS type_name
+    FROM __rsql_listed
+);
+
+-- The source's rows, with their cells as two lists, and the target's cell apart.
+CREATE OR REPLACE TEMP MACRO _rsql_listed(source, target) AS TABLE
+SELECT *,
+       list_value(UNPACK(_rsql_number(COLUMNS(*)))) AS __rsql_numbers,
+       list_value(UNPACK(_rsql_text(COLUMNS(*)))) AS __rsql_texts,
+       coalesce(UNPACK(CASE WHEN alias(COLUMNS(*)) = target THEN _rsql_number(COLUMNS(*)) END)) AS __rsql_class_number,
+       coalesce(UNPACK(CASE WHEN alias(COLUMNS(*)) = target THEN _rsql_text(COLUMNS(*)) END)) AS __rsql_class_text
+FROM query_table(source);
+
+-- Options -----------------------------------------------------------------------------------------
+
+-- One name, a list of them, or NULL.
+CREATE OR REPLACE TEMP MACRO _rsql_names(given) AS CASE
+    WHEN typeof(given) = 'VARCHAR' THEN [given::VARCHAR] ELSE TRY_CAST(given AS VARCHAR[])
+END;
+
+-- Each check gives a message if it fails, and NULL otherwise.
+CREATE OR REPLACE TEMP MACRO _rsql_one_of(option, given, allowed) AS
+    CASE WHEN NOT coalesce(list_contains(allowed, given::VARCHAR), false) THEN format(
+        '{} := {} is not an option. Use one of: {}.',
+        option, coalesce(given::VARCHAR, 'NULL'), array_to_string(allowed, ', '))
+    END;
+
+CREATE OR REPLACE TEMP MACRO _rsql_whole_between(option, given, lowest, highest) AS
+    CASE WHEN given IS NOT NULL AND NOT coalesce(
+        TRY_CAST(given AS DOUBLE) BETWEEN lowest AND highest AND TRY_CAST(given AS DOUBLE) % 1 = 0, false)
+    THEN format('{} must be a whole number from {} to {}, not {}.', option, lowest, highest, given::VARCHAR)
+    END;
+
+CREATE OR REPLACE TEMP MACRO _rsql_scoring_checks(missing, rank_by) AS [
+    _rsql_one_of('missing', missing, ['value', 'ignore']),
+    _rsql_one_of('rank_by', rank_by, ['significance', 'adjusted'])
+];
+
+-- What every macro passes on. `named` are further columns that must be attributes.
+CREATE OR REPLACE TEMP MACRO _rsql_options(
+    include, exclude, categorical, numeric, bins, binning, checks := [], named := []
+) AS {
+    'included': _rsql_names(include),
+    'excluded': coalesce(_rsql_names(exclude), []),
+    'symbolic': coalesce(_rsql_names(categorical), []),
+    'binned': coalesce(_rsql_names(numeric), []),
+    'wanted': coalesce(_rsql_names(named), []),
+    'n_bins': least(TRY_CAST(bins AS INTEGER), 1000) * (bins IS NOT NULL OR NULL)::INTEGER,
+    'method': binning::VARCHAR,
+    'problems': checks::VARCHAR[] || [
+        _rsql_whole_between('bins', bins, 2, 1000),
+        _rsql_one_of('binning', binning, ['auto', 'width', 'quantile'])
+    ]
+};

@@ -1,0 +1,83 @@
+-- Fitting (Ahmad and Dey, section 4) --------------------------------------------------------------
+
+-- The columns of a model table, format version 1.
+CREATE OR REPLACE TEMP MACRO _rsql_model_columns() AS TABLE
+SELECT NULL::INTEGER AS version, NULL::VARCHAR AS role,
+       NULL::VARCHAR AS attribute, NULL::VARCHAR AS value, NULL::DOUBLE AS low, NULL::DOUBLE AS high,
+       NULL::VARCHAR AS second_attribute, NULL::VARCHAR AS second_value,
+       NULL::DOUBLE AS second_low, NULL::DOUBLE AS second_high,
+       NULL::VARCHAR AS class, NULL::DOUBLE AS contribution, NULL::VARCHAR AS kind,
+       NULL::BIGINT AS position, NULL::BIGINT AS n_rows, NULL::DOUBLE[] AS edges, NULL::VARCHAR AS details
+WHERE false;
+
+-- A model, as a table for rsql_predict, rsql_evaluate and Python's Model.from_frame.
+-- It needs one of selection ('paper' or 'all'), top and attributes.
+CREATE OR REPLACE TEMP MACRO rsql_fit(
+    source, target, selection := NULL, top := NULL, attributes := NULL,
+    classifier := 'likelihood', rank_by := 'significance', missing := 'value',
+    include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
+) AS TABLE
+WITH __rsql_cells AS MATERIALIZED (
+    FROM _rsql_cells(source, target, _rsql_options(
+        include, exclude, categorical, numeric, bins, binning,
+        _rsql_scoring_checks(missing, rank_by) || [
+            CASE WHEN (selection IS NOT NULL)::INTEGER + (top IS NOT NULL)::INTEGER + (attributes IS NOT NULL)::INTEGER <> 1
+                 THEN 'rsql_fit needs exactly one of selection := ''paper'' (or ''all''), top and attributes.' END,
+            _rsql_one_of('selection', coalesce(selection, 'all'), ['paper', 'all']),
+            _rsql_one_of('classifier', classifier, ['likelihood', 'bayes']),
+            _rsql_whole_between('top', top, 1, 100000)
+        ],
+        attributes))
+), __rsql_margins AS MATERIALIZED (
+    FROM _rsql_margins('__rsql_cells', missing)
+), __rsql_chosen AS MATERIALIZED (
+    SELECT position, attribute
+    FROM _rsql_scores('__rsql_cells', '__rsql_margins', rank_by)
+    WHERE selection = 'all' OR (selection = 'paper' AND selected) OR place <= TRY_CAST(top AS BIGINT)
+       OR list_contains(_rsql_names(attributes), attribute)
+), __rsql_classes AS MATERIALIZED (
+    SELECT class, _rsql_stored(class_kind, class_number, class_text) AS value, class_kind, class_type,
+           (sum(count) // count(DISTINCT position))::BIGINT AS n_rows
+    FROM __rsql_cells
+    WHERE count IS NOT NULL
+    GROUP BY ALL
+), __rsql_kept AS MATERIALIZED (
+    SELECT * REPLACE (_rsql_stored(kind, number, text) AS value) FROM __rsql_margins SEMI JOIN __rsql_chosen USING (position)
+), __rsql_likelihood AS (
+    -- Equation 4.1: (θ(v) - 1) · P(t|v), where the class is in the value's support set.
+    SELECT attribute, value, low, high, class, (discriminating_power - 1) * probability AS contribution
+    FROM __rsql_kept
+    WHERE excess > 0 AND classifier = 'likelihood'
+), __rsql_bayes AS (
+    -- Ours: ln((M + 1) / (N + V)), with V the attribute's number of values.
+    SELECT attribute, value, low, high, class,
+           ln((coalesce(count, 0) + 1) / (coalesce(in_class, 0) + max(code) OVER by_attribute - min(code) OVER by_attribute + 1)) AS contribution
+    FROM (SELECT DISTINCT position, attribute, code, value, low, high FROM __rsql_kept)
+    CROSS JOIN (SELECT class FROM __rsql_classes)
+    LEFT JOIN (SELECT position, code, class, count FROM __rsql_kept) USING (position, code, class)
+    LEFT JOIN (SELECT DISTINCT position, class, in_class FROM __rsql_kept) USING (position, class)
+    WHERE classifier = 'bayes'
+    WINDOW by_attribute AS (PARTITION BY position)
+), __rsql_model AS (
+    FROM _rsql_model_columns()
+    UNION ALL BY NAME
+    SELECT DISTINCT 'model' AS role, target AS attribute, class_kind AS kind,
+           '{"classifier": "' || classifier || '"' || coalesce(', "type": {"name": "' || (MAP {
+               'TINYINT': 'Int8', 'SMALLINT': 'Int16', 'INTEGER': 'Int32', 'FLOAT': 'Float32', 'TIME': 'Time',
+               'UTINYINT': 'UInt8', 'USMALLINT': 'UInt16', 'UINTEGER': 'UInt32', 'UBIGINT': 'UInt64'
+           })[class_type] || '"}', '') || '}' AS details
+    FROM __rsql_classes
+    UNION ALL BY NAME
+    SELECT 'class' AS role, class, value, n_rows,
+           CASE WHEN classifier = 'bayes' THEN ln(n_rows / sum(n_rows) OVER ()) ELSE 0 END AS contribution
+    FROM __rsql_classes
+    UNION ALL BY NAME
+    SELECT DISTINCT 'attribute' AS role, position, attribute, kind, edges FROM __rsql_cells SEMI JOIN __rsql_chosen USING (position)
+    UNION ALL BY NAME
+    SELECT 'term' AS role, position, attribute FROM __rsql_chosen
+    UNION ALL BY NAME
+    SELECT 'cell' AS role, * FROM (FROM __rsql_likelihood UNION ALL FROM __rsql_bayes)
+)
+SELECT * REPLACE (1 AS version)
+FROM __rsql_model
+ORDER BY list_position(['model', 'class', 'attribute', 'term', 'cell'], role), position, attribute, low, value, class;

@@ -1,0 +1,267 @@
+"""One suite for the macros and for Python, so that they cannot drift apart."""
+
+import re
+import shutil
+import subprocess
+import sys
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow.parquet as pq
+import pytest
+from polars.testing import assert_frame_equal
+
+import rsql
+from tests.tables import ROOT, data, data_files, messy, tiny
+
+full = pytest.mark.full
+AWKWARD = [
+    "source",
+    "target",
+    "bins",
+    "position",
+    'it\'s "x"',
+    "select",
+    "number",
+    "class_text",
+    "cell",
+    "a b",
+    "名前",
+]
+
+
+@pytest.fixture(scope="module")
+def connection():
+    with duckdb.connect() as opened:
+        opened.execute("SET TimeZone = 'Asia/Tokyo'; SET threads = 1")
+        rsql.register(opened)
+        yield opened
+
+
+def spelt(value):
+    if isinstance(value, dict):
+        return f"MAP({spelt(list(value))}, {spelt(list(value.values()))})"
+    if isinstance(value, list):
+        return f"[{', '.join(map(spelt, value))}]"
+    return (
+        "NULL"
+        if value is None
+        else "'" + value.replace("'", "''") + "'"
+        if isinstance(value, str)
+        else str(value)
+    )
+
+
+def macro(connection, name, *arguments, **options):
+    given = [
+        *map(spelt, arguments),
+        *(f"{key} := {spelt(value)}" for key, value in options.items()),
+    ]
+    return connection.sql(f"FROM rsql_{name}({', '.join(given)})").pl()
+
+
+def same(found, wanted):
+    texts = wanted.cast({"class": pl.String}) if "class" in wanted.columns else wanted
+    assert_frame_equal(found, texts, check_dtypes=False, abs_tol=1e-9, rel_tol=0)
+
+
+def compare(connection, frame, path, seed, **options):
+    pq.write_table(frame.to_arrow(), path)
+    table = rsql.table(path, "class", **options)
+
+    def sql(name, **more):
+        return macro(connection, name, str(path), "class", **more, **options)
+
+    missing, rank_by = ("value", "ignore")[seed % 2], ("significance", "adjusted")[seed // 2 % 2]
+    preserve, some = ("positive_region", "pairs")[seed % 2], table.attributes[: seed % 3 + 1]
+    costs = {"attribute_costs": {some[0]: 5}} if seed % 3 == 2 else {}
+    same(sql("columns"), table.columns())
+    same(sql("counts"), table.counts())
+    same(
+        sql("significance", missing=missing, rank_by=rank_by),
+        table.significance(missing=missing, rank_by=rank_by).scores,
+    )
+    same(sql("support_sets", missing=missing), table.significance(missing=missing).support_sets)
+    same(sql("measures", **costs), table.measures(**costs))
+    assert sql("core", preserve=preserve)["attribute"].to_list() == table.core(preserve=preserve)
+    search = {"heuristic": seed % 3 + 1, "preserve": preserve, **costs}
+    assert sql("reduct", **search)["attribute"].to_list() == table.reduct(**search).attributes
+    assert sql("dependency", attributes=some).item() == pytest.approx(table.dependency(some))
+    region = sql("positive_region", attributes=some)
+    assert (region.columns, len(region)) == (
+        frame.columns,
+        round(table.dependency(some) * table.n_rows),
+    )
+
+    choice = ({"selection": "paper"}, {"top": 3}, {"attributes": some}, {"selection": "all"})[
+        seed % 4
+    ]
+    fitting = {
+        **choice,
+        "missing": missing,
+        "rank_by": rank_by,
+        "classifier": "bayes" if seed % 3 == 1 else "likelihood",
+    }
+    from_sql, model = sql("fit", **fitting), table.fit(**fitting)
+    loaded = rsql.Model.from_frame(from_sql)
+    assert (loaded.attributes, loaded.classes) == (model.attributes, model.classes)
+    assert_frame_equal(
+        loaded.predict(frame, likelihoods=True), model.predict(frame, likelihoods=True)
+    )
+    compare_scoring(connection, model, from_sql if seed % 2 else model.to_frame(), frame, path)
+
+
+def compare_scoring(connection, model, model_table, frame, path):
+    connection.register("model", model_table)
+    found, wanted = (
+        macro(connection, "predict", str(path), "model"),
+        model.predict(frame, likelihoods=True),
+    )
+    assert found.columns == [*frame.columns, "prediction", "likelihoods"]
+    assert found["prediction"].to_list() == wanted["prediction"].cast(pl.String).to_list()
+    for each in found["likelihoods"][0]:
+        assert each["likelihood"] == pytest.approx(wanted[f"likelihood_{each['class']}"][0])
+    figures, evaluation = (
+        macro(connection, "evaluate", str(path), "model").row(0, named=True),
+        model.evaluate(frame),
+    )
+    assert sorted(tuple(each.values()) for each in figures.pop("confusion")) == sorted(
+        evaluation.confusion.cast({"actual": pl.String, "predicted": pl.String}).rows()
+    )
+    assert figures == pytest.approx({name: getattr(evaluation, name) for name in figures})
+
+
+@pytest.mark.parametrize(
+    "file", [f if f == "heart.csv" else pytest.param(f, marks=full) for f in data_files()]
+)
+def test_every_shared_table(file, connection, tmp_path):
+    compare(connection, data(file), tmp_path / "rows.parquet", data_files().index(file))
+
+
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=full) for seed in range(2, 12))])
+def test_messy_tables(seed, connection, tmp_path):
+    frame = messy(seed, 400)
+    days = np.random.default_rng(seed).integers(0, 900, 400).tolist()
+    frame = frame.select(
+        pl.exclude("class"),
+        day=pl.Series([date(2020, 1, 1) + timedelta(days=each) for each in days]),
+        moment=pl.Series(
+            [datetime(2020, 1, 1, tzinfo=UTC) + timedelta(hours=each % 5) for each in days]
+        ),
+        large=pl.Series([2**60 + each % 3 for each in days]),
+    )
+    frame.columns = AWKWARD
+    frame = frame.with_columns(
+        pl.int_range(400).alias("id"),
+        pl.int_range(400).cast(pl.String).alias("name"),
+        pl.concat_list("target").alias("nested"),
+        messy(seed, 400)["class"],
+    )
+    options = [
+        {},
+        {"binning": "quantile", "bins": 7, "exclude": ["target"]},
+        {"binning": "width", "categorical": "bins", "numeric": ["target", "id"]},
+        {"bins": None, "include": ["source", "position", "名前", "name"]},
+    ]
+    compare(connection, frame, tmp_path / "rows.parquet", seed, **options[seed % 4])
+
+
+@full
+@pytest.mark.parametrize("seed", range(6))
+def test_inconsistent_tables(seed, connection, tmp_path):
+    compare(connection, tiny(seed), tmp_path / "rows.parquet", seed)
+
+
+def test_pairs_and_costs_from_python_score_in_sql(connection, tmp_path):
+    model = rsql.table(messy(5, 200), "class").fit(pairs=True, top=4, error_costs={("c0", "c1"): 4})
+    messy(7).write_parquet(tmp_path / "rows.parquet")
+    compare_scoring(connection, model, model.to_frame(), messy(7), tmp_path / "rows.parquet")
+
+
+def test_sources_and_no_shadowing(connection, tmp_path):
+    frame = tiny(3)
+    frame[:9].write_parquet(tmp_path / "a.parquet")
+    frame[9:].write_parquet(tmp_path / "b.parquet")
+    connection.execute(
+        "CREATE SCHEMA s; CREATE TABLE s.cells AS FROM frame; CREATE VIEW source AS FROM s.cells"
+    )
+    for source in ("s.cells", "source", f"{tmp_path}/*.parquet"):
+        assert (
+            macro(connection, "dependency", source, "class").item()
+            == rsql.table(frame, "class").dependency()
+        )
+    script = "\n".join(path.read_text() for path in (ROOT / "sql").glob("*.sql"))
+    steps = re.findall(
+        r"(\w+)(?:\([\w, ]+\))? AS (?:MATERIALIZED )?\( *(?:--.*)?$", script, re.MULTILINE
+    )
+    assert len(steps) > 50
+    assert [name for name in steps if not name.startswith("__rsql_")] == []
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("significance('t', 'clas')", "no column 'clas'. Did you mean 'class'"),
+        ("columns('t', 'same')", "only one class"),
+        ("reduct('t', 'same')", "only one class"),
+        ("positive_region('t', 'nope')", "no column 'nope'"),
+        ("counts('none', 'class')", "the table is empty"),
+        ("core('t', 'level')", "looks like a measurement"),
+        ("support_sets('t', 'class', binning := 'mdl')", "auto, width, quantile"),
+        ("dependency('t', 'class', ['wrod'])", "Did you mean 'word'"),
+        ("measures('t', 'class', attribute_costs := MAP {'word': -1})", "from 0 up"),
+        ("fit('t', 'class')", "exactly one of"),
+        ("predict('t', 't')", "'t' is not an rsql model"),
+        ("evaluate('t', 't')", "'t' is not an rsql model"),
+        ("predict('t', 'newer')", "version 2"),
+        ("predict('m', 'm')", "needs the column 'word'"),
+    ],
+)
+def test_errors_name_the_cause(call, words, connection):
+    model = rsql.table(messy(0), "class").fit(attributes="word").to_frame()
+    tables = {
+        "t": messy(0),
+        "none": messy(0).clear(),
+        "m": model,
+        "newer": model.with_columns(version=2),
+    }
+    for name, frame in tables.items():
+        connection.register(name, frame)
+    with pytest.raises(duckdb.InvalidInputException, match=words):
+        connection.sql(f"FROM rsql_{call}").fetchall()
+
+
+def test_registering_twice_read_only_and_for_good(tmp_path, refused):
+    path, query = tmp_path / "data.duckdb", "FROM rsql_dependency('t', 'y')"
+    with duckdb.connect(path) as connection:
+        connection.execute("CREATE TABLE t AS SELECT range AS x, range % 2 AS y FROM range(6)")
+    with duckdb.connect(path, read_only=True) as connection:
+        rsql.register(connection)
+        rsql.register(connection)
+        assert connection.sql(query).fetchall() == [(1,)]
+        with refused("read-only"):
+            rsql.register(connection, permanent=True)
+    with duckdb.connect(path) as connection:
+        rsql.register(connection, permanent=True)
+    with duckdb.connect(path, read_only=True) as connection:
+        assert connection.sql(query).fetchall() == [(1,)]
+
+
+@full
+def test_the_example_runs_in_the_real_shell(run, tmp_path):
+    (tmp_path / "rsql.sql").write_text(run("sql", "--macros").out, encoding="utf-8")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shell = [
+        Path(sys.executable).with_name("duckdb"),
+        "-bail",
+        "-csv",
+        "-f",
+        "examples/session.sql",
+    ]
+    done = subprocess.run(shell, cwd=tmp_path, capture_output=True, text=True, check=True)
+    best = rsql.table(ROOT / "examples/churn.csv", "churned").significance().scores.row(0)
+    assert f"{best[0]},{best[1]:.3f}" in done.stdout
+    assert "baseline_error" in done.stdout
