@@ -105,7 +105,7 @@ def check_usable(column: Column) -> None:
 def _unfit(column: Column, source: Source) -> str | None:
     if column.kind is Kind.UNUSABLE:
         return "nested or binary"
-    return "marked as ignored in the file" if column.name in source.ignored else None
+    return source.ignored.get(column.name)
 
 
 def _target(source: Source, name: str) -> Column:

@@ -157,7 +157,8 @@ class Dataset:
             for a in self.attributes
         ):
             notes.append(
-                "The mdl bins were chosen with the classes in view, so their scores are optimistic, "
+                "The mdl bins were chosen with the classes in view, so their scores are "
+                "optimistic, "
                 "and a column that matters only together with another may be left with one bin."
             )
         return notes

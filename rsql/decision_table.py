@@ -94,7 +94,8 @@ def table(
 
 
 class DecisionTable:
-    """Made by `rsql.table`. It assumes that its source does not change, and keeps what it has counted.
+    """Made by `rsql.table`. It assumes that its source does not change, and keeps what it has
+    counted.
 
     As a context manager, it frees its temporary files at the end of the block.
     """
@@ -117,7 +118,10 @@ class DecisionTable:
 
     def __repr__(self) -> str:
         choices = self._dataset.choices
-        title = f"DecisionTable of {plural(len(choices.candidates), 'column')}, with target {choices.target.name!r}"
+        title = (
+            f"DecisionTable of {plural(len(choices.candidates), 'column')}, with target "
+            f"{choices.target.name!r}"
+        )
         return f"{printable(title)}\nNext: .analyze(), .significance(), .reduct(), .fit()"
 
     @contextmanager
@@ -156,7 +160,8 @@ class DecisionTable:
 
     @property
     def notes(self) -> list[str]:
-        """What was dropped, left out or guessed, and what may mislead, in the table and in its results so far."""
+        """What was dropped, left out or guessed, and what may mislead, in the table and in its
+        results so far."""
         return list(dict.fromkeys([*self._own_notes, *self._result_notes]))
 
     @cached_property
@@ -165,7 +170,8 @@ class DecisionTable:
             return [*dataset.notes, *table_cautions(dataset.counts)]
 
     def columns(self) -> pl.DataFrame:
-        """`attribute, kind, n_values, n_missing, edges, note`. A kind is `binned`, `symbolic` or `left_out`."""
+        """`attribute, kind, n_values, n_missing, edges, note`. A kind is `binned`, `symbolic` or
+        `left_out`."""
         with self._working() as dataset:
             return dataset.columns()
 
@@ -212,10 +218,12 @@ class DecisionTable:
         cost_measure: str = "nunez",
         cost_weight: float = 0.1,
     ) -> pl.DataFrame:
-        """Caballero et al.'s R, H, Gain, G and C: `attribute, relevance, h, gain, gain_ratio, cost_gain`.
+        """Caballero et al.'s R, H, Gain, G and C: `attribute, relevance, h, gain, gain_ratio,
+        cost_gain`.
 
-        H sums the dependency of each combination of `h_size` among the `h_attributes` most relevant.
-        C is (2^Gain - 1) / (cost + 1)^`cost_weight` or, for `"schlimmer_tan"`, Gain² / cost.
+        H sums the dependency of each combination of `h_size` among the `h_attributes` most
+        relevant. C is (2^Gain - 1) / (cost + 1)^`cost_weight` or, for `"schlimmer_tan"`, Gain² /
+        cost.
         """
         with self._working() as dataset:
             return measures.measures(
@@ -248,7 +256,8 @@ class DecisionTable:
             return regions.positive_region(dataset, dataset.subset(attributes))
 
     def approximations(self, attributes: Names | None = None) -> pl.DataFrame:
-        """`class, lower, upper, boundary`: the rows surely in a class, possibly in it, and between."""
+        """`class, lower, upper, boundary`: the rows surely in a class, possibly in it, and
+        between."""
         with self._working() as dataset:
             return regions.approximations(dataset, dataset.subset(attributes))
 
@@ -290,8 +299,8 @@ class DecisionTable:
         preserve: str = "positive_region",
         similarity: float | None = None,
     ) -> Reduct:
-        """The reduct with the fewest attributes, or the lowest cost. `optimal` says whether that was
-        proven within `time_limit` seconds."""
+        """The reduct with the fewest attributes, or the lowest cost. `optimal` says whether that
+        was proven within `time_limit` seconds."""
         with self._working("Searching") as dataset:
             return self._noted(
                 ExactSearch(dataset, preserve, similarity).shortest(attribute_costs, time_limit)
@@ -306,7 +315,8 @@ class DecisionTable:
         preserve: str = "positive_region",
         similarity: float | None = None,
     ) -> Reducts:
-        """Every reduct of up to `max_size` attributes. At a limit, those found, with `complete` false."""
+        """Every reduct of up to `max_size` attributes. At a limit, those found, with `complete`
+        false."""
         with self._working("Searching") as dataset:
             return self._noted(
                 ExactSearch(dataset, preserve, similarity).every(max_size, max_reducts, time_limit)
@@ -354,8 +364,9 @@ class DecisionTable:
     ) -> Model:
         """The paper's classifier, likelihood(t) = Σ (θ(v) - 1) · P(t|v) + Δ(t), or naive `"bayes"`.
 
-        `selection` is `"auto"` (by validation), `"paper"` or `"all"`; `top` or `attributes` replaces
-        it. `bias` sets Δ. `error_costs`, `"balanced"` or `{(actual, predicted): cost}`, tunes it.
+        `selection` is `"auto"` (by validation), `"paper"` or `"all"`; `top` or `attributes`
+        replaces it. `bias` sets Δ. `error_costs`, `"balanced"` or `{(actual, predicted): cost}`,
+        tunes it.
         """
         with self._working("Fitting") as dataset:
             options = fit_options(
@@ -404,7 +415,8 @@ class DecisionTable:
         """The error on rows that a model has not seen, over stratified folds.
 
         Edges, selection and Δ are learnt inside each fold. Rows that share a `group_by` value stay
-        together. It takes the options of `fit` or, with `classifier="neighbors"`, of `fit_neighbors`.
+        together. It takes the options of `fit` or, with `classifier="neighbors"`, of
+        `fit_neighbors`.
         """
         with self._working("Validating") as dataset:
             return self._noted(
@@ -419,7 +431,8 @@ class DecisionTable:
         seed: int = 0,
         group_by: str | None = None,
     ) -> Analysis:
-        """The ranking, a reduct, and both classifiers with their error over 10 folds, or `folds`."""
+        """The ranking, a reduct, and both classifiers with their error over 10 folds, or
+        `folds`."""
         checks.choice("rank_by", rank_by, RANKINGS)
         with self._working("Analysing") as dataset:
             return self._noted(

@@ -45,6 +45,11 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
 
 
+def missing_extra(extra: str, purpose: str) -> RsqlError:
+    command = f"pip install '.[{extra}]'"
+    return RsqlError(f"{purpose} needs the extra {extra!r}. In rsql's folder, run: {command}")
+
+
 def closed_table() -> RsqlError:
     return RsqlError(
         "The table is closed. Make this call inside its `with` block, or open it again."

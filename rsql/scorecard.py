@@ -36,11 +36,11 @@ class Term:
 
     def at(self, codes: Codes) -> Floats:
         """The contributions of each row: rows by classes."""
-        padded = np.vstack([self.contributions, np.zeros(self.contributions.shape[1])])
+        padded: Floats = np.vstack([self.contributions, np.zeros(self.contributions.shape[1])])
         if feature_size(self.feature) <= len(codes):
             slots = np.full(feature_size(self.feature), len(self.values))
             slots[self.values] = np.arange(len(self.values))
-            return padded[slots].take(codes, axis=0)
+            return padded.take(slots, axis=0).take(codes, axis=0)
         slots = np.searchsorted(self.values, codes)
         known = np.append(self.values, -1)[slots] == codes
         return padded.take(np.where(known, slots, len(self.values)), axis=0)

@@ -92,7 +92,8 @@ def in_postgres(model, frame, _):
     with psycopg.connect(address) as connection, connection.cursor() as cursor:
         cursor.execute("SET TIME ZONE 'Asia/Tokyo'")
         cursor.execute(
-            f"CREATE TEMP TABLE {QUALIFIED} ({', '.join(f'{quoted(n)} {t}' for n, t in types.items())})"
+            f"CREATE TEMP TABLE {QUALIFIED} "
+            f"({', '.join(f'{quoted(n)} {t}' for n, t in types.items())})"
         )
         with cursor.copy(f"COPY {QUALIFIED} FROM STDIN") as copy:
             for row in rows.iter_rows():

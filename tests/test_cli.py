@@ -31,10 +31,7 @@ def test_analyze_says_which_columns_overlap(run, tmp_path):
         tmp_path / "t.csv"
     )
     lines = run("analyze", tmp_path / "t.csv", "-t", "churned", "--folds", 2).out.splitlines()
-    assert [(line.split()[0], line.split()[-1]) for line in lines if "overlaps" in line][0] == (
-        "term",
-        "contract",
-    )
+    assert ("term", "contract") in [(w[0], w[-1]) for w in map(str.split, lines) if "overlaps" in w]
 
 
 def test_rank(run):

@@ -113,7 +113,8 @@ def choose(scored: Scores, validation: Validation, options: FitOptions) -> Choic
 
 
 def _prefixes(validation: Validation, options: FitOptions) -> Iterator[tuple[int, Floats]]:
-    """Each length with its out-of-fold scores. Each fold has its own order, so noise gains nothing."""
+    """Each length with its out-of-fold scores. Each fold has its own order, so noise gains
+    nothing."""
     orders = [scored.order("adjusted")[:LONGEST_PREFIX] for scored in validation.scored]
     scores = validation.constants(options)
     for length, features in enumerate(zip(*orders, strict=True), 1):

@@ -6,7 +6,6 @@ import json
 import math
 import os
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -150,7 +149,8 @@ def fitted_from(document: Any, origin: str) -> Fitted:
 def check_version(version: object, origin: str) -> None:
     if version != VERSION:
         raise RsqlError(
-            f"{origin} has model format version {version!r}, and this rsql reads version {VERSION}. "
+            f"{origin} has model format version {version!r}, and this rsql reads version "
+            f"{VERSION}. "
             "If it comes from a newer rsql, upgrade."
         )
 

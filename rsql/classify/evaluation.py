@@ -39,7 +39,10 @@ class Evaluation(Shown):
     notes: list[str]
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
-        title = f"Error {self.error:.1%} on {plural(self.n_rows, 'row')} (baseline {self.baseline_error:.1%})"
+        title = (
+            f"Error {self.error:.1%} on {plural(self.n_rows, 'row')} (baseline "
+            f"{self.baseline_error:.1%})"
+        )
         return title, self.per_class, ".confusion, .balanced_error, .auc, .per_fold"
 
 
@@ -82,7 +85,8 @@ def evaluation_of(
     rare = per_class["predicted"] < RARELY_PREDICTED * per_class["rows"]
     if rare.any():
         notes.append(
-            f"Almost never predicted: {listing(np.array(classes.labels, object)[rare.to_numpy()])}. "
+            "Almost never predicted: "
+            f"{listing(np.array(classes.labels, object)[rare.to_numpy()])}. "
             "If that class matters, use error_costs='balanced'."
         )
     return Evaluation(

@@ -15,7 +15,7 @@ from rsql.classify.evaluation import Evaluation
 from rsql.classify.fitted import Fitted
 from rsql.display import Shown
 from rsql.engines.workspace import Workspace, check_connection
-from rsql.errors import RsqlError, listing, machine_faults, plural
+from rsql.errors import listing, machine_faults, plural
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +87,8 @@ class Model(Shown):
         memory_limit: str | int | None = None,
         threads: int | None = None,
     ) -> Evaluation:
-        """Compare its predictions with the target. The training table's weight counts, if present."""
+        """Compare its predictions with the target. The training table's weight counts, if
+        present."""
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
         return applying.evaluate(self._fitted, source, read_options, workspace)
 
@@ -124,7 +125,8 @@ class Model(Shown):
         return expression.outputs(self._fitted.portable, wanted).struct.field("prediction")
 
     def register(self, connection: Any, name: str) -> None:
-        """Make `FROM name('table')` predict on this DuckDB connection, as a temporary table macro."""
+        """Make `FROM name('table')` predict on this DuckDB connection, as a temporary table
+        macro."""
         from rsql.engines.duck import execute
         from rsql.queries import export
 

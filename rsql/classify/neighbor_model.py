@@ -111,5 +111,8 @@ class NeighborModel(Shown):
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
         space = self._space
-        title = f"{space.k} nearest neighbours among {plural(len(space.rows), 'row')}, on [{listing(self.attributes, 20)}]"
+        title = (
+            f"{space.k} nearest neighbours among {plural(len(space.rows), 'row')}, on "
+            f"[{listing(self.attributes, 20)}]"
+        )
         return title, None, ".predict(data), .evaluate(data)"

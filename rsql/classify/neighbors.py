@@ -113,7 +113,8 @@ class Space:
         """Rows by classes: each class's share of the vote. All rows at the k-th distance vote."""
         if count * len(self.rows) * len(self.attributes) > limits.MAX_NEIGHBOR_COMPARISONS:
             raise RsqlError(
-                f"Comparing {count:,} rows with {len(self.rows):,} on {len(self.attributes):,} attributes "
+                f"Comparing {count:,} rows with {len(self.rows):,} on {len(self.attributes):,} "
+                "attributes "
                 f"is past the limit of {limits.MAX_NEIGHBOR_COMPARISONS:,} comparisons. Use fewer "
                 "rows or attributes, or use fit."
             )

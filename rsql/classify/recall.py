@@ -61,7 +61,8 @@ def match(wanted: Column, source: Source) -> Column:
     if found is None:
         raise RsqlError(
             f"The model needs the column {wanted.name!r}, which the data lacks. "
-            f"{suggestion(wanted.name, source.by_name).replace('Choose from', 'It has')} Add or rename it."
+            f"{suggestion(wanted.name, source.by_name).replace('Choose from', 'It has')} Add "
+            "or rename it."
         )
     source.check_readable([found.name])
     if _family(found.kind) == _family(wanted.kind) and found.dtype != pl.Null:
@@ -96,7 +97,8 @@ def bind(scorecard: Scorecard, source: Source) -> Scorecard:
     lacking = [a.name for a in scorecard.attributes if a.name not in source.by_name]
     if len(lacking) > 1:
         raise RsqlError(
-            f"The model needs the columns {listing(lacking)}, which the data lacks. Add or rename them."
+            f"The model needs the columns {listing(lacking)}, which the data lacks. Add or "
+            "rename them."
         )
     return scorecard.over(
         lambda attribute: replace(attribute, column=match(attribute.column, source))

@@ -35,7 +35,7 @@ SCHEMA = pl.Schema(
     }
 )
 _PREFIXES = ("", "second_")
-_DETAILS = {
+_DETAILS: Document = {
     "classifier": "likelihood",
     "weight": None,
     "headerless_width": None,

@@ -119,7 +119,8 @@ def _group(dataset: Dataset, name: object) -> Column | None:
     group = dataset.source.by_name[checks.name("group_by", name, dataset.source.by_name)]
     if group == dataset.choices.target:
         raise RsqlError(
-            "group_by cannot be the target: no class would be seen in training. Name another column."
+            "group_by cannot be the target: no class would be seen in training. Name another "
+            "column."
         )
     check_usable(group)
     return next((each for each in dataset.choices.candidates if each.name == group.name), group)

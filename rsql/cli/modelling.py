@@ -82,7 +82,8 @@ def fit(files: tuple[str, ...], output: str, as_json: bool, **flags: Any) -> Non
                 "bold",
             )
             printing.say(
-                f"It was fitted on {plural(table.n_rows, 'row')}, and reads: {screens.some(model.attributes)}"
+                f"It was fitted on {plural(table.n_rows, 'row')}, and reads: "
+                f"{screens.some(model.attributes)}"
             )
             printing.notes(table.notes)
 

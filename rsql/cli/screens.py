@@ -28,7 +28,8 @@ def analysis(found: Analysis) -> None:
     largest = found.classes.sort("rows", descending=True, maintain_order=True)
     shares = some([f"{label} {rows / found.n_rows:.0%}" for label, rows in largest.rows()], 5)
     say(
-        f"{plural(found.n_rows, 'row')}, {plural(len(scores), 'column')}. Target: {found.target} ({shares})"
+        f"{plural(found.n_rows, 'row')}, {plural(len(scores), 'column')}. Target: "
+        f"{found.target} ({shares})"
     )
 
     heading("Which columns matter")
@@ -63,7 +64,8 @@ def analysis(found: Analysis) -> None:
     if found.approximate is None:
         say(some(exact.attributes), "cyan", 2)
         say(
-            f"These {len(exact.attributes)} settle the class of {exact.dependency:.1%} of the rows, as all the columns do.",
+            f"These {len(exact.attributes)} settle the class of {exact.dependency:.1%} of the "
+            "rows, as all the columns do.",
             indent=2,
         )
     else:
@@ -111,7 +113,8 @@ def reduct_json(reduct: Reduct) -> dict[str, Any]:
 
 def evaluation(found: Evaluation) -> None:
     say(
-        f"Error {found.error:.1%} on {plural(found.n_rows, 'row')}; the baseline errs {found.baseline_error:.1%}.",
+        f"Error {found.error:.1%} on {plural(found.n_rows, 'row')}; the baseline errs "
+        f"{found.baseline_error:.1%}.",
         "bold",
     )
     figures = [f"Balanced error {found.balanced_error:.1%}"]

@@ -220,7 +220,8 @@ def reduct(
 def _print_reducts(document: Flags, width: int) -> None:
     if "core" in document:
         printing.say(
-            f"Core ({len(document['core'])} of {plural(width, 'column')}), which every reduct holds:",
+            f"Core ({len(document['core'])} of {plural(width, 'column')}), which every reduct "
+            "holds:",
             "bold",
         )
         printing.say(screens.some(document["core"], width), indent=2)

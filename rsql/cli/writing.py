@@ -96,7 +96,8 @@ def _write_text(relation: Any, file: IO[bytes], separator: str, *, is_raw: bool)
             )
         except pl.exceptions.PolarsError as error:
             raise RsqlError(
-                "A column is nested, binary or a duration, which CSV cannot hold. Write to a .parquet file."
+                "A column is nested, binary or a duration, which CSV cannot hold. Write to a "
+                ".parquet file."
             ) from error
         file.write(text.encode())
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +89,7 @@ class Attribute:
             is_text = self.column.kind is Kind.TEXT
             return [None, *(symbols if is_text else map(self.column.label, symbols)), None]
         ends = [self.column.label(edge) for edge in (-math.inf, *self.edges, math.inf)]
-        texts = [f"[{low}, {high})" for low, high in zip(ends, ends[1:], strict=False)]
+        texts = [f"[{low}, {high})" for low, high in pairwise(ends)]
         return [None, *texts, None]
 
 

@@ -1,4 +1,5 @@
-"""The DuckDB engine. It creates nothing in a connection's catalog, and changes no user's setting."""
+"""The DuckDB engine. It creates nothing in a connection's catalog, and changes no user's
+setting."""
 
 from __future__ import annotations
 
@@ -60,6 +61,7 @@ class DuckDBEngine:
         self._workspace = workspace
         self._stored: dict[str, str] = {}
         self._is_closed = False
+        self._connection: Any
         if isinstance(scan, RelationScan):
             # Only for interrupting: a relation has no public way to its connection.
             self._connection = connection or getattr(scan.relation, "_con", None)

@@ -100,7 +100,8 @@ def conflicts(
     carry = [attribute.column.alias for attribute in attributes]
     steps = _hashed(rows, classes, [attributes[index] for index in chosen], carry)
     steps["suspects"] = fill(
-        f"SELECT block, class_code, $values FROM hashed WHERE block IN (SELECT block FROM {within})",
+        "SELECT block, class_code, $values FROM hashed WHERE block IN (SELECT block FROM "
+        f"{within})",
         values=rows.values(attributes),
     )
     steps["recoded"] = select(

@@ -72,7 +72,8 @@ def _query(scorecard: Scorecard, origin: Node, dialect: str, wanted: Outputs) ->
     if dialect in _IGNORE_CASE and len(set(folded)) < len(folded):
         twins = [name for name in names if folded.count(name.lower()) > 1]
         raise RsqlError(
-            f"{dialect} cannot tell {listing(twins)} apart, since it ignores case. Rename one and fit again."
+            f"{dialect} cannot tell {listing(twins)} apart, since it ignores case. Rename one "
+            "and fit again."
         )
     lookups: list[Node] = []
 
@@ -124,7 +125,8 @@ def _nested(scoring: Scoring, origin: Node, wanted: Outputs) -> Query:
     engine's limit on columns."""
     picked: list[Node] = [exp.Column(this=exp.Star(), table=exp.to_identifier("data"))]
     for name, output in zip(wanted.names, scoring.outputs(wanted), strict=True):
-        inner, carried = None, []
+        inner = None
+        carried: list[str] = []
         for stage, nodes in scoring.stages():
             step = exp.Select(
                 expressions=[*columns(carried), *nodes] or [named(integer(1), "rsql_one")]

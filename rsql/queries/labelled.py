@@ -55,7 +55,8 @@ class Labelled:
         return lot(unit, seed, self.dialect)
 
     def valued(self, values: Sequence[Node], *, unlabelled: bool = False) -> Steps:
-        """The step `valued`: these expressions over the source, `label`, `weight` and any `fold`."""
+        """The step `valued`: these expressions over the source, `label`, `weight` and any
+        `fold`."""
         label = canonical(self.target, self.dialect)
         weight = cast(column(self.weight.alias), "BIGINT") if self.weight else integer(1)
         rows = select([*values, named(label, "label"), named(weight, "weight")], "source")

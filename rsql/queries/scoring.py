@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -40,7 +41,8 @@ from rsql.queries.syntax import (
 from rsql.queries.values import bin_code, comparable, symbol_code
 from rsql.scorecard import TIE, Outputs, Scorecard, Term
 
-# A term with more values is looked up by a join: a CASE of 50,000 branches is a thousand times slower.
+# A term with more values is looked up by a join: a CASE of 50,000 branches is a thousand times
+# slower.
 INLINE_VALUES = 512
 MOST_JOINS = 60  # SQLite stops at 64 tables
 LIST_SLOTS = 4096
@@ -86,6 +88,7 @@ class Scoring:
                 zip(term.feature, split_codes(term.feature, term.values), strict=True)
             ):
                 value = comparable(attribute, self.dialect, self.read(attribute))
+                probes: dict[str, tuple[Node, Any]]
                 if attribute.edges is not None:
                     probes = {
                         f"code_{place}": (bin_code(value, attribute.edges, self.dialect), codes)
@@ -232,7 +235,7 @@ def _class_literal(classes: Classes, t: int, dialect: str) -> Node:
         return cast(literal(symbol, dialect), f"DECIMAL({dtype.precision or 38}, {dtype.scale})")
     types = _SQL_TYPES | _DUCKDB_TYPES if dialect == "duckdb" else _SQL_TYPES
     fallback = {Kind.INTEGER: "BIGINT", Kind.FLOAT: "DOUBLE"}.get(kind)
-    type_name = types.get(dtype.base_type(), fallback)  # type: ignore[call-overload]
+    type_name = types.get(dtype.base_type(), fallback)
     return cast(literal(symbol, dialect), type_name) if type_name else literal(symbol, dialect)
 
 

@@ -53,7 +53,8 @@ def distinct_rows(rows: Labelled, classes: Classes, attributes: Sequence[Attribu
 def some_rows(stored: str, width: int, limit: int) -> Query:
     values = columns(f"v{index}" for index in range(width))
     return fill(
-        f"SELECT class_code, is_pure, $values FROM {stored} ORDER BY $shuffled, class_code LIMIT {limit}",
+        f"SELECT class_code, is_pure, $values FROM {stored} ORDER BY $shuffled, class_code "
+        f"LIMIT {limit}",
         values=values,
         shuffled=fingerprint([value.copy() for value in values], "duckdb"),
     )
@@ -65,7 +66,8 @@ def stored_pure_rows(stored: str) -> Query:
 
 @dataclass(frozen=True)
 class Alikeness:
-    """On the `chosen` attributes of the `stored` distinct rows. `grid` are the numbers joined on."""
+    """On the `chosen` attributes of the `stored` distinct rows. `grid` are the numbers joined
+    on."""
 
     stored: str
     tolerances: Mapping[int, Tolerance]
@@ -80,7 +82,8 @@ class Alikeness:
         return pipeline(self._judged(), stored_pure_rows("judged"))
 
     def missed_pairs(self, width: int, preserve: str, limit: int) -> Query:
-        """For required pairs that the chosen attributes confuse, which attributes tell them apart."""
+        """For required pairs that the chosen attributes confuse, which attributes tell them
+        apart."""
         is_pairs = preserve == "pairs"
         steps = self._neighbours(
             f"SELECT * FROM {self.stored}{'' if is_pairs else ' WHERE is_pure'}"
@@ -109,7 +112,8 @@ class Alikeness:
         ]
         steps = {
             "sifted": fill(
-                "SELECT *, MIN(class_code) OVER (PARTITION BY $cell) = MAX(class_code) OVER (PARTITION BY $cell)"
+                "SELECT *, MIN(class_code) OVER (PARTITION BY $cell) = MAX(class_code) OVER "
+                "(PARTITION BY $cell)"
                 f" AS may_be_pure FROM {self.stored}",
                 cell=narrow,
             )
@@ -125,7 +129,8 @@ class Alikeness:
         return steps
 
     def _neighbours(self, asking: str) -> Steps:
-        """`placed` has each row under its `cell`; `probes` has each asking row under every cell near it."""
+        """`placed` has each row under its `cell`; `probes` has each asking row under every cell
+        near it."""
         symbols = [f"v{index}" for index in self.chosen if index not in self.tolerances]
         own = [self._cell(index, 1 + MARGIN) for index in self.grid]
         near = [

@@ -11,7 +11,7 @@ import sqlglot
 from sqlglot import exp
 
 Node: TypeAlias = Any  # sqlglot renames its base classes between minor releases
-Query: TypeAlias = exp.Select
+Query: TypeAlias = Any  # a SELECT
 Steps: TypeAlias = dict[str, Query]
 
 

@@ -51,12 +51,13 @@ class RowPool:
         return smallest_minimal((codes[:, left[pairs]] != codes[:, right[pairs]]).T, MASKS_PER_LOOK)
 
     def _suspects(self, chosen: Sequence[int]) -> Codes:
-        """The rows whose hash is shared by a required pair. One sort clears most sets of attributes."""
-        hashes = np.zeros(len(self.verdicts), np.uint64)
+        """The rows whose hash is shared by a required pair. One sort clears most sets of
+        attributes."""
+        mixed = np.zeros(len(self.verdicts), np.uint64)
         for index in chosen:
-            hashes += self.codes[index].view(np.uint32)
-            hashes *= _ODD
-        hashes = hashes.view(np.int64) >> VERDICT_BITS
+            mixed += self.codes[index].view(np.uint32)
+            mixed *= _ODD
+        hashes = mixed.view(np.int64) >> VERDICT_BITS
         keys = np.sort(hashes << VERDICT_BITS | self.verdicts)
         blocks, verdicts = keys >> VERDICT_BITS, keys & (1 << VERDICT_BITS) - 1
         clashing = (blocks[:-1] == blocks[1:]) & self._differ(verdicts[:-1], verdicts[1:])

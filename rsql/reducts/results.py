@@ -60,13 +60,17 @@ class Reduct(Shown):
         return pl.DataFrame(columns)
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
-        title = f"Reduct of {plural(len(self.attributes), 'attribute')}: [{listing(self.attributes, 40)}]"
+        title = (
+            f"Reduct of {plural(len(self.attributes), 'attribute')}: "
+            f"[{listing(self.attributes, 40)}]"
+        )
         return f"{title}, dependency {self.dependency:.3f}", None, ".attributes, .rules()"
 
 
 @dataclass(frozen=True, repr=False)
 class Reducts(Shown, Sequence[Reduct]):
-    """Reducts, shortest first. `complete` says whether they are known to be all that were asked for."""
+    """Reducts, shortest first. `complete` says whether they are known to be all that were asked
+    for."""
 
     _reducts: list[Reduct]
     complete: bool

@@ -14,7 +14,7 @@ import polars as pl
 
 from rsql.counts import Cells
 from rsql.dataset import Dataset
-from rsql.encoding.attribute import Codes, split_codes
+from rsql.encoding.attribute import Feature, split_codes
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column
 from rsql.ordering import TIE, best_first
@@ -76,14 +76,15 @@ def overlaps(dataset: Dataset, leading: Sequence[int]) -> list[tuple[str, str]]:
         pairs, features, dataset.rows.count(features), strict=True
     ):
         left = (alone[better] - Shapes.of_cells(cells).surprise(classes)) / (prior - alone[other])
-        told = _share_told(*split_codes(feature, cells.values), cells)
+        told = _share_told(feature, cells)
         if left < 0.5 and told > max(0.25, found.get(feature[1].name, (0, ""))[0]):
             found[feature[1].name] = told, feature[0].name
     return [(name, better) for name, (_, better) in found.items()]
 
 
-def _share_told(teller: Codes, told: Codes, cells: Cells) -> float:
+def _share_told(pair: Feature, cells: Cells) -> float:
     """1 - Q(told | teller) / Q(told), with the second attribute's values standing as classes."""
+    teller, told = split_codes(pair, cells.values)
     _, values = np.unique(told, return_inverse=True)
     counts = np.bincount(values, cells.counts).astype(np.int64)
     stand_ins = Classes(Column.of("", 0, pl.Int64()), pl.Series(range(len(counts))), counts)

@@ -37,7 +37,8 @@ class Neighbourhoods:
     def __init__(self, dataset: Dataset, similarity: float) -> None:
         if dataset.source.is_distributed:
             raise RsqlError(
-                "similarity is not offered on Spark. Leave it out, so that numbers are compared by bin."
+                "similarity is not offered on Spark. Leave it out, so that numbers are "
+                "compared by bin."
             )
         self._dataset, rows = dataset, dataset.in_engine
         self.engine = rows.engine

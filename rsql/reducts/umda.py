@@ -71,7 +71,8 @@ class Evolution:
             self._judge(fittest, "f3", witnesses, clock)
 
     def _judge(self, people: Bits, fitness: str, witnesses: Witnesses, clock: Clock) -> Floats:
-        """Each one's fitness. One whose reduct fails its check is judged again on the new witnesses."""
+        """Each one's fitness. One whose reduct fails its check is judged again on the new
+        witnesses."""
         scores, waiting = np.empty(len(people)), np.arange(len(people))
         while len(waiting):
             rows, bits = bits_of(witnesses.masks, witnesses.width), people[waiting]

@@ -78,7 +78,8 @@ class Witnesses(ABC):
         return reduct
 
     def any_reduct(self) -> int:
-        """One reduct. Every search starts here, since `masks` are sure only once one is confirmed."""
+        """One reduct. Every search starts here, since `masks` are sure only once one is
+        confirmed."""
         if self._reduct is None:
             return self.reduce(best_first(information(self.dataset.counts)["gain"]))
         return self._reduct

@@ -46,7 +46,8 @@ class Rows(Protocol):
         are the sizes of their blocks."""
 
     def sample(self, columns: Sequence[Column], seed: int, size: int | None = None) -> HeldRows:
-        """A bounded random sample of labelled rows, in which rare classes get more than their share."""
+        """A bounded random sample of labelled rows, in which rare classes get more than their
+        share."""
 
     def in_folds(self, count: int, seed: int, group: Column | None) -> Rows: ...
 

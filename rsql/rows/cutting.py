@@ -77,7 +77,8 @@ class Cutter:
         budget = ROUND_CELLS // math.isqrt(len(self.views))
         cells = self._histogram(column, [Span(*extremes.ends[NO_FOLD], budget // 2)])
         while True:
-            edges, coarse = {}, set()
+            edges = {}
+            coarse: set[float] = set()
             for view in self.views:
                 merged = _merge(cells.filter(pl.col("fold") != view))
                 histogram = Histogram(*(merged[name].to_numpy() for name in ("low", "high", "n")))

@@ -51,4 +51,4 @@ class Shapes(NamedTuple):
 def block_sizes(cells: Cells) -> Codes:
     """For each cell, the rows that share its value."""
     runs = np.cumsum(np.diff(cells.values, prepend=-1) != 0) - 1
-    return np.bincount(runs, cells.counts).astype(np.int64)[runs]
+    return np.asarray(np.bincount(runs, cells.counts)[runs], np.int64)

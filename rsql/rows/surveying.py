@@ -47,7 +47,9 @@ class Survey:
         binning = self.cutter.binning
         distinct = dict(zip(columns, self._distinct(columns), strict=True))
         self._find_row_counters([c for c in columns if c.name in self.suspects])
-        by_value, doubtful, by_bin = [], [], []
+        by_value: list[Column] = []
+        by_bin: list[Column] = []
+        doubtful: list[Column] = []
         for column in columns:
             if column in self.found:
                 continue

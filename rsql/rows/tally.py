@@ -80,7 +80,7 @@ class Tally:
             codes, classes, counts = codes[kept], classes[kept], counts[kept]
         per_value = np.bincount(codes, counts, len(self.values) + 1)[1:].astype(np.int64)
         present = per_value > 0
-        if self.edges is None and not binning.cuts(self.column, np.count_nonzero(present)):
+        if self.edges is None and not binning.cuts(self.column, int(present.sum())):
             attribute = Attribute(self.column, symbols=self.values.filter(present))
             self.column.check_exact(attribute.symbols)
             recoded = np.append(MISSING, np.cumsum(present))[codes]

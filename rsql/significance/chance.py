@@ -37,4 +37,5 @@ def _remainder(k: Floats) -> Floats:
     series = (
         np.log(2 * np.pi * large) / 2 + (1 / 12 - (1 / 360 - 1 / 1260 / square) / square) / large
     )
-    return np.where(k < _SMALL, _SMALL_REMAINDERS[np.minimum(k, _SMALL - 1).astype(int)], series)
+    small = _SMALL_REMAINDERS[np.minimum(k, _SMALL - 1).astype(int)]
+    return np.asarray(np.where(k < _SMALL, small, series))

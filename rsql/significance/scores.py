@@ -25,7 +25,8 @@ M, T, N, n = (pl.col(name).cast(pl.Float64) for name in ("count", "T", "N", "n")
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """`table` has a row for each feature of `counts`, in order; `support` one for each support cell."""
+    """`table` has a row for each feature of `counts`, in order; `support` one for each support
+    cell."""
 
     counts: Counts
     table: pl.DataFrame

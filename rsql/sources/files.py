@@ -29,7 +29,8 @@ _SUFFIXES = {
 
 @dataclass(frozen=True)
 class File:
-    """`partition` holds the `key=value` folders between the path that the user gave and the file."""
+    """`partition` holds the `key=value` folders between the path that the user gave and the
+    file."""
 
     path: Path
     partition: dict[str, str | None]
@@ -51,7 +52,7 @@ def is_path(name: str) -> bool:
 
 def find_files(patterns: Sequence[str | os.PathLike[str]]) -> list[File]:
     found: dict[Path, File] = {}
-    for pattern in map(os.fspath, patterns):
+    for pattern in (os.fspath(each) for each in patterns):
         if "://" in pattern:
             raise RsqlError(
                 f"{pattern!r} is a URL. Open it with DuckDB or Polars, where your credentials are, "
@@ -147,7 +148,8 @@ def open_files(
         if is_disk_full(error):
             raise
         raise RsqlError(
-            f"A file cannot be read: {first_line(error)}. Check its permissions, and that it is whole."
+            f"A file cannot be read: {first_line(error)}. Check its permissions, and that it "
+            "is whole."
         ) from error
 
 

@@ -38,7 +38,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     column_notes: dict[str, str] = field(default_factory=dict)
     nominal: set[str] = field(default_factory=set)
-    ignored: set[str] = field(default_factory=set)
+    ignored: dict[str, str] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
     is_text: bool = False
     is_headerless: bool = False

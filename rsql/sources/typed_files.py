@@ -59,7 +59,8 @@ def open_typed(
 def _compare(
     paths: Sequence[Path], schemas: Sequence[Any]
 ) -> tuple[dict[str, set[Any]], list[str]]:
-    """Each column's Arrow types, and a note (maybe empty) for each way in which the files differ."""
+    """Each column's Arrow types, and a note (maybe empty) for each way in which the files
+    differ."""
     distinct: list[Any] = []
     for schema in schemas:
         if not any(schema.equals(other) for other in distinct):
@@ -139,7 +140,8 @@ def _partition_types(partitions: Partitions) -> dict[str, Any]:
     """Whole numbers where every folder has one; `007` stays text."""
     if any(partition.keys() != partitions[0].keys() for partition in partitions):
         raise RsqlError(
-            "The files lie at different depths of key=value folders. Use a glob that picks one layout."
+            "The files lie at different depths of key=value folders. Use a glob that picks "
+            "one layout."
         )
     whole = re.compile(r"0|-?[1-9]\d{0,17}")
     return {

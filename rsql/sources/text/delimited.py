@@ -69,7 +69,8 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Layout:
-    """The data starts after `skip` lines. Each record has `width` cells, maybe empty ones at its end."""
+    """The data starts after `skip` lines. Each record has `width` cells, maybe empty ones at its
+    end."""
 
     path: Path
     encoding: str
@@ -97,7 +98,8 @@ def read_delimited(path: Path, request: Request, format_name: str) -> Sheet:
         start = first if options.skip is not None else find_header(rows, request.anchors)
         if start > first:
             notes.append(
-                f"Skipped {plural(records[start - 1][0], 'line')} above the header of {path.name!r}."
+                f"Skipped {plural(records[start - 1][0], 'line')} above the header of "
+                f"{path.name!r}."
             )
         check_width(len(rows[start]))
         names, skip = column_names(rows[start], request, notes), skip + records[start][0]
@@ -107,7 +109,7 @@ def read_delimited(path: Path, request: Request, format_name: str) -> Sheet:
     layout = Layout(path, encoding, dialect, skip, names)
     return Sheet(
         path.name,
-        _batches(layout),
+        batches(layout),
         notes,
         missing=("?",) if format_name == "data" else (),
         decimal=None if dialect.delimiter == ";" else ".",
@@ -117,7 +119,8 @@ def read_delimited(path: Path, request: Request, format_name: str) -> Sheet:
 
 def _head(path: Path, encoding: str, skip: int) -> list[str]:
     with open_text(path, encoding) as text:
-        lines, size = [], 0
+        lines: list[str] = []
+        size = 0
         for line in islice(text, skip, None):
             lines.append(line.lstrip("\ufeff") if not lines else line)
             size += len(line)
@@ -136,7 +139,10 @@ def _dialect(lines: list[str], delimiter: str | None, request: Request, usual: s
     scores = {each: _fit(Dialect(each, quote), lines, request) for each in candidates}
     best = max(scores, key=scores.__getitem__)
     dialect = Dialect(best if delimiter or any(scores[best]) else usual, quote)
-    padding = f"[^{re.escape(dialect.delimiter + quote)} ]{re.escape(quote)} +({re.escape(dialect.delimiter)}|$)"
+    padding = (
+        f"[^{re.escape(dialect.delimiter + quote)} ]{re.escape(quote)} "
+        f"+({re.escape(dialect.delimiter)}|$)"
+    )
     return replace(
         dialect, is_padded=bool(quote) and any(re.search(padding, line) for line in lines)
     )
@@ -157,10 +163,10 @@ def _fit(dialect: Dialect, lines: list[str], request: Request) -> tuple[bool, fl
     if (dialect.delimiter == ALIGNED and evenness < 0.9) or (is_one_column and not anchored):
         return False, 0
     # Spaces also split text, so any other delimiter that does as well is likelier.
-    return bool(anchored), evenness * (0.5 if dialect.delimiter == ALIGNED else 1)
+    return bool(anchored), evenness * (0.7 if dialect.delimiter == ALIGNED else 1)
 
 
-def _batches(layout: Layout) -> Iterator[Batch]:
+def batches(layout: Layout) -> Iterator[Batch]:
     """Arrow reads plain records fast. From the first unusual one, the strict reader takes over."""
     done = 0
     is_plain = layout.dialect.delimiter != ALIGNED and layout.dialect.delimiter.isascii()
@@ -220,7 +226,9 @@ def _strict_rows(layout: Layout, done: int) -> Iterator[list[str]]:
         lines = (each.lstrip("\ufeff").rstrip("\x1a") for each in islice(text, layout.skip, None))
         records = (numbered for numbered in layout.dialect.records(lines) if numbered[1])
         try:
-            for line, record in islice(records, done, None):
+            for index, (line, record) in enumerate(records):
+                if index < done:
+                    continue
                 if len(record) == width:
                     yield record
                 elif len(record) > width and not filled(record[width:]):

@@ -190,7 +190,8 @@ class Evidence:
         if wanted:
             noun = "number" if wanted.is_number else "date" if wanted.is_time else "truth value"
             return Reading(
-                problem=f"The column {self.name!r} holds {stray!r}, where a {noun} is expected. Mend "
+                problem=f"The column {self.name!r} holds {stray!r}, where a {noun} is "
+                "expected. Mend "
                 "that cell, or name it in the read option missing_values (--missing-values); for "
                 "another spelling, set decimal (--decimal) or date_format (--date-format)."
             )
@@ -207,14 +208,16 @@ class Evidence:
             return Reading()
         if len(self.currencies) > 1:
             return Reading(
-                problem=f"The column {self.name!r} mixes currencies. Convert it to one, or exclude it."
+                problem=f"The column {self.name!r} mixes currencies. Convert it to one, or "
+                "exclude it."
             )
         mark = self.shown_mark or (next(iter(shown)) if len(shown) == 1 else None)
         if mark is None and self.separated:
             mark = "." if not shown and usual == "." and "," not in self.separated else None
             if mark is None:
                 return Reading(
-                    problem=f"The column {self.name!r} holds {self.separated!r}, where the mark may "
+                    problem=f"The column {self.name!r} holds {self.separated!r}, where the "
+                    "mark may "
                     "be a decimal or a thousands separator. Set the read option decimal "
                     "(--decimal) to '.' or ','."
                 )
@@ -229,7 +232,8 @@ class Evidence:
             formats = {each for each in formats if each[:2] in orders}
         if len(formats) != 1:
             return Reading(
-                problem=f"The column {self.name!r} holds dates such as {self.local_date!r}, where the "
+                problem=f"The column {self.name!r} holds dates such as {self.local_date!r}, "
+                "where the "
                 "day or the month may come first. Set the read option date_format (--date-format) "
                 f"to {' or '.join(map(repr, sorted(self.formats)))}."
             )

@@ -23,6 +23,7 @@ from rsql.sources.text.delimited import read_delimited
 from rsql.sources.text.guessing import Evidence, Reading
 from rsql.sources.text.sheet import Batch, Sheet, unnamed
 
+BLANKS = " \t\r\n\v\f\0\u00a0\u2007\u2009\u200b\u202f\u3000"
 _READERS = {"jsonl": "json_lines", "xlsx": "workbook", "arff": "arff", "tab": "orange"}
 
 
@@ -97,7 +98,7 @@ class _Loader:
             wanted = Kind.FLOAT if known.kind is Kind.DURATION else known.kind
         elif name in sheet.numeric:
             wanted = Kind.FLOAT
-        elif name in sheet.nominal and name not in self.request.numeric:
+        elif (name in sheet.nominal or name in sheet.texts) and name not in self.request.numeric:
             wanted = Kind.TEXT
         marks = {options.decimal} if options.decimal else set(numbers.MARKS)
         return Evidence(
@@ -113,7 +114,9 @@ class _Loader:
         """Trim the cells, and drop rows that are empty or repeat the header."""
         positions = {name: str(index) for index, name in enumerate(self.evidence)}
         frame = pl.DataFrame({positions[name]: cells for name, cells in batch.items()})
-        frame = frame.select(pl.all().str.strip_chars().replace("", None))
+        frame = frame.select(
+            pl.all().str.strip_chars(BLANKS).str.normalize("NFC").replace("", None)
+        )
         if all(cells.has_nulls() for cells in frame):
             frame = frame.filter(~pl.all_horizontal(pl.all().is_null()))
         if len(batch) > 1 and (frame.to_series() == next(iter(batch))).any():
@@ -183,8 +186,8 @@ class _Loader:
             notes=self._notes(),
             column_notes={name: each.note for name, each in readings.values() if each.note},
             nominal={name for sheet in self.sheets for name in sheet.nominal},
-            ignored={name for sheet in self.sheets for name in sheet.ignored},
-            problems=problems | {k: v for sheet in self.sheets for k, v in sheet.problems.items()},
+            ignored={name: why for sheet in self.sheets for name, why in sheet.ignored.items()},
+            problems=problems,
             is_text=True,
             is_headerless=is_headerless,
         )

@@ -6,6 +6,7 @@ import bz2
 import gzip
 import io
 import lzma
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -31,7 +32,7 @@ Batch = dict[str, pl.Series]
 
 @dataclass
 class Sheet:
-    """One file's cells. `nominal`, `numeric` and `ignored` are what the file declares.
+    """One file's cells. `nominal`, `numeric`, `texts` and `ignored` (with a reason) are declared.
 
     `decimal` is the mark to assume where the numbers do not show it, or None if it is in doubt.
     """
@@ -42,8 +43,8 @@ class Sheet:
     missing: tuple[str, ...] = ()
     nominal: set[str] = field(default_factory=set)
     numeric: set[str] = field(default_factory=set)
-    ignored: set[str] = field(default_factory=set)
-    problems: dict[str, str] = field(default_factory=dict)
+    texts: set[str] = field(default_factory=set)
+    ignored: dict[str, str] = field(default_factory=dict)
     decimal: str | None = "."
     is_headerless: bool = False
 
@@ -99,8 +100,12 @@ def filled(row: Sequence[str]) -> int:
     return sum(1 for cell in row if cell.strip())
 
 
+def _name(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.strip())
+
+
 def holds_anchor(row: Sequence[str], anchors: Collection[str]) -> bool:
-    return any(cell.strip() in anchors for cell in row)
+    return any(_name(cell) in anchors for cell in row)
 
 
 def find_header(rows: Sequence[Sequence[str]], anchors: Collection[str]) -> int:
@@ -118,7 +123,7 @@ def find_header(rows: Sequence[Sequence[str]], anchors: Collection[str]) -> int:
 
 def column_names(header: Sequence[str], request: Request, notes: list[str]) -> list[str]:
     """Blank names become `column3` and the like, and repeats get a number."""
-    given = [cell.strip() for cell in header]
+    given = [_name(cell) for cell in header]
     taken, names = set(given), []
     seen: set[str] = set()
     for position, name in enumerate(given, 1):
@@ -154,7 +159,16 @@ def in_batches(rows: Iterable[Sequence[str | None]], names: Sequence[str]) -> It
             return
 
 
-def missing_extra(extra: str, purpose: str) -> RsqlError:
-    return RsqlError(
-        f"{purpose} needs the extra {extra!r}. In the project's folder, run: pip install '.[{extra}]'"
-    )
+def cell_text(cell: Any, decimal: str | None = None) -> str | None:
+    """A typed cell as text that can be read only one way."""
+    if cell is None or isinstance(cell, str):
+        return cell
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, float):
+        digits = repr(cell).removesuffix(".0")
+        # 1.234 could be read as a thousand and more; 1.2340 cannot.
+        return (digits + "0" * (digits[-4:-3] == "." and "e" not in digits)).replace(
+            ".", decimal or "."
+        )
+    return str(cell)
