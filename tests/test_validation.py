@@ -26,15 +26,13 @@ def test_each_fold_equals_a_fit_on_the_other_rows(classifier, binning, route):
     table = rsql.table(frame, "class", binning=binning, numeric="id")
     fold = pl.col("id").replace_strict(folds_of(table, 3))
     found = table.cross_validate(folds=3, selection="paper", classifier=classifier)
-    areas = []
     for number, error in found.per_fold.select("fold", "error").rows():
         training = rsql.table(frame.filter(fold != number), "class", binning=binning, numeric="id")
         tested = training.fit(selection="paper", classifier=classifier).evaluate(
             frame.filter(fold == number)
         )
         assert error == tested.error
-        areas.append(tested.auc)
-    assert len(areas) == 3
+    assert len(found.per_fold) == 3
 
 
 def test_folds_are_stratified_and_seeded(either_size):
@@ -84,9 +82,20 @@ def test_nothing_leaks_from_2000_noise_columns(options):
     assert table.cross_validate(folds=3, **options).error == pytest.approx(0.5, abs=0.1)
 
 
-def test_auc_is_the_same_in_memory_and_in_the_engine(as_if_large):
-    frame = messy(1, 300).with_columns(pl.col("class") == "c0")
-    dataset = rsql.table(frame, "class")._dataset
-    scorecard = rsql.table(frame, "class").fit(top=3)._fitted.scorecard
-    held = dataset.rows.sample([each.column for each in dataset.attributes], 0, 10**6)
-    assert held.outcome(scorecard).concordant == dataset.rows.outcome(scorecard).concordant > 0
+@pytest.mark.parametrize("joint_cells", [0, 10**9])
+def test_auc_pools_the_pairs_within_each_fold(joint_cells, as_if_large, monkeypatch):
+    monkeypatch.setattr("rsql.rows.scoring.JOINT_CELLS", joint_cells)
+    frame = (
+        messy(1, 300).with_columns(pl.col("class") == "c0").drop_nulls("class").with_row_index("id")
+    )
+    table = rsql.table(frame, "class", numeric="id")
+    fold, names = pl.col("id").replace_strict(folds_of(table, 2)), ["word", "level"]
+    tested = [
+        rsql.table(frame.filter(fold != f), "class")
+        .fit(attributes=names)
+        .evaluate(frame.filter(fold == f))
+        for f in range(2)
+    ]
+    pairs = [each.per_class["rows"].product() for each in tested]
+    wanted = np.average([each.auc for each in tested], weights=pairs)
+    assert table.cross_validate(folds=2, attributes=names).auc == pytest.approx(wanted)

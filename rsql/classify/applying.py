@@ -54,12 +54,12 @@ def predict(
 
 
 def evaluate(fitted: Fitted, data: Any, read_options: object, workspace: Workspace) -> Evaluation:
-    from rsql.rows.in_engine import outcome_in_engine
+    from rsql.rows import scoring
 
     with _open(fitted, data, read_options, workspace) as source, workspace.progress.step("Scoring"):
         scorecard = bind(fitted.scorecard, source)
         sql = labelled(source, match(fitted.recall.target, source), fitted.recall.weight_in(source))
-        outcome = outcome_in_engine(source.engine, sql, scorecard)
+        outcome = scoring.outcome(source.engine, sql, scorecard)
         folds = [(outcome, len(scorecard.attributes))]
         return evaluation_of(folds, scorecard.classes, fitted.costs, source.notes)
 

@@ -21,8 +21,8 @@ from rsql.encoding.columns import Column
 from rsql.errors import RsqlError, listing
 from rsql.rows import Rows
 from rsql.rows.held import HeldRows
-from rsql.rows.outcome import Outcome
 from rsql.rows.tally import Tally
+from rsql.scorecard import Scorecard
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +56,19 @@ class Folds:
 
     def evaluate(self, *candidates: FitOptions) -> list[Evaluation]:
         """Several classifiers on the same folds and counts."""
-        results: list[list[tuple[Outcome, int]]] = [[] for _ in candidates]
+        models: list[list[Scorecard]] = [[] for _ in candidates]
         for fold, training in enumerate(self.trainings()):
             with self.dataset.progress.step(f"Validating fold {fold + 1} of {self.count}"):
-                for options, found in zip(candidates, results, strict=True):
-                    scorecard = training.train(options).scorecard
-                    found.append((self.rows.outcome(scorecard, fold), len(scorecard.attributes)))
-        return [
-            evaluation_of(found, self.dataset.classes, options.costs, self.notes)
-            for options, found in zip(candidates, results, strict=True)
-        ]
+                for options, by_fold in zip(candidates, models, strict=True):
+                    by_fold.append(training.train(options).scorecard)
+        evaluations = []
+        for options, by_fold in zip(candidates, models, strict=True):
+            sizes = [len(scorecard.attributes) for scorecard in by_fold]
+            results = list(zip(self.rows.outcomes(by_fold), sizes, strict=True))
+            evaluations.append(
+                evaluation_of(results, self.dataset.classes, options.costs, self.notes)
+            )
+        return evaluations
 
     @property
     def notes(self) -> list[str]:

@@ -69,6 +69,13 @@ def beside(kept: Mapping[str, str], stored: str, name: str) -> Query:
     )
 
 
+def without_names(query: Query) -> Query:
+    """The same query, with its outputs named by position."""
+    outputs = [named(each.unalias(), f"output_{i}") for i, each in enumerate(query.expressions)]
+    query.set("expressions", outputs)
+    return query
+
+
 def quoted(name: str) -> str:
     return str(exp.to_identifier(name, quoted=True).sql("duckdb"))
 

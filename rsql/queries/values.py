@@ -73,11 +73,11 @@ def _microseconds(node: Node, kind: Kind, dialect: str) -> Node:
     if dialect in ("spark", "databricks"):
         if kind is Kind.INSTANT:
             return call("UNIX_MICROS", node)
-        if kind is Kind.DURATION:
-            return fill("CAST(CAST($x AS DECIMAL(24, 6)) * 1000000 AS BIGINT)", x=node)
-        # Without a zone, so that the session's own does not shift the value.
-        ends = [call("TO_TIMESTAMP_NTZ", end) for end in (literal("1970-01-01", dialect), node)]
-        return call("TIMESTAMPDIFF", exp.var("MICROSECOND"), *ends)
+        if kind is not Kind.DURATION:
+            # TIMESTAMPDIFF would move a time that the session's zone skips in spring.
+            ends = [call("TO_TIMESTAMP_NTZ", end) for end in (node, literal("1970-01-01", dialect))]
+            node = exp.Sub(this=ends[0], expression=ends[1])
+        return fill("CAST(CAST($x AS DECIMAL(24, 6)) * 1000000 AS BIGINT)", x=node)
     return fill("DATE_DIFF('microsecond', TIMESTAMP '1970-01-01', CAST($x AS TIMESTAMP))", x=node)
 
 

@@ -51,5 +51,5 @@ class Rows(Protocol):
 
     def in_folds(self, count: int, seed: int, group: Column | None) -> Rows: ...
 
-    def outcome(self, scorecard: Scorecard, fold: int = NO_FOLD) -> Outcome:
-        """How a model does on one fold, or on all rows."""
+    def outcomes(self, scorecards: Sequence[Scorecard]) -> list[Outcome]:
+        """How each fold's model does on that fold."""

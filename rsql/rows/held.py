@@ -128,11 +128,13 @@ class HeldRows:
             folds = deal_groups(lots, rows.labels, rows.weights, count, group)
         return replace(rows, folds=folds)
 
-    def outcome(self, scorecard: Scorecard, fold: int = NO_FOLD) -> Outcome:
-        rows = self.labelled
-        rows = rows if fold == NO_FOLD else rows.take(rows.folds == fold)
-        scores = rows.scores(scorecard)
-        return rows.judge(scores, winners(scores, scorecard.classes))
+    def outcomes(self, scorecards: Sequence[Scorecard]) -> list[Outcome]:
+        found = []
+        for fold, scorecard in enumerate(scorecards):
+            rows = self.labelled.take(self.labelled.folds == fold)
+            scores = rows.scores(scorecard)
+            found.append(rows.judge(scores, winners(scores, scorecard.classes)))
+        return found
 
     def judge(self, scores: Floats, chosen: Codes) -> Outcome:
         cells = self._cells(chosen)

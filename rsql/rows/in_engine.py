@@ -17,7 +17,7 @@ from rsql.encoding.classes import NO_CLASS, Classes
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.edges import Binning
 from rsql.engines import Engine
-from rsql.queries import blocks, counting, scoring
+from rsql.queries import blocks, counting
 from rsql.queries.labelled import FoldRule, Labelled
 from rsql.queries.syntax import Query
 from rsql.queries.values import LOTS
@@ -27,6 +27,7 @@ from rsql.rows.dealing import check_fold_count, deal_groups, deal_rows
 from rsql.rows.grouping import SCAN_CELLS, SCAN_KEYS, Grouper, key_codes
 from rsql.rows.held import HeldRows
 from rsql.rows.outcome import Outcome
+from rsql.rows.scoring import fold_outcomes
 from rsql.rows.shapes import Shapes
 from rsql.rows.surveying import Survey
 from rsql.rows.tally import Tally
@@ -203,15 +204,5 @@ class EngineRows:
                 rule = replace(rule, dealt=self.engine.store(dealt))
         return replace(self, sql=replace(self.sql, folds=rule))
 
-    def outcome(self, scorecard: Scorecard, fold: int = NO_FOLD) -> Outcome:
-        return outcome_in_engine(self.engine, self.sql, scorecard, fold)
-
-
-def outcome_in_engine(
-    engine: Engine, sql: Labelled, scorecard: Scorecard, fold: int = NO_FOLD
-) -> Outcome:
-    query = scoring.outcome(sql, scorecard, engine.store, None if fold == NO_FOLD else fold)
-    frame = canonical_frame(engine.fetch(counting.limited(query, limits.MAX_CELLS + 1)))
-    check_cell_count(len(frame))
-    concordant = float(frame["concordant"].sum()) if "concordant" in frame.columns else None
-    return Outcome(frame.select("label", "chosen", "n"), concordant)
+    def outcomes(self, scorecards: Sequence[Scorecard]) -> list[Outcome]:
+        return fold_outcomes(Grouper(self.engine, self.sql, self.classes), scorecards)

@@ -96,9 +96,12 @@ def first_rows(
 
         query = counting.first_rows(columns, source.engine.dialect, limit, numbered=numbered)
         return canonical_frame(source.engine.fetch(query)).rechunk()
-    values = [each.canonical(pl.col(each.alias)).alias(each.value_alias) for each in columns]
+    stored = source.frame.head(limit).to_dict()
+    frame = pl.DataFrame({each.value_alias: stored[each.alias] for each in columns})
+    unlike = [each for each in columns if each.dtype != each.kind.canonical]
     try:
-        return source.frame.head(limit).select(values).rechunk()
+        cast = frame.with_columns(each.canonical(pl.col(each.value_alias)) for each in unlike)
+        return canonical_frame(cast).rechunk()
     except pl.exceptions.InvalidOperationError as error:
         raise RsqlError(
             f"A column named in numeric or edges holds text: {first_line(error)} "

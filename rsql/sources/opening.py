@@ -45,6 +45,10 @@ def _open(data: Any, request: Request, workspace: Workspace) -> Source:
 
         workspace.refuse_limits("a DuckDB relation")
         return relations.open_relation(data, workspace)
+    if "pyspark" in libraries and hasattr(type(data), "sparkSession"):
+        from rsql.sources import spark
+
+        return spark.open_spark(data, workspace)
     from rsql.sources import frames
 
     if isinstance(data, pl.DataFrame | pl.LazyFrame):

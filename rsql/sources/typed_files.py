@@ -14,8 +14,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rsql import limits
 from rsql.encoding.columns import Column, Kind
-from rsql.engines.duck import DuckDBEngine, connect
+from rsql.engines.duck import NARROW, DuckDBEngine, connect, explain
 from rsql.engines.scans import ParquetScan
 from rsql.engines.workspace import Workspace
 from rsql.errors import RsqlError, first_line, listing
@@ -25,6 +26,10 @@ from rsql.sources import frames, relations
 from rsql.sources.request import ReadOptions
 from rsql.sources.source import Source, check_names
 
+_PLAIN_TYPES = {
+    *(pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.uint8(), pa.uint16(), pa.uint32()),
+    *(pa.float32(), pa.float64(), pa.bool_(), pa.string(), pa.large_string()),
+}
 Partitions = Sequence[Mapping[str, str | None]]
 
 
@@ -48,6 +53,13 @@ def open_typed(
                 f"{first_line(error)} Copy or export it again."
             ) from error
     kinds, notes = _compare(paths, schemas)
+    if (
+        format_name == "parquet"
+        and len(paths) == 1
+        and not partitions[0]
+        and (small := _open_small(paths[0], workspace))
+    ):
+        return small
     if format_name == "parquet":
         source = _open_parquet(paths, kinds, bool(notes), partitions, workspace)
     else:
@@ -93,6 +105,28 @@ def _compare(
         if len(real) > 1 and kinds != {Kind.TEXT}:
             notes.append(f"The files disagree on the type of {name!r}; the wider one holds.")
     return types, notes
+
+
+def _open_small(path: Path, workspace: Workspace) -> Source | None:
+    """A wide file of plain columns that would be held anyway: Polars reads it ten times faster."""
+    with pq.ParquetFile(path) as file:
+        rows, types = file.metadata.num_rows, file.schema_arrow.types
+    is_small = rows <= min(limits.HELD_ROWS, limits.HELD_CELLS // max(len(types), 1))
+    if (
+        not is_small
+        or path.stat().st_size > 8 * limits.HELD_CELLS
+        or not set(types) <= _PLAIN_TYPES
+        or len(types) <= NARROW
+    ):
+        return None
+    try:
+        frame = pl.read_parquet(path, glob=False, hive_partitioning=False)
+    except pl.exceptions.PolarsError as error:
+        raise explain(error) from error
+    columns = frames.polars_columns(frame.schema)
+    frame.columns = [column.alias for column in columns]
+    engine = partial(frames.start_duckdb, ParquetScan([str(path)]), len(columns), workspace)
+    return Source(columns, workspace, engine, frame)
 
 
 def _open_parquet(

@@ -1,0 +1,70 @@
+"""The manual's examples, and those in examples/, run."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import rsql
+from tests.tables import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    return tmp_path
+
+
+def succeeds(*command, **options):
+    done = subprocess.run(*command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, f"{command}\n{done.stderr[-3000:]}"
+    return done.stdout
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "(?:python|sql|sh)")], ids=lambda page: page.name
+)
+def test_a_page_runs(page, folder):
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        if line.startswith("rsql "):
+            succeeds(line, shell=True)
+    succeeds([sys.executable, "-c", "\n".join(blocks(page, "python"))])
+    with duckdb.connect() as connection:
+        rsql.register(connection)
+        for statement in duckdb.extract_statements("".join(blocks(page, "sql"))):
+            connection.execute(statement).fetchall()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [each for each in targets if not (page.parent / each).exists()] == []
+
+
+def test_the_readme_shows_real_output(run, folder):
+    shown = blocks(ROOT / "README.md", "text")[0]
+    assert run("analyze", "examples/churn.csv", "--target", "churned").out == shown
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("script", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
+def test_an_example_runs(script, folder):
+    printed = succeeds([sys.executable, f"examples/{script}"])
+    assert printed or script == "make_churn.py"
+    assert (folder / "examples/churn.csv").read_bytes() == (
+        ROOT / "examples/churn.csv"
+    ).read_bytes()
