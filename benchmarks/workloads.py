@@ -10,11 +10,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import csv
 
-TARGET = "class"
+from benchmarks.jobs import TARGET
+
 PLANTED = ["i3", "i5", "t4", "t5", "d0"]
 CARDINALITIES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
 CHUNK_ROWS = 500_000
+WARM_UP_ROWS = 1_000
 FOLDER = Path(os.environ.get("RSQL_WORKLOADS", Path(tempfile.gettempdir()) / "rsql-workloads"))
 
 
@@ -49,6 +52,19 @@ def wide(columns: int = 5_000, rows: int = 2_000) -> Path:
             yield pa.table({**table, TARGET: _labels("c", classes, 3)})
 
     return _cached(f"wide-{columns}-{rows}", chunks)
+
+
+def as_text(parquet: Path, suffix: str = ".csv") -> Path:
+    """The same rows as `.csv` or `.tsv`."""
+    path, partial = parquet.with_suffix(suffix), parquet.with_suffix(".partial")
+    if not path.exists():
+        options = csv.WriteOptions(delimiter={".csv": ",", ".tsv": "\t"}[suffix])
+        source = pq.ParquetFile(parquet)
+        with csv.CSVWriter(partial, source.schema_arrow, write_options=options) as writer:
+            for batch in source.iter_batches():
+                writer.write(batch)
+        partial.rename(path)
+    return path
 
 
 def mixed_chunks(rows: int, *, noise: float = 0, log_normal: bool = False) -> Iterator[pa.Table]:

@@ -1,0 +1,60 @@
+"""What the right answers are. Each check raises AssertionError."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import rsql
+from benchmarks.workloads import PLANTED, TARGET
+
+Scores = Mapping[str, float]
+
+
+def require(holds: bool, found: Any) -> None:
+    if not holds:
+        raise AssertionError(f"Wrong answer: {found}")
+
+
+def same_scores(ours: Scores, theirs: Scores) -> None:
+    require(ours.keys() == theirs.keys(), ours.keys() ^ theirs.keys())
+    np.testing.assert_allclose([theirs[name] for name in ours], list(ours.values()), atol=1e-9)
+
+
+def planted(attributes: Sequence[str]) -> None:
+    require(sorted(attributes) == sorted(PLANTED), attributes)
+
+
+def planted_lead(scores: Scores, leaders: Sequence[str] = PLANTED) -> None:
+    best = sorted(scores, key=scores.__getitem__, reverse=True)[: len(leaders)]
+    require(set(best) == set(leaders), best)
+
+
+def wide_lead(scores: Scores) -> None:
+    planted_lead(scores, ["x0", "x1", "x2"])
+
+
+def uses_planted(attributes: Sequence[str]) -> None:
+    require(bool(set(attributes) & set(PLANTED)), attributes)
+
+
+def whole_job(answer: Mapping[str, Any]) -> None:
+    planted_lead(answer["significance"])
+    planted(answer["reduct"])
+    uses_planted(answer["fit"])
+
+
+def enough(path: Path, *reducts: Sequence[str], **options: Any) -> None:
+    """Each set of attributes settles as many rows as all of them do."""
+    with rsql.table(path, TARGET) as table:
+        full = table.dependency(**options)
+        for attributes in reducts:
+            require(table.dependency(attributes, **options) == full, attributes)
+
+
+def edges_of(path: Path) -> dict[str, list[float]]:
+    with rsql.table(path, TARGET) as table:
+        return table.edges

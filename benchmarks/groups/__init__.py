@@ -1,0 +1,1 @@
+"""One module for each named group, with a function `run(suite)`."""

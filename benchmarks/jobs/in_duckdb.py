@@ -1,0 +1,34 @@
+"""What one would write by hand in DuckDB."""
+
+from __future__ import annotations
+
+import duckdb
+
+from benchmarks.jobs import TARGET, Edges, formulas
+
+
+def per_column(path: str, edges: Edges) -> dict[str, float]:
+    with duckdb.connect() as connection:
+        source, scores = connection.read_parquet(path), {}
+        for name in source.columns:
+            if name != TARGET:
+                value = _bin(name, edges[name]) if name in edges else name
+                cells = source.aggregate(f"{value}, {TARGET}, count(*)").fetchall()
+                scores[name] = formulas.significance(cells)
+        return scores
+
+
+def scan(path: str, columns: list[str] | None = None) -> list[int]:
+    with duckdb.connect() as connection:
+        source = connection.read_parquet(path).select(*columns or ["*"])
+        return list(source.aggregate("bit_xor(hash(COLUMNS(*)))").fetchall()[0])
+
+
+def _bin(name: str, edges: list[float], first: int = 0) -> str:
+    """A balanced CASE, which is faster than a linear one."""
+    if not edges:
+        return str(first)
+    middle = len(edges) // 2
+    below = _bin(name, edges[:middle], first)
+    above = _bin(name, edges[middle + 1 :], first + middle + 1)
+    return f"CASE WHEN {name} < '{edges[middle]!r}'::DOUBLE THEN {below} ELSE {above} END"

@@ -1,0 +1,103 @@
+"""rsql's own jobs."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import duckdb
+import polars as pl
+
+import rsql
+from benchmarks.jobs import TARGET
+
+
+def significance(path: str, **table_options: Any) -> dict[str, float]:
+    with rsql.table(path, TARGET, **table_options) as table:
+        return _scores(table)
+
+
+def reduct(path: str, similarity: float | None = None, **table_options: Any) -> list[str]:
+    with rsql.table(path, TARGET, **table_options) as table:
+        return table.reduct(similarity=similarity).attributes
+
+
+def dependency(path: str, similarity: float, **table_options: Any) -> float:
+    with rsql.table(path, TARGET, **table_options) as table:
+        return table.dependency(similarity=similarity)
+
+
+def core(path: str) -> list[str]:
+    with rsql.table(path, TARGET) as table:
+        return table.core()
+
+
+def shortest_reduct(path: str) -> list[str]:
+    with rsql.table(path, TARGET) as table:
+        return table.shortest_reduct().attributes
+
+
+def all_reducts(path: str) -> list[list[str]]:
+    with rsql.table(path, TARGET) as table:
+        return [each.attributes for each in table.all_reducts()]
+
+
+def fit(path: str, **table_options: Any) -> list[str]:
+    with rsql.table(path, TARGET, **table_options) as table:
+        return table.fit().attributes
+
+
+def validate(path: str) -> dict[str, float]:
+    with rsql.table(path, TARGET) as table:
+        evaluation = table.cross_validate(folds=10, selection="paper")
+        return {"error": evaluation.error, "baseline": evaluation.baseline_error}
+
+
+def analyze(path: str) -> dict[str, float]:
+    with rsql.table(path, TARGET) as table:
+        return _by_attribute(table.analyze().significance)
+
+
+def predict(path: str, model: str, **options: Any) -> dict[str, int]:
+    """How often each class is predicted, counted in the engine."""
+    predictions = rsql.load(model).predict(path, **options)
+    return dict(predictions.aggregate("prediction, count(*)").fetchall())
+
+
+def whole_job(path: str, through: str = "path", **table_options: Any) -> dict[str, Any]:
+    """Rank, reduct and fit on one table, opened `through` a path, "arrow" or "polars"."""
+    with rsql.table(_source(path, through), TARGET, **table_options) as table:
+        return {
+            "significance": _scores(table),
+            "reduct": table.reduct().attributes,
+            "fit": table.fit().attributes,
+        }
+
+
+def macro(path: str) -> dict[str, float]:
+    quoted = path.replace("'", "''")
+    query = f"SELECT attribute, significance FROM rsql_significance('{quoted}', '{TARGET}')"
+    return dict(_registered().sql(query).fetchall())
+
+
+@cache
+def _registered() -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect()
+    rsql.register(connection)
+    return connection
+
+
+def _source(path: str, through: str) -> Any:
+    if through == "arrow":
+        from pyarrow import dataset
+
+        return dataset.dataset(path)
+    return pl.scan_parquet(path) if through == "polars" else path
+
+
+def _scores(table: rsql.DecisionTable) -> dict[str, float]:
+    return _by_attribute(table.significance())
+
+
+def _by_attribute(result: rsql.Significance) -> dict[str, float]:
+    return dict(result.scores.select("attribute", "significance").rows())
