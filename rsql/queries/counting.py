@@ -158,7 +158,9 @@ def histogram(rows: Labelled, of: Column, spans: Sequence[Span]) -> Query:
             parts=double(parts),
         )
 
-    steps = rows.valued([named(cast(canonical(of, rows.dialect), "DOUBLE"), "v")])
+    # NaN needs no care here: it falls in no span, or else in a cell that is NaN.
+    value = column(of.alias) if of.kind.is_number else canonical(of, rows.dialect)
+    steps = rows.valued([named(cast(value, "DOUBLE"), "v")])
     placed = search(column("v"), [span.low for span in spans[1:]], cell, rows.dialect)
     fold = column("fold") if rows.folds else integer(0)
     steps["placed"] = fill(

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import polars as pl
 
 from rsql.encoding.attribute import Edges
-from rsql.encoding.columns import Column
+from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.edges import Binning, Histogram
 from rsql.engines import Engine
 from rsql.queries import counting
@@ -96,7 +96,8 @@ class Cutter:
 
     def _histogram(self, column: Column, spans: Sequence[Span]) -> pl.DataFrame:
         """A cell is named by its least value in any fold."""
-        cells = self.engine.fetch(counting.histogram(self.rows, column, spans))
+        fetched = self.engine.fetch(counting.histogram(self.rows, column, spans))
+        cells = canonical_frame(fetched).drop_nulls("cell")
         return cells.with_columns(
             pl.col("low").min().over("cell").alias("cell"), pl.col("fold").cast(pl.Int64)
         )
