@@ -1,0 +1,94 @@
+"""What the estimators share: opening `X` and `y` as a table, and naming the chosen columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+
+from rsql import checks
+from rsql.decision_table import DecisionTable, table
+from rsql.sklearn import inputs
+
+Columns = str | int | Iterable[str | int]
+
+
+class TableEstimator(BaseEstimator):  # type: ignore[misc]
+    """An estimator that learns from a `DecisionTable`, and chooses some of its attributes."""
+
+    categorical: Columns
+    bins: int | None
+    binning: str
+
+    def _learn(self, opened: DecisionTable) -> Iterable[str]:
+        """Set the fitted attributes, and give the names of the chosen columns."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from an array or a pandas or Polars frame. Rows with no class are dropped."""
+        self.__dict__.pop("support_", None)
+        X = inputs.checked(X)
+        classes = inputs.labels(y, len(X))
+        validate_data(self, X, skip_check_array=True)
+        names = self._names()
+        target = self._unused_name("y")
+        frame = inputs.with_column(inputs.take(X, range(len(names)), names), target, classes)
+        with inputs.input_errors():
+            given = [self._name("categorical", each) for each in checks.several(self.categorical)]
+            with table(
+                frame, target, categorical=[*given, target], bins=self.bins, binning=self.binning
+            ) as opened:
+                chosen = set(self._learn(opened))
+                self.notes_ = opened.notes
+        self.support_ = np.array([name in chosen for name in names])
+        return self
+
+    def get_support(self, indices: bool = False) -> NDArray[Any]:
+        """A mask of the chosen columns, or their positions."""
+        check_is_fitted(self)
+        return np.flatnonzero(self.support_) if indices else self.support_.copy()
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The chosen columns' names, in their order in `X`."""
+        support = self.get_support()
+        return np.asarray(_check_feature_names_in(self, input_features)[support], dtype=object)
+
+    def _names(self) -> list[str]:
+        return list(_check_feature_names_in(self))
+
+    def _name(self, option: str, column: object) -> str:
+        """The column that an option gives by name or by position."""
+        names = self._names()
+        if isinstance(column, Integral):
+            return names[checks.whole(f"A position in {option}", column, 0, len(names) - 1)]
+        return checks.name(option, column, names)
+
+    def _checked(self, X: Any) -> Any:
+        """New data, which must have the columns that `fit` saw."""
+        check_is_fitted(self)
+        return validate_data(self, inputs.checked(X), skip_check_array=True, reset=False)
+
+    def _chosen(self, X: Any) -> Any:
+        """A frame of the chosen columns of a checked `X`."""
+        places = self.get_support(indices=True).tolist()
+        return inputs.take(X, places, self.get_feature_names_out().tolist())
+
+    def _unused_name(self, wanted: str) -> str:
+        taken = {name.lower() for name in self._names()}
+        while wanted in taken:
+            wanted += "_"
+        return wanted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "support_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.target_tags.required = True
+        return tags
