@@ -20,6 +20,8 @@ GROUPS = (
     "memory",
     "scaling",
     "accuracy",
+    "papers",
+    "spark",
 )
 
 

@@ -37,7 +37,7 @@ class Ratio:
 
 class Suite:
     def __init__(self, report: Report, *, quick: bool, repeats: int) -> None:
-        self.report, self.quick, self._repeats = report, quick, repeats
+        self.report, self.quick, self.repeats = report, quick, repeats
         self._latest: dict[Job, Runs] = {}
 
     def rows(self, full: int) -> int:
@@ -63,7 +63,7 @@ class Suite:
                     error.add_note(f"The answers differ in: {ratio.label}")
                     raise
 
-        runs = self._interleave(jobs, check, repeats or self._repeats)
+        runs = self._interleave(jobs, check, repeats or self.repeats)
         for ratio in ratios:
             self._report_ratio(ratio, runs[ratio.ours], runs[ratio.theirs])
 
@@ -71,7 +71,7 @@ class Suite:
         self, label: str, job: Job, check: Check, *, max_bytes: float | None = None
     ) -> Runs:
         """Report the time and memory of a job that stands alone."""
-        runs = self._interleave([job], lambda runs: check(runs[job].answer), self._repeats)[job]
+        runs = self._interleave([job], lambda runs: check(runs[job].answer), self.repeats)[job]
         self.report_runs(label, runs, max_bytes)
         return runs
 

@@ -9,6 +9,7 @@ from rsql.classify.model import Model, load
 from rsql.classify.neighbor_model import NeighborModel
 from rsql.decision_table import DecisionTable, table
 from rsql.errors import RsqlError
+from rsql.integrations import namespace as _namespace  # noqa: F401 (adds `frame.rsql`)
 from rsql.integrations.macros import register
 from rsql.reducts.results import Reduct, Reducts
 from rsql.significance.result import Significance

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
+from types import ModuleType
 
 import polars as pl
 
@@ -15,7 +17,8 @@ from rsql.classify.training import Training
 from rsql.classify.validation import deal
 from rsql.dataset import Dataset
 from rsql.display import Shown
-from rsql.errors import listing, plural
+from rsql.errors import listing, machine_faults, missing_extra, plural
+from rsql.output import replacing
 from rsql.reducts import searches
 from rsql.reducts.results import NO_POSITIVE_REGION, Reduct
 from rsql.reducts.shortlist import overlaps
@@ -53,6 +56,13 @@ class Analysis(Shown):
     curve: pl.DataFrame
     notes: list[str]
 
+    @machine_faults()
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write a report as one page that works offline. It needs the extra `report`."""
+        page = report_page()
+        with replacing(path) as partial:
+            partial.write_text(page.render(self), encoding="utf-8")
+
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
         errors = ", ".join(f"{name} {each.error:.1%}" for name, each in self.evaluations.items())
         title = (
@@ -61,6 +71,14 @@ class Analysis(Shown):
             f"Error: {errors}, baseline {self.evaluations['likelihood'].baseline_error:.1%}"
         )
         return title, self.significance.scores.head(LEADING), ".to_html(path), .models['bayes']"
+
+
+def report_page() -> ModuleType:
+    try:
+        from rsql.report import page
+    except ImportError as error:
+        raise missing_extra("report", "The HTML report") from error
+    return page
 
 
 def analyze(
@@ -89,12 +107,13 @@ def analyze(
     for name, own in said.items():
         notes += [n if all(n in s for s in said.values()) else f"{name} model: {n}" for n in own]
     shown = dataset.counts.only(leading)
+    rounded = replace(shown, features=[(attribute.rounded(),) for (attribute,) in shown.features])
     return Analysis(
         target=dataset.choices.target.name,
         n_rows=dataset.classes.n_rows,
         classes=pl.DataFrame({"class": dataset.classes.values, "rows": dataset.classes.counts}),
         significance=significance,
-        counts=shown.describe(shown.frame),
+        counts=shown.describe(shown.frame).with_columns(rounded.describe(shown.frame)["value"]),
         overlaps=overlaps(dataset, leading),
         reduct=reduct,
         approximate=approximate,

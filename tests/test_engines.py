@@ -1,9 +1,7 @@
 """One suite for both engines. Each must give what the same frame gives in memory."""
 
 import math
-import os
 import signal
-import sys
 import threading
 import time
 from datetime import UTC, date, datetime, timedelta
@@ -26,25 +24,11 @@ on_spark = [pytest.mark.spark, pytest.mark.filterwarnings("ignore")]
 
 @pytest.fixture(scope="module")
 def spark():
-    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
-    import pyspark
-    from pyspark.sql import SparkSession
+    from examples.spark_cluster import local_cluster
 
-    os.environ.setdefault("SPARK_HOME", os.path.dirname(pyspark.__file__))
-    settings = {
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.memory": "3g",
-        "spark.sql.shuffle.partitions": "2",
-        "spark.sql.session.timeZone": "America/New_York",
-    }
-    session = (
-        SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
-    )
-    yield session
-    session.stop()
+    with local_cluster() as session:
+        session.conf.set("spark.sql.session.timeZone", "America/New_York")
+        yield session
 
 
 def to_spark(spark, frame):

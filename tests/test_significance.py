@@ -120,9 +120,9 @@ def test_knowledge():
         pl.DataFrame({"size": size, "colour": colour, "class": labels}), "class"
     ).significance(rank_by="adjusted")
     everything = rsql.table(pl.DataFrame({"size": size, "class": labels}), "class").significance()
-    assert dict(everything.rules().rows())["twin"] == "40 <= size < 60"
-    assert dict(everything.rules().rows())["low"] == "size < 20"
-    assert "colour is red" in dict(found.rules().rows())["low"]
+    assert dict(everything.rules()[:, :2].rows())["twin"] == "40 <= size < 60"
+    assert dict(everything.rules()[:, :2].rows())["low"] == "size < 20"
+    assert "colour is red" in dict(found.rules()[:, :2].rows())["low"]
     assert found.confusable_classes().rows() == [("other twin", "twin", 1.0)]
     twins = pl.DataFrame({"a": colour, "b": [name.upper() for name in colour], "class": labels})
     assert rsql.table(twins, "class").significance().similar_attributes().rows() == [

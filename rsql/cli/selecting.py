@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 import rsql
-from rsql.cli import options, printing, screens
+from rsql.analysis import report_page
+from rsql.cli import options, printing, screens, writing
 from rsql.cli.options import Flags, take
 from rsql.errors import RsqlError, first_line, plural
 from rsql.reducts.measures import COST_MEASURES
@@ -59,17 +60,23 @@ METHODS = {
 @options.rank_by
 @options.folding
 @options.seed
+@click.option("--html", metavar="FILE", help="Also write a report, as one page that works offline.")
 @options.as_json
 @options.reading
-def analyze(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+def analyze(files: tuple[str, ...], html: str | None, as_json: bool, **flags: Any) -> None:
     """Show which columns matter, which few are enough, and how well they predict.
 
     \b
     Example:
-      rsql analyze examples/churn.csv --target churned
+      rsql analyze examples/churn.csv --target churned --html report.html
     """
+    if html:
+        writing.check_output(html, files)
+        report_page()  # a missing extra is better known before the work
     with options.open_table(files, flags) as table:
         found = table.analyze(**take(flags, *flags))
+    if html:
+        found.to_html(html)
     if as_json:
         printing.emit_json(screens.analysis_json(found))
     else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -80,6 +80,14 @@ class Attribute:
             return nothing, nothing
         low = np.array([np.nan, -np.inf, *self.edges, np.nan])
         return low, np.array([np.nan, *self.edges, np.inf, np.nan])
+
+    def rounded(self) -> Attribute:
+        """For reading only: with edges rounded to about a thousandth of the narrowest bin."""
+        narrowest = min((high - low for low, high in pairwise(self.edges or ())), default=math.inf)
+        if not self.edges or not self.column.kind.is_number or narrowest == math.inf:
+            return self
+        digits = max(0, 2 - math.floor(math.log10(narrowest)))
+        return replace(self, edges=tuple(round(edge, digits) for edge in self.edges))
 
     @cached_property
     def labels(self) -> list[str | None]:

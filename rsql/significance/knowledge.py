@@ -21,13 +21,14 @@ def rules(scored: Scores, chosen: Sequence[int]) -> pl.DataFrame:
     classes = scored.counts.classes
     conditions: list[list[str]] = [[] for _ in range(len(classes))]
     for index in chosen:
-        feature = scored.counts.features[index]
+        feature = tuple(attribute.rounded() for attribute in scored.counts.features[index])
         occurring = np.unique(scored.counts.cells[index].values)
         by_class = scored.support_of(index).group_by("class", maintain_order=True).agg("value")
         for t, values in by_class.rows():
             conditions[t].append(_condition(feature, np.array(values), occurring))
     texts = [" and ".join(each) or None for each in conditions]
-    return pl.DataFrame([classes.values, pl.Series("rule", texts, pl.String)])
+    listed = pl.Series("conditions", conditions, pl.List(pl.String))
+    return pl.DataFrame([classes.values, pl.Series("rule", texts, pl.String), listed])
 
 
 def _condition(feature: Feature, values: Codes, occurring: Codes) -> str:

@@ -36,8 +36,8 @@ class Significance(Shown):
         return self._scored.counts.describe(self._scored.support)
 
     def rules(self) -> pl.DataFrame:
-        """For each `class`, a readable `rule`: the values of the selected attributes that favour
-        it."""
+        """For each `class`, the values of the selected attributes that favour it: as one readable
+        `rule`, and as a list of its `conditions`."""
         return knowledge.rules(self._scored, self._chosen)
 
     def confusable_classes(self, *, min_similarity: float = 0.7) -> pl.DataFrame:

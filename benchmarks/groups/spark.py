@@ -1,0 +1,102 @@
+"""rsql on a local Spark cluster: against Spark ML, and the jobs and shuffles of each operation."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import rsql
+from benchmarks import answers, workloads
+from benchmarks.report import spread
+from benchmarks.suite import Suite, Unavailable
+from benchmarks.workloads import PLANTED, TARGET
+
+TARGET_RATIO = 0.5
+
+
+def run(suite: Suite) -> None:
+    if not shutil.which("java"):
+        raise Unavailable("Spark needs Java")
+    from examples.spark_cluster import local_cluster
+
+    with local_cluster() as spark:
+        _against_spark_ml(suite, spark)
+        if not suite.quick:
+            _traffic(suite, spark, 500_000)
+
+
+def _against_spark_ml(suite: Suite, spark: Any) -> None:
+    rows = suite.rows(5_000_000)
+    label = f"significance, mixed({rows:,}), against Spark ML"
+    seconds: dict[Callable[[Any], list[str]], list[float]] = {_ours: [], _spark_ml: []}
+    # The first round warms both up.
+    for size in [suite.rows(50_000), *[rows] * (0 if suite.quick else suite.repeats)]:
+        for select, times in seconds.items():
+            start = time.perf_counter()
+            answers.planted(select(spark.read.parquet(str(workloads.mixed(size)))))
+            times.append(time.perf_counter() - start)
+    if suite.quick:
+        suite.report.row(label, "checked")
+        return
+    ours, theirs = (times[1:] for times in seconds.values())
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    text = f"{spread(ratios, 'x the time')}; {spread(ours, ' s')} against {spread(theirs, ' s')}"
+    met = sorted(ratios)[len(ratios) // 2] <= TARGET_RATIO
+    suite.report.row(label, f"{text}; target <= {TARGET_RATIO}x", met=met, ratios=ratios)
+
+
+def _ours(frame: Any) -> list[str]:
+    scores = rsql.table(frame, TARGET).significance().scores
+    return scores["attribute"][: len(PLANTED)].to_list()
+
+
+def _spark_ml(frame: Any) -> list[str]:
+    from pyspark.ml import Pipeline, feature
+
+    names = [name for name in frame.columns if name != TARGET]
+    texts = [name for name, kind in frame.dtypes if kind == "string"]
+    doubles = [name for name, kind in frame.dtypes if kind == "double"]
+    coded = {name: f"{name}_code" for name in (*texts, *doubles)}
+    selector = feature.UnivariateFeatureSelector(outputCol="best", labelCol=coded[TARGET])
+    selector.setFeatureType("categorical").setLabelType("categorical")
+    stages = [
+        feature.QuantileDiscretizer(
+            numBuckets=10, inputCols=doubles, outputCols=[coded[n] for n in doubles]
+        ),
+        feature.StringIndexer(inputCols=texts, outputCols=[coded[name] for name in texts]),
+        feature.VectorAssembler(inputCols=[coded.get(n, n) for n in names], outputCol="features"),
+        selector.setSelectionThreshold(len(PLANTED)),
+    ]
+    return [
+        names[index] for index in Pipeline(stages=stages).fit(frame).stages[-1].selectedFeatures
+    ]
+
+
+def _traffic(suite: Suite, spark: Any, rows: int) -> None:
+    """Each operation after the first reuses the table's counts."""
+    frame = spark.read.parquet(str(workloads.mixed(rows)))
+    table, context = rsql.table(frame, TARGET), spark.sparkContext
+    operations = {
+        "significance": table.significance,
+        "reduct": table.reduct,
+        "core": table.core,
+        "fit": table.fit,
+        "cross_validate": partial(table.cross_validate, selection="paper"),
+        "evaluate": lambda: table.fit(top=5).evaluate(frame),
+    }
+
+    def shuffled() -> int:
+        context._jsc.sc().listenerBus().waitUntilEmpty()
+        executors = context._jsc.sc().statusStore().executorList(False)
+        return sum(executors.apply(i).totalShuffleWrite() for i in range(executors.size()))
+
+    for name, operation in operations.items():
+        context.setJobGroup(name, name)
+        before = shuffled()
+        operation()
+        size, jobs = shuffled() - before, len(context.statusTracker().getJobIdsForGroup(name))
+        text = f"{jobs} jobs, {size / 1e3:,.0f} kB shuffled"
+        suite.report.row(f"{name}, mixed({rows:,})", text, jobs=jobs, shuffled_bytes=size)

@@ -1,0 +1,1 @@
+"""An analysis as one HTML page. It holds no script, and asks for nothing from the network."""

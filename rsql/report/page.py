@@ -1,0 +1,74 @@
+"""Filling the report's template."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import polars as pl
+
+from rsql.display import printable
+from rsql.report import charts
+
+if TYPE_CHECKING:
+    from rsql.analysis import Analysis
+
+RANKED = 20
+PROFILED = 6
+MOST_CLASSES = 12
+NAMES = {"likelihood": "Likelihood model", "bayes": "Bayes model"}
+
+
+def render(found: Analysis) -> str:
+    values = found.classes["class"]
+
+    def label(name: str) -> pl.Expr:
+        return pl.col(name).replace_strict(values, [str(value) for value in values])
+
+    scores = found.significance.scores
+    classes = found.classes.with_columns(label("class")).sort(
+        "rows", descending=True, maintain_order=True
+    )
+    coloured = classes["class"][: len(charts.PALETTE) - 1].to_list()
+    counts = found.counts.with_columns(label("class"))
+    best = min(found.evaluations, key=lambda name: found.evaluations[name].error)
+    confusion = found.evaluations[best].confusion.with_columns(label("actual"), label("predicted"))
+    rules = dict(found.significance.rules().select(label("class"), "conditions").rows())
+    shown = classes.head(MOST_CLASSES)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rsql.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+    )
+    environment.filters |= {"percent": "{:.1%}".format, "grouped": "{:,}".format}
+    return environment.get_template("page.html").render(
+        found=found,
+        names=NAMES,
+        best=best,
+        n_attributes=len(scores),
+        n_ranked=min(RANKED, len(scores)),
+        leading=scores["attribute"][:3].to_list(),
+        ranking=charts.ranking(scores.head(RANKED)),
+        legend=list(
+            zip(
+                [*coloured, *["other classes"] * (len(classes) > len(coloured))],
+                charts.PALETTE,
+                strict=False,
+            )
+        ),
+        shares={
+            name: charts.class_shares(counts.filter(attribute=name), coloured)
+            for name in scores["attribute"][:PROFILED]
+        },
+        curve=charts.error_curve(found.curve.with_columns(pl.col("classifier").replace(NAMES))),
+        classes=shown.rows(),
+        n_classes=len(classes),
+        rules=rules,
+        confusion={(actual, predicted): count for actual, predicted, count in confusion.rows()},
+    )
+
+
+def _printable(value: Any) -> Any:
+    return printable(value) if type(value) is str else value

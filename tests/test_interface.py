@@ -1,0 +1,72 @@
+"""The public names, signatures, flags and macros. A release may add to them, and never change them.
+
+After adding something on purpose, record it: python -m tests.test_interface
+"""
+
+import dataclasses
+import inspect
+import re
+from pathlib import Path
+
+import rsql
+import rsql.sklearn
+from rsql.cli import command
+from rsql.integrations import macros, namespace
+
+RECORD = Path(__file__).with_name("interface.txt")
+
+
+def parameters(name, function):
+    yield name
+    for place, each in enumerate(inspect.signature(function).parameters.values()):
+        default = "" if each.default is each.empty else f"={each.default!r}"
+        how = (
+            f"position {place}"
+            if each.kind is each.POSITIONAL_OR_KEYWORD
+            else each.kind.name.lower()
+        )
+        yield f"{name}({each.name}{default}) {how}"
+
+
+def members(name, kind):
+    yield name
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    yield from (f"{name}.{each.name}" for each in fields if not each.name.startswith("_"))
+    for base in (each for each in kind.__mro__ if each.__module__.startswith("rsql")):
+        for member in (each for each in vars(base) if not each.startswith("_")):
+            value = inspect.getattr_static(kind, member)
+            is_call = inspect.isfunction(value) or isinstance(value, staticmethod)
+            yield from parameters(f"{name}.{member}", value) if is_call else [f"{name}.{member}"]
+
+
+def interface():
+    for name in rsql.__all__:
+        value = getattr(rsql, name)
+        yield from (members if inspect.isclass(value) else parameters)(f"rsql.{name}", value)
+    for name in rsql.sklearn.__all__:
+        yield from parameters(f"rsql.sklearn.{name}", getattr(rsql.sklearn, name))
+    yield from members("frame.rsql", namespace.Namespace)
+    for name, each in command.commands.items():
+        for option in each.params:
+            for flag in (*option.opts, *option.secondary_opts):
+                yield f"$ rsql {name} {flag}"
+                yield from (
+                    f"$ rsql {name} {flag} {choice}"
+                    for choice in getattr(option.type, "choices", ())
+                )
+    for name, listed in re.findall(
+        r"MACRO (rsql_\w+)\((.*?)\) AS TABLE", macros.script(), re.DOTALL
+    ):
+        for place, each in enumerate(" ".join(listed.split()).split(", ")):
+            yield f"SQL {name}({each}) position {place}"
+
+
+def test_the_interface_is_the_recorded_one():
+    recorded, current = set(RECORD.read_text().splitlines()), set(interface())
+    assert sorted(recorded - current) == [], "these would break programs"
+    assert sorted(current - recorded) == [], "these are new: make them private, or record them"
+
+
+if __name__ == "__main__":
+    earlier = RECORD.read_text().splitlines() if RECORD.exists() else []
+    RECORD.write_text("".join(f"{line}\n" for line in sorted({*earlier, *interface()})))
