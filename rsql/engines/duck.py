@@ -158,7 +158,7 @@ class DuckDBEngine:
             relation = scan.relation
             definitions["source"] = tables.by_position(INPUT, needs.positions, counter)
         else:
-            data = scan.project(needs.positions or [0], needs.row_key)
+            data = scan.project(needs.positions or [0], needs.row_key, needs.first_rows)
             relation = self.run(lambda: self._connection.from_arrow(data))
             definitions["source"] = tables.everything(INPUT, None if scan.in_memory else counter)
         sql = render(pipeline(definitions, query), self.dialect)

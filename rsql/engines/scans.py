@@ -21,12 +21,13 @@ class RelationScan:
 
 @dataclass(frozen=True)
 class ArrowScan:
-    """`project(positions, numbered)` gives Arrow data with the columns `c<position>`.
+    """`project(positions, numbered, limit)` gives Arrow data with the columns `c<position>`.
 
     Data in memory adds `row_key` when `numbered`. Other data has no fixed order, and cannot.
+    Only the first `limit` rows are needed, if it is given.
     """
 
-    project: Callable[[Sequence[int], bool], Any]
+    project: Callable[[Sequence[int], bool, int | None], Any]
     in_memory: bool
 
 

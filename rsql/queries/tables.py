@@ -15,6 +15,7 @@ class Needs(NamedTuple):
     tables: set[str]
     positions: list[int]
     row_key: bool
+    first_rows: int | None  # if the query only takes the first rows of `source`
 
 
 def needs(query: Query) -> Needs:
@@ -26,7 +27,9 @@ def needs(query: Query) -> Needs:
         elif isinstance(node, exp.Column):
             names.add(node.name)
     positions = sorted(int(name[1:]) for name in names if name[:1] == "c" and name[1:].isdigit())
-    return Needs(tables, positions, "row_key" in names)
+    is_head = tables == {"source"} and not any(map(query.args.get, ("with_", "where", "order")))
+    limit = query.args.get("limit") if is_head else None
+    return Needs(tables, positions, "row_key" in names, limit and int(limit.expression.name))
 
 
 def everything(origin: str | Node, row_key: str | None = None) -> Query:

@@ -20,6 +20,7 @@ from rsql.sources.source import Builder, Source, check_names
 if TYPE_CHECKING:
     from rsql.queries.syntax import Query
 
+BATCH_CELLS = 500_000
 # Types that DuckDB cannot take from Polars.
 _WIDENED: dict[Any, Any] = {pl.Float16: pl.Float32, pl.Int128: pl.Float64, pl.UInt128: pl.Float64}
 
@@ -74,15 +75,23 @@ def polars_columns(schema: pl.Schema) -> list[Column]:
 
 
 def polars_scan(frame: pl.DataFrame | pl.LazyFrame, columns: Sequence[Column]) -> ArrowScan:
-    def project(positions: Sequence[int], numbered: bool) -> Any:
+    def project(positions: Sequence[int], numbered: bool, limit: int | None) -> Any:
         picked = [_portable(columns[position]) for position in positions]
         if isinstance(frame, pl.LazyFrame):
             # DuckDB would collect a LazyFrame whole on every scan.
-            return Restream(frame.select(picked).collect_batches)
+            needed = frame.select(picked).slice(0, limit)
+            return Restream(
+                partial(needed.collect_batches, lazy=True, chunk_size=_batch_rows(positions))
+            )
         key = [pl.int_range(pl.len(), dtype=pl.Int64).alias("row_key")] if numbered else []
         return Restream(frame.select(*picked, *key).lazy().collect)
 
     return ArrowScan(project, in_memory=isinstance(frame, pl.DataFrame))
+
+
+def _batch_rows(positions: Sequence[int]) -> int:
+    """DuckDB reads several batches ahead, outside its memory limit."""
+    return max(2048, BATCH_CELLS // len(positions))
 
 
 def _portable(column: Column) -> pl.Expr:
@@ -186,7 +195,7 @@ def _open_arrow_table(table: Any, workspace: Workspace) -> MemorySource:
 
     columns = arrow_columns(table.schema)
 
-    def project(positions: Sequence[int], numbered: bool) -> Any:
+    def project(positions: Sequence[int], numbered: bool, limit: int | None) -> Any:
         arrays = {columns[p].alias: table.column(p) for p in positions}
         arrays = {k: v.cast("float32") if v.type == pa.float16() else v for k, v in arrays.items()}
         return pa.table({**arrays, **({"row_key": np.arange(len(table))} if numbered else {})})
@@ -204,13 +213,23 @@ def _open_arrow_table(table: Any, workspace: Workspace) -> MemorySource:
 def dataset_scan(dataset: Any, columns: Sequence[Column]) -> ArrowScan:
     import pyarrow.dataset as ds
 
-    def project(positions: Sequence[int], numbered: bool) -> Any:
+    def project(positions: Sequence[int], numbered: bool, limit: int | None) -> Any:
         picked = {}
         for column in (columns[position] for position in positions):
             field = ds.field(column.name)
             picked[column.alias] = field.cast("float32") if column.dtype == pl.Float16 else field
-        options = {"batch_size": 65_536, "batch_readahead": 2, "fragment_readahead": 1}
-        return Restream(lambda: dataset.scanner(columns=picked, **options).to_reader())
+        # By default Arrow reads whole files ahead of the engine.
+        options: dict[str, Any] = {
+            "batch_readahead": 1,
+            "fragment_readahead": 1,
+            "use_threads": False,
+        }
+        if isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
+            options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(pre_buffer=False)
+        scanner = partial(
+            dataset.scanner, columns=picked, batch_size=_batch_rows(positions), **options
+        )
+        return scanner().head(limit) if limit else Restream(lambda: scanner().to_reader())
 
     return ArrowScan(project, in_memory=False)
 

@@ -18,7 +18,7 @@ def read_pairs(path: str, remedy: str) -> dict[str, float]:
     for batch in sheet.batches:
         if len(batch) != 2:
             raise RsqlError(f"{path!r} has {len(batch)} columns, not two. {remedy}")
-        names, cells = (column.str.strip_chars() for column in batch.values())
+        names, cells = batch.values()
         mark = "." if sheet.decimal or not cells.str.contains(",").any() else ","
         amounts = numbers.parse(cells, mark, pl.Float64())
         for line, (name, cell, amount) in enumerate(zip(names, cells, amounts, strict=True)):

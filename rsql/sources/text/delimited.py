@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from rsql.errors import RsqlError, plural
@@ -26,6 +28,7 @@ from rsql.sources.text.sheet import (
     in_batches,
     open_bytes,
     open_text,
+    tidied,
     unnamed,
 )
 
@@ -188,9 +191,7 @@ def _plain_batches(layout: Layout) -> Iterator[Batch | None]:
 
     aliases = [str(index) for index in range(len(layout.names))]
     quote = layout.dialect.quote
-    unusual = pl.any_horizontal(
-        pl.all().str.contains(f"[\r\n]|^ +{re.escape(quote or chr(10))}").any()
-    )
+    unusual = f"[\r\n]|^ +{re.escape(quote)}" if quote else "[\r\n]"
     try:
         with open_bytes(layout.path) as file:
             reader = arrow_csv.open_csv(
@@ -207,17 +208,26 @@ def _plain_batches(layout: Layout) -> Iterator[Batch | None]:
                     quote_char=quote or False,
                     newlines_in_values=True,
                 ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(aliases, pa.string())),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(aliases, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
             )
             for block in reader:
-                frame = pl.DataFrame(block)
-                yield (
-                    None
-                    if frame.select(unusual).item()
-                    else dict(zip(layout.names, frame, strict=True))
-                )
+                batch = dict(zip(layout.names, pl.DataFrame(block), strict=True))
+                arrays = zip(layout.names, block.columns, strict=True)
+                untidy = {name: batch[name] for name, array in arrays if not _is_bare(array)}
+                is_unusual = any(cells.str.contains(unusual).any() for cells in untidy.values())
+                yield None if is_unusual else batch | tidied(untidy)
     except (pa.ArrowInvalid, UnicodeError, EOFError):
         yield None
+
+
+def _is_bare(array: Any) -> bool:
+    """Whether an Arrow column is all visible ASCII, and so needs no tidying."""
+    characters = np.frombuffer(array.buffers()[2] or b"", np.uint8)
+    return bool(characters.min(initial=33) > 32 and characters.max(initial=33) < 127)
 
 
 def _strict_rows(layout: Layout, done: int) -> Iterator[list[str]]:

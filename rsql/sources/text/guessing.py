@@ -125,6 +125,8 @@ class Evidence:
     def _see_numbers(self, values: pl.Series) -> None:
         if self.is_whole and values.str.contains(r"^(?:0|-?[1-9][0-9]{0,17})$").all():
             return
+        if self.marks == {"."} and not self.is_whole:
+            values = values.filter(~values.str.contains(numbers.USUAL))  # these teach nothing new
         misfits = {mark: numbers.unlike(values, mark) for mark in self.marks}
         self.marks = {mark for mark in self.marks if misfits[mark].is_empty()}
         if not self.marks:

@@ -13,7 +13,15 @@ import polars as pl
 from rsql.errors import RsqlError
 from rsql.sources.request import Request
 from rsql.sources.source import check_width
-from rsql.sources.text.sheet import BATCH_CELLS, Batch, Sheet, cell_text, encoding_of, open_text
+from rsql.sources.text.sheet import (
+    BATCH_CELLS,
+    Batch,
+    Sheet,
+    cell_text,
+    encoding_of,
+    open_text,
+    tidied,
+)
 
 
 def read(path: Path, request: Request) -> Sheet:
@@ -33,7 +41,7 @@ def _batches(path: Path, request: Request, ignored: dict[str, str]) -> Iterator[
                 names.update(record)
                 check_width(len(names))
             if records and (record is None or len(records) * len(names) >= BATCH_CELLS // 2):
-                yield {name: _column(name, records, request, ignored) for name in names}
+                yield tidied({name: _column(name, records, request, ignored) for name in names})
                 records, names = [], {}
 
 

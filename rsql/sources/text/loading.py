@@ -23,7 +23,6 @@ from rsql.sources.text.delimited import read_delimited
 from rsql.sources.text.guessing import Evidence, Reading
 from rsql.sources.text.sheet import Batch, Sheet, unnamed
 
-BLANKS = " \t\r\n\v\f\0\u00a0\u2007\u2009\u200b\u202f\u3000"
 _READERS = {"jsonl": "json_lines", "xlsx": "workbook", "arff": "arff", "tab": "orange"}
 
 
@@ -111,12 +110,10 @@ class _Loader:
         return tuple(dict.fromkeys([*self.request.options.missing_values, *stored]))
 
     def _clean(self, batch: Batch, sheet: Sheet) -> pl.DataFrame:
-        """Trim the cells, and drop rows that are empty or repeat the header."""
+        """Blank the missing values, and drop rows that are empty or repeat the header."""
         positions = {name: str(index) for index, name in enumerate(self.evidence)}
         frame = pl.DataFrame({positions[name]: cells for name, cells in batch.items()})
-        frame = frame.select(
-            pl.all().str.strip_chars(BLANKS).str.normalize("NFC").replace("", None)
-        )
+
         if all(cells.has_nulls() for cells in frame):
             frame = frame.filter(~pl.all_horizontal(pl.all().is_null()))
         if len(batch) > 1 and (frame.to_series() == next(iter(batch))).any():

@@ -23,10 +23,11 @@ from rsql.sources.request import Request
 
 BATCH_CELLS = 2_000_000
 HEADER_ROWS = 50
+BLANKS = " \t\r\n\v\f\0\u00a0\u2007\u2009\u200b\u202f\u3000"
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 ENCODING_BYTES = 1 << 22
 
-# Column name to its cells as text. A format with no header may bring new names in a later batch.
+# Column name to its `tidied` cells. A format with no header may bring new names in a later batch.
 Batch = dict[str, pl.Series]
 
 
@@ -146,15 +147,22 @@ def unnamed(position: int) -> str:
     return f"column{position}"
 
 
+def tidied(batch: Batch) -> Batch:
+    """Trimmed, with accents composed, and null where empty."""
+    frame = pl.DataFrame({str(index): cells for index, cells in enumerate(batch.values())})
+    frame = frame.select(pl.all().str.strip_chars(BLANKS).str.normalize("NFC").replace("", None))
+    return dict(zip(batch, frame, strict=True))
+
+
 def in_batches(rows: Iterable[Sequence[str | None]], names: Sequence[str]) -> Iterator[Batch]:
     """Rows of the right length, as columns. There is always a first batch, if an empty one."""
     rows, size = iter(rows), max(1, BATCH_CELLS // 2 // max(len(names), 1))
     while True:
         chunk = list(islice(rows, size))
         columns = zip(*chunk, strict=True) if chunk else ([] for _ in names)
-        yield {
-            n: pl.Series(cells, dtype=pl.String) for n, cells in zip(names, columns, strict=True)
-        }
+        yield tidied(
+            {n: pl.Series(cells, dtype=pl.String) for n, cells in zip(names, columns, strict=True)}
+        )
         if len(chunk) < size:
             return
 
