@@ -31,7 +31,9 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(surveying, "FEW_VALUES", 10)
 
 
-@pytest.fixture(params=["held", "as_if_large", "in_engine_only"])
+@pytest.fixture(
+    params=["held", "as_if_large", pytest.param("in_engine_only", marks=pytest.mark.full)]
+)
 def route(request):
     if request.param != "held":
         request.getfixturevalue(request.param)

@@ -31,8 +31,11 @@ def check_searches(table, case, **options):
     return shortest
 
 
+@pytest.mark.parametrize("size", ["held", pytest.param("as_if_large", marks=pytest.mark.full)])
 @pytest.mark.parametrize("case", expected("reducts"))
-def test_rsreduct_h_and_dependency(case, either_size):
+def test_rsreduct_h_and_dependency(case, size, request):
+    if size != "held":
+        request.getfixturevalue(size)
     table = rsql.table(rows_of(case), "class", bins=case["bins"], binning="width")
     assert table.dependency() == pytest.approx(case["dependency"], abs=1e-9)
     for heuristic, attributes in case.get("rsreduct", {}).items():

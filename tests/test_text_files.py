@@ -67,7 +67,7 @@ SAVED = {
 }
 
 
-@pytest.fixture(params=["strict reader", "fast reader"])
+@pytest.fixture(params=["strict reader", pytest.param("fast reader", marks=pytest.mark.full)])
 def save(request, tmp_path, monkeypatch):
     if request.param == "fast reader":
         monkeypatch.setattr(delimited, "SMALL_FILE_BYTES", 0)

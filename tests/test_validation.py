@@ -73,7 +73,16 @@ def test_a_weighted_row_stays_whole(either_size):
     assert (found.n_rows, found.error) == (2000, 0.5)
 
 
-@pytest.mark.parametrize("options", [{}, {"classifier": "bayes"}, {"top": 20}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        *(
+            pytest.param(each, marks=pytest.mark.full)
+            for each in ({"classifier": "bayes"}, {"top": 20})
+        ),
+    ],
+)
 def test_nothing_leaks_from_2000_noise_columns(options):
     noise = np.random.default_rng(0).random((200, 2000))
     frame = pl.DataFrame(noise).with_columns(label=np.random.default_rng(1).permutation(200) % 2)

@@ -6,6 +6,7 @@ import logging
 import re
 import secrets
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, TypeVar
 
 import polars as pl
@@ -19,12 +20,12 @@ from rsql.queries.syntax import Query, pipeline, render
 T = TypeVar("T")
 log = logging.getLogger("rsql.sql")
 
+NARROW = 200  # columns; each scan is a job
 _TYPES: dict[Any, str] = {pl.String: "string", pl.Float64: "double", pl.Int64: "bigint"}
 
 
 class SparkEngine:
     dialect = "spark"
-    scans_are_cheap = False  # each is a job
 
     def __init__(self, frame: Any) -> None:
         self._session = frame.sparkSession
@@ -33,6 +34,13 @@ class SparkEngine:
         self._tables = {
             "source": aliased.withColumn("row_key", functions.monotonically_increasing_id())
         }
+
+    @cached_property
+    def scans_are_cheap(self) -> bool:
+        """Columnar files can be counted a few columns at a time. Anything else is read once."""
+        source = self._tables["source"]
+        files = _guarded(source.inputFiles) if len(source.columns) <= NARROW else []
+        return bool(files) and all(name.endswith((".parquet", ".orc")) for name in files)
 
     def fetch(self, query: Query) -> pl.DataFrame:
         return _guarded(lambda: pl.DataFrame(self.lazy(query).toArrow()))
