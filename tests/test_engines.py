@@ -1,7 +1,10 @@
 """One suite for both engines. Each must give what the same frame gives in memory."""
 
 import math
+import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from datetime import UTC, date, datetime, timedelta
@@ -272,3 +275,26 @@ class TestSparkAlone:
         assert table.counts().equals(wanted)
         assert len(ended) == 1
         assert not ended[0].is_running() or ended[0].status() == psutil.STATUS_ZOMBIE
+
+    def test_spark_connect(self):
+        """In a process of its own, since one process cannot hold both kinds of session."""
+        program = """if True:
+            import polars as pl, rsql
+            from pyspark.sql import SparkSession
+            builder = SparkSession.builder.remote("local[2]").config("spark.ui.enabled", "false")
+            builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1")
+            with builder.config("spark.sql.shuffle.partitions", "2").getOrCreate() as spark:
+                columns = "id % 7 AS a", "id / 3 AS b", "concat('{', id % 2) AS c", "id % 14 < 5 AS y"
+                frame = spark.range(300).selectExpr(*columns)
+                table, held = rsql.table(frame, "y"), rsql.table(pl.DataFrame(frame.toArrow()), "y")
+                assert table.counts().equals(held.counts()) and table.reduct() == held.reduct()
+                assert table.cross_validate(folds=2, pairs=True, top=1).error == 0
+                wrong = table.fit(pairs=True, top=1).predict(frame).filter("y != prediction")
+                print(type(wrong).__module__, wrong.count(), spark.catalog.listTables())
+        """
+        variables = {k: v for k, v in os.environ.items() if not k.startswith("PYSPARK_GATEWAY")}
+        variables["SPARK_LOCAL_IP"] = "127.0.0.1"
+        done = subprocess.run(
+            [sys.executable, "-c", program], env=variables, capture_output=True, text=True
+        )
+        assert "pyspark.sql.connect.dataframe 0 []" in done.stdout, done.stderr[-3000:]
