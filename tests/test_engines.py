@@ -284,9 +284,10 @@ class TestSparkAlone:
             builder = SparkSession.builder.remote("local[2]").config("spark.ui.enabled", "false")
             builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1")
             with builder.config("spark.sql.shuffle.partitions", "2").getOrCreate() as spark:
-                columns = "id % 7 AS a", "id / 3 AS b", "concat('{', id % 2) AS c", "id % 14 < 5 AS y"
+                columns = "id % 7 a", "id / 3 b", "concat('{', id % 2) c", "id % 14 < 5 AS y"
                 frame = spark.range(300).selectExpr(*columns)
-                table, held = rsql.table(frame, "y"), rsql.table(pl.DataFrame(frame.toArrow()), "y")
+                table = rsql.table(frame, "y")
+                held = rsql.table(pl.DataFrame(frame.toArrow()), "y")
                 assert table.counts().equals(held.counts()) and table.reduct() == held.reduct()
                 assert table.cross_validate(folds=2, pairs=True, top=1).error == 0
                 wrong = table.fit(pairs=True, top=1).predict(frame).filter("y != prediction")
