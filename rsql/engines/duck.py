@@ -6,8 +6,9 @@ from __future__ import annotations
 import logging
 import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from functools import partial
+from threading import Thread
 from typing import Any, TypeVar
 
 import duckdb
@@ -48,6 +49,14 @@ def connect(workspace: Workspace) -> duckdb.DuckDBPyConnection:
     for name, value in settings.items():
         connection.execute(tables.setting(name, value))
     return connection
+
+
+def _fulfil(future: Future[T], work: Callable[[], T]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
 
 
 class DuckDBEngine:
@@ -114,20 +123,23 @@ class DuckDBEngine:
     def run(self, work: Callable[[], T], sql: str | None = None) -> T:
         """Do DuckDB's work in another thread, so that Ctrl-C can interrupt it at once."""
         progress = self._workspace.progress
-        with ThreadPoolExecutor(1) as pool:
-            future = pool.submit(work)
-            try:
-                while wait([future], 0.1).not_done:
-                    if progress.enabled and self._connection is not None:
-                        percent = self._connection.query_progress()
-                        progress.fraction = percent / 100 if percent >= 0 else None
-            except BaseException:
-                while self._connection is not None and not future.done():
+        # Made before the thread, since Ctrl-C may arrive while the thread is starting.
+        future: Future[T] = Future()
+        try:
+            Thread(target=_fulfil, args=(future, work)).start()
+            while wait([future], 0.1).not_done:
+                if progress.enabled and self._connection is not None:
+                    percent = self._connection.query_progress()
+                    progress.fraction = percent / 100 if percent >= 0 else None
+        except BaseException:
+            future.cancel()
+            while not future.done():
+                if self._connection is not None:
                     self._connection.interrupt()
-                    wait([future], 0.02)
-                raise
-            finally:
-                progress.fraction = None
+                wait([future], 0.02)
+            raise
+        finally:
+            progress.fraction = None
         try:
             return future.result()
         except (duckdb.Error, OSError, pl.exceptions.PolarsError) as error:
