@@ -32,7 +32,7 @@ NEARLY_A_KEY = 0.5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis(Shown):
-    """What `rsql analyze` prints. It holds no connection.
+    """What `rsql analyze` prints.
 
     `approximate` is there when the exact `reduct` misleads, and `why_approximate` says how.
     `overlaps` pairs a leading attribute with a better one that it repeats. `models` and

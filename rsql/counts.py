@@ -118,8 +118,12 @@ def describe_cells(
 
 def check_cell_count(cells: int) -> None:
     if cells > limits.MAX_CELLS:
-        raise RsqlError(
-            f"The counts need more than {limits.MAX_CELLS:,} cells (values times classes, over "
-            "all attributes or pairs), which is the limit. Exclude the columns with the most "
-            "values, bin the numeric ones, or use fewer classes."
-        )
+        raise too_many_cells()
+
+
+def too_many_cells() -> RsqlError:
+    return RsqlError(
+        f"The counts need more than {limits.MAX_CELLS:,} cells (values times classes, over "
+        "all attributes or pairs), which is the limit. Exclude the columns with the most "
+        "values, bin the numeric ones, or use fewer classes."
+    )

@@ -158,8 +158,8 @@ class Dataset:
         ):
             notes.append(
                 "The mdl bins were chosen with the classes in view, so their scores are "
-                "optimistic, "
-                "and a column that matters only together with another may be left with one bin."
+                "optimistic, and a column that matters only together with another may be left "
+                "with one bin."
             )
         return notes
 

@@ -150,8 +150,7 @@ def check_version(version: object, origin: str) -> None:
     if version != VERSION:
         raise RsqlError(
             f"{origin} has model format version {version!r}, and this rsql reads version "
-            f"{VERSION}. "
-            "If it comes from a newer rsql, upgrade."
+            f"{VERSION}. If it comes from a newer rsql, upgrade."
         )
 
 

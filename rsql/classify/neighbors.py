@@ -114,9 +114,8 @@ class Space:
         if count * len(self.rows) * len(self.attributes) > limits.MAX_NEIGHBOR_COMPARISONS:
             raise RsqlError(
                 f"Comparing {count:,} rows with {len(self.rows):,} on {len(self.attributes):,} "
-                "attributes "
-                f"is past the limit of {limits.MAX_NEIGHBOR_COMPARISONS:,} comparisons. Use fewer "
-                "rows or attributes, or use fit."
+                f"attributes is past the limit of {limits.MAX_NEIGHBOR_COMPARISONS:,} "
+                "comparisons. Use fewer rows or attributes, or use fit."
             )
         votes = np.zeros((count, len(self.classes)))
         k = min(self.k, len(self.rows))

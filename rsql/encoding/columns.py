@@ -133,8 +133,7 @@ class Column:
         if is_widened and len(symbols) and (symbols.abs() >= 2**53).any():
             raise RsqlError(
                 f"The column {self.name!r} holds numbers past 2^53, too large to tell apart "
-                "exactly "
-                "in its type. Cast it to text, or exclude it."
+                "exactly in its type. Cast it to text, or exclude it."
             )
 
     def restore(self, values: pl.Series) -> pl.Series:

@@ -133,9 +133,8 @@ def _nested(scoring: Scoring, origin: Node, wanted: Outputs) -> Query:
             )
             if inner:
                 step.set("from_", exp.From(this=inner))
-            if (
-                scoring.dialect in TESTED
-            ):  # keeps the engine from copying a stage into each use of it
+            # OFFSET keeps the engine from copying a stage into each use of it.
+            if scoring.dialect in TESTED:
                 step.set("offset", exp.Offset(expression=integer(0)))
             inner = exp.Subquery(this=step, alias=exp.TableAlias(this=exp.to_identifier(stage)))
             needed = ("rsql_joined",) if stage == "rsql_valued" else ("rsql_score",)

@@ -46,6 +46,11 @@ class Labelled:
         return fill("CAST(SUM(weight) AS BIGINT)" if self.weight else "COUNT(*)")
 
     @property
+    def has_grid_keys(self) -> bool:
+        """Whether `grid_key` works here. Spark's FLOOR gives integers, and so no key for NaN."""
+        return self.dialect == "duckdb"
+
+    @property
     def strata(self) -> list[str]:
         """What every count is split by."""
         return ["label", "fold"] if self.folds else ["label"]

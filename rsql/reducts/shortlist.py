@@ -19,7 +19,7 @@ from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column
 from rsql.ordering import TIE, best_first
 from rsql.reducts.approximate import surprises
-from rsql.rows.shapes import Shapes
+from rsql.rows.shapes import Shapes, prior_surprise
 
 FIRST_BATCH = 6
 
@@ -29,7 +29,7 @@ def shortlist(dataset: Dataset, top: int, keep: Sequence[int]) -> pl.DataFrame:
     alone = np.array(
         [Shapes.of_cells(cells).surprise(dataset.classes) for cells in dataset.counts.cells]
     )
-    own_gains = surprises(dataset, [()])[0] - alone
+    own_gains = prior_surprise(dataset.classes) - alone
     width, names = len(alone), list(dataset.positions)
     gains, limiting, compared = np.full(width, np.inf), np.zeros(width, int), np.zeros(width, int)
     chosen = [keep[0] if keep else best_first(own_gains)[0]]
@@ -67,7 +67,7 @@ def overlaps(dataset: Dataset, leading: Sequence[int]) -> list[tuple[str, str]]:
     It repeats it when the better one tells much of its value, and leaves it under half its gain.
     """
     classes, attributes = dataset.classes, dataset.attributes
-    prior = Shapes.of_cells(Cells.of_classes(classes)).surprise(classes)
+    prior = prior_surprise(classes)
     alone = {i: Shapes.of_cells(dataset.counts.cells[i]).surprise(classes) for i in leading}
     pairs = list(combinations([i for i in leading if prior - alone[i] > 0.01 * prior], 2))
     features = [(attributes[better], attributes[other]) for better, other in pairs]
@@ -88,6 +88,6 @@ def _share_told(pair: Feature, cells: Cells) -> float:
     _, values = np.unique(told, return_inverse=True)
     counts = np.bincount(values, cells.counts).astype(np.int64)
     stand_ins = Classes(Column.of("", 0, pl.Int64()), pl.Series(range(len(counts))), counts)
-    prior = Shapes.of_cells(Cells.of_classes(stand_ins)).surprise(stand_ins)
+    prior = prior_surprise(stand_ins)
     joint = Shapes.of_cells(Cells.add_up(teller, values, cells.counts, len(counts)))
     return 1 - joint.surprise(stand_ins) / prior

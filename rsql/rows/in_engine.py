@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rsql import limits
-from rsql.counts import Cells, check_cell_count
+from rsql.counts import Cells, too_many_cells
 from rsql.encoding.attribute import Codes, Feature, feature_size, join_codes
 from rsql.encoding.classes import NO_CLASS, Classes
 from rsql.encoding.columns import Column, canonical_frame
@@ -71,8 +71,8 @@ class EngineRows:
         found: dict[int, Cells] = {}
         grouper, total = Grouper(self.engine, self.sql, self.classes), 0
         for indices, group in grouper.count(features, lambda a: a.size - 2, limits.MAX_CELLS):
-            check_cell_count(limits.MAX_CELLS + 1 if group is None else total)
-            assert group is not None
+            if group is None or total > limits.MAX_CELLS:
+                raise too_many_cells()
             kept = (group.classes != NO_CLASS) & (group.folds != held_out)
             codes = {a: key_codes(a, keys)[kept] for a, keys in group.keys.items()}
             for index in indices:

@@ -52,3 +52,8 @@ def block_sizes(cells: Cells) -> Codes:
     """For each cell, the rows that share its value."""
     runs = np.cumsum(np.diff(cells.values, prepend=-1) != 0) - 1
     return np.asarray(np.bincount(runs, cells.counts)[runs], np.int64)
+
+
+def prior_surprise(classes: Classes) -> float:
+    """Q of no attributes."""
+    return Shapes.of_cells(Cells.of_classes(classes)).surprise(classes)

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from rsql import limits
-from rsql.counts import check_cell_count
+from rsql.counts import check_cell_count, too_many_cells
 from rsql.encoding import identifiers
 from rsql.encoding.attribute import Attribute, Edges, Grid, as_doubles
 from rsql.encoding.columns import Column, Kind
@@ -71,7 +71,7 @@ class Survey:
                 extremes |= self.cutter.extremes([column])
         cuts = {column: self.cutter.exact_edges(column, extremes[column]) for column in again}
         if self._count({}, cuts, limits.MAX_CELLS):
-            check_cell_count(limits.MAX_CELLS + 1)
+            raise too_many_cells()
         return [self.found[column] for column in columns]
 
     def _distinct(self, columns: Sequence[Column]) -> list[int]:
@@ -116,7 +116,7 @@ class Survey:
         """The lines of equal width, if every cut is close to one and no row lies far outside."""
         ends, bins = self.extremes[column].ends.get(NO_FOLD), self.cutter.binning.bins
         is_plain = self.cutter.uses_every_row and column.dtype.is_numeric()
-        if not (ends and bins and is_plain and self.grouper.engine.dialect == "duckdb"):
+        if not (ends and bins and is_plain and self.grouper.rows.has_grid_keys):
             return None
         low, step = ends[0], (ends[1] - ends[0]) / bins
         if not 1e-300 < step < 1e300 or self.extremes[column].has_infinity:
@@ -187,5 +187,5 @@ class Survey:
             if within and self.total_rows <= within:
                 break
         if self._count({column: distinct}, {}, limits.MAX_CELLS):
-            check_cell_count(limits.MAX_CELLS + 1)
+            raise too_many_cells()
         return False

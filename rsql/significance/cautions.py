@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rsql.counts import Cells, Counts
+from rsql.counts import Counts
 from rsql.encoding.attribute import MISSING, Feature
 from rsql.errors import listing
-from rsql.rows.shapes import Shapes
+from rsql.rows.shapes import Shapes, prior_surprise
 from rsql.significance.scores import Scores, score
 
 NEAR_CHANCE = 0.1
@@ -27,7 +27,7 @@ def _note(names: Sequence[str], text: str) -> list[str]:
 
 def table_cautions(counts: Counts) -> list[str]:
     classes = counts.classes
-    baseline = Shapes.of_cells(Cells.of_classes(classes)).surprise(classes)
+    baseline = prior_surprise(classes)
     crowded, telling = [], []
     for (attribute,), cells in zip(counts.features, counts.cells, strict=True):
         shapes = Shapes.of_cells(cells)
