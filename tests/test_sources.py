@@ -199,3 +199,28 @@ def test_temporary_files_go_with_the_table_or_its_last_result(
     del rows
     gc.collect()
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize("name", ["file_index", "file_row_number"])
+@pytest.mark.parametrize("partitioned", [False, True])
+def test_a_column_named_like_the_engines_row_position_is_only_a_column(
+    name, partitioned, tmp_path, as_if_large
+):
+    frame = alternating(60, x=[i % 7 for i in range(60)], part=[0] * 30 + [1] * 30)
+    found = []
+    for each in ("plain", name):
+        path = tmp_path / f"{each}.parquet"
+        named = frame.rename({"x": each})
+        named.write_parquet(path, partition_by="part" if partitioned else None)
+        table = rsql.table(path, "class")
+        predicted = table.fit_neighbors().predict(path).pl()
+        found.append((table.cross_validate(folds=3).per_fold.rows(), predicted.rows()))
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_durations_in_an_arrow_stream_keep_their_unit(unit, either_size):
+    seconds = pa.array([100 * (i % 2) + i for i in range(60)], pa.duration("s"))
+    data = alternating(60).to_arrow().append_column("wait", seconds.cast(pa.duration(unit)))
+    model = rsql.table(data.to_reader(), "class").fit()
+    assert model.predict(data)["prediction"].to_pylist() == data["class"].to_pylist()

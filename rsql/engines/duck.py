@@ -164,6 +164,8 @@ class DuckDBEngine:
             pass
         elif isinstance(scan, ParquetScan):
             origin = tables.parquet(scan.paths, union=scan.union, hive=scan.hive)
+            if needs.row_key:
+                origin = tables.renamed(origin, self._width)
             key = "CAST(file_index AS BIGINT) * 1099511627776 + file_row_number"
             definitions["source"] = tables.by_position(origin, needs.positions, counter and key)
         elif isinstance(scan, RelationScan):

@@ -50,6 +50,13 @@ def parquet(
     return exp.Table(this=call("read_parquet", files, *options))
 
 
+def renamed(table: Node, width: int) -> Node:
+    """The table without the user's column names, which could hide the engine's own."""
+    names = [exp.to_identifier(f"p{position}") for position in range(width)]
+    table.set("alias", exp.TableAlias(this=exp.to_identifier("stored"), columns=names))
+    return table
+
+
 def by_position(origin: str | Node, positions: Sequence[int], row_key: str | None) -> Query:
     """`source`, over a table with the user's own column names. `row_key` is our own SQL."""
     picked = [named(exp.PositionalColumn(this=integer(p + 1)), f"c{p}") for p in positions]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from rsql.encoding.columns import Column
+from rsql.encoding.columns import Column, Kind
 from rsql.engines import Engine
 from rsql.engines.scans import ArrowScan, ParquetScan, Restream, Scan
 from rsql.engines.workspace import Workspace
@@ -255,7 +255,17 @@ def _spool(stream: Any, workspace: Workspace) -> tuple[list[Column], ParquetScan
         raise RsqlError(
             f"The Arrow stream failed: {first_line(error)} Give a table's stream."
         ) from error
-    return columns, ParquetScan([path])
+    stored = [
+        stored_duration(column, field.type.unit) if pa.types.is_duration(field.type) else column
+        for column, field in zip(columns, schema, strict=True)
+    ]
+    return stored, ParquetScan([path])
+
+
+def stored_duration(column: Column, unit: str) -> Column:
+    """Parquet has no durations: the engine sees a whole number of `unit`."""
+    tick = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}[unit]
+    return replace(column, dtype=pl.Duration("us"), kind=Kind.DURATION, tick=tick)
 
 
 def _to_reader(relation: Any, names: Sequence[str]) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -156,8 +155,7 @@ def _open_parquet(
         if found == {pa.null()}:
             columns[index] = Column.of(column.name, index, pl.Null())
         elif len(found) == 1 and pa.types.is_duration(next(iter(found))):
-            tick = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}[next(iter(found)).unit]
-            columns[index] = replace(column, dtype=pl.Duration("us"), kind=Kind.DURATION, tick=tick)
+            columns[index] = frames.stored_duration(column, next(iter(found)).unit)
         elif column.dtype == pl.Float32 and found - {pa.float32(), pa.float16(), pa.null()}:
             raise RsqlError(
                 f"The files hold {column.name!r} as 32-bit floats and as exact numbers, which "
