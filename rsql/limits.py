@@ -26,3 +26,8 @@ SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 5_000_000
 VALIDATION_ROWS = 30_000
 WITNESS_ROWS = 20_000
+
+
+def held_rows(width: int) -> int:
+    """The most rows of so many columns that are held in memory."""
+    return min(HELD_ROWS, HELD_CELLS // width)

@@ -17,8 +17,7 @@ SELECT *,
        CASE WHEN excess > 0 THEN excess / (with_value * (n - with_value)) ELSE 0 END AS power,
        CASE WHEN excess > 0 THEN excess / (in_class * (n - in_class)) ELSE 0 END AS separation,
        count / with_value AS probability,
-       1 + sum(CASE WHEN excess > 0 THEN excess / (with_value * (n - with_value)) ELSE 0 END)
-           OVER (PARTITION BY position, code) AS discriminating_power  -- θ(v)
+       1 + sum(power) OVER (PARTITION BY position, code) AS discriminating_power  -- θ(v)
 FROM __rsql_compared;
 
 -- ln k! - (k ln k - k). Differences of lgamma would lose six digits at a billion rows.

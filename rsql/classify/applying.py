@@ -16,6 +16,7 @@ from rsql.classify.fitted import Fitted
 from rsql.classify.recall import bind, check_free, match
 from rsql.counts import describe_cells
 from rsql.encoding.attribute import join_codes
+from rsql.encoding.columns import is_pandas_missing
 from rsql.engines.workspace import Workspace
 from rsql.errors import RsqlError, first_line
 from rsql.rows.opening import first_rows, labelled
@@ -64,15 +65,11 @@ def evaluate(fitted: Fitted, data: Any, read_options: object, workspace: Workspa
         return evaluation_of(folds, scorecard.classes, fitted.costs, source.notes)
 
 
-def _is_pandas_missing(value: object) -> bool:
-    return type(value).__name__ in ("NAType", "NaTType")
-
-
 def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
     if isinstance(row, Mapping) or (hasattr(row, "items") and not hasattr(row, "columns")):
         wanted = {attribute.name for attribute in fitted.scorecard.attributes}
         cells = {
-            str(name): [value if str(name) in wanted and not _is_pandas_missing(value) else None]
+            str(name): [value if str(name) in wanted and not is_pandas_missing(value) else None]
             for name, value in row.items()
         }
         row = pl.DataFrame(cells or {"": [None]})

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import polars as pl
 
+from rsql import checks
 from rsql.cli import printing
 from rsql.errors import RsqlError
 from rsql.output import replacing
@@ -24,7 +25,7 @@ _NUMBER = r"^[+-]?[0-9.,]*([eE][+-]?[0-9]+)?%?$"
 
 def check_output(output: str, inputs: Sequence[str], *, tables_only: bool = False) -> None:
     """Refuse early, before the work, what could not or must not be written."""
-    path = Path(output).expanduser()
+    path = checks.path(output)
     if path.exists() and any(path.samefile(file.path) for file in find_files(inputs)):
         raise RsqlError(
             f"The output {output!r} is also an input, and would replace it. Choose another name."

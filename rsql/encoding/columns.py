@@ -65,6 +65,11 @@ _KINDS: dict[Any, Kind] = {
 }
 
 
+def is_pandas_missing(value: object) -> bool:
+    """By the type's name, so that pandas need not be installed."""
+    return type(value).__name__ in ("NAType", "NaTType")
+
+
 def plain_doubles(doubles: pl.Expr) -> pl.Expr:
     return pl.when(doubles == 0).then(doubles.abs()).otherwise(doubles.fill_nan(None))
 

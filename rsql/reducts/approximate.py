@@ -14,6 +14,7 @@ from rsql.dataset import Dataset
 from rsql.ordering import TIE, best_first
 from rsql.reducts.masks import mask_of
 from rsql.rows import Rows
+from rsql.rows.shapes import prior_surprise
 
 SHORTLIST = 8
 
@@ -28,7 +29,7 @@ def surprises(dataset: Dataset, sets: Sequence[Indices], rows: Rows | None = Non
 
 
 def approximate_reduct(dataset: Dataset, min_gain: float, seed: int) -> int:
-    (current,) = surprises(dataset, [()])
+    current = prior_surprise(dataset.classes)
     bar = min_gain * current + TIE
     chosen: Indices = ()
     while others := [index for index in range(len(dataset.attributes)) if index not in chosen]:

@@ -72,7 +72,7 @@ class Opening:
     @cached_property
     def _first_rows(self) -> tuple[pl.DataFrame, bool]:
         wanted = [*self.columns, self.target, *([self.weight] if self.weight else [])]
-        most = min(limits.HELD_ROWS, limits.HELD_CELLS // len(wanted))
+        most = limits.held_rows(len(wanted))
         frame = first_rows(self.source, wanted, most + 1)
         return frame, len(frame) <= most and not self.source.is_distributed
 

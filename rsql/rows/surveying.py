@@ -57,10 +57,10 @@ class Survey:
                 by_bin.append(column)
             else:
                 (doubtful if distinct[column] > MANY_VALUES else by_value).append(column)
-        extremes = self.extremes = self.cutter.extremes(by_bin)
-        guessed = {column: self._width(column, extremes[column]) for column in by_bin}
+        self.extremes = self.cutter.extremes(by_bin)
+        guessed = {column: self._width(column, self.extremes[column]) for column in by_bin}
         cuts = {
-            column: edges or self.cutter.exact_edges(column, extremes[column])
+            column: edges or self.cutter.exact_edges(column, self.extremes[column])
             for column, edges in guessed.items()
         }
         doubtful += self._count({c: distinct[c] + 1 for c in by_value}, cuts, SURPRISE_ROWS)
@@ -68,8 +68,8 @@ class Survey:
         for column in doubtful:
             if column not in cuts and self._count_carefully(column):
                 again.append(column)
-                extremes |= self.cutter.extremes([column])
-        cuts = {column: self.cutter.exact_edges(column, extremes[column]) for column in again}
+                self.extremes |= self.cutter.extremes([column])
+        cuts = {column: self.cutter.exact_edges(column, self.extremes[column]) for column in again}
         if self._count({}, cuts, limits.MAX_CELLS):
             raise too_many_cells()
         return [self.found[column] for column in columns]

@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 from sklearn.utils.validation import check_array, column_or_1d
 
+from rsql.encoding.columns import is_pandas_missing
 from rsql.errors import RsqlError
 
 
@@ -75,7 +76,7 @@ def series(values: Any) -> pl.Series:
 def _is_missing(value: object) -> bool:
     if isinstance(value, float | np.floating):
         return bool(np.isnan(value))
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
+    return value is None or is_pandas_missing(value)
 
 
 def labels(y: Any, n_rows: int) -> pl.Series:

@@ -51,27 +51,20 @@ def open_typed(
                 f"{str(path)!r} is cut short, damaged or no {format_name} file: "
                 f"{first_line(error)} Copy or export it again."
             ) from error
-    kinds, notes = _compare(paths, schemas)
-    if (
-        format_name == "parquet"
-        and len(paths) == 1
-        and not partitions[0]
-        and (small := _open_small(paths[0], workspace))
-    ):
-        return small
-    if format_name == "parquet":
-        source = _open_parquet(paths, kinds, bool(notes), partitions, workspace)
-    else:
+    kinds, notes = _compare(schemas)
+    if format_name != "parquet":
         source = _open_ipc(paths, schemas, partitions, workspace)
-    source.notes += [note for note in notes if note]
+    elif len(paths) == 1 and not partitions[0] and _is_wide_and_small(paths[0], schemas[0]):
+        source = _open_held(paths[0], workspace)
+    else:
+        differ = not all(schemas[0].equals(schema) for schema in schemas)
+        source = _open_parquet(paths, kinds, differ, partitions, workspace)
+    source.notes += notes
     return source
 
 
-def _compare(
-    paths: Sequence[Path], schemas: Sequence[Any]
-) -> tuple[dict[str, set[Any]], list[str]]:
-    """Each column's Arrow types, and a note (maybe empty) for each way in which the files
-    differ."""
+def _compare(schemas: Sequence[Any]) -> tuple[dict[str, set[Any]], list[str]]:
+    """Each column's Arrow types, and notes on how the files differ."""
     distinct: list[Any] = []
     for schema in schemas:
         if not any(schema.equals(other) for other in distinct):
@@ -88,7 +81,7 @@ def _compare(
             "The files have different schemas, and column names that differ only by case. "
             "Give each column one spelling in every file."
         )
-    notes = [""]
+    notes = []
     absent = [name for name in types if any(s.get_field_index(name) < 0 for s in distinct)]
     if absent:
         notes.append(f"Some files lack {listing(absent)}; there the values count as missing.")
@@ -106,18 +99,17 @@ def _compare(
     return types, notes
 
 
-def _open_small(path: Path, workspace: Workspace) -> Source | None:
+def _is_wide_and_small(path: Path, schema: Any) -> bool:
     """A wide file of plain columns that would be held anyway: Polars reads it ten times faster."""
-    with pq.ParquetFile(path) as file:
-        rows, types = file.metadata.num_rows, file.schema_arrow.types
-    is_small = rows <= min(limits.HELD_ROWS, limits.HELD_CELLS // max(len(types), 1))
-    if (
-        not is_small
-        or path.stat().st_size > 8 * limits.HELD_CELLS
-        or not set(types) <= _PLAIN_TYPES
-        or len(types) <= NARROW
-    ):
-        return None
+    return (
+        len(schema) > NARROW
+        and set(schema.types) <= _PLAIN_TYPES
+        and path.stat().st_size <= 8 * limits.HELD_CELLS
+        and pq.read_metadata(path).num_rows <= limits.held_rows(len(schema))
+    )
+
+
+def _open_held(path: Path, workspace: Workspace) -> Source:
     try:
         frame = pl.read_parquet(path, glob=False, hive_partitioning=False)
     except pl.exceptions.PolarsError as error:

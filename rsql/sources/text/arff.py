@@ -46,14 +46,12 @@ def _batches(path: Path, request: Request, sheet: Sheet) -> Iterator[Batch]:
             names = [name for name, _ in data["attributes"]]
             check_names(names)
             for (name, kind), date_format in zip(data["attributes"], date_formats, strict=True):
-                if date_format is None:
-                    (
-                        sheet.nominal
-                        if isinstance(kind, list)
-                        else sheet.numeric
-                        if kind == "NUMERIC"
-                        else sheet.texts
-                    ).add(name)
+                if isinstance(kind, list):
+                    sheet.nominal.add(name)
+                elif kind == "NUMERIC":
+                    sheet.numeric.add(name)
+                elif date_format is None:
+                    sheet.texts.add(name)
             rows = ([*map(_text, row, date_formats)] for row in data["data"])
             yield from in_batches(rows, names)
         except UnicodeError:

@@ -193,9 +193,9 @@ class Evidence:
             noun = "number" if wanted.is_number else "date" if wanted.is_time else "truth value"
             return Reading(
                 problem=f"The column {self.name!r} holds {stray!r}, where a {noun} is "
-                "expected. Mend "
-                "that cell, or name it in the read option missing_values (--missing-values); for "
-                "another spelling, set decimal (--decimal) or date_format (--date-format)."
+                "expected. Mend that cell, or name it in the read option missing_values "
+                "(--missing-values); for another spelling, set decimal (--decimal) or "
+                "date_format (--date-format)."
             )
         if not self.was_mostly_typed:
             return Reading()
@@ -219,8 +219,7 @@ class Evidence:
             if mark is None:
                 return Reading(
                     problem=f"The column {self.name!r} holds {self.separated!r}, where the "
-                    "mark may "
-                    "be a decimal or a thousands separator. Set the read option decimal "
+                    "mark may be a decimal or a thousands separator. Set the read option decimal "
                     "(--decimal) to '.' or ','."
                 )
         kind = Kind.INTEGER if self.is_whole and not self.is_long else Kind.FLOAT
@@ -235,9 +234,8 @@ class Evidence:
         if len(formats) != 1:
             return Reading(
                 problem=f"The column {self.name!r} holds dates such as {self.local_date!r}, "
-                "where the "
-                "day or the month may come first. Set the read option date_format (--date-format) "
-                f"to {' or '.join(map(repr, sorted(self.formats)))}."
+                "where the day or the month may come first. Set the read option date_format "
+                f"(--date-format) to {' or '.join(map(repr, sorted(self.formats)))}."
             )
         kind = Kind.INSTANT if self.has_zones else Kind.TIMESTAMP if self.has_times else Kind.DATE
         return Reading(kind, Spelling(date_format=next(iter(formats))), self._marker_note())
