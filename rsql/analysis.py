@@ -90,13 +90,14 @@ def analyze(
         if folds is None
         else checks.whole("folds", folds, 2, limits.MAX_FOLDS)
     )
+    dealt = deal(dataset, count, seed, group_by)  # first, since its counts serve the rest too
     scored = score(dataset.counts)
     significance, leading = significance_of(scored, rank_by), scored.order(rank_by)[:LEADING]
     with dataset.progress.step("Searching for a reduct"):
         reduct = searches.ExactSearch(dataset, "positive_region", None).rsreduct(1, {})
         why = _why_approximate(dataset, reduct)
         approximate = searches.approximate_reduct(dataset, 0.01, seed) if why else None
-    evaluations = deal(dataset, count, seed, group_by).evaluate(*options)
+    evaluations = dealt.evaluate(*options)
     training = Training.of(dataset, seed)
     trained = [training.train(each) for each in options]
     notes = [*dataset.notes, *table_cautions(dataset.counts), *significance.notes]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -36,6 +36,7 @@ class _Learnt(NamedTuple):
 class Dataset:
     source: Source
     choices: Choices
+    _known: list[_Learnt] = field(default_factory=list, init=False, repr=False)
 
     @property
     def progress(self) -> Progress:
@@ -81,12 +82,25 @@ class Dataset:
             len(rows.labelled) if isinstance(rows, HeldRows) else int(self.in_engine.stored.sum())
         )
 
-    @cached_property
+    def tally(self, dealt: Rows) -> list[Tally]:
+        """Each attribute's tally on the table's rows in folds. If the table has not been counted
+        yet, these give its counts too."""
+        if self._known or dealt.unlabelled != self.rows.unlabelled:
+            columns = [attribute.column for attribute in self.attributes]
+            return _tallies(dealt.tally(columns, self.choices.binning, suspects=()))
+        return self._learn(dealt)
+
+    @property
     def _learnt(self) -> _Learnt:
+        if not self._known:
+            self._learn(self.rows)
+        return self._known[0]
+
+    def _learn(self, rows: Rows) -> list[Tally]:
         choices = self.choices
         with self.progress.step("Counting values"):
-            found = self.rows.tally(choices.candidates, choices.binning, choices.suspects)
-            tallies = [each for each in found if isinstance(each, Tally)]
+            found = rows.tally(choices.candidates, choices.binning, choices.suspects)
+            tallies = _tallies(found)
             pairs = zip(choices.candidates, found, strict=True)
             identifiers = {column.name: each for column, each in pairs if isinstance(each, str)}
             if not tallies:
@@ -96,7 +110,8 @@ class Dataset:
                     + (f": {listing(left_out)} had to be left out" if left_out else "")
                     + ". Add columns beside the target, or name some in include."
                 )
-            return _Learnt(self.resolve(tallies, self.classes), identifiers)
+            self._known.append(_Learnt(self.resolve(tallies, self.classes), identifiers))
+            return tallies
 
     def resolve(
         self, tallies: Sequence[Tally], classes: Classes, held_out: int = NO_FOLD
@@ -172,6 +187,10 @@ class Dataset:
             described[name] = (name, "left_out", None, None, None, reason)
         rows = [described[name] for name in self.source.by_name if name in described]
         return pl.DataFrame(rows, _COLUMNS, orient="row")
+
+
+def _tallies(found: Sequence[Tally | str]) -> list[Tally]:
+    return [each for each in found if isinstance(each, Tally)]
 
 
 _COLUMNS = pl.Schema(

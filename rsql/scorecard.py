@@ -45,6 +45,13 @@ class Term:
         known = np.append(self.values, -1)[slots] == codes
         return padded.take(np.where(known, slots, len(self.values)), axis=0)
 
+    def joined(self, other: Term) -> Term:
+        """What both add, for every combination of their codes."""
+        feature = self.feature + other.feature
+        values = np.arange(feature_size(feature))
+        first, second = np.divmod(values, feature_size(other.feature))
+        return Term(feature, values, self.at(first) + other.at(second))
+
 
 @dataclass(frozen=True, eq=False)
 class Scorecard:
@@ -62,6 +69,25 @@ class Scorecard:
         """The same contributions, with each attribute changed."""
         changed = {attribute: change(attribute) for attribute in self.attributes}
         terms = [replace(t, feature=tuple(changed[a] for a in t.feature)) for t in self.terms]
+        return replace(self, terms=terms)
+
+    def relative(self) -> Scorecard:
+        """Each score less the first class's: the same winners and probabilities, with one sum
+        fewer."""
+        terms = [
+            replace(term, contributions=term.contributions - term.contributions[:, :1])
+            for term in self.terms
+        ]
+        return Scorecard(self.classes, self.constants - self.constants[0], terms)
+
+    def merged(self, codes: int) -> Scorecard:
+        """The same scores from fewer terms: small ones are joined, up to so many codes each."""
+        terms: list[Term] = []
+        for term in sorted(self.terms, key=lambda term: feature_size(term.feature)):
+            if terms and feature_size(terms[-1].feature + term.feature) <= codes:
+                terms[-1] = terms[-1].joined(term)
+            else:
+                terms.append(term)
         return replace(self, terms=terms)
 
     def scores(self, codes_of: Callable[[Feature], Codes], rows: int) -> Floats:

@@ -28,7 +28,9 @@ def cost(queries):
     """The scans, and the attribute columns read in all. The first rows and the file's own minima
     and maxima are no scan."""
     scans = [
-        q for q in queries if "source AS" in q and not re.search(r"FROM source( LIMIT \d+)?$", q)
+        q
+        for q in queries
+        if "source AS" in q and not re.search(r"FROM (source|valued)( LIMIT \d+)?$", q)
     ]
     columns = [set(re.findall(r" AS c(\d+)\b", query)) - {str(WIDTH)} for query in scans]
     return len(scans), sum(map(len, columns))
@@ -49,9 +51,9 @@ def test_significance_reads_each_column_once(folder, queries):
     )
 
 
-def test_quantiles_take_two_more_passes(folder, queries):
+def test_quantiles_take_one_more_pass(folder, queries):
     rsql.table(folder / "skewed.parquet", "class").significance()
-    assert cost(queries())[1] <= WIDTH + 2 * 10
+    assert cost(queries())[1] <= WIDTH + 10
 
 
 def test_only_the_included_columns_are_read(folder, queries):
@@ -74,8 +76,8 @@ def test_a_lazy_frame_is_run_twice(folder, queries):
         ("shortest_reduct", {}, 1, 5),
         ("core", {}, 2, WIDTH),
         ("fit", {}, 1, WIDTH),
-        ("cross_validate", {"selection": "paper"}, 14, 80),
-        ("analyze", {}, 45, 270),
+        ("cross_validate", {"selection": "paper"}, 14, 45),
+        ("analyze", {}, 25, 140),
     ],
 )
 def test_what_each_operation_adds(call, options, most_scans, most_columns, folder, queries):
@@ -86,6 +88,15 @@ def test_what_each_operation_adds(call, options, most_scans, most_columns, folde
     scans, columns = cost(queries()[before:])
     assert 0 < scans <= most_scans
     assert columns <= most_columns
+
+
+@pytest.mark.parametrize("call", ["cross_validate", "analyze"])
+def test_the_counts_by_fold_serve_the_ranking_too(call, folder, queries):
+    table = rsql.table(folder / "mixed.parquet", "class")
+    getattr(table, call)(folds=2)
+    table.significance()
+    counting = [query for query in queries() if " AS c19" in query and "COUNT(*)" in query]
+    assert len(counting) == 1
 
 
 def test_evaluating_is_one_scan_of_the_models_columns(folder, queries):

@@ -33,7 +33,8 @@ def predict(
     fitted: Fitted, data: Any, wanted: Outputs, read_options: object, workspace: Workspace
 ) -> Any:
     with _open(fitted, data, read_options, workspace) as source:
-        scorecard = bind(fitted.scorecard, source)
+        whole = fitted.scorecard
+        scorecard = bind(whole if wanted.likelihoods else whole.relative(), source)
         check_free(wanted.names, source)
         if isinstance(data, pl.DataFrame | pl.LazyFrame):
             name = wanted.names[0]

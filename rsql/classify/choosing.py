@@ -144,11 +144,11 @@ def _best_prefix(scored: Scores, validation: Validation, options: FitOptions) ->
 
 def _auc(scores: Floats, judge: Judge) -> float:
     """Of each class against the best of the rest, averaged over the commonest classes."""
-    areas = []
+    areas, by_class = [], np.ascontiguousarray(scores.T)
     for t in judge.classes.precedence[: 1 if len(judge.classes) == 2 else 10]:
         inside = (judge.labels == t).astype(np.int64)
         pairs = (judge.weights @ inside) * (judge.weights @ (1 - inside))
-        rest = np.delete(scores.T, t, axis=0).max(axis=0)
+        rest = np.delete(by_class, t, axis=0).max(axis=0)
         if pairs > 0:
             areas.append(
                 concordant_pairs(np.column_stack([rest, scores[:, t]]), inside, judge.weights)

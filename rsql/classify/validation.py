@@ -31,6 +31,7 @@ class Folds:
     rows: Rows
     count: int
     seed: int
+    tallies: list[Tally]
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -38,15 +39,13 @@ class Folds:
 
     def trainings(self) -> Iterator[Training]:
         """For each fold, the other rows, with edges of their own."""
-        found = self.rows.tally(self.columns, self.dataset.choices.binning, suspects=())
-        tallies = [each for each in found if isinstance(each, Tally)]
-        first, whole = tallies[0], self.dataset.classes
+        first, whole = self.tallies[0], self.dataset.classes
         for fold in range(self.count):
             kept = (first.folds != fold) & (first.classes != NO_CLASS)
             classes = replace(
                 whole, counts=class_totals(first.classes[kept], first.counts[kept], len(whole))
             )
-            counts = self.dataset.resolve(tallies, classes, fold)
+            counts = self.dataset.resolve(self.tallies, classes, fold)
             sample = cache(partial(self._sample_without, fold))
             yield Training(counts, sample, partial(self.rows.count, held_out=fold))
 
@@ -87,7 +86,8 @@ class Folds:
 
 def deal(dataset: Dataset, count: int, seed: int, group_by: object) -> Folds:
     group = _group(dataset, group_by)
-    return Folds(dataset, dataset.rows_with(group).in_folds(count, seed, group), count, seed)
+    rows = dataset.rows_with(group).in_folds(count, seed, group)
+    return Folds(dataset, rows, count, seed, dataset.tally(rows))
 
 
 def cross_validate(
@@ -109,7 +109,7 @@ def cross_validate(
     settings = neighbors.neighbor_options(dataset, **given)
     group = _group(dataset, group_by)
     held = neighbors.all_rows(dataset, dataset.rows_with(group), group).in_folds(count, seed, group)
-    dealt, results = Folds(dataset, held, count, seed), []
+    dealt, results = Folds(dataset, held, count, seed, dataset.tally(held)), []
     for fold, training in enumerate(dealt.trainings()):
         space = neighbors.space_of(training, settings, dataset.choices.binning)
         results.append((space.outcome(held.take(held.folds == fold)), len(space.attributes)))

@@ -6,13 +6,13 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from rsql.encoding.columns import Column, Kind
+from rsql.encoding.grid import Grid
 
 Codes = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -21,20 +21,12 @@ Edges = tuple[float, ...]
 MISSING = 0
 
 
-class Grid(NamedTuple):
-    """Even lines at `low + i · step`. Every edge is within `margin` steps of one."""
-
-    low: float
-    step: float
-    margin: float
-
-
 @dataclass(frozen=True, eq=False)
 class Attribute:
     """Binned by `edges`, or symbolic with sorted canonical `symbols`.
 
     Code 0 is missing, the bins or symbols follow from 1, and the last code is any other value.
-    A `grid` lets an engine count by arithmetic: see `queries.values.grid_key`.
+    An engine may bin by a `grid`. If none is given, it looks for one under the edges.
     """
 
     column: Column
@@ -55,19 +47,33 @@ class Attribute:
     def unseen(self) -> int:
         return self.size - 1
 
+    @property
+    def is_integer_range(self) -> bool:
+        """Whether the column holds integers, and the symbols are small and consecutive."""
+        symbols = self.symbols
+        if self.column.kind is not Kind.INTEGER or symbols.dtype != pl.Int64 or symbols.is_empty():
+            return False
+        low: int = symbols[0]
+        return abs(low) < 2**31 and low + len(symbols) > int(symbols[-1])
+
     def encode(self, values: pl.Series) -> Codes:
         """The code of each canonical value. A value on an edge belongs to the upper bin."""
         if self.edges is not None:
             codes = np.searchsorted(self.edges, as_doubles(values), side="right") + 1
         elif self.symbols.is_empty() or values.null_count() == len(values):
             codes = np.full(len(values), self.unseen)
+        elif values.dtype == pl.String:
+            places = np.arange(1, self.unseen)
+            codes = values.replace_strict(self.symbols, places, default=self.unseen).to_numpy(
+                writable=True
+            )
         else:
-            symbols = self.symbols
-            if symbols.dtype != values.dtype:
-                symbols, values = symbols.cast(pl.Float64), values.cast(pl.Float64)
-            nearest = symbols.search_sorted(values).clip(0, len(symbols) - 1)
-            known = symbols.gather(nearest).eq_missing(values).to_numpy()
-            codes = np.where(known, nearest.to_numpy() + 1, self.unseen)
+            symbols, numbers = self.symbols, values.fill_null(0)
+            if symbols.dtype != numbers.dtype:
+                symbols, numbers = symbols.cast(pl.Float64), numbers.cast(pl.Float64)
+            known, given = symbols.to_numpy(), numbers.to_numpy()
+            nearest = np.searchsorted(known, given)
+            codes = np.where(known.take(nearest, mode="clip") == given, nearest + 1, self.unseen)
         if values.has_nulls():
             codes[values.is_null().to_numpy()] = MISSING
         return codes.astype(np.int64, copy=False)

@@ -50,6 +50,10 @@ class Binning:
             return False
         return distinct > self.bins or column.name in self.numeric
 
+    @property
+    def quantile_bins(self) -> int:
+        return MDL_CANDIDATE_BINS if self.method == "mdl" else self.bins or 1
+
     def is_supervised(self, column: Column) -> bool:
         return self.method == "mdl" and column.name not in self.given
 
@@ -59,10 +63,8 @@ class Binning:
             return Proposal(self.given[column.name])
         if self.bins is None or not len(histogram.counts):
             return Proposal(())
-        if self.method == "mdl":
-            return quantile_edges(histogram, MDL_CANDIDATE_BINS)
-        if self.method == "quantile":
-            return quantile_edges(histogram, self.bins)
+        if self.method in ("quantile", "mdl"):
+            return quantile_edges(histogram, self.quantile_bins)
         edges = width_edges(float(histogram.low[0]), float(histogram.high[-1]), self.bins)
         if self.method == "width":
             return Proposal(edges)

@@ -39,6 +39,8 @@ def connect(workspace: Workspace) -> duckdb.DuckDBPyConnection:
         "autoinstall_known_extensions": False,
         "parquet_metadata_cache": True,
         "enable_external_file_cache": False,
+        "disable_parquet_prefetching": True,  # for local files it is one more copy
+        "perfect_ht_threshold": 17,  # bits: counts a packed key in an array
         "enable_progress_bar_print": False,
         "enable_progress_bar": workspace.progress.enabled,
     }
@@ -164,10 +166,7 @@ class DuckDBEngine:
             pass
         elif isinstance(scan, ParquetScan):
             origin = tables.parquet(scan.paths, union=scan.union, hive=scan.hive)
-            if needs.row_key:
-                origin = tables.renamed(origin, self._width)
-            key = "CAST(file_index AS BIGINT) * 1099511627776 + file_row_number"
-            definitions["source"] = tables.by_position(origin, needs.positions, counter and key)
+            definitions["source"] = tables.parquet_source(origin, self._width, needs)
         elif isinstance(scan, RelationScan):
             relation = scan.relation
             definitions["source"] = tables.by_position(INPUT, needs.positions, counter)

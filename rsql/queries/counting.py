@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import polars as pl
 from sqlglot import exp
 
 from rsql.encoding.attribute import Attribute
+from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, Kind
+from rsql.queries.bins import codes_by_key
 from rsql.queries.labelled import Labelled, key_names
 from rsql.queries.syntax import (
     Node,
@@ -30,7 +31,10 @@ from rsql.queries.syntax import (
     total,
     where,
 )
-from rsql.queries.values import canonical, search
+from rsql.queries.tables import FIRST_ROWS
+from rsql.queries.values import canonical, position, rough
+
+ARRAY_SLOTS = 2**16
 
 
 def _canonicals(source: Sequence[Column], dialect: str) -> list[Node]:
@@ -39,14 +43,20 @@ def _canonicals(source: Sequence[Column], dialect: str) -> list[Node]:
 
 def first_rows(source: Sequence[Column], dialect: str, limit: int, *, numbered: bool) -> Query:
     """Canonical values, but for NaN and -0.0: on a wide table Polars mends those far faster."""
-    picked = [
-        column(each.alias) if each.kind.is_number else canonical(each, dialect) for each in source
-    ]
+    picked = [rough(each, dialect) for each in source]
     for index, each in enumerate(source):
         if each.kind is Kind.FLOAT and each.dtype != pl.Float64:
             picked[index] = cast(picked[index], "DOUBLE")
     aliased = [named(node, each.value_alias) for node, each in zip(picked, source, strict=True)]
-    return limited(select([*aliased, *columns(["row_key"] * numbered)], "source"), limit)
+    query = limited(select([*aliased, *columns(["row_key"] * numbered)], "source"), limit)
+    query.meta[FIRST_ROWS] = limit
+    return query
+
+
+def first_in_folds(rows: Labelled, source: Sequence[Column], limit: int) -> Query:
+    steps = rows.valued(_canonicals(source, rows.dialect))
+    picked = columns([*(each.value_alias for each in source), *rows.strata, "weight"])
+    return pipeline(steps, limited(select(picked, "valued"), limit))
 
 
 def any_value(of: Column, dialect: str) -> Query:
@@ -65,8 +75,9 @@ def bad_weight(weight: Column, dialect: str) -> Query:
 
 def class_counts(rows: Labelled, limit: int) -> Query:
     last = fill(
-        "SELECT label, SUM(CAST(weight AS DOUBLE)) AS n, COUNT(*) AS stored"
-        " FROM valued GROUP BY label LIMIT $limit",
+        "SELECT label, $n AS n, COUNT(*) AS stored FROM valued GROUP BY label LIMIT $limit",
+        # As doubles, so that weights that add up to too much can be refused.
+        n=fill("SUM(CAST(weight AS DOUBLE))") if rows.weight else rows.rows,
         limit=integer(limit),
     )
     return pipeline(rows.valued([], unlabelled=True), last)
@@ -101,6 +112,29 @@ def grouped(rows: Labelled, keys: Sequence[Attribute], sets: Sequence[Sequence[i
     return pipeline(rows.coded(keys, unlabelled=True), last)
 
 
+def packed(rows: Labelled, keys: Sequence[Attribute], classes: Classes) -> Query:
+    """Count binned attributes by one `number`, which is null for a row with no class. Where it
+    fits 16 bits, the engine counts into an array and hashes nothing."""
+    bases = packed_bases(rows, keys, classes)
+    digits = columns([*key_names(len(keys)), *(["fold"] if rows.folds else [])])
+    # Doubles, since integer arithmetic is checked for overflow.
+    terms = [
+        exp.Mul(this=digit, expression=double(math.prod(bases[place + 1 :])))
+        for place, digit in enumerate(digits)
+    ]
+    number = total([*terms, position(column("label"), classes.symbols)])
+    number = cast(number, "USMALLINT") if math.prod(bases) <= ARRAY_SLOTS else number
+    last = fill(
+        "SELECT $number AS number, $rows AS n FROM coded GROUP BY 1", number=number, rows=rows.rows
+    )
+    return pipeline(rows.coded(keys, unlabelled=True, as_digits=True), last)
+
+
+def packed_bases(rows: Labelled, keys: Sequence[Attribute], classes: Classes) -> list[int]:
+    """The bases of a packed number's digits: each key, the fold, and the class from 1."""
+    return [*(len(codes_by_key(key)) for key in keys), rows.fold_count, len(classes) + 1]
+
+
 def limited(query: Query, limit: int) -> Query:
     return query.limit(integer(limit), copy=False)
 
@@ -116,62 +150,27 @@ def stored_extremes(source: Sequence[Column], weight: Column | None = None) -> Q
     return where(query, fill("$weight > 0", weight=column(weight.alias))) if weight else query
 
 
-def extremes(rows: Labelled, source: Sequence[Column]) -> Query:
-    """Of each fold's labelled rows: the finite extremes, and whether there are infinities."""
+def extremes(rows: Labelled, source: Sequence[Column], *, finite: bool) -> Query:
+    """Each column's least and greatest value and largest size, in each fold's labelled rows.
+
+    Skipping what is not `finite` triples the work; without it, the size is left null.
+    """
     values, ends = [], []
     for each in source:
-        value = each.value_alias
-        values.append(named(cast(canonical(each, rows.dialect), "DOUBLE"), value))
-        finite = f"CASE WHEN ABS({value}) <= 1.7976931348623157e308 THEN {value} END"
+        name = each.value_alias
+        value = canonical(each, rows.dialect) if finite else rough(each, rows.dialect)
+        values.append(named(cast(value, "DOUBLE"), name))
+        kept = (
+            f"CASE WHEN ABS({name}) <= 1.7976931348623157e308 THEN {name} END" if finite else name
+        )
+        reach = f"MAX(ABS({name}))" if finite else "CAST(NULL AS DOUBLE)"
         ends += [
-            fill(f"MIN({finite}) AS low{each.position}"),
-            fill(f"MAX({finite}) AS high{each.position}"),
-            fill(f"MAX(ABS({value})) AS reach{each.position}"),
+            fill(f"MIN({kept}) AS low{each.position}"),
+            fill(f"MAX({kept}) AS high{each.position}"),
+            fill(f"{reach} AS reach{each.position}"),
         ]
     last = select([*ends, column("fold") if rows.folds else named(integer(0), "fold")], "valued")
     return pipeline(rows.valued(values), last.group_by("fold", copy=False) if rows.folds else last)
-
-
-class Span(NamedTuple):
-    """A closed range of values, to be split into at most `parts + 1` cells of equal width."""
-
-    low: float
-    high: float
-    parts: int
-
-
-def histogram(rows: Labelled, of: Column, spans: Sequence[Span]) -> Query:
-    """The least value, the greatest, and the count of each cell and fold. Spans are sorted."""
-
-    def cell(index: int) -> Node:
-        low, high, parts = spans[index]
-        shrink = 1.0 if math.isfinite(high - low) else 0.5
-        return fill(
-            "CASE WHEN v >= $low AND v <= $high"
-            " THEN $offset + FLOOR((v * $shrink - $start) / $width * $parts) END",
-            low=double(low),
-            high=double(high),
-            offset=double(float(sum(span.parts + 1 for span in spans[:index]))),
-            shrink=double(shrink),
-            start=double(low * shrink),
-            width=double(high * shrink - low * shrink or 1.0),
-            parts=double(parts),
-        )
-
-    # NaN needs no care here: it falls in no span, or else in a cell that is NaN.
-    value = column(of.alias) if of.kind.is_number else canonical(of, rows.dialect)
-    steps = rows.valued([named(cast(value, "DOUBLE"), "v")])
-    placed = search(column("v"), [span.low for span in spans[1:]], cell, rows.dialect)
-    fold = column("fold") if rows.folds else integer(0)
-    steps["placed"] = fill(
-        "SELECT v, weight, $fold AS fold, $placed AS cell FROM valued", fold=fold, placed=placed
-    )
-    last = fill(
-        "SELECT cell, fold, MIN(v) AS low, MAX(v) AS high, $rows AS n FROM placed"
-        " WHERE cell IS NOT NULL GROUP BY cell, fold",
-        rows=rows.rows,
-    )
-    return pipeline(steps, last)
 
 
 def sample(

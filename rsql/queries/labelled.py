@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Column
+from rsql.queries import bins
 from rsql.queries.syntax import (
     Node,
     Steps,
@@ -20,7 +21,7 @@ from rsql.queries.syntax import (
     table,
     where,
 )
-from rsql.queries.values import bin_code, canonical, comparable, grid_key, lot
+from rsql.queries.values import canonical, lot
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Labelled:
     target: Column
     weight: Column | None = None
     folds: FoldRule | None = None
+    may_lack_class: bool = True
 
     @property
     def rows(self) -> Node:
@@ -46,9 +48,12 @@ class Labelled:
         return fill("CAST(SUM(weight) AS BIGINT)" if self.weight else "COUNT(*)")
 
     @property
-    def has_grid_keys(self) -> bool:
-        """Whether `grid_key` works here. Spark's FLOOR gives integers, and so no key for NaN."""
-        return self.dialect == "duckdb"
+    def uses_every_row(self) -> bool:
+        return not (self.may_lack_class or self.weight)
+
+    @property
+    def fold_count(self) -> int:
+        return self.folds.count if self.folds else 1
 
     @property
     def strata(self) -> list[str]:
@@ -67,7 +72,7 @@ class Labelled:
         rows = select([*values, named(label, "label"), named(weight, "weight")], "source")
         if self.weight:
             where(rows, fill("$weight > 0", weight=weight.copy()))
-        if not unlabelled:
+        if self.may_lack_class and not unlabelled:
             where(rows, fill("$label IS NOT NULL", label=label.copy()))
         if not self.folds:
             return {"valued": rows}
@@ -86,25 +91,32 @@ class Labelled:
         *,
         carry: Sequence[str] = (),
         unlabelled: bool = False,
+        as_digits: bool = False,
     ) -> Steps:
         """The step `coded`: a key `k0`, `k1`, … for each attribute, and the source's `carry`."""
         steps = self.valued([*self.values(attributes), *columns(carry)], unlabelled=unlabelled)
         kept = columns([*self.strata, "weight", *carry])
-        return {**steps, "coded": select([*self.keys(attributes), *kept], table("valued"))}
+        return {
+            **steps,
+            "coded": select([*self.keys(attributes, as_digits=as_digits), *kept], table("valued")),
+        }
 
     def values(self, attributes: Sequence[Attribute]) -> list[Node]:
-        return [named(comparable(a, self.dialect), f"v{i}") for i, a in enumerate(attributes)]
+        return [
+            value
+            for index, each in enumerate(bins.grids(attributes, self.dialect))
+            for value in bins.values(attributes[index], each, self.dialect, f"v{index}")
+        ]
 
-    def keys(self, attributes: Sequence[Attribute]) -> list[Node]:
-        """Over `values`: a bin's code, or a symbol as it is."""
+    def keys(self, attributes: Sequence[Attribute], *, as_digits: bool = False) -> list[Node]:
+        """Over `values`: a bin's key (see `bins.codes_by_key`), or a symbol as it is. A key is an
+        integer, unless it is only to serve in arithmetic."""
         keys = []
-        for index, attribute in enumerate(attributes):
+        for index, each in enumerate(bins.grids(attributes, self.dialect)):
             key = column(f"v{index}")
-            if attribute.grid:
-                key = grid_key(key, attribute, self.dialect)
-            elif attribute.edges is not None:
-                key = bin_code(key, attribute.edges, self.dialect)
-            keys.append(named(key, f"k{index}"))
+            if attributes[index].edges is not None:
+                key = bins.key(attributes[index], each, self.dialect, f"v{index}")
+            keys.append(named(cast(key, "INT") if each and not as_digits else key, f"k{index}"))
         return keys
 
 

@@ -11,9 +11,11 @@ import numpy as np
 import polars as pl
 from sqlglot import exp
 
-from rsql.encoding.attribute import MISSING, Attribute, feature_size, split_codes
+from rsql.encoding.attribute import MISSING, Attribute, Feature, feature_size, split_codes
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Kind
+from rsql.encoding.grid import Grid
+from rsql.queries import bins
 from rsql.queries.labelled import Labelled
 from rsql.queries.syntax import (
     Node,
@@ -38,7 +40,7 @@ from rsql.queries.syntax import (
     total,
     where,
 )
-from rsql.queries.values import bin_code, comparable, symbol_code
+from rsql.queries.values import bin_code, comparable, range_code, symbol_code
 from rsql.scorecard import TIE, Outputs, Scorecard, Term
 
 # A term with more values is looked up by a join: a CASE of 50,000 branches is a thousand times
@@ -46,6 +48,8 @@ from rsql.scorecard import TIE, Outputs, Scorecard, Term
 INLINE_VALUES = 512
 MOST_JOINS = 60  # SQLite stops at 64 tables
 LIST_SLOTS = 4096
+# A look-up costs more than joining codes, until the list is so long that passing it around does.
+MERGED_SLOTS = 128
 
 Store = Callable[[pl.DataFrame], str]
 
@@ -55,12 +59,14 @@ class Scoring:
     """Builds the stages of a scoring query over the table aliased `data`.
 
     `read` gives an attribute's column, and `store` turns a lookup table into a table's name.
+    `is_tuned` gives up plain SQL for speed in DuckDB, and needs the columns' types to be known.
     """
 
     scorecard: Scorecard
     dialect: str
     read: Callable[[Attribute], Node]
     store: Store
+    is_tuned: bool = False
     helpers: list[str] = field(default_factory=list)
 
     @cached_property
@@ -75,6 +81,11 @@ class Scoring:
             a for term in self.scorecard.terms if term not in self.joined for a in term.feature
         )
         return {attribute: index for index, attribute in enumerate(dict.fromkeys(inline))}
+
+    @cached_property
+    def grids(self) -> list[Grid | None]:
+        attributes = list(self.slots)
+        return bins.grids(attributes, self.dialect) if self.is_tuned else [None] * len(attributes)
 
     @property
     def score_names(self) -> list[str]:
@@ -114,8 +125,11 @@ class Scoring:
     def stages(self) -> list[tuple[str, list[Node]]]:
         """Each stage's name and new columns. A stage reads the columns of those before it."""
         values = [
-            named(comparable(attribute, self.dialect, self.read(attribute)), f"rsql_value_{index}")
-            for attribute, index in self.slots.items()
+            value
+            for a, index in self.slots.items()
+            for value in bins.values(
+                a, self.grids[index], self.dialect, f"rsql_value_{index}", self.read(a)
+            )
         ]
         for t in range(len(self.scorecard.classes) if self.joined else 0):
             found = [column(f"adds_{t}", f"lookup_{i}") for i in range(len(self.joined))]
@@ -142,12 +156,15 @@ class Scoring:
     def choice(self, result: Callable[[int], Node]) -> Node:
         """`result` of the winning class."""
         *contenders, last = self.scorecard.classes.precedence
-        bar = "$score >= rsql_best - $tie"
-        branches = [
-            (fill(bar, score=column(self.score_names[t]), tie=double(TIE)), result(t))
-            for t in contenders
-        ]
-        return case(branches, result(last))
+        return case([(self._is_best(t), result(t)) for t in contenders], result(last))
+
+    def _is_best(self, t: int) -> Node:
+        rivals = [name for name in self.score_names if name != self.score_names[t]]
+        # A comparison or two cost less than finding the greatest score.
+        bars = rivals if len(rivals) <= 2 else ["rsql_best"]
+        test = "$score >= $bar - $tie"
+        score = column(self.score_names[t])
+        return every([fill(test, score=score.copy(), bar=column(b), tie=double(TIE)) for b in bars])
 
     def outputs(self, wanted: Outputs) -> list[Node]:
         classes = self.scorecard.classes
@@ -163,37 +180,43 @@ class Scoring:
         return outputs
 
     def _code(self, attribute: Attribute) -> Node:
-        value = column(f"rsql_value_{self.slots[attribute]}")
+        slot = self.slots[attribute]
+        value = column(f"rsql_value_{slot}")
         if attribute.edges is not None:
-            return bin_code(value, attribute.edges, self.dialect)
+            return bins.key(attribute, self.grids[slot], self.dialect, value.name)
+        if self.is_tuned and attribute.is_integer_range:
+            return range_code(value, attribute.symbols[0], attribute.symbols[-1])
         return symbol_code(value, attribute.symbols, self.dialect)
 
+    def _joint_code(self, feature: Feature) -> Node:
+        *leading, last = (column(f"rsql_code_{self.slots[attribute]}") for attribute in feature)
+        # DuckDB checks integer arithmetic for overflow, which doubles its cost.
+        number = double if self.is_tuned else integer
+        strides = (number(feature_size(feature[place + 1 :])) for place in range(len(leading)))
+        shifted = [exp.Mul(this=a, expression=b) for a, b in zip(leading, strides, strict=True)]
+        return total([*shifted, last])
+
     def _score(self, t: int) -> Node:
-        parts = [cast(double(self.scorecard.constants[t]), "DOUBLE")]
+        constant = cast(double(self.scorecard.constants[t]), "DOUBLE")
+        parts = [constant] if self.scorecard.constants[t] or not self.is_tuned else []
         if self.joined:
             parts.append(column(f"rsql_joined_{t}"))
         for term in self.scorecard.terms:
             adds = term.contributions[:, t]
             if term in self.joined or not adds.any():
                 continue
-            code = column(f"rsql_code_{self.slots[term.feature[0]]}")
-            for attribute in term.feature[1:]:
-                digit = column(f"rsql_code_{self.slots[attribute]}")
-                code = fill(
-                    "$code * $base + $digit", code=code, base=integer(attribute.size), digit=digit
-                )
+            code = self._joint_code(term.feature)
             if self.dialect == "duckdb" and feature_size(term.feature) <= LIST_SLOTS:
                 dense = np.zeros(feature_size(term.feature))
                 dense[term.values] = adds
                 listed = exp.Array(expressions=[double(each) for each in dense.tolist()])
-                parts.append(
-                    call("LIST_EXTRACT", listed, exp.Add(this=code, expression=integer(1)))
-                )
+                place = cast(exp.Add(this=code, expression=integer(1)), "BIGINT")
+                parts.append(call("LIST_EXTRACT", listed, place))
             else:
                 cells = zip(term.values.tolist(), adds.tolist(), strict=True)
                 branches = [(integer(value), double(each)) for value, each in cells if each]
                 parts.append(case(branches, double(0), code))
-        return total(parts)
+        return total(parts or [constant])
 
     def _greatest(self, nodes: list[Node]) -> Node:
         if len(nodes) > 100:  # SQLite's limit on arguments
@@ -240,7 +263,9 @@ def _class_literal(classes: Classes, t: int, dialect: str) -> Node:
 
 
 def _over_source(scorecard: Scorecard, dialect: str, store: Store) -> Scoring:
-    return Scoring(scorecard, dialect, lambda a: column(a.column.alias, "data"), store)
+    is_tuned = dialect == "duckdb"
+    scorecard = scorecard.merged(min(MERGED_SLOTS, INLINE_VALUES)) if is_tuned else scorecard
+    return Scoring(scorecard, dialect, lambda a: column(a.column.alias, "data"), store, is_tuned)
 
 
 def prediction(

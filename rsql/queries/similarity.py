@@ -26,7 +26,7 @@ from rsql.queries.syntax import (
     named,
     pipeline,
 )
-from rsql.queries.values import fingerprint, symbol_code
+from rsql.queries.values import comparable, fingerprint, symbol_code
 
 # Cells are a little wider, or narrower, than the tolerance, so that rounding cannot matter.
 MARGIN = 1e-3
@@ -47,7 +47,8 @@ def distinct_rows(rows: Labelled, classes: Classes, attributes: Sequence[Attribu
         class_code=symbol_code(column("label"), classes.symbols, rows.dialect),
         rows=rows.rows,
     )
-    return pipeline(rows.valued(rows.values(attributes)), last)
+    values = [named(comparable(a, rows.dialect), f"v{i}") for i, a in enumerate(attributes)]
+    return pipeline(rows.valued(values), last)
 
 
 def some_rows(stored: str, width: int, limit: int) -> Query:

@@ -10,12 +10,15 @@ from sqlglot import exp
 
 from rsql.queries.syntax import Node, Query, call, column, fill, integer, named, select, text
 
+# In a query's `meta`: it needs only so many of the first rows of `source`.
+FIRST_ROWS = "first_rows"
+
 
 class Needs(NamedTuple):
     tables: set[str]
     positions: list[int]
     row_key: bool
-    first_rows: int | None  # if the query only takes the first rows of `source`
+    first_rows: int | None
 
 
 def needs(query: Query) -> Needs:
@@ -27,9 +30,7 @@ def needs(query: Query) -> Needs:
         elif isinstance(node, exp.Column):
             names.add(node.name)
     positions = sorted(int(name[1:]) for name in names if name[:1] == "c" and name[1:].isdigit())
-    is_head = tables == {"source"} and not any(map(query.args.get, ("with_", "where", "order")))
-    limit = query.args.get("limit") if is_head else None
-    return Needs(tables, positions, "row_key" in names, limit and int(limit.expression.name))
+    return Needs(tables, positions, "row_key" in names, query.meta.get(FIRST_ROWS))
 
 
 def everything(origin: str | Node, row_key: str | None = None) -> Query:
@@ -50,7 +51,17 @@ def parquet(
     return exp.Table(this=call("read_parquet", files, *options))
 
 
-def renamed(table: Node, width: int) -> Node:
+def parquet_source(table: Node, width: int, needed: Needs) -> Query:
+    """`source`, over a table of Parquet files."""
+    if needed.row_key or needed.first_rows:
+        table = _renamed(table, width)
+    key = "CAST(file_index AS BIGINT) * 1099511627776 + file_row_number"
+    query = by_position(table, needed.positions, key if needed.row_key else None)
+    # With a LIMIT alone, every thread would start on a row group.
+    return query.where(f"file_row_number < {needed.first_rows}") if needed.first_rows else query
+
+
+def _renamed(table: Node, width: int) -> Node:
     """The table without the user's column names, which could hide the engine's own."""
     names = [exp.to_identifier(f"p{position}") for position in range(width)]
     table.set("alias", exp.TableAlias(this=exp.to_identifier("stored"), columns=names))

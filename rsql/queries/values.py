@@ -23,7 +23,6 @@ from rsql.queries.syntax import (
 )
 
 LOTS = 2**53
-NEAR_A_LINE = -10
 
 _FLOATS = {
     # Trusting Parquet statistics, which leave NaN out, DuckDB folds isnan() and comparisons away.
@@ -55,6 +54,12 @@ def canonical(source: Column, dialect: str, node: Node = None) -> Node:
     return _microseconds(node, source.kind, dialect)
 
 
+def rough(source: Column, dialect: str, node: Node = None) -> Node:
+    """The canonical value, but a number as it is stored: NaN and -0.0 cost time to mend."""
+    is_stored = source.kind.is_number and source.dtype != pl.Null
+    return (node or column(source.alias)) if is_stored else canonical(source, dialect, node)
+
+
 def _microseconds(node: Node, kind: Kind, dialect: str) -> Node:
     if dialect == "duckdb":
         return call("EPOCH_US", node)
@@ -83,8 +88,6 @@ def _microseconds(node: Node, kind: Kind, dialect: str) -> Node:
 
 def comparable(attribute: Attribute, dialect: str, node: Node = None) -> Node:
     """The canonical value, as a double where it meets edges."""
-    if attribute.grid:  # NaN gets a key of its own
-        return cast(column(attribute.column.alias), "DOUBLE")
     value = canonical(attribute.column, dialect, node)
     is_double = attribute.edges is None or attribute.column.kind is Kind.FLOAT
     return value if is_double else cast(value, "DOUBLE")
@@ -113,34 +116,34 @@ def bin_code(value: Node, edges: Sequence[float], dialect: str) -> Node:
     return case([(is_null(_again(value)), integer(MISSING))], code)
 
 
-def grid_key(value: Node, attribute: Attribute, dialect: str) -> Node:
-    """For a raw double clearly between two lines of the grid, the lower line's number. For any
-    other, `NEAR_A_LINE` less its code. This counts 40% faster than comparing every value."""
-    assert attribute.grid is not None
-    low, step, margin = attribute.grid
-    exact = search(value, attribute.edges or (), lambda i: integer(NEAR_A_LINE - i - 1), dialect)
-    return fill(
-        "CASE WHEN FLOOR($x * $scale + $under) = FLOOR($x * $scale + $over)"
-        " THEN FLOOR($x * $scale + $under) WHEN $x IS NULL THEN $missing ELSE $exact END",
-        x=value,
-        scale=double(1 / step),
-        under=double(-low / step - margin),
-        over=double(-low / step + margin),
-        missing=integer(NEAR_A_LINE - MISSING),
-        exact=exact,
-    )
+def position(value: Node, symbols: pl.Series) -> Node:
+    """In DuckDB, a value's place among the symbols from 1, or null. Far faster than a CASE."""
+    listed = exp.Array(expressions=[literal(symbol, "duckdb") for symbol in symbols])
+    return call("LIST_POSITION", listed, value)
 
 
 def symbol_code(value: Node, symbols: pl.Series, dialect: str) -> Node:
     """The code of a canonical value: see `Attribute`."""
-    known = [literal(symbol, dialect) for symbol in symbols]
     missing = (is_null(_again(value)), integer(MISSING))
-    unseen = integer(len(known) + 1)
-    if dialect == "duckdb" and known:  # several times faster than the CASE
-        position = call("LIST_POSITION", exp.Array(expressions=known), value)
-        return call("COALESCE", position, case([missing], unseen))
-    tests = [exp.EQ(this=_again(value), expression=symbol) for symbol in known]
+    unseen = integer(len(symbols) + 1)
+    if dialect == "duckdb" and len(symbols):
+        return call("COALESCE", position(value, symbols), case([missing], unseen))
+    tests = [exp.EQ(this=_again(value), expression=literal(each, dialect)) for each in symbols]
     return case([missing, *((test, integer(i + 1)) for i, test in enumerate(tests))], unseen)
+
+
+def range_code(value: Node, low: int, high: int) -> Node:
+    """`symbol_code` for the integers from `low` to `high`, without a search."""
+    return fill(
+        "CASE WHEN $x BETWEEN $low AND $high THEN $x - $before"
+        " WHEN $x IS NULL THEN $missing ELSE $unseen END",
+        x=value,
+        low=integer(low),
+        high=integer(high),
+        before=double(low - 1),  # a narrow integer would overflow
+        missing=integer(MISSING),
+        unseen=integer(high - low + 2),
+    )
 
 
 def fingerprint(nodes: Sequence[Node], dialect: str) -> Node:
@@ -152,5 +155,5 @@ def lot(node: Node, seed: int, dialect: str) -> Node:
     """A seeded, evenly spread whole number below `LOTS`."""
     mixed = fingerprint([fingerprint([node, integer(seed)], dialect)], dialect)
     if dialect == "duckdb":
-        return fill("CAST($mixed % $lots AS BIGINT)", mixed=mixed, lots=integer(LOTS))
+        return fill("CAST($mixed & $bits AS BIGINT)", mixed=mixed, bits=integer(LOTS - 1))
     return call("PMOD", mixed, integer(LOTS))

@@ -24,7 +24,7 @@ from rsql.reducts.masks import bits_of, members, smallest_minimal
 from rsql.reducts.pool import MASKS_PER_LOOK
 from rsql.reducts.witnesses import Witnesses
 from rsql.rows import NO_FOLD
-from rsql.rows.cutting import Cutter
+from rsql.rows.extremes import extremes
 
 SEED_COMPARISONS = 100_000_000
 SEED_ROWS = 1_500
@@ -45,12 +45,10 @@ class Neighbourhoods:
         binned = {
             index: a.column for index, a in enumerate(dataset.attributes) if a.edges is not None
         }
-        extremes = Cutter(rows.engine, rows.sql, dataset.choices.binning, False).extremes(
-            list(binned.values())
-        )
+        found = extremes(rows.engine, rows.sql, list(binned.values()))
         self.tolerances = {}
         for index, column in binned.items():
-            low, high = extremes[column].ends.get(NO_FOLD, (0.0, 0.0))
+            low, high = found[column].ends.get(NO_FOLD, (0.0, 0.0))
             share = 1 - similarity + 1e-9
             reach = (
                 share * (high - low) if math.isfinite(high - low) else share * high - share * low

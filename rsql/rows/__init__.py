@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rsql.encoding.classes import Classes
     from rsql.encoding.columns import Column
     from rsql.encoding.edges import Binning
+    from rsql.queries.labelled import Labelled
     from rsql.rows.held import HeldRows
     from rsql.rows.outcome import Outcome
     from rsql.rows.shapes import Shapes
@@ -21,6 +22,11 @@ if TYPE_CHECKING:
     from rsql.scorecard import Scorecard
 
 NO_FOLD = -1
+
+
+def views(rows: Labelled) -> list[int]:
+    """What may be held out: no fold, or any one."""
+    return [NO_FOLD, *range(rows.folds.count if rows.folds else 0)]
 
 
 class Rows(Protocol):

@@ -1,113 +1,151 @@
 """Exact bin edges for columns too large to bring into Python.
 
-Equal width needs only the extremes. For quantiles the engine counts a histogram, then splits the
-few cells that hold an edge, until each of those is a single value.
+For quantiles the engine counts a histogram, then splits the few cells that hold an edge, until each
+of those is a single value. With few classes the histogram is by class too, and so gives the counts
+without another pass.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from rsql.encoding.attribute import Edges
+from rsql.encoding.attribute import Codes, Edges, Floats, as_doubles
+from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.edges import Binning, Histogram
 from rsql.engines import Engine
-from rsql.queries import counting
-from rsql.queries.counting import Span
+from rsql.queries.histograms import Histograms, Span
 from rsql.queries.labelled import Labelled
-from rsql.rows import NO_FOLD
+from rsql.queries.syntax import Query
+from rsql.rows import NO_FOLD, views
+from rsql.rows.extremes import Extremes
+from rsql.rows.grouping import FEW_CLASSES, common_bins
+from rsql.rows.tally import Tally
 
 ROUND_CELLS = 2**17
-COLUMNS_PER_QUERY = 500
 # So many parts that a span's values all but surely fall into cells of their own.
 ATOMS = 2**32
 
 
-class Extremes(NamedTuple):
-    """The finite extremes with each fold held out; a view with no finite value is absent."""
+class Cut(NamedTuple):
+    """A column's edges with each fold held out, and its tally if finding them has given it."""
 
-    ends: dict[int, tuple[float, float]]
-    has_infinity: bool = False
+    edges: dict[int, Edges]
+    tally: Tally | None = None
+
+
+class _Parts(NamedTuple):
+    """A histogram's cells, split by fold and class, and sorted by value.
+
+    The parts of one cell are neighbours, and share a `number`.
+    """
+
+    number: Floats
+    low: Floats
+    high: Floats
+    counts: Codes
+    classes: Codes
+    folds: Codes
+
+    def take(self, kept: Any) -> _Parts:
+        return _Parts(*(each[kept] for each in self))
+
+    def plus(self, other: _Parts) -> _Parts:
+        joined = _Parts._make(map(np.concatenate, zip(self, other, strict=True)))
+        return joined.take(np.argsort(joined.low, kind="stable"))
+
+    def cells(self) -> tuple[Floats, Histogram]:
+        """The cells' numbers, and their histogram."""
+        starts = np.flatnonzero(np.diff(self.number, prepend=np.nan))
+        low, high = self.low[starts], np.maximum.reduceat(self.high, starts)
+        return self.number[starts], Histogram(low, high, np.add.reduceat(self.counts, starts))
 
 
 @dataclass(frozen=True)
 class Cutter:
     engine: Engine
     rows: Labelled
+    classes: Classes
     binning: Binning
-    uses_every_row: bool
 
-    @property
-    def views(self) -> list[int]:
-        return [NO_FOLD, *range(self.rows.folds.count if self.rows.folds else 0)]
-
-    def extremes(self, columns: Sequence[Column]) -> dict[Column, Extremes]:
-        found: dict[Column, Extremes] = {}
-        if self.uses_every_row and not self.rows.folds:
-            for batch in _batches([column for column in columns if column.dtype.is_numeric()]):
-                row = self.engine.fetch(counting.stored_extremes(batch)).row(0)
-                for column, low, high in zip(batch, row[::2], row[1::2], strict=True):
-                    if low is not None and math.isfinite(low) and math.isfinite(high):
-                        found[column] = Extremes({NO_FOLD: (low + 0.0, high + 0.0)})
-        for batch in _batches([column for column in columns if column not in found]):
-            by_fold = self.engine.fetch(counting.extremes(self.rows, batch)).rows()
-            for index, column in enumerate(batch):
-                found[column] = self._extremes(
-                    [(*r[3 * index : 3 * index + 3], r[-1]) for r in by_fold]
-                )
-        return found
-
-    def _extremes(self, by_fold: list[tuple[float, ...]]) -> Extremes:
-        ends = {}
-        for view in self.views:
-            kept = [row for row in by_fold if row[3] != view and row[0] is not None]
-            if kept:
-                ends[view] = min(row[0] for row in kept), max(row[1] for row in kept)
-        return Extremes(ends, any(row[2] == math.inf for row in by_fold))
-
-    def exact_edges(self, column: Column, extremes: Extremes) -> dict[int, Edges]:
-        """The column's edges with each fold held out."""
+    def cut(self, column: Column, extremes: Extremes, seen: pl.Series) -> Cut:
+        """`seen` is some of the column's values, to plan by."""
         if not extremes.ends:
-            return dict.fromkeys(self.views, ())
-        budget = ROUND_CELLS // math.isqrt(len(self.views))
-        cells = self._histogram(column, [Span(*extremes.ends[NO_FOLD], budget // 2)])
+            return Cut(dict.fromkeys(views(self.rows), ()))
+        whole = self._whole(*extremes.ends[NO_FOLD], as_doubles(seen))
+        histograms = Histograms(self.rows, column, whole, len(self.classes) <= FEW_CLASSES)
+        counted = self._fetch(histograms.first())
+        is_finite = np.isfinite(counted.low)
+        parts = first = counted.take(is_finite)
         while True:
-            edges = {}
-            coarse: set[float] = set()
-            for view in self.views:
-                merged = _merge(cells.filter(pl.col("fold") != view))
-                histogram = Histogram(*(merged[name].to_numpy() for name in ("low", "high", "n")))
-                edges[view], to_split = self.binning.propose(column, histogram)
-                coarse.update(merged["cell"].gather(to_split))
-            if not coarse:
-                return edges
-            is_coarse = pl.col("cell").is_in(list(coarse))
-            share = max(16, ROUND_CELLS // len(coarse))
-            spans = [
-                Span(low, high, ATOMS if n <= share else share)
-                for _, low, high, n in _merge(cells.filter(is_coarse)).rows()
-            ]
-            cells = pl.concat([cells.filter(~is_coarse), self._histogram(column, spans)])
+            edges, is_coarse = self._propose(column, parts)
+            if not is_coarse.any():
+                break
+            coarse = parts.take(is_coarse).cells()[1]
+            within = first.number[np.searchsorted(first.low, coarse.low, side="right") - 1]
+            finer = self._fetch(histograms.finer(_spans(coarse), np.unique(within).tolist()))
+            finer = finer.take(~np.isnan(finer.number))
+            ranks = np.cumsum(np.diff(finer.number, prepend=-1) != 0)
+            parts = parts.take(~is_coarse).plus(finer._replace(number=parts.number.max() + ranks))
+        if not histograms.by_class or _straddles(parts, edges):
+            return Cut(edges)
+        parts = parts.plus(counted.take(~is_finite))
+        lows = pl.Series(parts.low, nan_to_null=True)
+        codes = common_bins(column, list(edges.values()))[0].encode(lows)
+        tally = Tally.of_cuts(column, edges, codes, parts.classes, parts.folds, parts.counts)
+        return Cut(edges, tally)
 
-    def _histogram(self, column: Column, spans: Sequence[Span]) -> pl.DataFrame:
-        """A cell is named by its least value in any fold."""
-        fetched = self.engine.fetch(counting.histogram(self.rows, column, spans))
-        cells = canonical_frame(fetched).drop_nulls("cell")
-        return cells.with_columns(
-            pl.col("low").min().over("cell").alias("cell"), pl.col("fold").cast(pl.Int64)
+    def _whole(self, low: float, high: float, seen: Floats) -> Span:
+        """So finely split, if the bound allows, that one more round can list the values of each
+        cell that holds an edge."""
+        most = ROUND_CELLS // math.isqrt(len(views(self.rows))) // 2
+        seen = np.sort(seen[np.isfinite(seen)])
+        middle = float(seen[3 * len(seen) // 4]) - float(seen[len(seen) // 4]) if len(seen) else 0
+        rows_in_a_cell = ROUND_CELLS / 4 / self.binning.quantile_bins
+        parts = (high - low) / middle * self.classes.n_rows / rows_in_a_cell if middle else most
+        return Span(low, high, max(16, int(parts)) if parts < most else most)
+
+    def _fetch(self, query: Query) -> _Parts:
+        frame = canonical_frame(self.engine.fetch(query))
+        zeros = np.zeros(len(frame), np.int64)
+        parts = _Parts(
+            as_doubles(frame["cell"]),
+            as_doubles(frame["low"]),
+            as_doubles(frame["high"]),
+            frame["n"].to_numpy(),
+            self.classes.encode(frame["label"]) if "label" in frame.columns else zeros,
+            frame["fold"].to_numpy() if self.rows.folds else zeros,
         )
+        return parts.take(np.argsort(parts.low))
+
+    def _propose(self, column: Column, parts: _Parts) -> tuple[dict[int, Edges], Any]:
+        """Each view's edges, and which parts are of cells that must be split to make them exact."""
+        edges, coarse = {}, []
+        for view in views(self.rows):
+            kept = parts if view == NO_FOLD else parts.take(parts.folds != view)
+            numbers, histogram = kept.cells()
+            edges[view], to_split = self.binning.propose(column, histogram)
+            coarse.append(numbers[to_split])
+        return edges, np.isin(parts.number, np.concatenate(coarse))
 
 
-def _merge(cells: pl.DataFrame) -> pl.DataFrame:
-    ends = pl.col("low").min(), pl.col("high").max(), pl.col("n").sum()
-    return cells.group_by("cell").agg(*ends).sort("cell")
+def _spans(coarse: Histogram) -> list[Span]:
+    share = max(16, ROUND_CELLS // len(coarse.counts))
+    all_fit = coarse.counts.sum() <= ROUND_CELLS
+    cells = zip(*(each.tolist() for each in coarse), strict=True)
+    return [Span(low, high, ATOMS if all_fit or n <= share else share) for low, high, n in cells]
 
 
-def _batches(columns: Sequence[Column]) -> list[Sequence[Column]]:
-    starts = range(0, len(columns), COLUMNS_PER_QUERY)
-    return [columns[start : start + COLUMNS_PER_QUERY] for start in starts]
+def _straddles(parts: _Parts, edges_by_view: dict[int, Edges]) -> bool:
+    """Whether some part has values on both sides of an edge. Only equal width leaves any."""
+    wide = parts.take(parts.low < parts.high)
+    for view, edges in edges_by_view.items():
+        first, last = (np.searchsorted(edges, end, side="right") for end in (wide.low, wide.high))
+        if ((first != last) & (wide.folds != view)).any():
+            return True
+    return False

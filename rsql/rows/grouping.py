@@ -16,24 +16,30 @@ import numpy as np
 import polars as pl
 
 from rsql import limits
-from rsql.encoding.attribute import Attribute, Codes, Feature
+from rsql.encoding.attribute import Attribute, Codes, Edges, Feature
 from rsql.encoding.classes import Classes
-from rsql.encoding.columns import canonical_frame
+from rsql.encoding.columns import Column, canonical_frame
+from rsql.encoding.grid import Grid
 from rsql.engines import Engine
 from rsql.queries import counting
+from rsql.queries.bins import codes_by_key
 from rsql.queries.labelled import Labelled
-from rsql.queries.values import NEAR_A_LINE
 
 # A group's hash table should stay in the processor's cache.
 GROUP_CELLS = 12_000
 OPEN_GROUPS = 16
+# With more classes, it does not pay to pack them into a key or to split a histogram by them.
+FEW_CLASSES = 8
+# The folds' edges nearly coincide, so a cell between them holds few of a group's combinations.
+SLIVER_SHARE = 0.1
 # Spark allows 64 columns in GROUPING SETS, and the set's mask must fit a signed 64-bit integer.
 SCAN_KEYS = 60
 SCAN_CELLS = 200_000
 
 
 class Grouped(NamedTuple):
-    """The counts of one group, with each attribute's key: a bin's code, or a symbol."""
+    """The counts of one group, with each attribute's key: see `key_codes`. A packed group leaves
+    out the rows with no class."""
 
     keys: dict[Attribute, pl.Series]
     classes: Codes
@@ -53,29 +59,68 @@ class Grouper:
     rows: Labelled
     classes: Classes
 
+    @property
+    def packs(self) -> bool:
+        """Whether a group of binned attributes is counted by one number."""
+        is_suited = self.engine.dialect == "duckdb" and self.engine.scans_are_cheap
+        return is_suited and len(self.classes) <= FEW_CLASSES
+
     def count(
         self, features: Sequence[Feature], size_of: Callable[[Attribute], int], limit: int
     ) -> Iterator[tuple[list[int], Grouped | None]]:
         """Each group's counts, with the indices of its features. None if a scan passed `limit`."""
-        strata = len(self.classes) * (self.rows.folds.count if self.rows.folds else 1)
+        strata = len(self.classes) * self.rows.fold_count
+        room = GROUP_CELLS * (3 if self.rows.folds else 1)
 
         def cells(attributes: Sequence[Attribute]) -> int:
             return strata * math.prod(map(size_of, attributes))
 
-        groups = _groups(features, cells, GROUP_CELLS * (3 if self.rows.folds else 1))
+        def fits(attributes: Sequence[Attribute]) -> bool:
+            is_small = cells(attributes) <= room or self._slots(attributes) <= counting.ARRAY_SLOTS
+            return is_small and len(attributes) <= SCAN_KEYS
+
+        def turn(index: int) -> tuple[bool, int]:
+            return self._slots(features[index]) > counting.ARRAY_SLOTS, -cells(features[index])
+
+        groups = _groups(features, sorted(range(len(features)), key=turn), fits)
         for scan in ([g] for g in groups) if self.engine.scans_are_cheap else _scans(groups, cells):
-            keys = list(dict.fromkeys(a for group in scan for a in group.attributes))
-            sets = [[keys.index(a) for a in group.attributes] for group in scan]
-            query = counting.limited(counting.grouped(self.rows, keys, sets), limit + 1)
-            frame = self.engine.fetch(query)
-            for group, members in zip(scan, sets, strict=True):
-                if len(frame) > limit:
-                    yield group.features, None
-                    continue
-                absent = (1 << len(keys)) - 1 - sum(1 << member for member in members)
-                names = [*(f"k{member}" for member in members), *self.rows.strata, "n"]
-                part = frame.lazy().filter(pl.col("absent") == absent).select(names).collect()
-                yield group.features, self._grouped(group, canonical_frame(part))
+            if self._slots(scan[0].attributes) <= limits.MAX_ROWS:
+                yield scan[0].features, self._packed(scan[0].attributes, limit)
+            else:
+                yield from self._scanned(scan, limit)
+
+    def _slots(self, attributes: Sequence[Attribute]) -> float:
+        """How many numbers these would pack into; infinite if they cannot be packed."""
+        if any(attribute.edges is None for attribute in attributes) or not self.packs:
+            return math.inf
+        return math.prod(counting.packed_bases(self.rows, attributes, self.classes))
+
+    def _packed(self, attributes: Sequence[Attribute], limit: int) -> Grouped | None:
+        query = counting.packed(self.rows, attributes, self.classes)
+        frame = self.engine.fetch(counting.limited(query, limit + 1))
+        if len(frame) > limit:
+            return None
+        numbers, counts = (column.to_numpy().astype(np.int64) for column in frame.drop_nulls())
+        bases = counting.packed_bases(self.rows, attributes, self.classes)
+        *digits, folds, labels = np.unravel_index(numbers, bases)
+        keys = dict(zip(attributes, map(pl.Series, digits), strict=True))
+        return Grouped(keys, labels - 1, folds, counts)
+
+    def _scanned(
+        self, groups: Sequence[_Group], limit: int
+    ) -> Iterator[tuple[list[int], Grouped | None]]:
+        keys = list(dict.fromkeys(a for group in groups for a in group.attributes))
+        sets = [[keys.index(a) for a in group.attributes] for group in groups]
+        query = counting.grouped(self.rows, keys, sets)
+        frame = self.engine.fetch(counting.limited(query, limit + 1))
+        for group, members in zip(groups, sets, strict=True):
+            if len(frame) > limit:
+                yield group.features, None
+                continue
+            absent = (1 << len(keys)) - 1 - sum(1 << member for member in members)
+            names = [*(f"k{member}" for member in members), *self.rows.strata, "n"]
+            part = frame.lazy().filter(pl.col("absent") == absent).select(names).collect()
+            yield group.features, self._grouped(group, canonical_frame(part))
 
     def _grouped(self, group: _Group, part: pl.DataFrame) -> Grouped:
         folds = part["fold"].to_numpy() if self.rows.folds else np.zeros(len(part), np.int64)
@@ -84,22 +129,30 @@ class Grouper:
 
 
 def key_codes(attribute: Attribute, keys: pl.Series) -> Codes:
-    if attribute.grid:
-        lines, (low, step, _) = keys.to_numpy(), attribute.grid
-        between = attribute.encode(pl.Series(low + (lines + 0.5) * step, nan_to_null=True))
-        return np.where(lines <= NEAR_A_LINE, NEAR_A_LINE - lines, between).astype(np.int64)
-    return attribute.encode(keys) if attribute.edges is None else keys.to_numpy()
+    """The codes of what an engine groups by: a symbol as it is, or a bin's key."""
+    if attribute.edges is None:
+        return attribute.encode(keys)
+    return np.array(codes_by_key(attribute)).take(keys.to_numpy().astype(np.int64, copy=False))
+
+
+def common_bins(column: Column, edges_by_fold: Sequence[Edges]) -> tuple[Attribute, int]:
+    """Bins by every fold's edges together, so that one count serves them all, and about how many
+    of them will hold rows."""
+    cuts = tuple(sorted({edge for edges in edges_by_fold for edge in edges}))
+    bins = max(map(len, edges_by_fold)) + 1
+    size = bins + int(SLIVER_SHARE * (len(cuts) + 1 - bins))
+    return Attribute(column, cuts, grid=Grid.under(edges_by_fold[0], cuts)), size
 
 
 def _groups(
-    features: Sequence[Feature], cells: Callable[[Sequence[Attribute]], int], room: int
+    features: Sequence[Feature], order: Sequence[int], fits: Callable[[Sequence[Attribute]], bool]
 ) -> list[_Group]:
-    """First fit, largest first, among the latest groups."""
+    """Each feature joins the latest group that it fits."""
     groups: list[_Group] = []
-    for index in sorted(range(len(features)), key=lambda index: -cells(features[index])):
-        for group in groups[-OPEN_GROUPS:]:
+    for index in order:
+        for group in reversed(groups[-OPEN_GROUPS:]):
             joined = list(dict.fromkeys([*group.attributes, *features[index]]))
-            if cells(joined) <= room and len(joined) <= SCAN_KEYS:
+            if fits(joined):
                 group.attributes = joined
                 group.features.append(index)
                 break

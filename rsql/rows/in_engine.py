@@ -22,7 +22,6 @@ from rsql.queries.labelled import FoldRule, Labelled
 from rsql.queries.syntax import Query
 from rsql.queries.values import LOTS
 from rsql.rows import NO_FOLD
-from rsql.rows.cutting import Cutter
 from rsql.rows.dealing import check_fold_count, deal_groups, deal_rows
 from rsql.rows.grouping import SCAN_CELLS, SCAN_KEYS, Grouper, key_codes
 from rsql.rows.held import HeldRows
@@ -61,11 +60,24 @@ class EngineRows:
     def tally(
         self, columns: Sequence[Column], binning: Binning, suspects: Collection[str]
     ) -> list[Tally | str]:
-        glimpse = self.sample(columns, self.sql.folds.seed) if self.sql.folds else self.head
-        cutter = Cutter(self.engine, self.sql, binning, not (self.unlabelled or self.sql.weight))
-        grouper = Grouper(self.engine, self.sql, self.classes)
-        total = self.classes.n_rows + self.unlabelled
-        return Survey(grouper, cutter, glimpse, total, suspects).run(columns)
+        glimpse, total = self._glimpse(columns), self.classes.n_rows + self.unlabelled
+        survey = Survey(self.engine, self.sql, self.classes, binning, glimpse, total, suspects)
+        return survey.run(columns)
+
+    def _glimpse(self, columns: Sequence[Column]) -> HeldRows:
+        """Rows to plan by. The first ones may all be of one group, and so of one fold."""
+        folds = self.sql.folds
+        if folds is None:
+            return self.head
+        if folds.group:
+            return self.sample(columns, folds.seed)
+        return self._held(counting.first_in_folds(self.sql, columns, len(self.head)))
+
+    def _held(self, query: Query) -> HeldRows:
+        frame = canonical_frame(self.engine.fetch(query))
+        labels = self.classes.encode(frame["label"])
+        folds = frame["fold"].to_numpy() if self.sql.folds else np.zeros_like(labels)
+        return HeldRows(frame, self.classes, labels, frame["weight"].to_numpy(), folds)
 
     def count(self, features: Sequence[Feature], held_out: int = NO_FOLD) -> list[Cells]:
         found: dict[int, Cells] = {}
@@ -175,13 +187,8 @@ class EngineRows:
             query = counting.sample(
                 self.sql, columns, seed, dict(zip(self.classes.symbols, lots, strict=True))
             )
-            frame = canonical_frame(self.engine.fetch(query))
-            labels = self.classes.encode(frame["label"])
-            folds = frame["fold"].to_numpy() if self.sql.folds else np.zeros_like(labels)
             self._samples.clear()
-            self._samples[key] = HeldRows(
-                frame, self.classes, labels, frame["weight"].to_numpy(), folds
-            )
+            self._samples[key] = self._held(query)
         return self._samples[key]
 
     def in_folds(self, count: int, seed: int, group: Column | None) -> EngineRows:

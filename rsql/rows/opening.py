@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -67,6 +67,7 @@ class Opening:
         labels = classes.encode(frame[self.target.value_alias])
         head = HeldRows(frame, classes, labels, weights, np.zeros_like(labels))
         unlabelled = int(found["n"].sum()) - classes.n_rows
+        sql = replace(sql, may_lack_class=unlabelled > 0)
         return EngineRows(engine, sql, classes, known["stored"].to_numpy(), unlabelled, head)
 
     @cached_property

@@ -14,7 +14,7 @@ from rsql.encoding.columns import Column, canonical_frame
 from rsql.engines import Engine
 from rsql.queries import counting, scoring
 from rsql.queries.labelled import Labelled
-from rsql.rows.grouping import SCAN_KEYS, Grouper
+from rsql.rows.grouping import SCAN_KEYS, Grouper, common_bins, key_codes
 from rsql.rows.held import HeldRows
 from rsql.rows.outcome import Outcome
 from rsql.scorecard import Scorecard
@@ -51,9 +51,11 @@ def _joint_counts(grouper: Grouper, scorecards: Sequence[Scorecard]) -> HeldRows
     for column, attributes in versions.items():
         if len({a.edges is None for a in attributes}) > 1:
             return None
-        cuts = tuple(sorted({edge for a in attributes for edge in a.edges or ()}))
-        key = Attribute(column, None if attributes[0].edges is None else cuts)
-        sizes[key] = max(a.size for a in attributes) - 2 + len(cuts) // 10
+        if attributes[0].edges is None:
+            sizes[Attribute(column)] = max(len(a.symbols) for a in attributes)
+        else:
+            fine, size = common_bins(column, [a.edges or () for a in attributes])
+            sizes[fine] = size
     cells = math.prod(sizes.values()) * len(grouper.classes) * len(scorecards)
     if not 0 < len(sizes) <= SCAN_KEYS or cells > JOINT_CELLS:
         return None
@@ -63,7 +65,7 @@ def _joint_counts(grouper: Grouper, scorecards: Sequence[Scorecard]) -> HeldRows
     values = {
         key.column.value_alias: keys
         if key.edges is None
-        else pl.Series([None, -math.inf, *key.edges]).gather(keys)
+        else pl.Series([None, -math.inf, *key.edges]).gather(key_codes(key, keys))
         for key, keys in group.keys.items()
     }
     return HeldRows(pl.DataFrame(values), grouper.classes, group.classes, group.counts, group.folds)

@@ -5,9 +5,8 @@ The first rows only guide the plan. Every count, edge and verdict is of the whol
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -15,27 +14,35 @@ import polars as pl
 from rsql import limits
 from rsql.counts import check_cell_count, too_many_cells
 from rsql.encoding import identifiers
-from rsql.encoding.attribute import Attribute, Edges, Grid, as_doubles
+from rsql.encoding.attribute import MISSING, Attribute, Edges, as_doubles
+from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, Kind
-from rsql.encoding.edges import is_crowded, width_edges
+from rsql.encoding.edges import Binning, is_crowded, width_edges
+from rsql.encoding.grid import Grid
+from rsql.engines import Engine
 from rsql.queries import counting
-from rsql.rows import NO_FOLD
-from rsql.rows.cutting import Cutter, Extremes
-from rsql.rows.grouping import Grouper, key_codes
+from rsql.queries.labelled import Labelled
+from rsql.rows import NO_FOLD, views
+from rsql.rows.cutting import Cutter
+from rsql.rows.extremes import Extremes, extremes, stored_ends
+from rsql.rows.grouping import Grouped, Grouper, common_bins, key_codes
 from rsql.rows.held import HeldRows
 from rsql.rows.tally import Tally, check_value_count
 
 # Up to this many values, counting each one is as cheap as binning and settles any edges at once.
 FEW_VALUES = 256
 MANY_VALUES = 5_000
+SHORT_RANGE = 64
 SURPRISE_ROWS = 1_000_000
 QUICK_LOOK_ROWS = 1_000_000
 
 
 @dataclass
 class Survey:
-    grouper: Grouper
-    cutter: Cutter
+    engine: Engine
+    rows: Labelled
+    classes: Classes
+    binning: Binning
     glimpse: HeldRows
     total_rows: int
     suspects: Collection[str]
@@ -43,8 +50,11 @@ class Survey:
     extremes: dict[Column, Extremes] = field(default_factory=dict)
     cells: int = 0
 
+    @property
+    def grouper(self) -> Grouper:
+        return Grouper(self.engine, self.rows, self.classes)
+
     def run(self, columns: Sequence[Column]) -> list[Tally | str]:
-        binning = self.cutter.binning
         distinct = dict(zip(columns, self._distinct(columns), strict=True))
         self._find_row_counters([c for c in columns if c.name in self.suspects])
         by_value: list[Column] = []
@@ -53,24 +63,20 @@ class Survey:
         for column in columns:
             if column in self.found:
                 continue
-            if distinct[column] > FEW_VALUES and binning.cuts(column, distinct[column]):
+            if distinct[column] > FEW_VALUES and self.binning.cuts(column, distinct[column]):
                 by_bin.append(column)
             else:
                 (doubtful if distinct[column] > MANY_VALUES else by_value).append(column)
-        self.extremes = self.cutter.extremes(by_bin)
-        guessed = {column: self._width(column, self.extremes[column]) for column in by_bin}
-        cuts = {
-            column: edges or self.cutter.exact_edges(column, self.extremes[column])
-            for column, edges in guessed.items()
-        }
+        self.extremes = extremes(self.engine, self.rows, by_bin)
+        guessed = {c: edges for c in by_bin if (edges := self._width(c))}
+        cuts = guessed | self._cut([column for column in by_bin if column not in guessed])
         doubtful += self._count({c: distinct[c] + 1 for c in by_value}, cuts, SURPRISE_ROWS)
-        again = [c for c in by_bin if c in doubtful or (guessed[c] and self._is_crowded(c))]
+        again = [c for c in by_bin if c in doubtful or (c in guessed and self._is_crowded(c))]
         for column in doubtful:
-            if column not in cuts and self._count_carefully(column):
+            if column not in by_bin and self._count_carefully(column):
                 again.append(column)
-                self.extremes |= self.cutter.extremes([column])
-        cuts = {column: self.cutter.exact_edges(column, self.extremes[column]) for column in again}
-        if self._count({}, cuts, limits.MAX_CELLS):
+                self.extremes |= extremes(self.engine, self.rows, [column])
+        if self._count({}, self._cut(again), limits.MAX_CELLS):
             raise too_many_cells()
         return [self.found[column] for column in columns]
 
@@ -78,13 +84,13 @@ class Survey:
         """How many distinct values each column surely has, whichever fold is held out."""
         rows = self.glimpse.labelled
         counts = pl.col([column.value_alias for column in columns]).drop_nulls().n_unique()
-        if not columns or not self.grouper.rows.folds:
+        if not columns or not self.rows.folds:
             return list(rows.frame.select(counts).row(0)) if columns else []
         halves = [rows.frame.filter(rows.folds == fold).select(counts).row(0) for fold in (0, 1)]
         return [min(both) for both in zip(*halves, strict=True)]
 
     def _find_row_counters(self, columns: Sequence[Column]) -> None:
-        engine, rows = self.grouper.engine, self.grouper.rows
+        engine, rows = self.engine, self.rows
         for column in columns:
             seen = self.glimpse.values(column)
             if column.kind is not Kind.INTEGER or seen.has_nulls() or seen.n_unique() < len(seen):
@@ -98,82 +104,93 @@ class Survey:
             ):
                 self.found[column] = identifiers.ROW_COUNTER
 
-    def _width(self, column: Column, extremes: Extremes) -> dict[int, Edges] | None:
+    def _width(self, column: Column) -> dict[int, Edges] | None:
         """Edges that need no histogram, if they are given or equal width looks likely to do."""
-        binning, views = self.cutter.binning, self.cutter.views
+        binning, held_out = self.binning, views(self.rows)
+        ends, has_infinity = self.extremes[column]
         if column.name in binning.given:
-            return dict.fromkeys(views, binning.given[column.name])
-        if binning.bins is None or len(extremes.ends) < len(views):
+            return dict.fromkeys(held_out, binning.given[column.name])
+        if binning.bins is None or len(ends) < len(held_out):
             return None
-        edges = {view: width_edges(*extremes.ends[view], binning.bins) for view in views}
-        if binning.method == "auto" and not extremes.has_infinity:
+        edges = {view: width_edges(*ends[view], binning.bins) for view in held_out}
+        if binning.method == "auto" and not has_infinity:
             seen = as_doubles(self.glimpse.values(column).drop_nulls())
             crowded = is_crowded(np.bincount(np.searchsorted(edges[NO_FOLD], seen)), len(seen))
             return None if crowded else edges
         return edges if binning.method == "width" else None
 
-    def _grid(self, column: Column, cuts: Edges) -> Grid | None:
-        """The lines of equal width, if every cut is close to one and no row lies far outside."""
-        ends, bins = self.extremes[column].ends.get(NO_FOLD), self.cutter.binning.bins
-        is_plain = self.cutter.uses_every_row and column.dtype.is_numeric()
-        if not (ends and bins and is_plain and self.grouper.rows.has_grid_keys):
-            return None
-        low, step = ends[0], (ends[1] - ends[0]) / bins
-        if not 1e-300 < step < 1e300 or self.extremes[column].has_infinity:
-            return None
-        strays = [
-            abs(math.remainder((cut - low) / step, 1)) for cut in cuts if abs(cut - low) < 1e300
-        ]
-        margin = max(strays, default=1) + 1e-9 + 1e-14 * max(map(abs, ends)) / step
-        return Grid(low, step, margin) if margin < 0.02 else None
+    def _cut(self, columns: Sequence[Column]) -> dict[Column, dict[int, Edges]]:
+        """Find exact edges, and return those of the columns that are still to be counted."""
+        cutter, uncounted = Cutter(self.engine, self.rows, self.classes, self.binning), {}
+        for column in columns:
+            edges, tally = cutter.cut(column, self.extremes[column], self.glimpse.values(column))
+            if tally:
+                self._keep(tally)
+            else:
+                uncounted[column] = edges
+        return uncounted
+
+    def _over_extremes(self, attribute: Attribute) -> Attribute:
+        ends = self.extremes[attribute.column].ends
+        if attribute.grid and ends and self.rows.uses_every_row:
+            return replace(attribute, grid=attribute.grid.over(*ends[NO_FOLD]))
+        return attribute
 
     def _is_crowded(self, column: Column) -> bool:
-        binning, tally = self.cutter.binning, self.found[column]
+        binning, tally = self.binning, self.found[column]
         if binning.method != "auto" or column.name in binning.given or isinstance(tally, str):
             return False
         counts = [tally.bin_counts(edges, view) for view, edges in (tally.edges or {}).items()]
         return any(is_crowded(bins, bins.sum()) for bins in counts)
 
+    def _whole_numbers(self, sizes: dict[Column, int]) -> dict[Column, Attribute]:
+        """For integers that fill most of a short range, a bin for each, so that they can pack."""
+        short = [c for c, size in sizes.items() if size <= SHORT_RANGE and c.dtype.is_integer()]
+        if not self.grouper.packs:
+            return {}
+        found = {}
+        for column, (low, high) in stored_ends(self.engine, short).items():
+            if high - low < 2 * sizes[column] and abs(low) < 2**31:
+                edges = tuple(np.arange(low + 1, high + 1).tolist())
+                found[column] = Attribute(column, edges, grid=Grid.of_integers(low, high))
+        return found
+
     def _count(
         self, by_value: dict[Column, int], by_bin: dict[Column, dict[int, Edges]], limit: int
     ) -> list[Column]:
         """Tally columns, and return those of any scan that gave more than `limit` rows."""
-        sizes = {Attribute(column): size for column, size in by_value.items()}
-        for column, views in by_bin.items():
-            # One count over every fold's edges serves all the folds.
-            cuts = tuple(sorted({edge for edges in views.values() for edge in edges}))
-            key = Attribute(column, cuts, grid=self._grid(column, cuts))
-            sizes[key] = len(views[NO_FOLD]) + 1 + len(cuts) // 10
+        whole = self._whole_numbers(by_value)
+        sizes = {whole.get(column) or Attribute(column): n for column, n in by_value.items()}
+        for column, edges in by_bin.items():
+            fine, size = common_bins(column, list(edges.values()))
+            sizes[self._over_extremes(fine)] = size
         keys, overflowed = list(sizes), []
-        for indices, group in self.grouper.count(
-            [(key,) for key in keys], sizes.__getitem__, limit
-        ):
+        for indices, group in self.grouper.count([(k,) for k in keys], sizes.__getitem__, limit):
             for key in (keys[index] for index in indices):
                 column = key.column
                 if group is None:
                     overflowed.append(column)
                 elif key.edges is None:
                     self._keep(Tally.of_values(column, group.keys[key], *group[1:]))
+                elif column in by_bin:
+                    codes = key_codes(key, group.keys[key])
+                    self._keep(Tally.of_cuts(column, by_bin[column], codes, *group[1:]))
                 else:
-                    starts, codes = (
-                        pl.Series([-math.inf, *key.edges]),
-                        key_codes(key, group.keys[key]),
-                    )
-                    self._keep(Tally(column, starts, codes, *group[1:], by_bin[column]))
+                    self._keep(_of_whole_numbers(key, group))
         return overflowed
 
     def _keep(self, tally: Tally) -> None:
         tally = tally.compacted()
-        is_suspect = tally.edges is None and tally.column.name in self.suspects
+        is_suspect = tally.column.kind is Kind.TEXT and tally.column.name in self.suspects
         reason = is_suspect and tally.identifier_reason()
         self.found[tally.column] = reason or tally
         if not reason:
-            self.cells += len(tally.counts) // len(self.cutter.views)
+            self.cells += len(tally.counts) // len(views(self.rows))
             check_cell_count(self.cells)
 
     def _count_carefully(self, column: Column) -> bool:
         """Tally a column that may have very many values, or say that it must be binned first."""
-        engine, rows = self.grouper.engine, self.grouper.rows
+        engine, rows = self.engine, self.rows
         is_suspect = column.kind is Kind.TEXT and column.name in self.suspects
         for within in (QUICK_LOOK_ROWS + limits.MAX_VALUES * (not is_suspect), None):
             query = counting.distinct_count(rows, column, unlabelled=is_suspect, within=within)
@@ -181,7 +198,7 @@ class Survey:
             if is_suspect and distinct > identifiers.MOST_TEXT_VALUES:
                 self.found[column] = identifiers.ENDLESS_TEXT
                 return False
-            if distinct > MANY_VALUES and self.cutter.binning.cuts(column, distinct):
+            if distinct > MANY_VALUES and self.binning.cuts(column, distinct):
                 return True
             check_value_count(column, distinct)
             if within and self.total_rows <= within:
@@ -189,3 +206,11 @@ class Survey:
         if self._count({column: distinct}, {}, limits.MAX_CELLS):
             raise too_many_cells()
         return False
+
+
+def _of_whole_numbers(key: Attribute, group: Grouped) -> Tally:
+    assert key.grid is not None
+    codes = key_codes(key, group.keys[key])
+    occurs = np.bincount(codes, minlength=1)[1:] > 0
+    values = pl.Series(np.flatnonzero(occurs) + int(key.grid.low))
+    return Tally(key.column, values, np.append(MISSING, np.cumsum(occurs))[codes], *group[1:])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -48,6 +49,19 @@ class Tally:
             numbers, codes = np.unique(values.to_numpy(), return_inverse=True)
             distinct, codes = pl.Series(numbers), codes + 1
         return Tally(column, distinct, codes, classes, folds, counts)
+
+    @staticmethod
+    def of_cuts(
+        column: Column,
+        edges: Mapping[int, Edges],
+        codes: Codes,
+        classes: Codes,
+        folds: Codes,
+        counts: Codes,
+    ) -> Tally:
+        """`codes` are bins by all the edges together."""
+        starts = pl.Series(sorted({-math.inf}.union(*edges.values())))
+        return Tally(column, starts, codes, classes, folds, counts, edges)
 
     def compacted(self) -> Tally:
         """The same counts, with one entry for each (value, class, fold)."""

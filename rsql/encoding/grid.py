@@ -1,0 +1,47 @@
+"""Evenly spaced edges, which an engine can apply by arithmetic."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+# With fewer edges a search is as quick; with a wider margin too many values need one anyway.
+FEWEST_EDGES = 3
+WIDEST_MARGIN = 0.02
+
+
+class Grid(NamedTuple):
+    """So many `cells` of width `step`, from `low`. Every edge is within `margin` steps of a line
+    between cells. If it `is_filled`, the column's finite values reach over it and never beyond."""
+
+    low: float
+    step: float
+    cells: int
+    margin: float
+    is_filled: bool = False
+
+    @staticmethod
+    def under(edges: Sequence[float], others: Sequence[float] = ()) -> Grid | None:
+        """A line at each of the edges, if they are even and the `others` lie near lines too."""
+        if len(edges) < FEWEST_EDGES:
+            return None
+        step, reach = (edges[-1] - edges[0]) / (len(edges) - 1), max(map(abs, [*edges, *others]))
+        if not (step > 1e-290 and reach < min(1e290, 1e13 * step)):
+            return None
+        strays = [(edge - edges[0]) / step - line for line, edge in enumerate(edges)]
+        strays += [math.remainder((other - edges[0]) / step, 1) for other in others]
+        rounding = 1e-9 + 1e-14 * reach / step
+        margin = max(map(abs, strays)) + rounding
+        grid = Grid(edges[0] - step, step, len(edges) + 1, margin)
+        return grid if margin < WIDEST_MARGIN else None
+
+    @staticmethod
+    def of_integers(low: float, high: float) -> Grid:
+        """For a column with no other values. It needs no margin."""
+        return Grid(low, 1, int(high - low) + 1, 0, is_filled=True)
+
+    def over(self, least: float, greatest: float) -> Grid:
+        """For a column with these extremes."""
+        gaps = (least - self.low) / self.step, (greatest - self.low) / self.step - self.cells
+        return self._replace(is_filled=max(map(abs, gaps)) < self.margin / 2)
