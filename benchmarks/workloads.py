@@ -17,7 +17,8 @@ from benchmarks.jobs import TARGET
 PLANTED = ["i3", "i5", "t4", "t5", "d0"]
 CARDINALITIES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
 CHUNK_ROWS = 500_000
-WARM_UP_ROWS = 1_000
+# More than rsql holds in memory, so that warming up imports all that the job will use.
+WARM_UP_ROWS = 25_000
 FOLDER = Path(os.environ.get("RSQL_WORKLOADS", Path(tempfile.gettempdir()) / "rsql-workloads"))
 
 

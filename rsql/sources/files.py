@@ -161,5 +161,8 @@ def _read(format_name: str, files: list[File], request: Request, workspace: Work
         return typed_files.open_typed(format_name, paths, partitions, request.options, workspace)
     from rsql.sources.text import loading
 
-    sheets = (loading.read_sheet(format_name, file.path, request, file.partition) for file in files)
-    return loading.load(sheets, request, workspace)
+    return loading.load(
+        lambda: (loading.read_sheet(format_name, f.path, request, f.partition) for f in files),
+        request,
+        workspace,
+    )

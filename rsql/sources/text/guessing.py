@@ -51,15 +51,14 @@ class Reading:
         return _DTYPES[self.kind]
 
     def convert(self, values: pl.Series) -> pl.Series:
+        if values.dtype == self.dtype:
+            return values
         if self.kind.is_number:
             return numbers.parse(values, self.spelling.decimal or ".", self.dtype)
         if self.kind.is_time:
             return dates.parse(values, self.spelling.date_format or dates.ISO).cast(self.dtype)
-        if self.kind is Kind.BOOLEAN:
-            return values.str.to_lowercase().replace_strict(
-                _TRUTHS, default=None, return_dtype=pl.Boolean
-            )
-        return values
+        truths = values.str.to_lowercase()
+        return truths.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
 
 
 @dataclass
@@ -88,8 +87,30 @@ class Evidence:
     has_times: bool = False
     has_zones: bool = False
 
-    def see(self, values: pl.Series) -> None:
-        if self.wanted is Kind.TEXT or (not self.marks and self.formats == set()):
+    def see(self, values: pl.Series) -> pl.Series:
+        """Returns the values, as doubles where seeing them has already meant parsing them."""
+        if not self._is_plain_decimal:
+            self._see(values)
+            return values
+        plain = values.cast(pl.Float64, strict=False)
+        doubtful = numbers.doubtful(values, plain)
+        self._see(doubtful)
+        is_parsed = self._is_plain_decimal and plain.null_count() == values.null_count()
+        return plain if is_parsed else values
+
+    @property
+    def _is_plain_decimal(self) -> bool:
+        """Whether the column is read as numbers with a decimal point, whatever the others show."""
+        if self.marks != {"."} or self.is_whole or self.formats:
+            return False
+        return self.verdict((), None, ()).kind is Kind.FLOAT
+
+    def _see(self, values: pl.Series) -> None:
+        if (
+            values.is_empty()
+            or self.wanted is Kind.TEXT
+            or (not self.marks and self.formats == set())
+        ):
             return
         values = values.drop_nulls()
         if len(values) > 5000 and values.head(1000).n_unique() < 500:
@@ -125,8 +146,9 @@ class Evidence:
     def _see_numbers(self, values: pl.Series) -> None:
         if self.is_whole and values.str.contains(r"^(?:0|-?[1-9][0-9]{0,17})$").all():
             return
-        if self.marks == {"."} and not self.is_whole:
-            values = values.filter(~values.str.contains(numbers.USUAL))  # these teach nothing new
+        if len(self.marks) > 1:  # a few values usually rule one out, which spares trying it on all
+            fitting = {mark for mark in self.marks if numbers.unlike(values[:50], mark).is_empty()}
+            self.marks = fitting or self.marks
         misfits = {mark: numbers.unlike(values, mark) for mark in self.marks}
         self.marks = {mark for mark in self.marks if misfits[mark].is_empty()}
         if not self.marks:

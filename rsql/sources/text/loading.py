@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -20,8 +20,9 @@ from rsql.sources.request import Request
 from rsql.sources.source import Source, check_width
 from rsql.sources.text import numbers
 from rsql.sources.text.delimited import read_delimited
-from rsql.sources.text.guessing import Evidence, Reading
+from rsql.sources.text.guessing import Evidence
 from rsql.sources.text.sheet import Batch, Sheet, unnamed
+from rsql.sources.text.spool import Readings, Spool, typed
 
 _READERS = {"jsonl": "json_lines", "xlsx": "workbook", "arff": "arff", "tab": "orange"}
 
@@ -46,12 +47,13 @@ def _with_partition(batch: Batch, partition: Mapping[str, str | None]) -> Batch:
     return batch | keys | batch
 
 
-def load(sheets: Iterable[Sheet], request: Request, workspace: Workspace) -> Source:
-    loader = _Loader(request, workspace)
+def load(sheets: Callable[[], Iterable[Sheet]], request: Request, workspace: Workspace) -> Source:
+    """`sheets` opens the files afresh each time."""
+    loader = _Loader(request, Spool(workspace))
     try:
-        for sheet in sheets:
+        for sheet in sheets():
             loader.add(sheet)
-        return loader.finish()
+        return loader.finish(sheets)
     except pl.exceptions.PolarsError as error:
         if request.options.date_format is None:
             raise
@@ -63,12 +65,14 @@ def load(sheets: Iterable[Sheet], request: Request, workspace: Workspace) -> Sou
 
 @dataclass
 class _Loader:
+    """A batch's columns are keyed by their place in `evidence`."""
+
     request: Request
-    workspace: Workspace
+    spool: Spool
     evidence: dict[str, Evidence] = field(default_factory=dict)
     sheets: list[Sheet] = field(default_factory=list)
     names_seen: set[frozenset[str]] = field(default_factory=set)
-    parts: list[pl.DataFrame | str] = field(default_factory=list)
+    held: list[pl.DataFrame] = field(default_factory=list)
     occupied: set[str] = field(default_factory=set)
     rows: int = 0
     repeated_headers: int = 0
@@ -82,13 +86,26 @@ class _Loader:
                 if name not in self.evidence:
                     self.evidence[name] = self._evidence(name, sheet)
             check_width(len(self.evidence))
-            frame = self._clean(batch, sheet)
-            for name, values in zip(batch, frame, strict=True):
-                self.evidence[name].see(values)
-                if values.null_count() < len(values):
-                    self.occupied.add(name)
-            self._keep(frame)
+            text, echoes = self._clean(batch, sheet)
+            self.rows += len(text)
+            self.repeated_headers += echoes
+            self._take(list(batch), text)
         self.names_seen.add(frozenset(names))
+
+    def _take(self, names: Sequence[str], text: pl.DataFrame) -> None:
+        """Hold a batch while the table is small, and from then on spool it."""
+        seen = []
+        for name, values in zip(names, text, strict=True):
+            seen.append(self.evidence[name].see(values))
+            if values.null_count() < len(values):
+                self.occupied.add(name)
+        if self._is_small:
+            self.held.append(text)
+            return
+        readings = self._readings()
+        for part in (*self.held, pl.DataFrame(seen)):
+            self.spool.add(part, readings)
+        self.held.clear()
 
     def _evidence(self, name: str, sheet: Sheet) -> Evidence:
         options, known = self.request.options, self.request.known.get(name)
@@ -109,33 +126,24 @@ class _Loader:
         stored = known.spelling.missing if known and known.spelling else ()
         return tuple(dict.fromkeys([*self.request.options.missing_values, *stored]))
 
-    def _clean(self, batch: Batch, sheet: Sheet) -> pl.DataFrame:
-        """Blank the missing values, and drop rows that are empty or repeat the header."""
+    def _clean(self, batch: Batch, sheet: Sheet) -> tuple[pl.DataFrame, int]:
+        """Blank the missing values, and drop rows that are empty or repeat the header. Also says
+        how many do repeat it."""
         positions = {name: str(index) for index, name in enumerate(self.evidence)}
         frame = pl.DataFrame({positions[name]: cells for name, cells in batch.items()})
-
+        repeats = 0
         if all(cells.has_nulls() for cells in frame):
             frame = frame.filter(~pl.all_horizontal(pl.all().is_null()))
         if len(batch) > 1 and (frame.to_series() == next(iter(batch))).any():
             echoes = pl.all_horizontal(pl.col(positions[name]).eq_missing(name) for name in batch)
-            self.repeated_headers += frame.select(echoes.sum()).item()
+            repeats = frame.select(echoes.sum()).item()
             frame = frame.filter(~echoes)
         blanked = [
             pl.col(positions[name]).replace(list(markers), None)
             for name in batch
             if (markers := dict.fromkeys([*sheet.missing, *self._missing(name)]))
         ]
-        return frame.with_columns(blanked)
-
-    def _keep(self, frame: pl.DataFrame) -> None:
-        self.rows += len(frame)
-        self.parts.append(frame)
-        if self._is_small:
-            return
-        for index, part in enumerate(self.parts):
-            if isinstance(part, pl.DataFrame):
-                self.parts[index] = path = self.workspace.new_path(".arrow")
-                part.write_ipc(path, compression="lz4")
+        return frame.with_columns(blanked), repeats
 
     @property
     def _is_small(self) -> bool:
@@ -144,14 +152,9 @@ class _Loader:
             and self.rows * len(self.evidence) <= limits.HELD_CELLS // 2
         )
 
-    def finish(self) -> Source:
-        is_headerless = any(sheet.is_headerless for sheet in self.sheets)
-        readings = {
-            str(index): (name, reading)
-            for index, (name, reading) in enumerate(self._readings().items())
-            # A delimiter at the end of each line makes a column with no name and no values.
-            if name in self.occupied or name != unnamed(index + 1) or name in self.request.known
-        }
+    def finish(self, sheets: Callable[[], Iterable[Sheet]]) -> Source:
+        readings, workspace, names = self._readings(), self.spool.workspace, list(self.evidence)
+        by_name = {names[int(key)]: each for key, each in readings.items()}
         columns = [
             Column(
                 name,
@@ -160,61 +163,48 @@ class _Loader:
                 each.kind,
                 replace(each.spelling, missing=self._missing(name)),
             )
-            for position, (name, each) in enumerate(readings.values())
+            for position, (name, each) in enumerate(by_name.items())
         ]
         check_width(len(columns))
-        typed = self._typed({key: reading for key, (_, reading) in readings.items()})
         frame = None
-        if self._is_small:
-            frame = pl.concat(list(typed))
-            scan: Scan = polars_scan(frame, columns)
+        if self.spool.paths:
+            again = (self._clean(b, sheet)[0] for sheet in sheets() for b in sheet.batches)
+            self.spool.settle(readings, again)
+            scan: Scan = ParquetScan(self.spool.paths)
         else:
-            paths = []
-            for part in typed:
-                paths.append(self.workspace.new_path())
-                part.write_parquet(paths[-1], compression="lz4")
-            scan = ParquetScan(paths)
-        problems = {name: each.problem for name, each in readings.values() if each.problem}
+            frame = pl.concat([typed(text, readings) for text in self.held])
+            scan = polars_scan(frame, columns)
         return Source(
             columns,
-            self.workspace,
-            partial(start_duckdb, scan, len(columns), self.workspace),
+            workspace,
+            partial(start_duckdb, scan, len(columns), workspace),
             frame,
             notes=self._notes(),
-            column_notes={name: each.note for name, each in readings.values() if each.note},
+            column_notes={name: each.note for name, each in by_name.items() if each.note},
             nominal={name for sheet in self.sheets for name in sheet.nominal},
             ignored={name: why for sheet in self.sheets for name, why in sheet.ignored.items()},
-            problems=problems,
+            problems={name: each.problem for name, each in by_name.items() if each.problem},
             is_text=True,
-            is_headerless=is_headerless,
+            is_headerless=any(sheet.is_headerless for sheet in self.sheets),
         )
 
-    def _readings(self) -> dict[str, Reading]:
+    def _readings(self) -> Readings:
         marks = {each.shown_mark for each in self.evidence.values() if each.shown_mark}
         formats = {each.shown_format for each in self.evidence.values() if each.shown_format}
         usual = "." if all(sheet.decimal for sheet in self.sheets) else None
         readings = {}
-        for name, evidence in self.evidence.items():
+        for index, (name, evidence) in enumerate(self.evidence.items()):
             known = self.request.known.get(name)
+            # A delimiter at the end of each line makes a column with no name and no values.
+            if name == unnamed(index + 1) and name not in self.occupied and not known:
+                continue
             spelling = known.spelling if known else None
             mark = [spelling.decimal] if spelling and spelling.decimal else []
             date_format = [spelling.date_format] if spelling and spelling.date_format else []
-            readings[name] = evidence.verdict({*marks, *mark}, usual, {*formats, *date_format})
-        return readings
-
-    def _typed(self, readings: dict[str, Reading]) -> Iterator[pl.DataFrame]:
-        for part in self.parts:
-            text = part if isinstance(part, pl.DataFrame) else pl.read_ipc(Path(part).read_bytes())
-            if isinstance(part, str):
-                Path(part).unlink()
-            found = text.to_dict()
-            nothing = pl.repeat(None, len(text), dtype=pl.String, eager=True)
-            yield pl.DataFrame(
-                {
-                    f"c{position}": reading.convert(found.get(key, nothing))
-                    for position, (key, reading) in enumerate(readings.items())
-                }
+            readings[str(index)] = evidence.verdict(
+                {*marks, *mark}, usual, {*formats, *date_format}
             )
+        return readings
 
     def _notes(self) -> list[str]:
         notes = [note for sheet in self.sheets for note in sheet.notes]

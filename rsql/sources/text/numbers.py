@@ -8,8 +8,7 @@ MARKS = (".", ",")
 CURRENCIES = "[$€£¥₹]"
 # A code such as 007 is no number.
 PADDED = r"^[+-]?0[0-9]"
-USUAL = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?$"
-_PLAIN = r"^[+-]?(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:[eE][+-]?[0-9]{{1,3}})?$"
+_PLAIN = r"^[+-]?(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:[eE][+-]?0*[0-9]{{1,3}})?$"
 _GAPS = "[ \u00a0\u202f'\u2019]"
 
 
@@ -25,14 +24,29 @@ def are_whole(values: pl.Series) -> bool:
     return not values.str.contains(r"[^0-9+-]").any()
 
 
+def doubtful(values: pl.Series, doubles: pl.Series) -> pl.Series:
+    """The values that may be anything but plain numbers, given what casting made of them.
+
+    This takes a tenth of the time of matching each with a pattern.
+    """
+    text, double = pl.col("text"), pl.col("double")
+    is_padded = (text.is_between(pl.lit(f"{s}00"), pl.lit(f"{s}0:")) for s in ("", "-", "+"))
+    is_odd = ~double.is_finite().fill_null(False) | (double == 0)
+    frame = pl.DataFrame({"text": values, "double": doubles})
+    return frame.select(
+        text.filter(text.is_not_null() & pl.any_horizontal(is_odd, *is_padded))
+    ).to_series()
+
+
 def parse(values: pl.Series, mark: str, dtype: pl.DataType) -> pl.Series:
     """Null where a value is no number."""
-    if (
-        mark == "."
-        and (plain := values.cast(dtype, strict=False)).null_count() == values.null_count()
-    ):
+    if mark != ".":
+        return _tidy(values, mark).cast(dtype, strict=False)
+    plain = values.cast(dtype, strict=False)
+    if plain.null_count() == values.null_count():
         return plain
-    return _tidy(values, mark).cast(dtype, strict=False)
+    failed = (plain.is_null() & values.is_not_null()).arg_true()
+    return plain.scatter(failed, _tidy(values.gather(failed), mark).cast(dtype, strict=False))
 
 
 def _tidy(values: pl.Series, mark: str) -> pl.Series:
