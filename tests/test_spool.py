@@ -23,10 +23,10 @@ LATE = [
 
 @pytest.fixture
 def in_small_batches(monkeypatch):
-    def start():
+    def start(size=600):
         monkeypatch.setattr(limits, "HELD_ROWS", 100)
         monkeypatch.setattr(delimited, "SMALL_FILE_BYTES", 0)
-        monkeypatch.setattr(delimited, "BLOCK_BYTES", 600)
+        monkeypatch.setattr(delimited, "BLOCK_BYTES", size)
 
     return start
 
@@ -53,8 +53,9 @@ def written(folder, **columns):
 
 def as_read(path):
     """Every cell, and all that is said about the columns."""
-    source = rsql.table(path, "class", include="key")._dataset.source
-    rows = rsql.table(path, "class", include="key").positive_region().pl()
+    table = rsql.table(path, "class", include="key", categorical="key")
+    source, rows = table._dataset.source, table.positive_region().pl()
+    assert len(rows) == ROWS
     rows = rows.with_columns(pl.col(pl.Float64).fill_nan(None)).sort("key")
     return rows.schema, rows.rows(), source.columns, source.column_notes, source.problems
 
@@ -67,7 +68,7 @@ def test_a_late_cell_counts_as_it_would_in_a_small_file(kind, tmp_path, in_small
     }
     path = written(tmp_path, key=range(ROWS), **columns)
     whole = as_read(path)
-    in_small_batches()
+    in_small_batches(path.stat().st_size // 4)
     assert as_read(path) == whole
 
 

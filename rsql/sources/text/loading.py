@@ -14,7 +14,7 @@ from rsql import limits
 from rsql.encoding.columns import Column, Kind
 from rsql.engines.scans import ParquetScan, Scan
 from rsql.engines.workspace import Workspace
-from rsql.errors import RsqlError, first_line, listing, plural
+from rsql.errors import RsqlError, first_line, is_disk_full, listing, plural
 from rsql.sources.frames import polars_scan, start_duckdb
 from rsql.sources.request import Request
 from rsql.sources.source import Source, check_width
@@ -55,7 +55,7 @@ def load(sheets: Callable[[], Iterable[Sheet]], request: Request, workspace: Wor
             loader.add(sheet)
         return loader.finish(sheets)
     except pl.exceptions.PolarsError as error:
-        if request.options.date_format is None:
+        if request.options.date_format is None or is_disk_full(error):
             raise
         raise RsqlError(
             f"date_format={request.options.date_format!r} cannot be used: {first_line(error)} "
