@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -38,6 +39,8 @@ def command() -> None:
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
+    if arguments is None:
+        gc.freeze()  # searching what was imported for garbage takes a tenth of a short run
     # As an exception, so that temporary and half-written files are removed.
     signal.signal(signal.SIGTERM, lambda *_: _stop("Stopped.", 143))
     try:
