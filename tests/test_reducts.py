@@ -50,7 +50,7 @@ def test_searches_in_memory(seed, preserve):
 
 @pytest.mark.parametrize("preserve", PRESERVED)
 @pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(s, marks=pytest.mark.full) for s in range(3, 20))]
+    "seed", [*range(3), *(pytest.param(s, marks=pytest.mark.full) for s in range(3, 30))]
 )
 def test_searches_by_checking_and_refining(seed, preserve, in_engine_only, queries):
     check_searches(
@@ -61,12 +61,12 @@ def test_searches_by_checking_and_refining(seed, preserve, in_engine_only, queri
 
 @pytest.mark.parametrize("preserve", PRESERVED)
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(s, marks=pytest.mark.full) for s in range(2, 6))]
+    "seed", [0, 1, *(pytest.param(s, marks=pytest.mark.full) for s in range(2, 8))]
 )
 def test_searches_with_similarity(seed, preserve, route):
     frame = messy(seed, 45).select("count", "level", "skewed", "spiky", "flag", "class")
     table, wanted = rsql.table(frame, "class"), reference.Table(frame)
-    similarity = (0.8, 0.5, 0.95, 1, 0, 0.7)[seed]
+    similarity = (0.8, 0.5, 0.95, 1, 0, 0.7, 0.9, 0.6)[seed]
     check_searches(table, wanted, seed, preserve=preserve, similarity=similarity)
     opposed = wanted.opposed(similarity)
     for names in (["level"], ["count", "skewed", "flag"], wanted.names):
