@@ -18,6 +18,7 @@ GROUPS = (
     "startup",
     "peers",
     "memory",
+    "largest",
     "scaling",
     "accuracy",
     "papers",
@@ -30,6 +31,13 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(GROUPS)}; or all")
     parser.add_argument("--quick", action="store_true", help="check answers on small tables only")
     parser.add_argument("--repeats", type=int, default=3, metavar="N", help="default: 3")
+    parser.add_argument(
+        "--largest",
+        type=int,
+        default=50_000_000,
+        metavar="ROWS",
+        help="of that group's table, at 109 bytes of disk each; default: 50 million",
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the rows here")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in GROUPS]:
@@ -37,7 +45,12 @@ def main() -> None:
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
 
-    suite = Suite(Report(arguments.json), quick=arguments.quick, repeats=arguments.repeats)
+    suite = Suite(
+        Report(arguments.json),
+        quick=arguments.quick,
+        repeats=arguments.repeats,
+        largest=arguments.largest,
+    )
     for name in arguments.names or GROUPS:
         suite.report.begin(name)
         with suite.skipping(name):

@@ -36,8 +36,8 @@ class Ratio:
 
 
 class Suite:
-    def __init__(self, report: Report, *, quick: bool, repeats: int) -> None:
-        self.report, self.quick, self.repeats = report, quick, repeats
+    def __init__(self, report: Report, *, quick: bool, repeats: int, largest: int) -> None:
+        self.report, self.quick, self.repeats, self.largest = report, quick, repeats, largest
         self._latest: dict[Job, Runs] = {}
 
     def rows(self, full: int) -> int:

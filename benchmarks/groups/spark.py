@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import statistics
 import time
 from collections.abc import Callable
 from functools import partial
@@ -44,7 +45,7 @@ def _against_spark_ml(suite: Suite, spark: Any) -> None:
     ours, theirs = (times[1:] for times in seconds.values())
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
     text = f"{spread(ratios, 'x the time')}; {spread(ours, ' s')} against {spread(theirs, ' s')}"
-    met = sorted(ratios)[len(ratios) // 2] <= TARGET_RATIO
+    met = statistics.median(ratios) <= TARGET_RATIO
     suite.report.row(label, f"{text}; target <= {TARGET_RATIO}x", met=met, ratios=ratios)
 
 
