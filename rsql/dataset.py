@@ -36,6 +36,7 @@ class _Learnt(NamedTuple):
 class Dataset:
     source: Source
     choices: Choices
+    # Empty until the table is counted, whole or in folds.
     _known: list[_Learnt] = field(default_factory=list, init=False, repr=False)
 
     @property
@@ -85,6 +86,7 @@ class Dataset:
     def tally(self, dealt: Rows) -> list[Tally]:
         """Each attribute's tally on the table's rows in folds. If the table has not been counted
         yet, these give its counts too."""
+        # Held rows are dealt without the unlabelled ones, which count toward spotting identifiers.
         if self._known or dealt.unlabelled != self.rows.unlabelled:
             columns = [attribute.column for attribute in self.attributes]
             return _tallies(dealt.tally(columns, self.choices.binning, suspects=()))

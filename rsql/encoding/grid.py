@@ -41,6 +41,10 @@ class Grid(NamedTuple):
         """For a column with no other values. It needs no margin."""
         return Grid(low, 1, int(high - low) + 1, 0, is_filled=True)
 
+    @property
+    def is_of_integers(self) -> bool:
+        return not self.margin
+
     def over(self, least: float, greatest: float) -> Grid:
         """For a column with these extremes."""
         gaps = (least - self.low) / self.step, (greatest - self.low) / self.step - self.cells

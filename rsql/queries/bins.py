@@ -58,14 +58,14 @@ def values(
     if grid is None:
         return [named(comparable(attribute, dialect, node), name)]
     value = cast(rough(attribute.column, dialect, node), "DOUBLE")
-    return [named(value, name), *(_placed(value, grid, name) if grid.margin else [])]
+    return [named(value, name), *([] if grid.is_of_integers else _placed(value, grid, name))]
 
 
 def key(attribute: Attribute, grid: Grid | None, dialect: str, name: str) -> Node:
     """A binned attribute's key, over its `values`. With a grid it is a double, and only a value
     near a line or off the grid meets the edges; so does NaN, since it is never the lesser."""
     value, edges = column(name), attribute.edges or ()
-    if grid and not grid.margin:
+    if grid and grid.is_of_integers:
         return fill("COALESCE($x - $before, 0e0)", x=value, before=double(grid.low - 1))
     keys = {code: key for key, code in enumerate(codes_by_key(attribute))}
     searched = search(value, edges, lambda index: integer(keys[index + 1]), dialect)

@@ -35,6 +35,7 @@ SLIVER_SHARE = 0.1
 # Spark allows 64 columns in GROUPING SETS, and the set's mask must fit a signed 64-bit integer.
 SCAN_KEYS = 60
 SCAN_CELLS = 200_000
+EXACT_DOUBLES = 2**53
 
 
 class Grouped(NamedTuple):
@@ -83,11 +84,15 @@ class Grouper:
             return self._slots(features[index]) > counting.ARRAY_SLOTS, -cells(features[index])
 
         groups = _groups(features, sorted(range(len(features)), key=turn), fits)
-        for scan in ([g] for g in groups) if self.engine.scans_are_cheap else _scans(groups, cells):
-            if self._slots(scan[0].attributes) <= limits.MAX_ROWS:
-                yield scan[0].features, self._packed(scan[0].attributes, limit)
-            else:
+        if not self.engine.scans_are_cheap:
+            for scan in _scans(groups, cells):
                 yield from self._scanned(scan, limit)
+            return
+        for group in groups:
+            if self._slots(group.attributes) <= EXACT_DOUBLES:
+                yield group.features, self._packed(group.attributes, limit)
+            else:
+                yield from self._scanned([group], limit)
 
     def _slots(self, attributes: Sequence[Attribute]) -> float:
         """How many numbers these would pack into; infinite if they cannot be packed."""

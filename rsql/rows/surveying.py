@@ -145,9 +145,9 @@ class Survey:
 
     def _whole_numbers(self, sizes: dict[Column, int]) -> dict[Column, Attribute]:
         """For integers that fill most of a short range, a bin for each, so that they can pack."""
-        short = [c for c, size in sizes.items() if size <= SHORT_RANGE and c.dtype.is_integer()]
         if not self.grouper.packs:
             return {}
+        short = [c for c, size in sizes.items() if size <= SHORT_RANGE and c.dtype.is_integer()]
         found = {}
         for column, (low, high) in stored_ends(self.engine, short).items():
             if high - low < 2 * sizes[column] and abs(low) < 2**31:
@@ -181,6 +181,7 @@ class Survey:
 
     def _keep(self, tally: Tally) -> None:
         tally = tally.compacted()
+        # Integers have been judged by `_find_row_counters`, on every row.
         is_suspect = tally.column.kind is Kind.TEXT and tally.column.name in self.suspects
         reason = is_suspect and tally.identifier_reason()
         self.found[tally.column] = reason or tally
