@@ -39,6 +39,7 @@ def awkward(seed):
             "single": pl.Series(random.random(ROWS), dtype=pl.Float32),
             "whole": random.integers(0, 101, ROWS),
             "top": pick([124, 125, 127, None], pl.Int8),
+            "few": pick([1, 2, 4, None], pl.UInt8).shuffle(seed + 2),
             "bottom": pick([-128, -127, -125], pl.Int8).shuffle(seed + 1),
             "late": np.where(np.arange(ROWS) < 100, 3, random.integers(2, 5, ROWS)),
             "huge": random.integers(0, 3, ROWS) + 2**62,

@@ -37,9 +37,9 @@ class Grid(NamedTuple):
         return grid if margin < WIDEST_MARGIN else None
 
     @staticmethod
-    def of_integers(low: float, high: float) -> Grid:
-        """For a column with no other values. It needs no margin."""
-        return Grid(low, 1, int(high - low) + 1, 0, is_filled=True)
+    def of_integers(greatest: int) -> Grid:
+        """For a column with no other values than those from 0. It needs no margin."""
+        return Grid(0, 1, greatest + 1, 0, is_filled=True)
 
     @property
     def is_of_integers(self) -> bool:

@@ -32,11 +32,13 @@ def codes_by_key(attribute: Attribute) -> list[int]:
     """The code of each of a binned attribute's keys.
 
     The two are the same unless a grid is given. Then the keys from 1 are the grid's cells, and
-    after them come the other bins.
+    after them come the other bins. On a grid of integers, a value is its own key.
     """
     codes = range(attribute.unseen)
     if attribute.grid is None:
         return list(codes)
+    if attribute.grid.is_of_integers:
+        return [*codes[1:], MISSING]
     low, step, cells, *_ = attribute.grid
     middles = (low + (cell + 0.5) * step for cell in range(cells))
     clear = [MISSING, *(bisect(attribute.edges or (), middle) + 1 for middle in middles)]
@@ -66,7 +68,7 @@ def key(attribute: Attribute, grid: Grid | None, dialect: str, name: str) -> Nod
     near a line or off the grid meets the edges; so does NaN, since it is never the lesser."""
     value, edges = column(name), attribute.edges or ()
     if grid and grid.is_of_integers:
-        return fill("COALESCE($x - $before, 0e0)", x=value, before=double(grid.low - 1))
+        return call("COALESCE", value, double(grid.cells))
     keys = {code: key for key, code in enumerate(codes_by_key(attribute))}
     searched = search(value, edges, lambda index: integer(keys[index + 1]), dialect)
     if grid is None:

@@ -116,13 +116,12 @@ def packed(rows: Labelled, keys: Sequence[Attribute], classes: Classes) -> Query
     """Count binned attributes by one `number`, which is null for a row with no class. Where it
     fits 16 bits, the engine counts into an array and hashes nothing."""
     bases = packed_bases(rows, keys, classes)
-    digits = columns([*key_names(len(keys)), *(["fold"] if rows.folds else [])])
+    *others, units = columns([*(["fold"] if rows.folds else []), *key_names(len(keys))])
+    leading = [position(column("label"), classes.symbols), *others]
     # Doubles, since integer arithmetic is checked for overflow.
-    terms = [
-        exp.Mul(this=digit, expression=double(math.prod(bases[place + 1 :])))
-        for place, digit in enumerate(digits)
-    ]
-    number = total([*terms, position(column("label"), classes.symbols)])
+    strides = (double(math.prod(bases[place + 1 :])) for place in range(len(leading)))
+    shifted = [exp.Mul(this=a, expression=b) for a, b in zip(leading, strides, strict=True)]
+    number = total([*shifted, units])
     number = cast(number, "USMALLINT") if math.prod(bases) <= ARRAY_SLOTS else number
     last = fill(
         "SELECT $number AS number, $rows AS n FROM coded GROUP BY 1", number=number, rows=rows.rows
@@ -131,8 +130,9 @@ def packed(rows: Labelled, keys: Sequence[Attribute], classes: Classes) -> Query
 
 
 def packed_bases(rows: Labelled, keys: Sequence[Attribute], classes: Classes) -> list[int]:
-    """The bases of a packed number's digits: each key, the fold, and the class from 1."""
-    return [*(len(codes_by_key(key)) for key in keys), rows.fold_count, len(classes) + 1]
+    """The bases of a packed number's digits: the class from 1, any fold, and each key."""
+    folds = [rows.folds.count] if rows.folds else []
+    return [len(classes) + 1, *folds, *(len(codes_by_key(key)) for key in keys)]
 
 
 def limited(query: Query, limit: int) -> Query:

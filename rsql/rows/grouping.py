@@ -107,7 +107,8 @@ class Grouper:
             return None
         numbers, counts = (column.to_numpy().astype(np.int64) for column in frame.drop_nulls())
         bases = counting.packed_bases(self.rows, attributes, self.classes)
-        *digits, folds, labels = np.unravel_index(numbers, bases)
+        labels, *digits = np.unravel_index(numbers, bases)
+        folds = digits.pop(0) if self.rows.folds else np.zeros_like(labels)
         keys = dict(zip(attributes, map(pl.Series, digits), strict=True))
         return Grouped(keys, labels - 1, folds, counts)
 

@@ -115,8 +115,8 @@ class Survey:
         edges = {view: width_edges(*ends[view], binning.bins) for view in held_out}
         if binning.method == "auto" and not has_infinity:
             seen = as_doubles(self.glimpse.values(column).drop_nulls())
-            crowded = is_crowded(np.bincount(np.searchsorted(edges[NO_FOLD], seen)), len(seen))
-            return None if crowded else edges
+            ranks = np.searchsorted(np.sort(seen), edges[NO_FOLD])
+            return None if is_crowded(np.diff([0, *ranks, len(seen)]), len(seen)) else edges
         return edges if binning.method == "width" else None
 
     def _cut(self, columns: Sequence[Column]) -> dict[Column, dict[int, Edges]]:
@@ -144,15 +144,15 @@ class Survey:
         return any(is_crowded(bins, bins.sum()) for bins in counts)
 
     def _whole_numbers(self, sizes: dict[Column, int]) -> dict[Column, Attribute]:
-        """For integers that fill most of a short range, a bin for each, so that they can pack."""
+        """A bin for each of the integers in a short range from 0, so that they can be packed."""
         if not self.grouper.packs:
             return {}
         short = [c for c, size in sizes.items() if size <= SHORT_RANGE and c.dtype.is_integer()]
         found = {}
         for column, (low, high) in stored_ends(self.engine, short).items():
-            if high - low < 2 * sizes[column] and abs(low) < 2**31:
-                edges = tuple(np.arange(low + 1, high + 1).tolist())
-                found[column] = Attribute(column, edges, grid=Grid.of_integers(low, high))
+            if low >= 0 and high < 2 * sizes[column]:
+                edges = tuple(np.arange(1, high + 1).tolist())
+                found[column] = Attribute(column, edges, grid=Grid.of_integers(int(high)))
         return found
 
     def _count(
@@ -210,8 +210,7 @@ class Survey:
 
 
 def _of_whole_numbers(key: Attribute, group: Grouped) -> Tally:
-    assert key.grid is not None
     codes = key_codes(key, group.keys[key])
     occurs = np.bincount(codes, minlength=1)[1:] > 0
-    values = pl.Series(np.flatnonzero(occurs) + int(key.grid.low))
+    values = pl.Series(np.flatnonzero(occurs))
     return Tally(key.column, values, np.append(MISSING, np.cumsum(occurs))[codes], *group[1:])
