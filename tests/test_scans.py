@@ -72,7 +72,7 @@ def test_a_lazy_frame_is_run_twice(folder, queries):
     ("call", "options", "most_scans", "most_columns"),
     [
         ("dependency", {"attributes": ["i3", "d0"]}, 1, 2),
-        ("reduct", {}, 4, 20),
+        ("reduct", {}, 2, 11),
         ("shortest_reduct", {}, 1, 5),
         ("core", {}, 2, WIDTH),
         ("fit", {}, 1, WIDTH),

@@ -8,7 +8,7 @@ separate scans are twice as fast.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ from rsql.queries.labelled import Labelled
 
 # A group's hash table should stay in the processor's cache.
 GROUP_CELLS = 12_000
+# Leaving the cache still costs less than a second scan.
+ONLY_GROUP_CELLS = 50_000
 OPEN_GROUPS = 16
 # With more classes, it does not pay to pack them into a key or to split a histogram by them.
 FEW_CLASSES = 8
@@ -71,10 +73,12 @@ class Grouper:
     ) -> Iterator[tuple[list[int], Grouped | None]]:
         """Each group's counts, with the indices of its features. None if a scan passed `limit`."""
         strata = len(self.classes) * self.rows.fold_count
-        room = GROUP_CELLS * (3 if self.rows.folds else 1)
 
-        def cells(attributes: Sequence[Attribute]) -> int:
+        def cells(attributes: Collection[Attribute]) -> int:
             return strata * math.prod(map(size_of, attributes))
+
+        is_one_group = cells({a for feature in features for a in feature}) <= ONLY_GROUP_CELLS
+        room = ONLY_GROUP_CELLS if is_one_group else GROUP_CELLS * (3 if self.rows.folds else 1)
 
         def fits(attributes: Sequence[Attribute]) -> bool:
             is_small = cells(attributes) <= room or self._slots(attributes) <= counting.ARRAY_SLOTS
