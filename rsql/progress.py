@@ -22,10 +22,10 @@ class Progress:
     def step(self, label: str) -> Iterator[None]:
         done = threading.Event()
         painter = None
-        if self.enabled and not self._steps:
+        self._steps.append(label)  # before the painter starts, which reads it
+        if self.enabled and len(self._steps) == 1:
             painter = threading.Thread(target=self._paint, args=(done,), daemon=True)
             painter.start()
-        self._steps.append(label)
         try:
             yield
         finally:
