@@ -21,11 +21,11 @@ from rsql.queries.syntax import (
     cast,
     column,
     columns,
-    double,
     fill,
     integer,
     literal,
     named,
+    number_of,
     pipeline,
     select,
     total,
@@ -116,12 +116,9 @@ def packed(rows: Labelled, keys: Sequence[Attribute], classes: Classes) -> Query
     """Count binned attributes by one `number`, which is null for a row with no class. Where it
     fits 16 bits, the engine counts into an array and hashes nothing."""
     bases = packed_bases(rows, keys, classes)
-    *others, units = columns([*(["fold"] if rows.folds else []), *key_names(len(keys))])
-    leading = [position(column("label"), classes.symbols), *others]
-    # Doubles, since integer arithmetic is checked for overflow.
-    strides = (double(math.prod(bases[place + 1 :])) for place in range(len(leading)))
-    shifted = [exp.Mul(this=a, expression=b) for a, b in zip(leading, strides, strict=True)]
-    number = total([*shifted, units])
+    label = position(column("label"), classes.symbols)
+    others = columns([*(["fold"] if rows.folds else []), *key_names(len(keys))])
+    number = number_of([label, *others], bases, in_doubles=True)
     number = cast(number, "USMALLINT") if math.prod(bases) <= ARRAY_SLOTS else number
     last = fill(
         "SELECT $number AS number, $rows AS n FROM coded GROUP BY 1", number=number, rows=rows.rows
@@ -153,7 +150,7 @@ def stored_extremes(source: Sequence[Column], weight: Column | None = None) -> Q
 def extremes(rows: Labelled, source: Sequence[Column], *, finite: bool) -> Query:
     """Each column's least and greatest value and largest size, in each fold's labelled rows.
 
-    Skipping what is not `finite` triples the work; without it, the size is left null.
+    Skipping what is not `finite` takes half as long again; without it, the size is left null.
     """
     values, ends = [], []
     for each in source:

@@ -33,6 +33,7 @@ from rsql.queries.syntax import (
     is_null,
     literal,
     named,
+    number_of,
     pipeline,
     select,
     table,
@@ -189,12 +190,8 @@ class Scoring:
         return symbol_code(value, attribute.symbols, self.dialect)
 
     def _joint_code(self, feature: Feature) -> Node:
-        *leading, last = (column(f"rsql_code_{self.slots[attribute]}") for attribute in feature)
-        # DuckDB checks integer arithmetic for overflow, which doubles its cost.
-        number = double if self.is_tuned else integer
-        strides = (number(feature_size(feature[place + 1 :])) for place in range(len(leading)))
-        shifted = [exp.Mul(this=a, expression=b) for a, b in zip(leading, strides, strict=True)]
-        return total([*shifted, last])
+        codes = columns(f"rsql_code_{self.slots[attribute]}" for attribute in feature)
+        return number_of(codes, [a.size for a in feature], in_doubles=self.is_tuned)
 
     def _score(self, t: int) -> Node:
         constant = cast(double(self.scorecard.constants[t]), "DOUBLE")

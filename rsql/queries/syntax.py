@@ -147,6 +147,17 @@ def total(nodes: Sequence[Node]) -> Node:
     return balanced(exp.Add, nodes)
 
 
+def number_of(digits: Sequence[Node], bases: Sequence[int], *, in_doubles: bool) -> Node:
+    """The digits as one number. Doubles cost DuckDB half, since it checks integers for overflow."""
+    constant = double if in_doubles else integer
+    *leading, units = digits
+    shifted = [
+        exp.Mul(this=digit, expression=constant(math.prod(bases[place + 1 :])))
+        for place, digit in enumerate(leading)
+    ]
+    return total([*shifted, units])
+
+
 def every(conditions: Sequence[Node]) -> Node:
     return balanced(exp.And, conditions) if conditions else exp.true()
 

@@ -27,7 +27,7 @@ def are_whole(values: pl.Series) -> bool:
 def doubtful(values: pl.Series, doubles: pl.Series) -> pl.Series:
     """The values that may be anything but plain numbers, given what casting made of them.
 
-    This takes a tenth of the time of matching each with a pattern.
+    This takes half the time of matching each with a pattern.
     """
     text, double = pl.col("text"), pl.col("double")
     is_padded = (text.is_between(pl.lit(f"{s}00"), pl.lit(f"{s}0:")) for s in ("", "-", "+"))
