@@ -3,16 +3,16 @@
 Start with `rsql.table(source, target)`. Only the names here and in `rsql.sklearn` are public.
 """
 
-from rsql.analysis import Analysis
-from rsql.classify.evaluation import Evaluation
-from rsql.classify.model import Model, load
-from rsql.classify.neighbor_model import NeighborModel
-from rsql.decision_table import DecisionTable, table
+from rsql.api.analysis import Analysis
+from rsql.api.decision_table import DecisionTable, table
 from rsql.errors import RsqlError
 from rsql.integrations import namespace as _namespace  # noqa: F401 (adds `frame.rsql`)
 from rsql.integrations.macros import register
-from rsql.reducts.results import Reduct, Reducts
+from rsql.models.model import Model, load
+from rsql.models.neighbor_model import NeighborModel
+from rsql.roughsets.results import Reduct, Reducts
 from rsql.significance.result import Significance
+from rsql.validation.metrics import Evaluation
 
 __version__ = "1.0.0"
 

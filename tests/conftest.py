@@ -7,7 +7,7 @@ import pytest
 
 import rsql
 from rsql import cli, limits
-from rsql.rows import cutting, in_engine, surveying
+from rsql.backends.sql import backend, encoder, quantiles
 
 
 @pytest.fixture
@@ -17,10 +17,10 @@ def in_engine_only(monkeypatch):
     monkeypatch.setattr(limits, "HELD_ROWS", 3)
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 4)
     monkeypatch.setattr(limits, "WITNESS_ROWS", 6)
-    monkeypatch.setattr(in_engine, "SUSPECT_ROWS", 4)
-    monkeypatch.setattr(surveying, "MANY_VALUES", 12)
-    monkeypatch.setattr(surveying, "SURPRISE_ROWS", 40)
-    monkeypatch.setattr(cutting, "ROUND_CELLS", 32)
+    monkeypatch.setattr(backend, "SEARCHED_ROWS", 4)
+    monkeypatch.setattr(encoder, "MANY_VALUES", 12)
+    monkeypatch.setattr(encoder, "TRIAL_ROWS", 40)
+    monkeypatch.setattr(quantiles, "ROUND_CELLS", 32)
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def as_if_large(monkeypatch):
     """The usual plan for a large table, with a first look of 25 rows."""
     monkeypatch.setattr(limits, "HELD_ROWS", 24)
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 300)
-    monkeypatch.setattr(surveying, "FEW_VALUES", 10)
+    monkeypatch.setattr(encoder, "FEW_VALUES", 10)
 
 
 @pytest.fixture(

@@ -11,8 +11,8 @@ from typing import NoReturn
 import click
 
 import rsql
+from rsql._util.display import printable
 from rsql.cli import modelling, selecting
-from rsql.display import printable
 from rsql.errors import RsqlError, machine_faults
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 import rsql
-from rsql.classify.options import CLASSIFIERS, SELECTIONS
+from rsql._util.display import printable
 from rsql.cli import options, printing, screens, writing
 from rsql.cli.options import Flags, take
-from rsql.display import printable
 from rsql.errors import RsqlError, plural
 from rsql.integrations.macros import script
+from rsql.models.learners.options import CLASSIFIERS, SELECTIONS
 
 fitting = options.together(
     click.option(

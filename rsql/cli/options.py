@@ -12,8 +12,8 @@ import click
 import rsql
 from rsql.encoding.edges import METHODS
 from rsql.errors import RsqlError
+from rsql.io.request import FORMATS, ReadOptions
 from rsql.significance.scores import MISSING_RULES, RANKINGS
-from rsql.sources.request import FORMATS, ReadOptions
 
 Flags = dict[str, Any]
 Decorator = Callable[[Any], Any]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from rsql.display import printable
+from rsql._util.display import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

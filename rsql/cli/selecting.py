@@ -10,14 +10,14 @@ from typing import Any
 import click
 
 import rsql
-from rsql.analysis import report_page
+from rsql.api.analysis import report_page
 from rsql.cli import options, printing, screens, writing
 from rsql.cli.options import Flags, take
 from rsql.errors import RsqlError, first_line, plural
-from rsql.reducts.measures import COST_MEASURES
-from rsql.reducts.umda import FITNESSES
-from rsql.reducts.witnesses import PRESERVED
-from rsql.sources.pairs import read_pairs
+from rsql.io.pairs import read_pairs
+from rsql.roughsets.measures import COST_MEASURES
+from rsql.roughsets.umda import FITNESSES
+from rsql.roughsets.witnesses import PRESERVED
 
 _EXACT = ("preserve", "similarity")
 # Each method's call on a table, and the options that it takes.

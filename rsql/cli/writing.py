@@ -9,12 +9,12 @@ from typing import IO, Any
 
 import polars as pl
 
-from rsql import checks
+from rsql._util import checks
+from rsql._util.atomic import replacing
+from rsql._util.progress import Progress
 from rsql.cli import printing
 from rsql.errors import RsqlError
-from rsql.output import replacing
-from rsql.progress import Progress
-from rsql.sources.files import find_files
+from rsql.io.files import find_files
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 BATCH_CELLS = 4_000_000
@@ -61,7 +61,7 @@ def _batches(relation: Any) -> Iterator[Any]:
     import duckdb
     import pyarrow as pa
 
-    from rsql.engines.duck import explain
+    from rsql.backends.sql.engines.duck import explain
 
     try:
         reader = relation.to_arrow_reader(

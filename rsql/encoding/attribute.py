@@ -113,21 +113,21 @@ def as_doubles(values: pl.Series) -> Floats:
 
 
 # One attribute, or several that are counted as one.
-Feature = tuple[Attribute, ...]
+AttributeSet = tuple[Attribute, ...]
 
 
-def feature_size(feature: Feature) -> int:
-    return math.prod(attribute.size for attribute in feature)
+def n_codes(subset: AttributeSet) -> int:
+    return math.prod(attribute.size for attribute in subset)
 
 
-def join_codes(feature: Feature, codes: list[Codes]) -> Codes:
-    """A feature's codes from those of its attributes, as digits of one number."""
+def join_codes(subset: AttributeSet, codes: list[Codes]) -> Codes:
+    """A subset's codes from those of its attributes, as digits of one number."""
     joined = codes[0]
-    for attribute, digit in zip(feature[1:], codes[1:], strict=True):
+    for attribute, digit in zip(subset[1:], codes[1:], strict=True):
         joined = joined * attribute.size + digit
     return joined
 
 
-def split_codes(feature: Feature, codes: Codes) -> list[Codes]:
-    digits = np.unravel_index(codes, [attribute.size for attribute in feature])
+def split_codes(subset: AttributeSet, codes: Codes) -> list[Codes]:
+    digits = np.unravel_index(codes, [attribute.size for attribute in subset])
     return [digit.astype(np.int64, copy=False) for digit in digits]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from rsql import checks
-from rsql.engines.workspace import check_connection
+from rsql._util import checks
+from rsql.io.workspace import check_connection
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -29,7 +29,7 @@ def register(connection: Any, *, permanent: bool = False) -> None:
     >>> connection.sql("FROM rsql_reduct('t', 'y')").fetchall()
     [('x',)]
     """
-    from rsql.engines.duck import execute
+    from rsql.backends.sql.engines.duck import execute
 
     check_connection(connection)
     execute(connection, script(permanent=checks.flag("permanent", permanent)))

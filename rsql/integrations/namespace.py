@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from rsql.classify.model import Model
-from rsql.classify.neighbor_model import NeighborModel
-from rsql.decision_table import DecisionTable, table
+from rsql.api.decision_table import DecisionTable, table
 from rsql.errors import RsqlError
+from rsql.models.model import Model
+from rsql.models.neighbor_model import NeighborModel
 
 
 @pl.api.register_dataframe_namespace("rsql")

@@ -9,7 +9,7 @@ import altair as alt
 import polars as pl
 import vl_convert
 
-from rsql.display import printable
+from rsql._util.display import printable
 
 BLUE, GREY = "#2b6cb0", "#a0aec0"
 PALETTE = ["#2b6cb0", "#dd6b20", "#38a169", "#805ad5", "#d69e2e", "#d53f8c", "#319795", GREY]

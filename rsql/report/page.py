@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 import polars as pl
 
-from rsql.display import printable
+from rsql._util.display import printable
 from rsql.report import charts
 
 if TYPE_CHECKING:
-    from rsql.analysis import Analysis
+    from rsql.api.analysis import Analysis
 
 RANKED = 20
 PROFILED = 6

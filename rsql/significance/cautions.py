@@ -6,19 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rsql.counts import Counts
-from rsql.encoding.attribute import MISSING, Feature
+from rsql.encoding.attribute import MISSING, AttributeSet
 from rsql.errors import listing
-from rsql.rows.shapes import Shapes, prior_surprise
 from rsql.significance.scores import Scores, score
+from rsql.stats.counts import Counts
+from rsql.stats.equivalence_classes import EquivalenceClassCounts, prior_log_loss
 
 NEAR_CHANCE = 0.1
 CROWDED_BIN = 0.9
 GIVES_AWAY = 0.8
 
 
-def name_of(feature: Feature) -> str:
-    return " + ".join(attribute.name for attribute in feature)
+def name_of(subset: AttributeSet) -> str:
+    return " + ".join(attribute.name for attribute in subset)
 
 
 def _note(names: Sequence[str], text: str) -> list[str]:
@@ -27,16 +27,16 @@ def _note(names: Sequence[str], text: str) -> list[str]:
 
 def table_cautions(counts: Counts) -> list[str]:
     classes = counts.classes
-    baseline = prior_surprise(classes)
+    baseline = prior_log_loss(classes)
     crowded, telling = [], []
-    for (attribute,), cells in zip(counts.features, counts.cells, strict=True):
-        shapes = Shapes.of_cells(cells)
+    for (attribute,), cells in zip(counts.subsets, counts.cells, strict=True):
+        shapes = EquivalenceClassCounts.of_cells(cells)
         if (
             attribute.edges
             and shapes.t[cells.values != MISSING].max(initial=0) > CROWDED_BIN * classes.n_rows
         ):
             crowded.append(attribute.name)
-        if 1 - shapes.surprise(classes) / baseline >= GIVES_AWAY:
+        if 1 - shapes.leave_one_out_log_loss(classes) / baseline >= GIVES_AWAY:
             telling.append(attribute.name)
     return [
         *_note(crowded, "one bin holds over 90% of the rows, so the bins say little."),
@@ -48,7 +48,7 @@ def selection_cautions(scores: Scores, selected: Sequence[int]) -> list[str]:
     if not selected:
         return []
     counts = scores.counts.only(selected)
-    names = np.array([name_of(feature) for feature in counts.features], object)
+    names = np.array([name_of(subset) for subset in counts.subsets], object)
     table = scores.table[list(selected)]
     significance = table["significance"].to_numpy()
     is_lucky = table["adjusted"].to_numpy() < NEAR_CHANCE * significance + 1e-12

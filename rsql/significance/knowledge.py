@@ -9,7 +9,7 @@ from itertools import combinations, groupby
 import numpy as np
 import polars as pl
 
-from rsql.encoding.attribute import MISSING, Attribute, Codes, Feature, split_codes
+from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Codes, split_codes
 from rsql.significance.cautions import name_of
 from rsql.significance.scores import Scores
 
@@ -21,25 +21,25 @@ def rules(scored: Scores, chosen: Sequence[int]) -> pl.DataFrame:
     classes = scored.counts.classes
     conditions: list[list[str]] = [[] for _ in range(len(classes))]
     for index in chosen:
-        feature = tuple(attribute.rounded() for attribute in scored.counts.features[index])
+        subset = tuple(attribute.rounded() for attribute in scored.counts.subsets[index])
         occurring = np.unique(scored.counts.cells[index].values)
         by_class = scored.support_of(index).group_by("class", maintain_order=True).agg("value")
         for t, values in by_class.rows():
-            conditions[t].append(_condition(feature, np.array(values), occurring))
+            conditions[t].append(_condition(subset, np.array(values), occurring))
     texts = [" and ".join(each) or None for each in conditions]
     listed = pl.Series("conditions", conditions, pl.List(pl.String))
     return pl.DataFrame([classes.values, pl.Series("rule", texts, pl.String), listed])
 
 
-def _condition(feature: Feature, values: Codes, occurring: Codes) -> str:
-    if len(feature) > 1:
-        members = zip(*(codes.tolist() for codes in split_codes(feature, values)), strict=True)
+def _condition(subset: AttributeSet, values: Codes, occurring: Codes) -> str:
+    if len(subset) > 1:
+        members = zip(*(codes.tolist() for codes in split_codes(subset, values)), strict=True)
         shown = [
-            "(" + ", ".join(_label(*pair) for pair in zip(feature, codes, strict=True)) + ")"
+            "(" + ", ".join(_label(*pair) for pair in zip(subset, codes, strict=True)) + ")"
             for codes in members
         ]
-        return f"({', '.join(a.name for a in feature)}) in {_braces(shown)}"
-    (attribute,) = feature
+        return f"({', '.join(a.name for a in subset)}) in {_braces(shown)}"
+    (attribute,) = subset
     if attribute.edges is None:
         shown = [_label(attribute, code) for code in values.tolist()]
         return (
@@ -102,7 +102,7 @@ def similar_attributes(scored: Scores, chosen: Sequence[int], bar: float) -> pl.
         by_value = defaultdict(list)
         for value, t in scored.support_of(index).select("value", "class").rows():
             by_value[value].append(t)
-        splits[name_of(scored.counts.features[index])] = set(map(frozenset, by_value.values()))
+        splits[name_of(scored.counts.subsets[index])] = set(map(frozenset, by_value.values()))
     pairs = [
         (
             first,

@@ -6,16 +6,16 @@ from collections.abc import Callable, Sequence
 from itertools import combinations
 
 from rsql import limits
-from rsql.counts import Cells, Counts
-from rsql.encoding.attribute import Feature
+from rsql.encoding.attribute import AttributeSet
 from rsql.errors import RsqlError
 from rsql.significance.scores import score
+from rsql.stats.counts import Cells, Counts
 
 
 def count_pairs(
-    singles: Counts, count: Callable[[Sequence[Feature]], list[Cells]], notes: list[str]
+    singles: Counts, count: Callable[[Sequence[AttributeSet]], list[Cells]], notes: list[str]
 ) -> Counts:
-    attributes = [attribute for (attribute,) in singles.features]
+    attributes = [attribute for (attribute,) in singles.subsets]
     if len(attributes) < 2:
         raise RsqlError("pairs=True needs at least two attributes. Leave it out, or add columns.")
     if len(attributes) > limits.PAIRED_ATTRIBUTES:

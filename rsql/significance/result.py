@@ -9,8 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from rsql import checks
-from rsql.display import Shown
+from rsql._util import checks
+from rsql._util.display import Shown
 from rsql.significance import knowledge
 from rsql.significance.cautions import selection_cautions
 from rsql.significance.scores import Scores
@@ -66,13 +66,13 @@ class Significance(Shown):
 def significance_of(scored: Scores, rank_by: str, notes: Sequence[str] = ()) -> Significance:
     order, chosen = scored.order(rank_by), scored.selected(rank_by)
     table = scored.table.with_columns(
-        feature=pl.int_range(pl.len()), selected=pl.int_range(pl.len()).is_in(chosen)
+        subset=pl.int_range(pl.len()), selected=pl.int_range(pl.len()).is_in(chosen)
     )
-    names = [tuple(a.name for a in scored.counts.features[index]) for index in chosen]
+    names = [tuple(a.name for a in scored.counts.subsets[index]) for index in chosen]
     return Significance(
         scored.counts.describe(table[order]),
         [each if len(each) > 1 else each[0] for each in names],
         [*notes, *selection_cautions(scored, chosen)],
         scored,
-        table[order].filter("selected")["feature"].to_list(),
+        table[order].filter("selected")["subset"].to_list(),
     )

@@ -1,6 +1,6 @@
 """Support sets and significance (Ahmad and Dey, section 3), and our adjustment for chance.
 
-For one feature: n rows, N in a class, T with a value, and M with both.
+For one subset: n rows, N in a class, T with a value, and M with both.
 """
 
 from __future__ import annotations
@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rsql.counts import Counts
-from rsql.ordering import TIE, best_first
+from rsql._util.ordering import TIE, best_first
 from rsql.significance.chance import mean_deviation
+from rsql.stats.counts import Counts
 
 RANKINGS = ("significance", "adjusted")
 MISSING_RULES = ("value", "ignore")
@@ -25,7 +25,7 @@ M, T, N, n = (pl.col(name).cast(pl.Float64) for name in ("count", "T", "N", "n")
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """`table` has a row for each feature of `counts`, in order; `support` one for each support
+    """`table` has a row for each subset of `counts`, in order; `support` one for each support
     cell."""
 
     counts: Counts
@@ -48,20 +48,20 @@ class Scores:
 
     @cached_property
     def _support_starts(self) -> list[int]:
-        features = self.support["feature"].to_numpy()
-        return np.searchsorted(features, np.arange(len(self.table) + 1)).tolist()  # type: ignore[no-any-return]
+        subsets = self.support["subset"].to_numpy()
+        return np.searchsorted(subsets, np.arange(len(self.table) + 1)).tolist()  # type: ignore[no-any-return]
 
     @cached_property
     def _support_columns(self) -> list[Any]:
-        return [column.to_numpy() for column in self.support.drop("feature")]
+        return [column.to_numpy() for column in self.support.drop("subset")]
 
-    def support_arrays(self, feature: int) -> list[Any]:
-        """One feature's support cells: value, class, probability and discriminating power."""
-        start, stop = self._support_starts[feature : feature + 2]
+    def support_arrays(self, subset: int) -> list[Any]:
+        """One subset's support cells: value, class, probability and discriminating power."""
+        start, stop = self._support_starts[subset : subset + 2]
         return [column[start:stop] for column in self._support_columns]
 
-    def support_of(self, feature: int) -> pl.DataFrame:
-        start, stop = self._support_starts[feature : feature + 2]
+    def support_of(self, subset: int) -> pl.DataFrame:
+        start, stop = self._support_starts[subset : subset + 2]
         return self.support.slice(start, stop - start)
 
 
@@ -76,10 +76,10 @@ def score(counts: Counts) -> Scores:
         .with_columns(power=excess / (T * (n - T)), separation=excess / (N * (n - N)))
     )
     values, classes = _margins(cells, "value", "T"), _margins(cells, "class", "N")
-    features = len(counts.features)
+    subsets = len(counts.subsets)
 
     def total(frame: pl.DataFrame, name: str) -> pl.Series:
-        return pl.Series(np.bincount(frame["feature"].to_numpy(), frame[name].to_numpy(), features))
+        return pl.Series(np.bincount(frame["subset"].to_numpy(), frame[name].to_numpy(), subsets))
 
     chance = _chance(values, classes)
     sums = pl.DataFrame(
@@ -104,23 +104,23 @@ def score(counts: Counts) -> Scores:
         class_to_attribute=to_attribute,
         adjusted=pl.when(1 - mean < 1e-9).then(0.0).otherwise((significance - mean) / (1 - mean)),
     )
-    theta = 1 + pl.col("power").sum().over("feature", "value")
+    theta = 1 + pl.col("power").sum().over("subset", "value")
     return Scores(
         counts,
         table,
-        support.select("feature", "value", "class", probability=M / T, discriminating_power=theta),
+        support.select("subset", "value", "class", probability=M / T, discriminating_power=theta),
     )
 
 
 def score_each(parts: Sequence[Counts]) -> list[Scores]:
     """Score several count tables in one go, which is far cheaper than one by one."""
-    features = [feature for part in parts for feature in part.features]
-    whole = score(Counts(features, [c for part in parts for c in part.cells], parts[0].classes))
+    subsets = [subset for part in parts for subset in part.subsets]
+    whole = score(Counts(subsets, [c for part in parts for c in part.cells], parts[0].classes))
     scored, start = [], 0
     for part in parts:
-        size = len(part.features)
-        support = whole.support.with_columns(pl.col("feature") - start)
-        inside = support.filter(pl.col("feature").is_between(0, size - 1))
+        size = len(part.subsets)
+        support = whole.support.with_columns(pl.col("subset") - start)
+        inside = support.filter(pl.col("subset").is_between(0, size - 1))
         scored.append(Scores(part, whole.table.slice(start, size), inside))
         start += size
     return scored
@@ -129,20 +129,20 @@ def score_each(parts: Sequence[Counts]) -> list[Scores]:
 def with_margins(cells: pl.DataFrame) -> pl.DataFrame:
     rows = pl.col("count").sum()
     return cells.with_columns(
-        T=rows.over("feature", "value"), N=rows.over("feature", "class"), n=rows.over("feature")
+        T=rows.over("subset", "value"), N=rows.over("subset", "class"), n=rows.over("subset")
     )
 
 
 def _margins(cells: pl.DataFrame, of: str, size: str) -> pl.DataFrame:
-    """How many values, or classes, of each feature are `alike` in size."""
+    """How many values, or classes, of each subset are `alike` in size."""
     alike = pl.col(of).n_unique().alias("alike")
-    return cells.group_by("feature", "n", size, maintain_order=True).agg(alike)
+    return cells.group_by("subset", "n", size, maintain_order=True).agg(alike)
 
 
 def _chance(values: pl.DataFrame, classes: pl.DataFrame) -> pl.DataFrame:
     """What each pair of margins adds to the two associations, on average over all shuffles."""
     pairs = values.filter(n > T).join(
-        classes.filter(n > N), on=["feature", "n"], maintain_order="left_right"
+        classes.filter(n > N), on=["subset", "n"], maintain_order="left_right"
     )
     product, rows = (
         pl.col("T").cast(pl.Int128) * pl.col("N").cast(pl.Int128),
@@ -157,4 +157,4 @@ def _chance(values: pl.DataFrame, classes: pl.DataFrame) -> pl.DataFrame:
     )
     deviation = pl.lit(pl.Series(mean_deviation(*(part.to_numpy() for part in parts))))
     share = pl.col("alike").cast(pl.Float64) * pl.col("alike_right") * deviation * n / 2
-    return pairs.select("feature", power=share / (T * (n - T)), separation=share / (N * (n - N)))
+    return pairs.select("subset", power=share / (T * (n - T)), separation=share / (N * (n - N)))

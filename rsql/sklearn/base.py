@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
-from rsql import checks
-from rsql.decision_table import DecisionTable, table
+from rsql._util import checks
+from rsql.api.decision_table import DecisionTable, table
 from rsql.sklearn import inputs
 
 Columns = str | int | Iterable[str | int]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from rsql.decision_table import DecisionTable
+from rsql.api.decision_table import DecisionTable
 from rsql.sklearn import inputs
 from rsql.sklearn.base import Columns, TableEstimator
 

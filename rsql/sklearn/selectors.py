@@ -11,8 +11,8 @@ import polars as pl
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils._set_output import _get_output_config
 
-from rsql import checks
-from rsql.decision_table import DecisionTable
+from rsql._util import checks
+from rsql.api.decision_table import DecisionTable
 from rsql.sklearn import inputs
 from rsql.sklearn.base import Columns, TableEstimator
 

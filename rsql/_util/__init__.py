@@ -1,0 +1,1 @@
+"""Helpers that know nothing of tables: option checks, display, ties, atomic writes, progress."""

@@ -1,0 +1,1 @@
+"""The front: `rsql.table`, `DecisionTable` and `analyze`. It holds no mathematics."""

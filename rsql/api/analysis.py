@@ -1,0 +1,150 @@
+"""The main job: which columns matter, which few are enough, and how well they predict."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from types import ModuleType
+
+import polars as pl
+
+from rsql import limits
+from rsql._util import checks
+from rsql._util.atomic import replacing
+from rsql._util.display import Shown
+from rsql.data.dataset import Dataset
+from rsql.errors import listing, machine_faults, missing_extra, plural
+from rsql.models.fitting import model_of
+from rsql.models.learners.counting import Training
+from rsql.models.learners.options import CLASSIFIERS, fit_options
+from rsql.models.model import Model
+from rsql.roughsets import searches
+from rsql.roughsets.results import NO_POSITIVE_REGION, Reduct
+from rsql.roughsets.shortlist import overlaps
+from rsql.significance.cautions import table_cautions
+from rsql.significance.result import Significance, significance_of
+from rsql.significance.scores import score
+from rsql.validation.cross_validation import deal
+from rsql.validation.metrics import Evaluation
+
+LEADING = 10
+NEARLY_A_KEY = 0.5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis(Shown):
+    """What `rsql analyze` prints.
+
+    `approximate` is there when the exact `reduct` misleads, and `why_approximate` says how.
+    `overlaps` pairs a leading attribute with a better one that it repeats. `models` and
+    `evaluations` are by classifier; the errors are cross-validated over `folds`. The frames are
+    `classes` (class, rows), `counts` (of the leading attributes) and `curve` (classifier,
+    n_attributes, error: the validation that chose each model's attributes).
+    """
+
+    target: str
+    n_rows: int
+    classes: pl.DataFrame
+    significance: Significance
+    counts: pl.DataFrame
+    overlaps: list[tuple[str, str]]
+    reduct: Reduct
+    approximate: Reduct | None
+    why_approximate: str | None
+    folds: int
+    models: dict[str, Model]
+    evaluations: dict[str, Evaluation]
+    curve: pl.DataFrame
+    notes: list[str]
+
+    @machine_faults()
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write a report as one page that works offline. It needs the extra `report`."""
+        page = report_page()
+        with replacing(path) as partial:
+            partial.write_text(page.render(self), encoding="utf-8")
+
+    def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
+        errors = ", ".join(f"{name} {each.error:.1%}" for name, each in self.evaluations.items())
+        title = (
+            f"Analysis of {self.target!r}, {plural(self.n_rows, 'row')}. "
+            f"Enough: [{listing((self.approximate or self.reduct).attributes)}]. "
+            f"Error: {errors}, baseline {self.evaluations['likelihood'].baseline_error:.1%}"
+        )
+        return title, self.significance.scores.head(LEADING), ".to_html(path), .models['bayes']"
+
+
+def report_page() -> ModuleType:
+    try:
+        from rsql.report import page
+    except ImportError as error:
+        raise missing_extra("report", "The HTML report") from error
+    return page
+
+
+def analyze(
+    dataset: Dataset, *, rank_by: str, folds: int | None, seed: int, group_by: object
+) -> Analysis:
+    options = [fit_options(dataset, classifier=name, seed=seed) for name in CLASSIFIERS]
+    count = (
+        min(10, dataset.stored_rows)
+        if folds is None
+        else checks.whole("folds", folds, 2, limits.MAX_FOLDS)
+    )
+    dealt = deal(dataset, count, seed, group_by)  # first, since its counts serve the rest too
+    scored = score(dataset.counts)
+    significance, leading = significance_of(scored, rank_by), scored.order(rank_by)[:LEADING]
+    with dataset.progress.step("Searching for a reduct"):
+        reduct = searches.ExactSearch(dataset, "positive_region", None).rsreduct(1, {})
+        why = _why_approximate(dataset, reduct)
+        approximate = searches.approximate_reduct(dataset, 0.01, seed) if why else None
+    evaluations = dealt.evaluate(*options)
+    training = Training.of(dataset, seed)
+    trained = [training.train(each) for each in options]
+    notes = [*dataset.notes, *table_cautions(dataset.counts), *significance.notes]
+    notes += [note for note in reduct.notes if note != NO_POSITIVE_REGION]
+    said = {}
+    for name, fit, evaluation in zip(CLASSIFIERS, trained, evaluations, strict=True):
+        said[name] = [*fit.notes, *evaluation.notes]
+    for name, own in said.items():
+        notes += [n if all(n in s for s in said.values()) else f"{name} model: {n}" for n in own]
+    shown = dataset.counts.only(leading)
+    rounded = replace(shown, subsets=[(attribute.rounded(),) for (attribute,) in shown.subsets])
+    return Analysis(
+        target=dataset.choices.target.name,
+        n_rows=dataset.classes.n_rows,
+        classes=pl.DataFrame({"class": dataset.classes.values, "rows": dataset.classes.counts}),
+        significance=significance,
+        counts=shown.describe(shown.frame).with_columns(rounded.describe(shown.frame)["value"]),
+        overlaps=overlaps(dataset, leading),
+        reduct=reduct,
+        approximate=approximate,
+        why_approximate=why,
+        folds=count,
+        models={
+            o.classifier: model_of(dataset, t, o) for o, t in zip(options, trained, strict=True)
+        },
+        evaluations=dict(zip(CLASSIFIERS, evaluations, strict=True)),
+        curve=pl.DataFrame(
+            [
+                (o.classifier, *point)
+                for o, t in zip(options, trained, strict=True)
+                for point in t.choice.curve.items()
+            ],
+            ["classifier", "n_attributes", "error"],
+            orient="row",
+        ),
+        notes=list(dict.fromkeys(notes)),
+    )
+
+
+def _why_approximate(dataset: Dataset, reduct: Reduct) -> str | None:
+    if not reduct.attributes:
+        return "The exact reduct is empty: rows that agree on every column never all share a class."
+    blocks = dataset.rows.shapes([dataset.subset(reduct.attributes)])[0].n_blocks
+    if blocks <= NEARLY_A_KEY * dataset.classes.n_rows:
+        return None
+    return (
+        f"The exact reduct is nearly a key: it cuts {dataset.classes.n_rows:,} rows into "
+        f"{blocks:,} groups, so it memorises rows more than it explains them."
+    )

@@ -1,0 +1,1 @@
+"""The backend for rows in memory, in NumPy."""

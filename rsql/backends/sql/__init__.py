@@ -1,0 +1,1 @@
+"""The backend for rows that stay in DuckDB or Spark."""

@@ -1,0 +1,216 @@
+"""Tallying a large table's columns: by value where they have few, and by bin where they have many.
+
+The first rows only guide the plan. Every count, edge and verdict is of the whole table.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from rsql import limits
+from rsql.backends.memory.backend import InMemoryBackend
+from rsql.backends.protocol import NO_FOLD, views
+from rsql.backends.sql.aggregation import Grouped, Grouper, common_bins, key_codes
+from rsql.backends.sql.engines.protocol import Engine
+from rsql.backends.sql.extremes import Extremes, extremes, stored_ends
+from rsql.backends.sql.quantiles import QuantileSearch
+from rsql.backends.sql.queries import counting
+from rsql.backends.sql.queries.labelled import Labelled
+from rsql.encoding import identifiers
+from rsql.encoding.attribute import MISSING, Attribute, Edges, as_doubles
+from rsql.encoding.classes import Classes
+from rsql.encoding.columns import Column, Kind
+from rsql.encoding.edges import Binning, is_crowded, width_edges
+from rsql.encoding.grid import Grid
+from rsql.stats.counts import check_cell_count, too_many_cells
+from rsql.stats.tally import Tally, check_value_count
+
+# Up to this many values, counting each one is as cheap as binning and settles any edges at once.
+FEW_VALUES = 256
+MANY_VALUES = 5_000
+SHORT_RANGE = 64
+TRIAL_ROWS = 1_000_000
+QUICK_LOOK_ROWS = 1_000_000
+
+
+@dataclass
+class SqlEncoder:
+    engine: Engine
+    rows: Labelled
+    classes: Classes
+    binning: Binning
+    preview: InMemoryBackend
+    total_rows: int
+    possible_ids: Collection[str]
+    found: dict[Column, Tally | str] = field(default_factory=dict)
+    extremes: dict[Column, Extremes] = field(default_factory=dict)
+    cells: int = 0
+
+    @property
+    def grouper(self) -> Grouper:
+        return Grouper(self.engine, self.rows, self.classes)
+
+    def run(self, columns: Sequence[Column]) -> list[Tally | str]:
+        distinct = dict(zip(columns, self._distinct(columns), strict=True))
+        self._find_row_counters([c for c in columns if c.name in self.possible_ids])
+        by_value: list[Column] = []
+        by_bin: list[Column] = []
+        doubtful: list[Column] = []
+        for column in columns:
+            if column in self.found:
+                continue
+            if distinct[column] > FEW_VALUES and self.binning.cuts(column, distinct[column]):
+                by_bin.append(column)
+            else:
+                (doubtful if distinct[column] > MANY_VALUES else by_value).append(column)
+        self.extremes = extremes(self.engine, self.rows, by_bin)
+        guessed = {c: edges for c in by_bin if (edges := self._width(c))}
+        cuts = guessed | self._cut([column for column in by_bin if column not in guessed])
+        doubtful += self._count({c: distinct[c] + 1 for c in by_value}, cuts, TRIAL_ROWS)
+        again = [c for c in by_bin if c in doubtful or (c in guessed and self._is_crowded(c))]
+        for column in doubtful:
+            if column not in by_bin and self._count_carefully(column):
+                again.append(column)
+                self.extremes |= extremes(self.engine, self.rows, [column])
+        if self._count({}, self._cut(again), limits.MAX_CELLS):
+            raise too_many_cells()
+        return [self.found[column] for column in columns]
+
+    def _distinct(self, columns: Sequence[Column]) -> list[int]:
+        """How many distinct values each column surely has, whichever fold is held out."""
+        rows = self.preview.labelled
+        counts = pl.col([column.value_alias for column in columns]).drop_nulls().n_unique()
+        if not columns or not self.rows.folds:
+            return list(rows.frame.select(counts).row(0)) if columns else []
+        halves = [rows.frame.filter(rows.folds == fold).select(counts).row(0) for fold in (0, 1)]
+        return [min(both) for both in zip(*halves, strict=True)]
+
+    def _find_row_counters(self, columns: Sequence[Column]) -> None:
+        engine, rows = self.engine, self.rows
+        for column in columns:
+            seen = self.preview.values(column)
+            if column.kind is not Kind.INTEGER or seen.has_nulls() or seen.n_unique() < len(seen):
+                continue
+            if not seen.is_between(0, self.total_rows).all():
+                continue
+            low, high = engine.fetch(counting.stored_extremes([column], rows.weight)).row(0)
+            if (
+                identifiers.spans_the_rows(low, high, self.total_rows)
+                and engine.fetch(counting.distinct_count(rows, column)).item() == self.total_rows
+            ):
+                self.found[column] = identifiers.ROW_COUNTER
+
+    def _width(self, column: Column) -> dict[int, Edges] | None:
+        """Edges that need no histogram, if they are given or equal width looks likely to do."""
+        binning, held_out = self.binning, views(self.rows)
+        ends, has_infinity = self.extremes[column]
+        if column.name in binning.given:
+            return dict.fromkeys(held_out, binning.given[column.name])
+        if binning.bins is None or len(ends) < len(held_out):
+            return None
+        edges = {view: width_edges(*ends[view], binning.bins) for view in held_out}
+        if binning.method == "auto" and not has_infinity:
+            seen = as_doubles(self.preview.values(column).drop_nulls())
+            ranks = np.searchsorted(np.sort(seen), edges[NO_FOLD])
+            return None if is_crowded(np.diff([0, *ranks, len(seen)]), len(seen)) else edges
+        return edges if binning.method == "width" else None
+
+    def _cut(self, columns: Sequence[Column]) -> dict[Column, dict[int, Edges]]:
+        """Find exact edges, and return those of the columns that are still to be counted."""
+        search, uncounted = QuantileSearch(self.engine, self.rows, self.classes, self.binning), {}
+        for column in columns:
+            edges, tally = search.cut(column, self.extremes[column], self.preview.values(column))
+            if tally:
+                self._keep(tally)
+            else:
+                uncounted[column] = edges
+        return uncounted
+
+    def _over_extremes(self, attribute: Attribute) -> Attribute:
+        ends = self.extremes[attribute.column].ends
+        if attribute.grid and ends and self.rows.uses_every_row:
+            return replace(attribute, grid=attribute.grid.over(*ends[NO_FOLD]))
+        return attribute
+
+    def _is_crowded(self, column: Column) -> bool:
+        binning, tally = self.binning, self.found[column]
+        if binning.method != "auto" or column.name in binning.given or isinstance(tally, str):
+            return False
+        counts = [tally.bin_counts(edges, view) for view, edges in (tally.edges or {}).items()]
+        return any(is_crowded(bins, bins.sum()) for bins in counts)
+
+    def _whole_numbers(self, sizes: dict[Column, int]) -> dict[Column, Attribute]:
+        """A bin for each of the integers in a short range from 0, so that they can be packed."""
+        if not self.grouper.packs:
+            return {}
+        short = [c for c, size in sizes.items() if size <= SHORT_RANGE and c.dtype.is_integer()]
+        found = {}
+        for column, (low, high) in stored_ends(self.engine, short).items():
+            if low >= 0 and high < 2 * sizes[column]:
+                edges = tuple(np.arange(1, high + 1).tolist())
+                found[column] = Attribute(column, edges, grid=Grid.of_integers(int(high)))
+        return found
+
+    def _count(
+        self, by_value: dict[Column, int], by_bin: dict[Column, dict[int, Edges]], limit: int
+    ) -> list[Column]:
+        """Tally columns, and return those of any scan that gave more than `limit` rows."""
+        whole = self._whole_numbers(by_value)
+        sizes = {whole.get(column) or Attribute(column): n for column, n in by_value.items()}
+        for column, edges in by_bin.items():
+            fine, size = common_bins(column, list(edges.values()))
+            sizes[self._over_extremes(fine)] = size
+        keys, overflowed = list(sizes), []
+        for indices, group in self.grouper.count([(k,) for k in keys], sizes.__getitem__, limit):
+            for key in (keys[index] for index in indices):
+                column = key.column
+                if group is None:
+                    overflowed.append(column)
+                elif key.edges is None:
+                    self._keep(Tally.of_values(column, group.keys[key], *group[1:]))
+                elif column in by_bin:
+                    codes = key_codes(key, group.keys[key])
+                    self._keep(Tally.of_cuts(column, by_bin[column], codes, *group[1:]))
+                else:
+                    self._keep(_of_whole_numbers(key, group))
+        return overflowed
+
+    def _keep(self, tally: Tally) -> None:
+        tally = tally.compacted()
+        # Integers have been judged by `_find_row_counters`, on every row.
+        may_identify = tally.column.kind is Kind.TEXT and tally.column.name in self.possible_ids
+        reason = may_identify and tally.identifier_reason()
+        self.found[tally.column] = reason or tally
+        if not reason:
+            self.cells += len(tally.counts) // len(views(self.rows))
+            check_cell_count(self.cells)
+
+    def _count_carefully(self, column: Column) -> bool:
+        """Tally a column that may have very many values, or say that it must be binned first."""
+        engine, rows = self.engine, self.rows
+        may_identify = column.kind is Kind.TEXT and column.name in self.possible_ids
+        for within in (QUICK_LOOK_ROWS + limits.MAX_VALUES * (not may_identify), None):
+            query = counting.distinct_count(rows, column, unlabelled=may_identify, within=within)
+            distinct = engine.fetch(query).item()
+            if may_identify and distinct > identifiers.MOST_TEXT_VALUES:
+                self.found[column] = identifiers.ENDLESS_TEXT
+                return False
+            if distinct > MANY_VALUES and self.binning.cuts(column, distinct):
+                return True
+            check_value_count(column, distinct)
+            if within and self.total_rows <= within:
+                break
+        if self._count({column: distinct}, {}, limits.MAX_CELLS):
+            raise too_many_cells()
+        return False
+
+
+def _of_whole_numbers(key: Attribute, group: Grouped) -> Tally:
+    codes = key_codes(key, group.keys[key])
+    occurs = np.bincount(codes, minlength=1)[1:] > 0
+    values = pl.Series(np.flatnonzero(occurs))
+    return Tally(key.column, values, np.append(MISSING, np.cumsum(occurs))[codes], *group[1:])

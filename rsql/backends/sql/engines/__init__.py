@@ -1,0 +1,1 @@
+"""What runs SQL. An engine knows no mathematics."""

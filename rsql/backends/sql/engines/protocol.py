@@ -1,0 +1,34 @@
+"""The boundary to whatever runs SQL. An engine knows no mathematics."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from rsql.backends.sql.queries.syntax import Query
+
+
+class Engine(Protocol):
+    """Runs queries that read `source` (see `queries`) and the tables that it has stored."""
+
+    dialect: str
+
+    @property
+    def scans_are_cheap(self) -> bool:
+        """Whether a scan costs little beyond the columns that it reads."""
+
+    def fetch(self, query: Query) -> pl.DataFrame:
+        """Run a query whose result is small."""
+
+    def store(self, rows: Query | pl.DataFrame) -> str:
+        """Keep rows in the engine until it closes, and return the name of their table."""
+
+    def lazy(self, query: Query) -> Any:
+        """The engine's own lazy result. It stays valid after `close`."""
+
+    def materialize(self) -> None:
+        """Prepare for many passes: make them cheap, and `row_key` the same in each."""
+
+    def close(self) -> None: ...

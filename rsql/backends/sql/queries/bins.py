@@ -1,0 +1,101 @@
+"""A bin's key in SQL: by a search of the edges or, in half the time, by arithmetic on a grid."""
+
+from __future__ import annotations
+
+from bisect import bisect
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from rsql.backends.sql.queries.syntax import (
+    Node,
+    call,
+    case,
+    cast,
+    column,
+    double,
+    every,
+    fill,
+    integer,
+    is_null,
+    named,
+)
+from rsql.backends.sql.queries.values import comparable, rough, search
+from rsql.encoding.attribute import MISSING, Attribute
+from rsql.encoding.grid import Grid
+
+# With more attributes in one query, planning the arithmetic costs more than it saves.
+MOST_GRIDS = 100
+
+
+def codes_by_key(attribute: Attribute) -> list[int]:
+    """The code of each of a binned attribute's keys.
+
+    The two are the same unless a grid is given. Then the keys from 1 are the grid's cells, and
+    after them come the other bins. On a grid of integers, a value is its own key.
+    """
+    codes = range(attribute.unseen)
+    if attribute.grid is None:
+        return list(codes)
+    if attribute.grid.is_of_integers:
+        return [*codes[1:], MISSING]
+    low, step, cells, *_ = attribute.grid
+    middles = (low + (cell + 0.5) * step for cell in range(cells))
+    clear = [MISSING, *(bisect(attribute.edges or (), middle) + 1 for middle in middles)]
+    return clear + sorted(set(codes).difference(clear))
+
+
+def grids(attributes: Sequence[Attribute], dialect: str) -> list[Grid | None]:
+    """The grid to use for each. Only DuckDB's FLOOR takes NaN and infinity."""
+    if dialect != "duckdb":
+        return [None] * len(attributes)
+    is_narrow = len(attributes) <= MOST_GRIDS
+    return [a.grid or (Grid.under(a.edges or ()) if is_narrow else None) for a in attributes]
+
+
+def values(
+    attribute: Attribute, grid: Grid | None, dialect: str, name: str, node: Node = None
+) -> list[Node]:
+    """The columns from which `key` is found."""
+    if grid is None:
+        return [named(comparable(attribute, dialect, node), name)]
+    value = cast(rough(attribute.column, dialect, node), "DOUBLE")
+    return [named(value, name), *([] if grid.is_of_integers else _placed(value, grid, name))]
+
+
+def key(attribute: Attribute, grid: Grid | None, dialect: str, name: str) -> Node:
+    """A binned attribute's key, over its `values`. With a grid it is a double, and only a value
+    near a line or off the grid meets the edges; so does NaN, since it is never the lesser."""
+    value, edges = column(name), attribute.edges or ()
+    if grid and grid.is_of_integers:
+        return call("COALESCE", value, double(grid.cells))
+    keys = {code: key for key, code in enumerate(codes_by_key(attribute))}
+    searched = search(value, edges, lambda index: integer(keys[index + 1]), dialect)
+    if grid is None:
+        return case([(is_null(value), integer(MISSING))], searched)
+    cell = column(f"{name}_cell")
+    tests = [exp.LT(this=column(f"{name}_behind"), expression=double(-2 * grid.margin))]
+    if not grid.is_filled:
+        # Where a file's statistics put all values in one cell, DuckDB would assume the same of NaN.
+        on_grid = "isfinite($cell) AND $cell BETWEEN 1 AND $cells"
+        tests.append(fill(on_grid, cell=cell.copy(), cells=integer(grid.cells)))
+    is_number = fill("isfinite($x) OR isinf($x)", x=value)
+    return case([(every(tests), cell), (is_number, searched)], integer(MISSING))
+
+
+def _placed(value: Node, grid: Grid, name: str) -> list[Node]:
+    """A double's cell, and how far it lies from the cell's start, negated.
+
+    The cells start a margin early, so that every edge is just inside one. These are columns of
+    their own, since inside a CASE the engine would repeat the arithmetic.
+    """
+    steps = fill(
+        "$x * $scale + $shift",
+        x=value.copy(),
+        scale=double(1 / grid.step),
+        shift=double(1 + grid.margin - grid.low / grid.step),
+    )
+    return [
+        named(call("FLOOR", steps.copy()), f"{name}_cell"),
+        named(fill("FLOOR($steps) - ($steps)", steps=steps), f"{name}_behind"),
+    ]

@@ -1,0 +1,146 @@
+"""A model as one self-contained statement, for any SQL dialect."""
+
+from __future__ import annotations
+
+import re
+
+import polars as pl
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialects
+
+from rsql._util import checks
+from rsql.backends.sql.queries.scoring import Scoring
+from rsql.backends.sql.queries.syntax import (
+    Node,
+    Query,
+    call,
+    column,
+    columns,
+    integer,
+    literal,
+    named,
+    pipeline,
+    render,
+    select,
+)
+from rsql.errors import RsqlError, listing
+from rsql.scoring.form import AdditiveForm, Outputs
+
+TESTED = ("duckdb", "spark", "postgres", "sqlite")
+_CAN_DROP_COLUMNS = ("duckdb", "spark", "databricks", "bigquery", "snowflake", "clickhouse")
+# SQLite misjudges the size of a longer VALUES list, and then joins it without an index.
+SQLITE_ROWS = 10_000
+_IGNORE_CASE = ("duckdb", "spark", "sqlite")
+
+
+def select_statement(form: AdditiveForm, table: str, dialect: str, wanted: Outputs) -> str:
+    known = [each.value for each in Dialects if each.value]
+    dialect = checks.choice("dialect", {"postgresql": "postgres"}.get(dialect, dialect), known)
+    sql = render(_query(form, _table(table), dialect, wanted), dialect, pretty=True)
+    warning = f"-- Untested: rsql runs its tests on {', '.join(TESTED)}, but not on {dialect}.\n"
+    return sql if dialect in TESTED else warning + sql
+
+
+def macro(form: AdditiveForm, name: str, wanted: Outputs) -> str:
+    origin = exp.Table(this=call("query_table", column("rsql_source")))
+    query = render(_query(form, origin, "duckdb", wanted), "duckdb")
+    quoted = exp.to_identifier(name, quoted=True).sql("duckdb")
+    return f"CREATE OR REPLACE TEMP MACRO {quoted}(rsql_source) AS TABLE {query}"
+
+
+def _table(name: str) -> Node:
+    """Dots separate schema and table, except inside double quotes or in a path."""
+    part = r'"(?:[^"]|"")+"|[^."]+'
+    parts = (
+        re.findall(part, name)
+        if re.fullmatch(rf"(?:{part})(?:\.(?:{part})){{0,2}}", name)
+        else [name]
+    )
+    if "/" in name and '"' not in name:
+        parts = [name]
+    elif len(parts) > 1 or re.fullmatch(part, name):
+        parts = [each[1:-1].replace('""', '"') if each.startswith('"') else each for each in parts]
+    if not name:
+        raise RsqlError("The table's name is empty. Give the name of the table to predict on.")
+    names = (exp.to_identifier(each, quoted=True) for each in reversed(parts))
+    return exp.Table(**dict(zip(("this", "db", "catalog"), names, strict=False)))
+
+
+def _query(form: AdditiveForm, origin: Node, dialect: str, wanted: Outputs) -> Query:
+    names = [attribute.name for attribute in form.attributes]
+    folded = [name.lower() for name in names]
+    if dialect in _IGNORE_CASE and len(set(folded)) < len(folded):
+        twins = [name for name in names if folded.count(name.lower()) > 1]
+        raise RsqlError(
+            f"{dialect} cannot tell {listing(twins)} apart, since it ignores case. Rename one "
+            "and fit again."
+        )
+    lookups: list[Node] = []
+
+    def store(frame: pl.DataFrame) -> str:
+        name = f"rsql_lookup_{len(lookups)}"
+        lookups.extend(_lookup(name, frame, dialect))
+        return name
+
+    scoring = Scoring(form, dialect, lambda a: column(a.name, "data", quoted=True), store)
+    query = (_staged if dialect in _CAN_DROP_COLUMNS else _nested)(scoring, origin, wanted)
+    if lookups:
+        query.set("with_", exp.With(expressions=[*lookups, *query.ctes]))
+    return query
+
+
+def _lookup(name: str, frame: pl.DataFrame, dialect: str) -> list[Node]:
+    """Named steps, of which the last holds the frame's rows."""
+
+    def step(title: str, body: Node) -> Node:
+        names = [exp.to_identifier(each) for each in frame.columns]
+        return exp.CTE(
+            this=body, alias=exp.TableAlias(this=exp.to_identifier(title), columns=names)
+        )
+
+    def values(part: pl.DataFrame) -> Node:
+        rows = ([literal(cell, dialect) for cell in row] for row in part.iter_rows())
+        return exp.Values(expressions=[exp.Tuple(expressions=row) for row in rows])
+
+    if dialect != "sqlite" or len(frame) <= SQLITE_ROWS:
+        return [step(name, values(frame))]
+    parts = [step(f"{name}_{i}", values(p)) for i, p in enumerate(frame.iter_slices(SQLITE_ROWS))]
+    whole = exp.union(*(select([exp.Star()], part.alias) for part in parts), distinct=False)
+    return [*parts, step(name, whole)]
+
+
+def _staged(scoring: Scoring, origin: Node, wanted: Outputs) -> Query:
+    steps = scoring.steps(origin, [exp.Column(this=exp.Star(), table=exp.to_identifier("data"))])
+    outputs = [
+        named(node, name, quoted=True)
+        for node, name in zip(scoring.outputs(wanted), wanted.names, strict=True)
+    ]
+    return pipeline(
+        steps, select([exp.Star(except_=columns(scoring.helpers)), *outputs], "rsql_judged")
+    )
+
+
+def _nested(scoring: Scoring, origin: Node, wanted: Outputs) -> Query:
+    """A subquery for each output, so that the working columns neither show nor count toward the
+    engine's limit on columns."""
+    picked: list[Node] = [exp.Column(this=exp.Star(), table=exp.to_identifier("data"))]
+    for name, output in zip(wanted.names, scoring.outputs(wanted), strict=True):
+        inner = None
+        carried: list[str] = []
+        for stage, nodes in scoring.stages():
+            step = exp.Select(
+                expressions=[*columns(carried), *nodes] or [named(integer(1), "rsql_one")]
+            )
+            if inner:
+                step.set("from_", exp.From(this=inner))
+            # OFFSET keeps the engine from copying a stage into each use of it.
+            if scoring.dialect in TESTED:
+                step.set("offset", exp.Offset(expression=integer(0)))
+            inner = exp.Subquery(this=step, alias=exp.TableAlias(this=exp.to_identifier(stage)))
+            needed = ("rsql_joined",) if stage == "rsql_valued" else ("rsql_score",)
+            carried = [node.alias for node in nodes if node.alias.startswith(needed)]
+        picked.append(named(exp.Subquery(this=select([output], inner)), name, quoted=True))
+    origin.set("alias", exp.TableAlias(this=exp.to_identifier("data")))
+    query = select(picked, origin)
+    query.set("joins", scoring.joins())
+    return query

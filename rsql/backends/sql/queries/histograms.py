@@ -1,0 +1,98 @@
+"""Histograms of one column, which close in on its exact quantiles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+from rsql.backends.sql.queries.labelled import Labelled
+from rsql.backends.sql.queries.syntax import (
+    Node,
+    Query,
+    cast,
+    column,
+    columns,
+    double,
+    fill,
+    named,
+    pipeline,
+    where,
+)
+from rsql.backends.sql.queries.values import rough, search
+from rsql.encoding.columns import Column
+
+
+class Span(NamedTuple):
+    """A closed range of values, to be split into at most `parts + 1` cells of equal width."""
+
+    low: float
+    high: float
+    parts: int
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """Each gives the `low` and `high` value and the count `n` of each `cell`, by any `fold`,
+    and by `label` if `by_class`. `whole` spans the finite values."""
+
+    rows: Labelled
+    of: Column
+    whole: Span
+    by_class: bool
+
+    def first(self) -> Query:
+        """Of every labelled row. A value that is not finite is its own cell."""
+        return self._counted(_cell(self.whole, 0, otherwise=column("v")))
+
+    def finer(self, spans: Sequence[Span], within: Sequence[float]) -> Query:
+        """Of the sorted `spans`, which lie `within` these cells of the first histogram.
+
+        Arithmetic discards most rows, in a third of the time that a search would take.
+        """
+        offsets = list(accumulate((span.parts + 1 for span in spans), initial=0))
+        cell = search(
+            column("v"),
+            [span.low for span in spans[1:]],
+            lambda index: _cell(spans[index], offsets[index], otherwise=fill("NULL")),
+            self.rows.dialect,
+        )
+        wanted = fill(
+            "$cell IN ($cells)",
+            cell=_cell(self.whole, 0, otherwise=fill("NULL")),
+            cells=[double(each) for each in within],
+        )
+        return self._counted(cell, wanted)
+
+    def _counted(self, cell: Node, wanted: Node = None) -> Query:
+        rows = self.rows
+        steps = rows.valued([named(cast(rough(self.of, rows.dialect), "DOUBLE"), "v")])
+        steps["placed"] = fill("SELECT *, $cell AS cell FROM valued", cell=cell)
+        if wanted:
+            where(steps["placed"], wanted)
+        last = fill(
+            "SELECT $keys, MIN(v) AS low, MAX(v) AS high, $rows AS n FROM placed GROUP BY $keys",
+            keys=columns(["cell", *(s for s in rows.strata if self.by_class or s != "label")]),
+            rows=rows.rows,
+        )
+        return pipeline(steps, last)
+
+
+def _cell(span: Span, offset: int, otherwise: Node) -> Node:
+    """NaN falls in no span or, where the engine trusts a file's statistics, in a cell NaN."""
+    low, high, parts = span
+    shrink = 1.0 if math.isfinite(high - low) else 0.5
+    place = f"FLOOR(({'v' if shrink == 1 else 'v * 0.5e0'} - $start) / $width * $parts)"
+    return fill(
+        f"CASE WHEN v >= $low AND v <= $high THEN {place}{' + $offset' if offset else ''}"
+        " ELSE $otherwise END",
+        low=double(low),
+        high=double(high),
+        start=double(low * shrink),
+        width=double(high * shrink - low * shrink or 1.0),
+        parts=double(parts),
+        offset=double(offset),
+        otherwise=otherwise,
+    )

@@ -1,0 +1,180 @@
+"""Queries on rows that are alike within a tolerance.
+
+Rows meet in a hash join on their symbols and on grid cells of a few numbers, each cell as wide as
+the tolerance, so a row looks only at its own cell and the ones beside it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rsql.backends.sql.queries.labelled import Labelled
+from rsql.backends.sql.queries.syntax import (
+    Node,
+    Query,
+    Steps,
+    column,
+    columns,
+    double,
+    every,
+    fill,
+    integer,
+    named,
+    pipeline,
+)
+from rsql.backends.sql.queries.values import comparable, fingerprint, symbol_code
+from rsql.encoding.attribute import Attribute
+from rsql.encoding.classes import Classes
+
+# Cells are a little wider, or narrower, than the tolerance, so that rounding cannot matter.
+MARGIN = 1e-3
+
+
+class Tolerance(NamedTuple):
+    low: float
+    reach: float
+
+
+def distinct_rows(rows: Labelled, classes: Classes, attributes: Sequence[Attribute]) -> Query:
+    """Values `v0`, `v1`, …, `class_code`, the rows `n`, and an `id`."""
+    values = columns(f"v{index}" for index in range(len(attributes)))
+    last = fill(
+        "SELECT $values, $class_code AS class_code, $rows AS n, ROW_NUMBER() OVER () AS id"
+        " FROM valued GROUP BY $values, label",
+        values=values,
+        class_code=symbol_code(column("label"), classes.symbols, rows.dialect),
+        rows=rows.rows,
+    )
+    values = [named(comparable(a, rows.dialect), f"v{i}") for i, a in enumerate(attributes)]
+    return pipeline(rows.valued(values), last)
+
+
+def some_rows(stored: str, width: int, limit: int) -> Query:
+    values = columns(f"v{index}" for index in range(width))
+    return fill(
+        f"SELECT class_code, is_pure, $values FROM {stored} ORDER BY $shuffled, class_code "
+        f"LIMIT {limit}",
+        values=values,
+        shuffled=fingerprint([value.copy() for value in values], "duckdb"),
+    )
+
+
+def stored_pure_rows(stored: str) -> Query:
+    return fill(f"SELECT CAST(COALESCE(SUM(n), 0) AS BIGINT) FROM {stored} WHERE is_pure")
+
+
+@dataclass(frozen=True)
+class Alikeness:
+    """On the `chosen` attributes of the `stored` distinct rows. `grid` are the numbers joined
+    on."""
+
+    stored: str
+    tolerances: Mapping[int, Tolerance]
+    chosen: Sequence[int]
+    grid: Sequence[int]
+
+    def judged_rows(self) -> Query:
+        """Each row with `is_pure`: whether every row alike it has its class."""
+        return pipeline(self._judged(), fill("SELECT * FROM judged"))
+
+    def pure_rows(self) -> Query:
+        return pipeline(self._judged(), stored_pure_rows("judged"))
+
+    def missed_pairs(self, width: int, preserve: str, limit: int) -> Query:
+        """For required pairs that the chosen attributes confuse, which attributes tell them
+        apart."""
+        is_pairs = preserve == "pairs"
+        steps = self._neighbours(
+            f"SELECT * FROM {self.stored}{'' if is_pairs else ' WHERE is_pure'}"
+        )
+        apart = [
+            named(fill("NOT ($alike)", alike=self._alike(i)), f"apart{i}") for i in range(width)
+        ]
+        required = [
+            fill("NOT ($alike)", alike=every([self._alike(i) for i in range(width)]))
+        ] * is_pairs
+        steps["missed"] = fill(
+            "SELECT DISTINCT $apart FROM probes AS a JOIN placed AS b ON $matching",
+            apart=apart,
+            matching=every([*self._matching(), *required]),
+        )
+        order = columns(f"apart{index}" for index in range(width))
+        return pipeline(
+            steps, fill(f"SELECT * FROM missed ORDER BY $order LIMIT {limit}", order=order)
+        )
+
+    def _judged(self) -> Steps:
+        """Rows that share a narrow cell are all alike, so a mixed cell needs no join."""
+        narrow = [
+            self._cell(i, 1 - MARGIN, exact=True) if i in self.tolerances else column(f"v{i}")
+            for i in self.chosen
+        ]
+        steps = {
+            "sifted": fill(
+                "SELECT *, MIN(class_code) OVER (PARTITION BY $cell) = MAX(class_code) OVER "
+                "(PARTITION BY $cell)"
+                f" AS may_be_pure FROM {self.stored}",
+                cell=narrow,
+            )
+        }
+        steps |= self._neighbours("SELECT * FROM sifted WHERE may_be_pure")
+        steps["opposed"] = fill(
+            "SELECT DISTINCT a.id FROM probes AS a JOIN placed AS b ON $matching",
+            matching=every(self._matching()),
+        )
+        steps["judged"] = fill(
+            "SELECT *, may_be_pure AND id NOT IN (SELECT id FROM opposed) AS is_pure FROM sifted"
+        )
+        return steps
+
+    def _neighbours(self, asking: str) -> Steps:
+        """`placed` has each row under its `cell`; `probes` has each asking row under every cell
+        near it."""
+        symbols = [f"v{index}" for index in self.chosen if index not in self.tolerances]
+        own = [self._cell(index, 1 + MARGIN) for index in self.grid]
+        near = [
+            fill(
+                "$cell + (shift // $place % 3 - 1)",
+                cell=self._cell(index, 1 + MARGIN),
+                place=integer(3**place),
+            )
+            for place, index in enumerate(self.grid)
+        ]
+        return {
+            "asking": fill(asking),
+            "shifted": fill(f"SELECT *, UNNEST(RANGE({3 ** len(self.grid)})) AS shift FROM asking"),
+            "probes": fill(
+                "SELECT *, $cell AS cell FROM shifted",
+                cell=fingerprint([*columns(symbols), *near], "duckdb"),
+            ),
+            "placed": fill(
+                f"SELECT *, $cell AS cell FROM {self.stored}",
+                cell=fingerprint([*columns(symbols), *own], "duckdb"),
+            ),
+        }
+
+    def _matching(self) -> list[Node]:
+        return [
+            fill("a.cell = b.cell"),
+            fill("a.class_code <> b.class_code"),
+            *map(self._alike, self.chosen),
+        ]
+
+    def _alike(self, index: int) -> Node:
+        equal = f"a.v{index} IS NOT DISTINCT FROM b.v{index}"
+        if index not in self.tolerances:
+            return fill(f"({equal})")
+        reach = double(self.tolerances[index].reach)
+        return fill(
+            f"({equal} OR COALESCE(ABS(a.v{index} - b.v{index}) <= $reach, FALSE))", reach=reach
+        )
+
+    def _cell(self, index: int, scale: float, *, exact: bool = False) -> Node:
+        """A narrow cell keeps missing and infinite values apart; a wide one may lump them."""
+        low, reach = self.tolerances[index]
+        cell = f"FLOOR((v{index} / 2 - $low) / $width)"
+        if not exact:
+            cell = f"CASE WHEN ISFINITE(v{index}) THEN CAST({cell} AS BIGINT) ELSE -9 END"
+        return fill(cell, low=double(low / 2), width=double(min(reach / 2 * scale, 1e308) or 1.0))

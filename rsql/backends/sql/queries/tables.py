@@ -1,0 +1,119 @@
+"""How an engine defines the tables that a query reads."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from rsql.backends.sql.queries.syntax import (
+    Node,
+    Query,
+    call,
+    column,
+    fill,
+    integer,
+    named,
+    select,
+    text,
+)
+
+# In a query's `meta`: it needs only so many of the first rows of `source`.
+FIRST_ROWS = "first_rows"
+
+
+class Needs(NamedTuple):
+    tables: set[str]
+    positions: list[int]
+    row_key: bool
+    first_rows: int | None
+
+
+def needs(query: Query) -> Needs:
+    """The tables, and the columns of `source`, that a query reads."""
+    tables, names = set(), set()
+    for node in query.walk():
+        if isinstance(node, exp.Table):
+            tables.add(node.name)
+        elif isinstance(node, exp.Column):
+            names.add(node.name)
+    positions = sorted(int(name[1:]) for name in names if name[:1] == "c" and name[1:].isdigit())
+    return Needs(tables, positions, "row_key" in names, query.meta.get(FIRST_ROWS))
+
+
+def everything(origin: str | Node, row_key: str | None = None) -> Query:
+    return select([exp.Star(), *([named(fill(row_key), "row_key")] if row_key else [])], origin)
+
+
+def parquet(
+    paths: Sequence[str], *, union: bool = False, hive: Mapping[str, str] | None = None
+) -> Node:
+    files = exp.Array(expressions=[text(glob.escape(path)) for path in paths])
+    options = [fill(f"union_by_name = {union}"), fill(f"hive_partitioning = {bool(hive)}")]
+    if hive:
+        types = [
+            exp.PropertyEQ(this=exp.to_identifier(key), expression=text(kind))
+            for key, kind in hive.items()
+        ]
+        options.append(fill("hive_types = $types", types=exp.Struct(expressions=types)))
+    return exp.Table(this=call("read_parquet", files, *options))
+
+
+def parquet_source(table: Node, width: int, needed: Needs) -> Query:
+    """`source`, over a table of Parquet files."""
+    if needed.row_key or needed.first_rows:
+        table = _renamed(table, width)
+    key = "CAST(file_index AS BIGINT) * 1099511627776 + file_row_number"
+    query = by_position(table, needed.positions, key if needed.row_key else None)
+    # With a LIMIT alone, every thread would start on a row group.
+    return query.where(f"file_row_number < {needed.first_rows}") if needed.first_rows else query
+
+
+def _renamed(table: Node, width: int) -> Node:
+    """The table without the user's column names, which could hide the engine's own."""
+    names = [exp.to_identifier(f"p{position}") for position in range(width)]
+    table.set("alias", exp.TableAlias(this=exp.to_identifier("stored"), columns=names))
+    return table
+
+
+def by_position(origin: str | Node, positions: Sequence[int], row_key: str | None) -> Query:
+    """`source`, over a table with the user's own column names. `row_key` is our own SQL."""
+    picked = [named(exp.PositionalColumn(this=integer(p + 1)), f"c{p}") for p in positions]
+    if row_key:
+        picked.append(named(fill(row_key), "row_key"))
+    return select(picked or [integer(1)], origin)
+
+
+def all_columns(positions: Sequence[int]) -> Query:
+    return select([column(f"c{position}") for position in positions], "source")
+
+
+def beside(kept: Mapping[str, str], stored: str, name: str) -> Query:
+    """The `kept` columns of `source` in their order, with the stored table's `added` column."""
+    picked = [named(column(alias, "source"), shown, quoted=True) for alias, shown in kept.items()]
+    return fill(
+        f"SELECT $picked FROM source JOIN {stored} AS stored ON source.row_key = stored.row_key"
+        " ORDER BY source.row_key",
+        picked=[*picked, named(column("added"), name, quoted=True)],
+    )
+
+
+def without_names(query: Query) -> Query:
+    """The same query, with its outputs named by position."""
+    outputs = [named(each.unalias(), f"output_{i}") for i, each in enumerate(query.expressions)]
+    query.set("expressions", outputs)
+    return query
+
+
+def quoted(name: str) -> str:
+    return str(exp.to_identifier(name, quoted=True).sql("duckdb"))
+
+
+def setting(name: str, value: object) -> str:
+    return f"SET {name} = {text(str(value)).sql('duckdb')}"
+
+
+def attach(path: str) -> str:
+    return f"ATTACH {text(path).sql('duckdb')} AS file (TYPE duckdb, READ_ONLY); USE file"

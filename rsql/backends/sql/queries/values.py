@@ -1,0 +1,159 @@
+"""A column's canonical value and its code, in each dialect."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import polars as pl
+from sqlglot import exp
+
+from rsql.backends.sql.queries.syntax import (
+    Node,
+    call,
+    case,
+    cast,
+    column,
+    double,
+    fill,
+    integer,
+    is_null,
+    literal,
+)
+from rsql.encoding.attribute import MISSING, Attribute
+from rsql.encoding.columns import Column, Kind
+
+RANDOM_KEYS = 2**53
+
+_FLOATS = {
+    # Trusting Parquet statistics, which leave NaN out, DuckDB folds isnan() and comparisons away.
+    "duckdb": "CASE WHEN isfinite($x) OR isinf($x) THEN $x + 0e0 END",
+    **dict.fromkeys(("sqlite", "mysql", "tsql"), "($x)"),
+    **dict.fromkeys(
+        ("bigquery", "trino", "presto", "athena", "clickhouse"),
+        "CASE WHEN NOT isnan($x) THEN $x END",
+    ),
+}
+
+
+def canonical(source: Column, dialect: str, node: Node = None) -> Node:
+    """The SQL twin of `Column.canonical`, over the column's alias unless `node` is given."""
+    node = node or column(source.alias)
+    if source.dtype == pl.Null:
+        return cast(exp.Null(), "TEXT" if source.kind is Kind.TEXT else "BIGINT")
+    if source.kind is Kind.FLOAT:
+        template = _FLOATS.get(dialect, "NULLIF($x + 0e0, CAST('NaN' AS DOUBLE))")
+        return fill(template, x=cast(node, "DOUBLE"))
+    if source.kind is Kind.TEXT:
+        return cast(node, "TEXT")
+    if source.kind is Kind.BOOLEAN:
+        return cast(node, "INT")
+    if source.kind is Kind.INTEGER:
+        return node
+    if source.tick:
+        return fill("CAST(TRUNC($x * $tick) AS BIGINT)", x=node, tick=double(source.tick))
+    return _microseconds(node, source.kind, dialect)
+
+
+def rough(source: Column, dialect: str, node: Node = None) -> Node:
+    """The canonical value, but a number as it is stored: NaN and -0.0 cost time to mend."""
+    is_stored = source.kind.is_number and source.dtype != pl.Null
+    return (node or column(source.alias)) if is_stored else canonical(source, dialect, node)
+
+
+def _microseconds(node: Node, kind: Kind, dialect: str) -> Node:
+    if dialect == "duckdb":
+        return call("EPOCH_US", node)
+    if dialect == "postgres":
+        seconds = exp.Extract(this=exp.var("EPOCH"), expression=node)
+        return fill("CAST($seconds * 1000000 AS BIGINT)", seconds=seconds)
+    if dialect == "sqlite":
+        # SQLite rounds times to milliseconds, so the fraction is read apart from the rest.
+        whole = fill("SUBSTRING($x, 1, 19) || LTRIM(SUBSTRING($x, 20), '.0123456789')", x=node)
+        return fill(
+            "(CAST($seconds AS BIGINT) * 1000000"
+            " + ROUND(CAST('0' || SUBSTRING($x, 20) AS DOUBLE) * 1000000))",
+            seconds=call("STRFTIME", literal("%s", dialect), whole),
+            x=node.copy(),
+        )
+    if dialect in ("spark", "databricks"):
+        if kind is Kind.INSTANT:
+            return call("UNIX_MICROS", node)
+        if kind is not Kind.DURATION:
+            # TIMESTAMPDIFF would move a time that the session's zone skips in spring.
+            ends = [call("TO_TIMESTAMP_NTZ", end) for end in (node, literal("1970-01-01", dialect))]
+            node = exp.Sub(this=ends[0], expression=ends[1])
+        return fill("CAST(CAST($x AS DECIMAL(24, 6)) * 1000000 AS BIGINT)", x=node)
+    return fill("DATE_DIFF('microsecond', TIMESTAMP '1970-01-01', CAST($x AS TIMESTAMP))", x=node)
+
+
+def comparable(attribute: Attribute, dialect: str, node: Node = None) -> Node:
+    """The canonical value, as a double where it meets edges."""
+    value = canonical(attribute.column, dialect, node)
+    is_double = attribute.edges is None or attribute.column.kind is Kind.FLOAT
+    return value if is_double else cast(value, "DOUBLE")
+
+
+def search(value: Node, edges: Sequence[float], leaf: Callable[[int], Node], dialect: str) -> Node:
+    """`leaf(i)`, where i edges are at or below the value, by binary search. Missing is null."""
+
+    def between(first: int, last: int) -> Node:
+        if first == last:
+            return leaf(first)
+        middle = (first + last) // 2
+        below = exp.LT(this=_again(value), expression=double(edges[middle], dialect))
+        return case([(below, between(first, middle))], between(middle + 1, last))
+
+    return between(0, len(edges))
+
+
+def _again(value: Node) -> Node:
+    is_plain = isinstance(value, exp.Column) and not value.table
+    return column(value.name) if is_plain else value.copy()
+
+
+def bin_code(value: Node, edges: Sequence[float], dialect: str) -> Node:
+    code = search(value, edges, lambda index: integer(index + 1), dialect)
+    return case([(is_null(_again(value)), integer(MISSING))], code)
+
+
+def position(value: Node, symbols: pl.Series) -> Node:
+    """In DuckDB, a value's place among the symbols from 1, or null. Far faster than a CASE."""
+    listed = exp.Array(expressions=[literal(symbol, "duckdb") for symbol in symbols])
+    return call("LIST_POSITION", listed, value)
+
+
+def symbol_code(value: Node, symbols: pl.Series, dialect: str) -> Node:
+    """The code of a canonical value: see `Attribute`."""
+    missing = (is_null(_again(value)), integer(MISSING))
+    unseen = integer(len(symbols) + 1)
+    if dialect == "duckdb" and len(symbols):
+        return call("COALESCE", position(value, symbols), case([missing], unseen))
+    tests = [exp.EQ(this=_again(value), expression=literal(each, dialect)) for each in symbols]
+    return case([missing, *((test, integer(i + 1)) for i, test in enumerate(tests))], unseen)
+
+
+def range_code(value: Node, low: int, high: int) -> Node:
+    """`symbol_code` for the integers from `low` to `high`, without a search."""
+    return fill(
+        "CASE WHEN $x BETWEEN $low AND $high THEN $x - $before"
+        " WHEN $x IS NULL THEN $missing ELSE $unseen END",
+        x=value,
+        low=integer(low),
+        high=integer(high),
+        before=double(low - 1),  # a narrow integer would overflow
+        missing=integer(MISSING),
+        unseen=integer(high - low + 2),
+    )
+
+
+def fingerprint(nodes: Sequence[Node], dialect: str) -> Node:
+    """A 64-bit hash. Equal values agree; a collision can only invent a match."""
+    return call("HASH" if dialect == "duckdb" else "XXHASH64", *(nodes or [integer(0)]))
+
+
+def random_key(node: Node, seed: int, dialect: str) -> Node:
+    """A seeded, evenly spread whole number below `LOTS`."""
+    mixed = fingerprint([fingerprint([node, integer(seed)], dialect)], dialect)
+    if dialect == "duckdb":
+        return fill("CAST($mixed & $bits AS BIGINT)", mixed=mixed, bits=integer(RANDOM_KEYS - 1))
+    return call("PMOD", mixed, integer(RANDOM_KEYS))

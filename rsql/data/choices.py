@@ -1,0 +1,152 @@
+"""The user's choice of target, weight, columns and binning, checked against a source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any
+
+import polars as pl
+
+from rsql import limits
+from rsql._util import checks
+from rsql.encoding.attribute import Edges
+from rsql.encoding.columns import Column, Kind
+from rsql.encoding.edges import METHODS, Binning
+from rsql.errors import RsqlError, listing, suggestion
+from rsql.io.source import Source
+
+
+@dataclass(frozen=True)
+class Choices:
+    """`candidates` become attributes, unless they are `possible_ids` that prove to be identifiers.
+
+    `left_out` gives the reason for each other column, and `unasked` those that the user did not
+    leave out.
+    """
+
+    target: Column
+    weight: Column | None
+    candidates: list[Column]
+    possible_ids: set[str]
+    left_out: dict[str, str]
+    unasked: list[str]
+    binning: Binning
+
+
+def choose(
+    source: Source,
+    target: object,
+    *,
+    include: object,
+    exclude: object,
+    categorical: object,
+    numeric: object,
+    weight: object,
+    bins: object,
+    binning: object,
+    edges: object,
+) -> Choices:
+    known = source.by_name
+    target_column = _target(source, str(target))
+    weight_column = None if weight is None else _weight(source, weight, target_column)
+    included = set(checks.names("include", include, known))
+    excluded = set(checks.names("exclude", exclude, known))
+    symbolic = frozenset(checks.names("categorical", categorical, known))
+    given = {
+        checks.name("edges", name, known): _edges(str(name), values)
+        for name, values in checks.mapping("edges", edges, "{'age': [18, 65]}").items()
+    }
+    binned = frozenset(checks.names("numeric", numeric, known)).union(given)
+    if symbolic & binned:
+        raise RsqlError(
+            f"{listing(sorted(symbolic & binned))} cannot be categorical and binned too. "
+            "Name each column in categorical, or in numeric or edges."
+        )
+    named = included | symbolic | binned
+    candidates, left_out, unasked = [], {}, []
+    for column in source.columns:
+        if column in (target_column, weight_column):
+            continue
+        if column.name in excluded or (include is not None and column.name not in included):
+            left_out[column.name] = "excluded"
+        elif column.name not in named and (reason := _unfit(column, source)):
+            left_out[column.name] = reason
+            unasked.append(column.name)
+        else:
+            check_usable(column)
+            candidates.append(_as_number(column) if column.name in binned else column)
+    source.check_readable(column.name for column in candidates)
+    return Choices(
+        target_column,
+        weight_column,
+        candidates,
+        {column.name for column in candidates} - named - source.nominal,
+        left_out,
+        unasked,
+        Binning(
+            None if bins is None else checks.whole("bins", bins, 2, limits.MAX_BINS),
+            checks.choice("binning", binning, METHODS),
+            symbolic,
+            binned,
+            given,
+        ),
+    )
+
+
+def check_usable(column: Column) -> None:
+    if column.kind is Kind.UNUSABLE:
+        raise RsqlError(
+            f"The column {column.name!r} is nested or binary, so its values cannot be counted. "
+            "Flatten it or turn it into text first."
+        )
+
+
+def _unfit(column: Column, source: Source) -> str | None:
+    if column.kind is Kind.UNUSABLE:
+        return "nested or binary"
+    return source.ignored.get(column.name)
+
+
+def _target(source: Source, name: str) -> Column:
+    if name not in source.by_name:
+        hint = suggestion(name, source.by_name)
+        if source.is_text and not source.is_headerless and not hint.startswith("Did"):
+            hint += (
+                " If the file has no header, set the read option header to False (--no-header), "
+                f"and its columns are column1 to column{len(source.columns)}."
+            )
+        raise RsqlError(f"The target {name!r} is not a column. {hint}")
+    source.check_readable([name])
+    check_usable(source.by_name[name])
+    return source.by_name[name]
+
+
+def _weight(source: Source, name: object, target: Column) -> Column:
+    column = source.by_name[checks.name("weight", name, source.by_name)]
+    source.check_readable([column.name])
+    if column == target or not column.kind.is_number:
+        raise RsqlError(
+            f"The weight {column.name!r} must be a column of whole numbers other than the target: "
+            "how often each row occurred."
+        )
+    return column
+
+
+def _as_number(column: Column) -> Column:
+    return column if column.kind.is_ordered else replace(column, kind=Kind.FLOAT)
+
+
+def _edges(name: str, values: Any) -> Edges:
+    option = f"Each of the edges of {name!r}"
+    if not isinstance(values, Iterable) or isinstance(values, str):
+        raise RsqlError(f"The edges of {name!r} must be a list, such as [18, 65], not {values!r}.")
+    edges = {
+        checks.number(
+            option, pl.Series([each]).dt.epoch("us")[0] if isinstance(each, date) else each
+        )
+        for each in values
+    }
+    checks.whole(f"The number of edges of {name!r}", len(edges), 0, limits.MAX_BINS)
+    return tuple(sorted(edges))

@@ -1,0 +1,220 @@
+"""A source and the user's choices, with what has been counted from them so far."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import polars as pl
+
+from rsql._util import checks
+from rsql._util.progress import Progress
+from rsql.backends.memory.backend import InMemoryBackend
+from rsql.backends.opening import Opening
+from rsql.backends.protocol import NO_FOLD, Backend
+from rsql.data.choices import Choices
+from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Codes
+from rsql.encoding.classes import Classes
+from rsql.encoding.columns import Column
+from rsql.errors import RsqlError, listing, plural
+from rsql.io.source import Source
+from rsql.stats.counts import Counts
+from rsql.stats.tally import Tally
+
+if TYPE_CHECKING:
+    from rsql.backends.sql.backend import SqlBackend
+
+
+class _Learnt(NamedTuple):
+    counts: Counts
+    identifiers: dict[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    source: Source
+    choices: Choices
+    # Empty until the table is counted, whole or in folds.
+    _known: list[_Learnt] = field(default_factory=list, init=False, repr=False)
+
+    @property
+    def progress(self) -> Progress:
+        return self.source.workspace.progress
+
+    @cached_property
+    def _opening(self) -> Opening:
+        target = self.choices.target
+        is_declared = target.name in self.choices.binning.categorical
+        return Opening(
+            self.source, self.choices.candidates, target, self.choices.weight, is_declared
+        )
+
+    @cached_property
+    def rows(self) -> Backend:
+        with self.progress.step("Counting the classes"):
+            return self._opening.rows
+
+    @property
+    def in_engine(self) -> SqlBackend:
+        """The rows in the engine, even if they are few enough to be held."""
+        return self._opening.in_engine
+
+    def rows_with(self, extra: Column | None) -> Backend:
+        """The rows, with one more column at hand."""
+        if extra is None or extra in (
+            *self.choices.candidates,
+            self.choices.target,
+            self.choices.weight,
+        ):
+            return self.rows
+        return replace(self._opening, columns=[*self.choices.candidates, extra]).rows
+
+    @property
+    def classes(self) -> Classes:
+        return self.rows.classes
+
+    @property
+    def stored_rows(self) -> int:
+        """The labelled rows, each counted once whatever its weight."""
+        rows = self.rows
+        return (
+            len(rows.labelled)
+            if isinstance(rows, InMemoryBackend)
+            else int(self.in_engine.stored.sum())
+        )
+
+    def tally(self, dealt: Backend) -> list[Tally]:
+        """Each attribute's tally on the table's rows in folds. If the table has not been counted
+        yet, these give its counts too."""
+        # Held rows are dealt without the unlabelled ones, which count toward spotting identifiers.
+        if self._known or dealt.unlabelled != self.rows.unlabelled:
+            columns = [attribute.column for attribute in self.attributes]
+            return _tallies(dealt.tally(columns, self.choices.binning, possible_ids=()))
+        return self._learn(dealt)
+
+    @property
+    def _learnt(self) -> _Learnt:
+        if not self._known:
+            self._learn(self.rows)
+        return self._known[0]
+
+    def _learn(self, rows: Backend) -> list[Tally]:
+        choices = self.choices
+        with self.progress.step("Counting values"):
+            found = rows.tally(choices.candidates, choices.binning, choices.possible_ids)
+            tallies = _tallies(found)
+            pairs = zip(choices.candidates, found, strict=True)
+            identifiers = {column.name: each for column, each in pairs if isinstance(each, str)}
+            if not tallies:
+                left_out = [*identifiers, *choices.left_out]
+                raise RsqlError(
+                    "No column is left to describe the rows"
+                    + (f": {listing(left_out)} had to be left out" if left_out else "")
+                    + ". Add columns beside the target, or name some in include."
+                )
+            self._known.append(_Learnt(self.resolve(tallies, self.classes), identifiers))
+            return tallies
+
+    def resolve(
+        self, tallies: Sequence[Tally], classes: Classes, held_out: int = NO_FOLD
+    ) -> Counts:
+        resolved = [each.resolve(self.choices.binning, len(classes), held_out) for each in tallies]
+        return Counts(
+            [(a,) for a, _ in resolved], [cells for _, cells in resolved], classes
+        ).bounded()
+
+    @property
+    def counts(self) -> Counts:
+        return self._learnt.counts
+
+    @cached_property
+    def attributes(self) -> AttributeSet:
+        return tuple(attribute for (attribute,) in self.counts.subsets)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each attribute's place in `attributes`."""
+        return {attribute.name: index for index, attribute in enumerate(self.attributes)}
+
+    @cached_property
+    def left_out(self) -> dict[str, str]:
+        return self.choices.left_out | self._learnt.identifiers
+
+    def indices(self, option: str, names: object) -> list[int]:
+        """The places of the attributes that an option names, in the order given."""
+        given = checks.names(option, names, self.source.by_name)
+        for name in given:
+            if name not in self.positions:
+                reason = self.left_out.get(name, "the target or the weight")
+                raise RsqlError(
+                    f"{option}: {name!r} is not an attribute, because it is {reason}. "
+                    "Leave it out here, or name it in the table's include."
+                )
+        return [self.positions[name] for name in given]
+
+    def subset(self, names: object) -> AttributeSet:
+        """The named attributes in column order, or all of them for None."""
+        if names is None:
+            return self.attributes
+        return tuple(self.attributes[index] for index in sorted(self.indices("attributes", names)))
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What was guessed, dropped or left out."""
+        used = [self.choices.target.name, *self.positions, *self._learnt.identifiers]
+        notes = [*self.source.notes, *filter(None, map(self.source.column_notes.get, used))]
+        if self.rows.unlabelled:
+            notes.append(f"Dropped {plural(self.rows.unlabelled, 'row')} with no class.")
+        reasons: dict[str, list[str]] = {}
+        for name in (*self.choices.unasked, *self._learnt.identifiers):
+            reasons.setdefault(self.left_out[name], []).append(name)
+        notes += [f"Left out {listing(names)} ({reason})." for reason, names in reasons.items()]
+        if any(
+            a.edges is not None and self.choices.binning.is_supervised(a.column)
+            for a in self.attributes
+        ):
+            notes.append(
+                "The mdl bins were chosen with the classes in view, so their scores are "
+                "optimistic, and a column that matters only together with another may be left "
+                "with one bin."
+            )
+        return notes
+
+    def columns(self) -> pl.DataFrame:
+        described = {
+            a.name: _describe(a, cells.values, cells.counts, self.source.column_notes.get(a.name))
+            for a, cells in zip(self.attributes, self.counts.cells, strict=True)
+        }
+        for name, reason in self.left_out.items():
+            described[name] = (name, "left_out", None, None, None, reason)
+        rows = [described[name] for name in self.source.by_name if name in described]
+        return pl.DataFrame(rows, _COLUMNS, orient="row")
+
+
+def _tallies(found: Sequence[Tally | str]) -> list[Tally]:
+    return [each for each in found if isinstance(each, Tally)]
+
+
+_COLUMNS = pl.Schema(
+    {
+        "attribute": pl.String(),
+        "kind": pl.String(),
+        "n_values": pl.Int64(),
+        "n_missing": pl.Int64(),
+        "edges": pl.List(pl.Float64),
+        "note": pl.String(),
+    }
+)
+
+
+def _describe(
+    attribute: Attribute, values: Codes, counts: Codes, note: str | None
+) -> tuple[object, ...]:
+    is_missing = values == MISSING
+    kind, edges = (
+        ("symbolic", None) if attribute.edges is None else ("binned", list(attribute.edges))
+    )
+    n_values = len(set(values[~is_missing].tolist()))
+    return attribute.name, kind, n_values, int(counts[is_missing].sum()), edges, note

@@ -1,0 +1,168 @@
+"""From paths, globs and folders to files of one format, and from there to their reader."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from rsql.errors import RsqlError, first_line, is_disk_full, listing, suggestion
+from rsql.io.request import FORMATS, Request
+from rsql.io.source import Source
+from rsql.io.workspace import Workspace
+
+COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+_SUFFIXES = {
+    **{f".{name}": name for name in FORMATS},
+    **dict.fromkeys((".pq", ".parq"), "parquet"),
+    **dict.fromkeys((".ipc", ".feather", ".arrows"), "arrow"),
+    **dict.fromkeys((".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".xlsm", ".xls", ".xlsb", ".ods"), "xlsx"),
+    **dict.fromkeys((".db", ".ddb"), "duckdb"),
+    **dict.fromkeys((".txt", ".psv"), "csv"),
+    **dict.fromkeys((".dat", ".test"), "data"),
+}
+
+
+@dataclass(frozen=True)
+class File:
+    """`partition` holds the `key=value` folders between the path that the user gave and the
+    file."""
+
+    path: Path
+    partition: dict[str, str | None]
+
+
+def format_of(path: Path) -> str | None:
+    suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() not in COMPRESSIONS]
+    return _SUFFIXES.get(suffixes[-1]) if suffixes else None
+
+
+def is_path(name: str) -> bool:
+    """Beside a connection, a bare name is a table's; a path has a slash or a known ending."""
+    return (
+        "/" in name
+        or os.sep in name
+        or (format_of(Path(name)) is not None and bool(_matches(name)))
+    )
+
+
+def find_files(patterns: Sequence[str | os.PathLike[str]]) -> list[File]:
+    found: dict[Path, File] = {}
+    for pattern in (os.fspath(each) for each in patterns):
+        if "://" in pattern:
+            raise RsqlError(
+                f"{pattern!r} is a URL. Open it with DuckDB or Polars, where your credentials are, "
+                "and pass the relation or LazyFrame."
+            )
+        files = _matches(pattern)
+        if not files:
+            raise _not_found(pattern)
+        for file in files:
+            found.setdefault(file.path, file)
+    if not found:
+        raise RsqlError("The list of files is empty. Give at least one path.")
+    return list(found.values())
+
+
+def _matches(pattern: str) -> list[File]:
+    given = Path(os.path.expanduser(pattern))
+    if os.path.exists(given) and not given.is_dir():
+        return [File(given.absolute(), {})]
+    if os.path.isdir(given) and pattern:
+        base, matched = given, [given]
+    else:
+        fixed = next((i for i, part in enumerate(given.parts) if glob.has_magic(part)), 0)
+        base = Path(*given.parts[:fixed])
+        matched = [Path(path) for path in glob.glob(str(given), recursive=True) if pattern]
+    paths = [path for match in matched for path in _inside(match)]
+    return [
+        File(path.absolute(), _partition(path.relative_to(base))) for path in sorted(set(paths))
+    ]
+
+
+def _inside(path: Path) -> list[Path]:
+    """A file, or a folder's data files. Writers leave others, such as _SUCCESS, beside them."""
+    if not path.is_dir():
+        return [] if path.name == "_SUCCESS" else [path]
+    if (path / "_delta_log").is_dir() or any((path / "metadata").glob("*.metadata.json")):
+        raise RsqlError(
+            f"{str(path)!r} is a Delta or Iceberg table, whose folder also holds deleted rows. "
+            "Open it with Polars, DuckDB or Spark, and pass that frame."
+        )
+    return [
+        each
+        for each in path.rglob("*")
+        if each.is_file()
+        and format_of(each)
+        and not any(p[0] in "._" and "=" not in p for p in each.relative_to(path).parts)
+    ]
+
+
+def _partition(relative: Path) -> dict[str, str | None]:
+    pairs = (part.split("=", 1) for part in relative.parts[:-1] if "=" in part)
+    nulls = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
+    return {unquote(key): None if value in nulls else unquote(value) for key, value in pairs}
+
+
+def _not_found(pattern: str) -> RsqlError:
+    path = Path(pattern)
+    if os.path.isdir(path) and pattern:
+        return RsqlError(f"The folder {pattern!r} holds no data files. Name a file or a glob.")
+    nearby = (
+        [each.name for each in path.parent.glob("*.*") if format_of(each)]
+        if os.path.isdir(path.parent)
+        else []
+    )
+    hint = suggestion(path.name, sorted(nearby)) if nearby else "Check the path."
+    if not path.suffix and "/" not in pattern:
+        hint += " For a DuckDB table, pass connection= too."
+    return RsqlError(f"No file matches {pattern!r}. {hint}")
+
+
+def open_files(
+    patterns: Sequence[str | os.PathLike[str]], request: Request, workspace: Workspace
+) -> Source:
+    files = find_files(patterns)
+    formats = {request.options.format or format_of(file.path) for file in files}
+    if None in formats:
+        unknown = next(file.path.name for file in files if not format_of(file.path))
+        raise RsqlError(
+            f"The format of {unknown!r} is not clear from its name. Set the read option format "
+            f"(--format) to one of {listing(FORMATS, 20)}."
+        )
+    if len(formats) > 1:
+        raise RsqlError(
+            f"The files have several formats: {listing(sorted(map(str, formats)))}. "
+            "Use a glob that picks one, such as '*.parquet'."
+        )
+    for file in files:
+        if not file.path.is_file():
+            raise RsqlError(f"{str(file.path)!r} is a pipe or device. Save the data to a file.")
+    try:
+        return _read(str(formats.pop()), files, request, workspace)
+    except (OSError, EOFError) as error:
+        if is_disk_full(error):
+            raise
+        raise RsqlError(
+            f"A file cannot be read: {first_line(error)}. Check its permissions, and that it "
+            "is whole."
+        ) from error
+
+
+def _read(format_name: str, files: list[File], request: Request, workspace: Workspace) -> Source:
+    if format_name in ("parquet", "arrow", "duckdb"):
+        from rsql.io import typed_files
+
+        paths, partitions = [file.path for file in files], [file.partition for file in files]
+        return typed_files.open_typed(format_name, paths, partitions, request.options, workspace)
+    from rsql.io.text import loading
+
+    return loading.load(
+        lambda: (loading.read_sheet(format_name, f.path, request, f.partition) for f in files),
+        request,
+        workspace,
+    )

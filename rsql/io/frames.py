@@ -1,0 +1,279 @@
+"""Polars, pandas and Arrow data, scanned where it lies and given back in kind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from rsql.backends.sql.engines.protocol import Engine
+from rsql.encoding.columns import Column, Kind
+from rsql.errors import RsqlError, first_line, is_disk_full
+from rsql.io.scans import ArrowScan, ParquetScan, Restream, Scan
+from rsql.io.source import Builder, Source, check_names
+from rsql.io.workspace import Workspace
+
+if TYPE_CHECKING:
+    from rsql.backends.sql.queries.syntax import Query
+
+BATCH_CELLS = 500_000
+# Types that DuckDB cannot take from Polars.
+_WIDENED: dict[Any, Any] = {pl.Float16: pl.Float32, pl.Int128: pl.Float64, pl.UInt128: pl.Float64}
+
+
+def start_duckdb(scan: Scan, width: int, workspace: Workspace, connection: Any = None) -> Engine:
+    from rsql.backends.sql.engines.duck import DuckDBEngine
+
+    return DuckDBEngine(scan, width, workspace, connection)
+
+
+@dataclass(eq=False, kw_only=True)
+class MemorySource(Source):
+    """A frame in memory. The engine finds rows and new columns; the frame itself supplies the
+    rest, so that its types and index survive."""
+
+    convert: Callable[[pl.DataFrame], Any]
+    take: Callable[[Any], Any]
+    attach: Callable[[pl.DataFrame], Any]
+
+    def table(self, query: Query, names: Sequence[str]) -> Any:
+        return self.convert(self._fetch(query, names))
+
+    def filtered(self, build: Builder) -> Any:
+        rows = self.engine.fetch(build({"row_key": "row_key"}))
+        return self.take(rows["row_key"].sort().to_numpy())
+
+    def extended(self, build: Builder, added: Sequence[tuple[str, pl.DataType]]) -> Any:
+        key, *new = self.engine.fetch(build({"row_key": "row_key"}))
+        typed = [
+            each.cast(dtype).alias(name) for each, (name, dtype) in zip(new, added, strict=True)
+        ]
+        return self.attach(pl.DataFrame(typed)[key.arg_sort()])
+
+    def _fetch(self, query: Query, names: Sequence[str]) -> pl.DataFrame:
+        result = self.engine.fetch(query)
+        result.columns = list(names)
+        return result
+
+
+@dataclass(eq=False, kw_only=True)
+class StreamSource(Source):
+    """Data that is read in batches. `convert` turns a lazy DuckDB relation into its kind."""
+
+    convert: Callable[[Any, Sequence[str]], Any]
+
+    def table(self, query: Query, names: Sequence[str]) -> Any:
+        return self.convert(self.engine.lazy(query), names)
+
+
+def polars_columns(schema: pl.Schema) -> list[Column]:
+    return [Column.of(name, index, dtype) for index, (name, dtype) in enumerate(schema.items())]
+
+
+def polars_scan(frame: pl.DataFrame | pl.LazyFrame, columns: Sequence[Column]) -> ArrowScan:
+    def project(positions: Sequence[int], numbered: bool, limit: int | None) -> Any:
+        picked = [_portable(columns[position]) for position in positions]
+        if isinstance(frame, pl.LazyFrame):
+            # DuckDB would collect a LazyFrame whole on every scan.
+            needed = frame.select(picked).slice(0, limit)
+            return Restream(
+                partial(needed.collect_batches, lazy=True, chunk_size=_batch_rows(positions))
+            )
+        key = [pl.int_range(pl.len(), dtype=pl.Int64).alias("row_key")] if numbered else []
+        return Restream(frame.select(*picked, *key).lazy().collect)
+
+    return ArrowScan(project, in_memory=isinstance(frame, pl.DataFrame))
+
+
+def _batch_rows(positions: Sequence[int]) -> int:
+    """DuckDB reads several batches ahead, outside its memory limit."""
+    return max(2048, BATCH_CELLS // len(positions))
+
+
+def _portable(column: Column) -> pl.Expr:
+    values = pl.nth(column.position)
+    if column.dtype == pl.Object:
+        values = pl.repeat(None, pl.len(), dtype=pl.String)
+    elif column.dtype.base_type() in _WIDENED:
+        values = values.cast(_WIDENED[column.dtype.base_type()])
+    return values.alias(column.alias)
+
+
+def open_polars(frame: pl.DataFrame | pl.LazyFrame, workspace: Workspace) -> Source:
+    try:
+        columns = polars_columns(frame.collect_schema())
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise RsqlError(f"The LazyFrame fails: {first_line(error)} Mend its query.") from error
+    engine = partial(start_duckdb, polars_scan(frame, columns), len(columns), workspace)
+    if isinstance(frame, pl.LazyFrame):
+        return StreamSource(columns, workspace, engine, convert=_to_lazy_frame)
+    aliased = frame.clone()
+    aliased.columns = [column.alias for column in columns]
+    return MemorySource(
+        columns,
+        workspace,
+        engine,
+        aliased,
+        convert=pl.DataFrame,
+        take=frame.__getitem__,
+        attach=frame.hstack,
+    )
+
+
+def _to_lazy_frame(relation: Any, names: Sequence[str]) -> pl.LazyFrame:
+    lazy: pl.LazyFrame = relation.pl(lazy=True)
+    return lazy.select(pl.nth(index).alias(name) for index, name in enumerate(names))
+
+
+def open_pandas(frame: Any, workspace: Workspace) -> Source:
+    import pyarrow as pa
+
+    names, arrays, notes = [str(name) for name in frame.columns], [], []
+    check_names(names)
+    for name, (_, series) in zip(names, frame.items(), strict=True):
+        try:
+            array = pa.array(series, from_pandas=True)
+            # Intervals, as from `pandas.cut`, and periods are labels.
+            arrays.append(_as_text(series) if "extension<pandas." in str(array.type) else array)
+        except (pa.ArrowException, TypeError, OverflowError):
+            arrays.append(_as_text(series))
+            notes.append(f"{name!r} holds values of several types, so they are read as text.")
+
+    def convert(result: pl.DataFrame) -> Any:
+        return result.to_pandas()
+
+    def attach(added: pl.DataFrame) -> Any:
+        import pandas as pd
+
+        return pd.concat([frame, added.to_pandas().set_axis(frame.index)], axis=1)
+
+    source = _open_arrow_table(pa.table(arrays, names=names), workspace)
+    source.notes, source.convert, source.take, source.attach = notes, convert, frame.take, attach
+    return source
+
+
+def _as_text(series: Any) -> Any:
+    import pyarrow as pa
+
+    return pa.array([str(value) for value in series], pa.string(), mask=series.isna().to_numpy())
+
+
+def open_arrow(data: Any, workspace: Workspace) -> Source:
+    import pyarrow as pa
+
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return _open_arrow_table(pa.table(data), workspace)
+    if hasattr(data, "scanner"):
+        columns = arrow_columns(data.schema)
+        scan: Scan = dataset_scan(data, columns)
+    else:
+        columns, scan = _spool(data, workspace)
+    engine = partial(start_duckdb, scan, len(columns), workspace)
+    return StreamSource(columns, workspace, engine, convert=_to_reader)
+
+
+def arrow_columns(schema: Any) -> list[Column]:
+    import pyarrow as pa
+
+    dtypes: dict[Any, pl.DataType] = {}
+    for arrow_type in set(schema.types):
+        plain = arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
+        try:
+            is_usable = not pa.types.is_nested(plain) and not pa.types.is_interval(plain)
+            dtypes[arrow_type] = pl.Series(pa.array([], plain)).dtype if is_usable else pl.Object()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException):
+            dtypes[arrow_type] = pl.Object()
+    return [Column.of(field.name, i, dtypes[field.type]) for i, field in enumerate(schema)]
+
+
+def _open_arrow_table(table: Any, workspace: Workspace) -> MemorySource:
+    import pyarrow as pa
+
+    columns = arrow_columns(table.schema)
+
+    def project(positions: Sequence[int], numbered: bool, limit: int | None) -> Any:
+        arrays = {columns[p].alias: table.column(p) for p in positions}
+        arrays = {k: v.cast("float32") if v.type == pa.float16() else v for k, v in arrays.items()}
+        return pa.table({**arrays, **({"row_key": np.arange(len(table))} if numbered else {})})
+
+    def attach(added: pl.DataFrame) -> Any:
+        new = added.to_arrow()
+        return pa.table([*table.columns, *new.columns], names=table.column_names + added.columns)
+
+    engine = partial(start_duckdb, ArrowScan(project, in_memory=True), len(columns), workspace)
+    return MemorySource(
+        columns, workspace, engine, convert=pl.DataFrame.to_arrow, take=table.take, attach=attach
+    )
+
+
+def dataset_scan(dataset: Any, columns: Sequence[Column]) -> ArrowScan:
+    import pyarrow.dataset as ds
+
+    def project(positions: Sequence[int], numbered: bool, limit: int | None) -> Any:
+        picked = {}
+        for column in (columns[position] for position in positions):
+            field = ds.field(column.name)
+            picked[column.alias] = field.cast("float32") if column.dtype == pl.Float16 else field
+        # By default Arrow reads whole files ahead of the engine.
+        options: dict[str, Any] = {
+            "batch_readahead": 1,
+            "fragment_readahead": 1,
+            "use_threads": False,
+        }
+        if isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
+            options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(pre_buffer=False)
+        scanner = partial(
+            dataset.scanner, columns=picked, batch_size=_batch_rows(positions), **options
+        )
+        return scanner().head(limit) if limit else Restream(lambda: scanner().to_reader())
+
+    return ArrowScan(project, in_memory=False)
+
+
+def _spool(stream: Any, workspace: Workspace) -> tuple[list[Column], ParquetScan]:
+    """A stream can be read only once, so it is written to disk as it comes."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    path = workspace.new_path()
+    try:
+        reader = pa.RecordBatchReader.from_stream(stream)
+        columns = arrow_columns(reader.schema)
+        schema = pa.schema(
+            field.with_name(c.alias) for field, c in zip(reader.schema, columns, strict=True)
+        )
+        with pq.ParquetWriter(path, schema) as writer:
+            for batch in reader:
+                writer.write_batch(batch.rename_columns(schema.names))
+    except (pa.ArrowException, OSError) as error:
+        if is_disk_full(error):
+            raise
+        raise RsqlError(
+            f"The Arrow stream failed: {first_line(error)} Give a table's stream."
+        ) from error
+    stored = [
+        stored_duration(column, field.type.unit) if pa.types.is_duration(field.type) else column
+        for column, field in zip(columns, schema, strict=True)
+    ]
+    return stored, ParquetScan([path])
+
+
+def stored_duration(column: Column, unit: str) -> Column:
+    """Parquet has no durations: the engine sees a whole number of `unit`."""
+    tick = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}[unit]
+    return replace(column, dtype=pl.Duration("us"), kind=Kind.DURATION, tick=tick)
+
+
+def _to_reader(relation: Any, names: Sequence[str]) -> Any:
+    import pyarrow as pa
+
+    def batches() -> Any:
+        yield from (batch.rename_columns(names) for batch in relation.to_arrow_reader())
+
+    fields = relation.limit(0).to_arrow_table().schema
+    schema = pa.schema(field.with_name(name) for field, name in zip(fields, names, strict=True))
+    return pa.RecordBatchReader.from_batches(schema, batches())

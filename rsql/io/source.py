@@ -1,0 +1,98 @@
+"""A source: its columns, the engine that scans it, and the kind of result that it gets back."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from rsql import limits
+from rsql.backends.sql.engines.protocol import Engine
+from rsql.encoding.columns import Column
+from rsql.errors import RsqlError, listing
+from rsql.io.workspace import Workspace
+
+if TYPE_CHECKING:
+    from rsql.backends.sql.queries.syntax import Query
+
+# Builds a query that keeps the given columns of `source`, under the given names.
+Builder = Callable[[dict[str, str]], "Query"]
+
+
+@dataclass(eq=False)
+class Source:
+    """`frame` is the data under the columns' aliases, when Polars already has it in memory.
+
+    A text file can declare columns `nominal` or `ignored`. `problems` says why a column could not
+    be read with certainty; it is raised only if that column is used.
+    """
+
+    columns: list[Column]
+    workspace: Workspace
+    start_engine: Callable[[], Engine]
+    frame: pl.DataFrame | None = None
+    notes: list[str] = field(default_factory=list)
+    column_notes: dict[str, str] = field(default_factory=dict)
+    nominal: set[str] = field(default_factory=set)
+    ignored: dict[str, str] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)
+    is_text: bool = False
+    is_headerless: bool = False
+    is_distributed: bool = False
+
+    def __post_init__(self) -> None:
+        check_names([column.name for column in self.columns])
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    @cached_property
+    def engine(self) -> Engine:
+        return self.start_engine()
+
+    def check_readable(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in self.problems:
+                raise RsqlError(self.problems[name])
+
+    def table(self, query: Query, names: Sequence[str]) -> Any:
+        """A query's result, as the kind of frame that came in. `names` are its columns'."""
+        return self.engine.lazy(query)
+
+    def filtered(self, build: Builder) -> Any:
+        """Some of the source's rows."""
+        return self.extended(build, [])
+
+    def extended(self, build: Builder, added: Sequence[tuple[str, pl.DataType]]) -> Any:
+        """The source's rows with new columns, which the query puts after those that it keeps."""
+        kept = {column.alias: column.name for column in self.columns}
+        return self.table(build(kept), [*kept.values(), *(name for name, _ in added)])
+
+    def close(self) -> None:
+        if "engine" in self.__dict__:
+            self.engine.close()
+        self.workspace.close()
+
+
+def check_names(names: Sequence[str]) -> None:
+    check_width(len(names))
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise RsqlError(
+            f"More than one column is named {listing(repeated)}. Rename or drop the repeats."
+        )
+
+
+def check_width(columns: int) -> None:
+    if columns > limits.MAX_COLUMNS:
+        raise RsqlError(
+            f"The table has {columns:,} columns, and the limit is {limits.MAX_COLUMNS:,}. "
+            "Split the columns among several tables, each with the target, and rank each."
+        )
+    if not columns:
+        raise RsqlError("The table is empty: it has no columns. Give a table with labelled rows.")

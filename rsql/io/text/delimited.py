@@ -1,0 +1,263 @@
+"""CSV and its relatives. Every cell is read as text; types are decided later, from all of them."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rsql.errors import RsqlError, plural
+from rsql.io.request import Request
+from rsql.io.source import check_width
+from rsql.io.text.sheet import (
+    Batch,
+    Sheet,
+    column_names,
+    encoding_of,
+    filled,
+    find_header,
+    holds_anchor,
+    in_batches,
+    open_bytes,
+    open_text,
+    tidied,
+    unnamed,
+)
+
+DELIMITERS = ("\t", ";", "|", ",")
+ALIGNED = " "
+HEAD_CHARACTERS = 1 << 16
+HEAD_LINES = 60
+SMALL_FILE_BYTES = 1 << 18
+BLOCK_BYTES = 1 << 23
+
+csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """`is_padded`: spaces follow closing quotes."""
+
+    delimiter: str
+    quote: str = '"'
+    is_padded: bool = False
+
+    def records(
+        self, lines: Iterable[str], *, strict: bool = True
+    ) -> Iterator[tuple[int, list[str]]]:
+        """Each record with the number of the line on which it ends."""
+        if self.delimiter == ALIGNED:
+            lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+        elif self.is_padded:
+            gap = re.compile(f"{re.escape(self.quote)} +(?={re.escape(self.delimiter)}|$)")
+            lines = (gap.sub(self.quote, line) for line in lines)
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quotechar=self.quote or None,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=strict,
+        )
+        return ((reader.line_num, record) for record in reader)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The data starts after `skip` lines. Each record has `width` cells, maybe empty ones at its
+    end."""
+
+    path: Path
+    encoding: str
+    dialect: Dialect
+    skip: int
+    names: Sequence[str]
+
+
+def read_delimited(path: Path, request: Request, format_name: str) -> Sheet:
+    options = request.options
+    has_header = options.header if options.header is not None else format_name != "data"
+    encoding = encoding_of(path, options.encoding)
+    lines, skip = _head(path, encoding, options.skip or 0), options.skip or 0
+    delimiter = options.delimiter
+    if lines and (declared := re.match(r'"?sep=(.)"?\W*$', lines[0])):
+        lines, skip, delimiter = lines[1:], skip + 1, delimiter or declared[1]
+    dialect = _dialect(lines, delimiter, request, "\t" if format_name in ("tsv", "tab") else ",")
+    records = list(dialect.records(lines, strict=False))
+    rows = [record for _, record in records]
+    if not any(map(filled, rows)):
+        raise RsqlError(f"{path.name!r} is empty. Give a table with labelled rows.")
+    notes: list[str] = []
+    first = next(index for index, row in enumerate(rows) if filled(row))
+    if has_header:
+        start = first if options.skip is not None else find_header(rows, request.anchors)
+        if start > first:
+            notes.append(
+                f"Skipped {plural(records[start - 1][0], 'line')} above the header of "
+                f"{path.name!r}."
+            )
+        check_width(len(rows[start]))
+        names, skip = column_names(rows[start], request, notes), skip + records[start][0]
+    else:
+        check_width(len(rows[first]))
+        names = [unnamed(position + 1) for position in range(len(rows[first]))]
+    layout = Layout(path, encoding, dialect, skip, names)
+    return Sheet(
+        path.name,
+        batches(layout),
+        notes,
+        missing=("?",) if format_name == "data" else (),
+        decimal=None if dialect.delimiter == ";" else ".",
+        is_headerless=not has_header,
+    )
+
+
+def _head(path: Path, encoding: str, skip: int) -> list[str]:
+    with open_text(path, encoding) as text:
+        lines: list[str] = []
+        size = 0
+        for line in islice(text, skip, None):
+            lines.append(line.lstrip("\ufeff") if not lines else line)
+            size += len(line)
+            if (size > HEAD_CHARACTERS and len(lines) >= HEAD_LINES) or len(lines) > 4 * HEAD_LINES:
+                break
+    return lines
+
+
+def _dialect(lines: list[str], delimiter: str | None, request: Request, usual: str) -> Dialect:
+    quote = '"' if request.options.quote is None else request.options.quote
+    if delimiter and delimiter == quote:
+        raise RsqlError(f"The delimiter and the quote are both {quote!r}. Change one of them.")
+    candidates = (
+        [delimiter] if delimiter else [each for each in (*DELIMITERS, ALIGNED) if each != quote]
+    )
+    scores = {each: _fit(Dialect(each, quote), lines, request) for each in candidates}
+    best = max(scores, key=scores.__getitem__)
+    dialect = Dialect(best if delimiter or any(scores[best]) else usual, quote)
+    padding = (
+        f"[^{re.escape(dialect.delimiter + quote)} ]{re.escape(quote)} "
+        f"+({re.escape(dialect.delimiter)}|$)"
+    )
+    return replace(
+        dialect, is_padded=bool(quote) and any(re.search(padding, line) for line in lines)
+    )
+
+
+def _fit(dialect: Dialect, lines: list[str], request: Request) -> tuple[bool, float]:
+    """Whether a delimiter sets a wanted name apart, and how evenly it splits the rows below."""
+    if not any(dialect.delimiter in line for line in lines):
+        return False, 0
+    rows = [row for _, row in dialect.records(lines, strict=False) if filled(row)]
+    anchored = [
+        i for i, row in enumerate(rows) if len(row) > 1 and holds_anchor(row, request.anchors)
+    ]
+    widths = Counter(map(len, rows[anchored[0] if anchored else 0 :]))
+    width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+    evenness = count / widths.total() if width > 1 else 0
+    is_one_column = any(len(row) == 1 and holds_anchor(row, request.anchors) for row in rows[:1])
+    if (dialect.delimiter == ALIGNED and evenness < 0.9) or (is_one_column and not anchored):
+        return False, 0
+    # Spaces also split text, so any other delimiter that does as well is likelier.
+    return bool(anchored), evenness * (0.7 if dialect.delimiter == ALIGNED else 1)
+
+
+def batches(layout: Layout) -> Iterator[Batch]:
+    """Arrow reads plain records fast. From the first unusual one, the strict reader takes over."""
+    done = 0
+    is_plain = layout.dialect.delimiter != ALIGNED and layout.dialect.delimiter.isascii()
+    if is_plain and layout.skip and layout.path.stat().st_size > SMALL_FILE_BYTES:
+        for batch in _plain_batches(layout):
+            if batch is None:
+                break
+            done += len(batch[layout.names[0]])
+            yield batch
+        else:
+            if done:
+                return
+    yield from in_batches(_strict_rows(layout, done), layout.names)
+
+
+def _plain_batches(layout: Layout) -> Iterator[Batch | None]:
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    aliases = [str(index) for index in range(len(layout.names))]
+    quote = layout.dialect.quote
+    unusual = f"[\r\n]|^ +{re.escape(quote)}" if quote else "[\r\n]"
+    try:
+        with open_bytes(layout.path) as file:
+            reader = arrow_csv.open_csv(
+                file,
+                arrow_csv.ReadOptions(
+                    column_names=aliases,
+                    skip_rows=layout.skip,
+                    encoding=layout.encoding,
+                    block_size=BLOCK_BYTES,
+                    use_threads=False,
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=layout.dialect.delimiter,
+                    quote_char=quote or False,
+                    newlines_in_values=True,
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(aliases, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+            for block in reader:
+                batch = dict(zip(layout.names, pl.DataFrame(block), strict=True))
+                arrays = zip(layout.names, block.columns, strict=True)
+                untidy = {name: batch[name] for name, array in arrays if not _is_bare(array)}
+                is_unusual = any(cells.str.contains(unusual).any() for cells in untidy.values())
+                yield None if is_unusual else batch | tidied(untidy)
+    except (pa.ArrowInvalid, UnicodeError, EOFError):
+        yield None
+
+
+def _is_bare(array: Any) -> bool:
+    """Whether an Arrow column is all visible ASCII, and so needs no tidying."""
+    characters = np.frombuffer(array.buffers()[2] or b"", np.uint8)
+    return bool(characters.min(initial=33) > 32 and characters.max(initial=33) < 127)
+
+
+def _strict_rows(layout: Layout, done: int) -> Iterator[list[str]]:
+    width, line = len(layout.names), 0
+    with open_text(layout.path, layout.encoding) as text:
+        lines = (each.lstrip("\ufeff").rstrip("\x1a") for each in islice(text, layout.skip, None))
+        records = (numbered for numbered in layout.dialect.records(lines) if numbered[1])
+        try:
+            for index, (line, record) in enumerate(records):
+                if index < done:
+                    continue
+                if len(record) == width:
+                    yield record
+                elif len(record) > width and not filled(record[width:]):
+                    yield record[:width]
+                elif filled(record):
+                    raise _ragged(layout, line + layout.skip, record)
+        except csv.Error as error:
+            raise RsqlError(
+                f"{layout.path.name!r} has a quote that is not closed properly, after line "
+                f"{line + layout.skip:,}. Mend it or, if quotes are plain text in this file, set "
+                "the read option quote (--quote) to ''."
+            ) from error
+
+
+def _ragged(layout: Layout, line: int, record: list[str]) -> RsqlError:
+    shown = layout.dialect.delimiter.join(record)[:60]
+    return RsqlError(
+        f"Line {line:,} of {layout.path.name!r} has {plural(len(record), 'value')}, but the table "
+        f"has {plural(len(layout.names), 'column')}: {shown!r}. Mend or remove that line. If the "
+        f"delimiter is not {layout.dialect.delimiter!r}, set the read option delimiter "
+        "(--delimiter); if the header is lower down, set skip (--skip)."
+    )

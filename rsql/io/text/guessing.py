@@ -1,0 +1,267 @@
+"""Deciding a column's type from every one of its cells, and converting it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from rsql.encoding.columns import Kind, Spelling
+from rsql.io.text import dates, numbers
+
+# Missing among numbers or dates. Among text they are labels like any other.
+MARKERS = (
+    *("?", "NA", "N/A", "n/a", "na", "N.A.", "n.a.", "NaN", "nan", "NAN", "NaT", "<NA>", "\\N"),
+    *("null", "NULL", "Null", "None", "-", "--", "\u2013", "\u2014", "."),
+    *("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!", "#NAME?"),
+)
+_TRUTHS = {
+    "true": True,
+    "t": True,
+    "yes": True,
+    "1": True,
+    "false": False,
+    "f": False,
+    "no": False,
+    "0": False,
+}
+_DTYPES: dict[Kind, pl.DataType] = {
+    Kind.TEXT: pl.String(),
+    Kind.BOOLEAN: pl.Boolean(),
+    Kind.INTEGER: pl.Int64(),
+    Kind.FLOAT: pl.Float64(),
+    Kind.DATE: pl.Date(),
+    Kind.TIMESTAMP: pl.Datetime("us"),
+    Kind.INSTANT: pl.Datetime("us", "UTC"),
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A verdict on a column. With a `problem`, it stays text and must not be used."""
+
+    kind: Kind = Kind.TEXT
+    spelling: Spelling = Spelling()
+    note: str | None = None
+    problem: str | None = None
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return _DTYPES[self.kind]
+
+    def convert(self, values: pl.Series) -> pl.Series:
+        if values.dtype == self.dtype:
+            return values
+        if self.kind.is_number:
+            return numbers.parse(values, self.spelling.decimal or ".", self.dtype)
+        if self.kind.is_time:
+            return dates.parse(values, self.spelling.date_format or dates.ISO).cast(self.dtype)
+        truths = values.str.to_lowercase()
+        return truths.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
+
+
+@dataclass
+class Evidence:
+    """Which spellings of numbers and dates still fit all that a column has shown.
+
+    `wanted` is the kind that a model or the file gives it. `is_numeric`: the user wants it binned.
+    """
+
+    name: str
+    wanted: Kind | None
+    marks: set[str]
+    given_format: str | None
+    is_numeric: bool = False
+    formats: set[str] | None = None
+    first: str | None = None
+    stray: str | None = None
+    separated: str | None = None
+    local_date: str | None = None
+    markers: set[str] = field(default_factory=set)
+    currencies: set[str] = field(default_factory=set)
+    is_whole: bool = True
+    is_code: bool = False
+    is_long: bool = False
+    was_mostly_typed: bool = False
+    has_times: bool = False
+    has_zones: bool = False
+
+    def see(self, values: pl.Series) -> pl.Series:
+        """Returns the values, as doubles where seeing them has already meant parsing them."""
+        if not self._is_plain_decimal:
+            self._see(values)
+            return values
+        plain = values.cast(pl.Float64, strict=False)
+        doubtful = numbers.doubtful(values, plain)
+        self._see(doubtful)
+        is_parsed = self._is_plain_decimal and plain.null_count() == values.null_count()
+        return plain if is_parsed else values
+
+    @property
+    def _is_plain_decimal(self) -> bool:
+        """Whether the column is read as numbers with a decimal point, whatever the others show."""
+        if self.marks != {"."} or self.is_whole or self.formats:
+            return False
+        return self.verdict((), None, ()).kind is Kind.FLOAT
+
+    def _see(self, values: pl.Series) -> None:
+        if (
+            values.is_empty()
+            or self.wanted is Kind.TEXT
+            or (not self.marks and self.formats == set())
+        ):
+            return
+        values = values.drop_nulls()
+        if len(values) > 5000 and values.head(1000).n_unique() < 500:
+            values = values.unique(maintain_order=True)
+        is_marker = values.is_in(MARKERS)
+        if is_marker.any():
+            self.markers.update(values.filter(is_marker).unique())
+            values = values.filter(~is_marker)
+        if values.is_empty():
+            return
+        if self.wanted is Kind.BOOLEAN:
+            self._fail(values.filter(~values.str.to_lowercase().is_in(list(_TRUTHS))), values)
+            return
+        if self.formats is None:
+            self.formats = (
+                dates.possible_formats(values[0])
+                if self.wanted is None or self.wanted.is_time
+                else set()
+            )
+            if self.given_format and dates.parse(values.head(1), self.given_format)[0] is not None:
+                self.formats, self.marks = {self.given_format}, set()
+        if self.marks:
+            self._see_numbers(values)
+        if self.formats:
+            self._see_dates(values)
+        self.first = self.first or values[0]
+
+    def _fail(self, misfits: pl.Series, values: pl.Series) -> None:
+        if not misfits.is_empty():
+            self.stray = misfits[0]
+            self.was_mostly_typed = self.first is not None or 2 * len(misfits) < len(values)
+
+    def _see_numbers(self, values: pl.Series) -> None:
+        if self.is_whole and values.str.contains(r"^(?:0|-?[1-9][0-9]{0,17})$").all():
+            return
+        if len(self.marks) > 1:  # a few values usually rule one out, which spares trying it on all
+            fitting = {mark for mark in self.marks if numbers.unlike(values[:50], mark).is_empty()}
+            self.marks = fitting or self.marks
+        misfits = {mark: numbers.unlike(values, mark) for mark in self.marks}
+        self.marks = {mark for mark in self.marks if misfits[mark].is_empty()}
+        if not self.marks:
+            self._fail(min(misfits.values(), key=len), values)
+            return
+        self.is_code = self.is_code or bool(values.str.contains(numbers.PADDED).any())
+        self.is_whole = self.is_whole and numbers.are_whole(values)
+        if self.is_whole:
+            self.is_long = self.is_long or values.cast(pl.Int64, strict=False).has_nulls()
+        if len(self.marks) > 1 and not self.separated:
+            self.separated = next(iter(values.filter(values.str.contains("[.,]"))), None)
+        signed = values.filter(values.str.contains(numbers.CURRENCIES))
+        self.currencies.update(signed.str.extract(f"({numbers.CURRENCIES})").unique())
+
+    def _see_dates(self, values: pl.Series) -> None:
+        assert self.formats is not None
+        tried = self.formats
+        if dates.are_iso(values):
+            tried = {dates.ISO}
+        elif self.local_date is None:
+            self.local_date = next(
+                value for value in values if value[4:5] != "-" or not value[:4].isdigit()
+            )
+            tried = self.formats = self.formats & {
+                *dates.possible_formats(self.local_date),
+                self.given_format,
+            }
+        misfits = {each: values.filter(dates.parse(values, each).is_null()) for each in tried}
+        fitting = {each for each in tried if misfits[each].is_empty()}
+        if not fitting:
+            self._fail(min(misfits.values(), key=len, default=pl.Series([self.local_date])), values)
+        if not fitting or tried != {dates.ISO}:
+            self.formats = fitting
+        self.has_times = (
+            self.has_times or dates.have_times(values) or "%H" in (self.given_format or "")
+        )
+        self.has_zones = self.has_zones or dates.have_zones(values)
+
+    @property
+    def shown_mark(self) -> str | None:
+        """The decimal mark, if this column alone settles it."""
+        return next(iter(self.marks)) if len(self.marks) == 1 and self.first else None
+
+    @property
+    def shown_format(self) -> str | None:
+        return next(iter(self.formats)) if self.formats and len(self.formats) == 1 else None
+
+    def verdict(
+        self, marks: Collection[str], usual_mark: str | None, formats: Collection[str]
+    ) -> Reading:
+        """`marks` and `formats` are what the other columns, or the training file, have shown."""
+        wanted = self.wanted
+        if wanted is Kind.TEXT or (wanted is None and self.first is None):
+            return Reading()
+        if wanted is not None and self.first is None and self.stray is None:
+            return Reading(wanted)
+        if self.marks and self.first and not (wanted and wanted.is_time):
+            return self._number(marks, usual_mark)
+        if self.formats:
+            return self._date(formats)
+        stray = self.stray or self.first
+        wanted = wanted or (Kind.FLOAT if self.is_numeric else None)
+        if wanted:
+            noun = "number" if wanted.is_number else "date" if wanted.is_time else "truth value"
+            return Reading(
+                problem=f"The column {self.name!r} holds {stray!r}, where a {noun} is "
+                "expected. Mend that cell, or name it in the read option missing_values "
+                "(--missing-values); for another spelling, set decimal (--decimal) or "
+                "date_format (--date-format)."
+            )
+        if not self.was_mostly_typed:
+            return Reading()
+        return Reading(
+            note=f"{self.name!r} is read as text, because it holds {stray!r} among its numbers or "
+            "dates. If that means missing, name it in the read option missing_values."
+        )
+
+    def _number(self, shown: Collection[str], usual: str | None) -> Reading:
+        is_label = self.is_code or (self.is_whole and self.is_long)
+        if is_label and self.wanted is None and not self.is_numeric:
+            return Reading()
+        if len(self.currencies) > 1:
+            return Reading(
+                problem=f"The column {self.name!r} mixes currencies. Convert it to one, or "
+                "exclude it."
+            )
+        mark = self.shown_mark or (next(iter(shown)) if len(shown) == 1 else None)
+        if mark is None and self.separated:
+            mark = "." if not shown and usual == "." and "," not in self.separated else None
+            if mark is None:
+                return Reading(
+                    problem=f"The column {self.name!r} holds {self.separated!r}, where the "
+                    "mark may be a decimal or a thousands separator. Set the read option decimal "
+                    "(--decimal) to '.' or ','."
+                )
+        kind = Kind.INTEGER if self.is_whole and not self.is_long else Kind.FLOAT
+        return Reading(kind, Spelling(decimal=None if self.is_whole else mark), self._marker_note())
+
+    def _date(self, shown: Collection[str]) -> Reading:
+        assert self.formats
+        formats = self.formats if self.local_date else {dates.ISO}
+        if len(formats) > 1:
+            orders = {each[:2] for each in shown if "%B" not in each}
+            formats = {each for each in formats if each[:2] in orders}
+        if len(formats) != 1:
+            return Reading(
+                problem=f"The column {self.name!r} holds dates such as {self.local_date!r}, "
+                "where the day or the month may come first. Set the read option date_format "
+                f"(--date-format) to {' or '.join(map(repr, sorted(self.formats)))}."
+            )
+        kind = Kind.INSTANT if self.has_zones else Kind.TIMESTAMP if self.has_times else Kind.DATE
+        return Reading(kind, Spelling(date_format=next(iter(formats))), self._marker_note())
+
+    def _marker_note(self) -> str | None:
+        spelt = ", ".join(map(repr, sorted(self.markers)))
+        return f"In {self.name!r}, {spelt} is read as missing." if self.markers else None

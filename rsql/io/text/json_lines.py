@@ -1,0 +1,71 @@
+"""JSON Lines: an object on each line. One JSON array of objects is read too."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from rsql.errors import RsqlError
+from rsql.io.request import Request
+from rsql.io.source import check_width
+from rsql.io.text.sheet import BATCH_CELLS, Batch, Sheet, cell_text, encoding_of, open_text, tidied
+
+
+def read(path: Path, request: Request) -> Sheet:
+    sheet = Sheet(path.name, [])
+    sheet.batches = _batches(path, request, sheet.ignored)
+    return sheet
+
+
+def _batches(path: Path, request: Request, ignored: dict[str, str]) -> Iterator[Batch]:
+    """Objects need not share their keys, so a batch is bounded by its rows times its columns."""
+    with open_text(path, encoding_of(path, request.options.encoding)) as text:
+        records: list[dict[str, Any]] = []
+        names: dict[str, Any] = {}
+        for record in chain(_records(text, path.name), [None]):
+            if record:
+                records.append(record)
+                names.update(record)
+                check_width(len(names))
+            if records and (record is None or len(records) * len(names) >= BATCH_CELLS // 2):
+                yield tidied({name: _column(name, records, request, ignored) for name in names})
+                records, names = [], {}
+
+
+def _column(
+    name: str, records: list[dict[str, Any]], request: Request, ignored: dict[str, str]
+) -> pl.Series:
+    cells = [record.get(name) for record in records]
+    if any(isinstance(cell, dict | list) for cell in cells):
+        ignored[name] = "nested or binary"
+        cells = [json.dumps(cell) if isinstance(cell, dict | list) else cell for cell in cells]
+    name.encode()  # JSON can spell half of a character, which is no text
+    return pl.Series([cell_text(cell, request.options.decimal) for cell in cells], dtype=pl.String)
+
+
+def _records(text: IO[str], name: str) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(text, 1):
+        content = line.strip(" \t\n\ufeff\x1a\x1e")
+        is_array = content.startswith("[")
+        try:
+            parsed = json.loads(content + text.read() if is_array else content or "{}")
+        except UnicodeError:
+            raise
+        except (ValueError, RecursionError) as error:
+            raise _not_records(name, number, "is not valid JSON") from error
+        for record in parsed if is_array else [parsed]:
+            if not isinstance(record, dict):
+                raise _not_records(name, number, "holds something other than objects")
+            yield record
+
+
+def _not_records(name: str, line: int, problem: str) -> RsqlError:
+    return RsqlError(
+        f"Line {line:,} of {name!r} {problem}. Give one whole object on each line, or one array "
+        "of objects."
+    )

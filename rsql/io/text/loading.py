@@ -1,0 +1,218 @@
+"""From sheets of text to a typed source: in memory when small, else in temporary Parquet."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from rsql import limits
+from rsql.encoding.columns import Column, Kind
+from rsql.errors import RsqlError, first_line, is_disk_full, listing, plural
+from rsql.io.frames import polars_scan, start_duckdb
+from rsql.io.request import Request
+from rsql.io.scans import ParquetScan, Scan
+from rsql.io.source import Source, check_width
+from rsql.io.text import numbers
+from rsql.io.text.delimited import read_delimited
+from rsql.io.text.guessing import Evidence
+from rsql.io.text.sheet import Batch, Sheet, unnamed
+from rsql.io.text.spool import Readings, Spool, typed
+from rsql.io.workspace import Workspace
+
+_READERS = {"jsonl": "json_lines", "xlsx": "workbook", "arff": "arff", "tab": "orange"}
+
+
+def read_sheet(
+    format_name: str, path: Path, request: Request, partition: Mapping[str, str | None]
+) -> Sheet:
+    if format_name in _READERS:
+        sheet: Sheet = importlib.import_module(f"{__package__}.{_READERS[format_name]}").read(
+            path, request
+        )
+    else:
+        sheet = read_delimited(path, request, format_name)
+    if partition:
+        sheet.batches = (_with_partition(batch, partition) for batch in iter(sheet.batches))
+    return sheet
+
+
+def _with_partition(batch: Batch, partition: Mapping[str, str | None]) -> Batch:
+    rows = len(next(iter(batch.values())))
+    keys = {k: pl.repeat(v, rows, dtype=pl.String, eager=True) for k, v in partition.items()}
+    return batch | keys | batch
+
+
+def load(sheets: Callable[[], Iterable[Sheet]], request: Request, workspace: Workspace) -> Source:
+    """`sheets` opens the files afresh each time."""
+    loader = _Loader(request, Spool(workspace))
+    try:
+        for sheet in sheets():
+            loader.add(sheet)
+        return loader.finish(sheets)
+    except pl.exceptions.PolarsError as error:
+        if request.options.date_format is None or is_disk_full(error):
+            raise
+        raise RsqlError(
+            f"date_format={request.options.date_format!r} cannot be used: {first_line(error)} "
+            "Write it like '%d/%m/%Y'."
+        ) from error
+
+
+@dataclass
+class _Loader:
+    """A batch's columns are keyed by their place in `evidence`."""
+
+    request: Request
+    spool: Spool
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    sheets: list[Sheet] = field(default_factory=list)
+    names_seen: set[frozenset[str]] = field(default_factory=set)
+    held: list[pl.DataFrame] = field(default_factory=list)
+    occupied: set[str] = field(default_factory=set)
+    rows: int = 0
+    repeated_headers: int = 0
+
+    def add(self, sheet: Sheet) -> None:
+        self.sheets.append(sheet)
+        names: set[str] = set()
+        for batch in sheet.batches:
+            names.update(batch)
+            for name in batch:
+                if name not in self.evidence:
+                    self.evidence[name] = self._evidence(name, sheet)
+            check_width(len(self.evidence))
+            text, echoes = self._clean(batch, sheet)
+            self.rows += len(text)
+            self.repeated_headers += echoes
+            self._take(list(batch), text)
+        self.names_seen.add(frozenset(names))
+
+    def _take(self, names: Sequence[str], text: pl.DataFrame) -> None:
+        """Hold a batch while the table is small, and from then on spool it."""
+        seen = []
+        for name, values in zip(names, text, strict=True):
+            seen.append(self.evidence[name].see(values))
+            if values.null_count() < len(values):
+                self.occupied.add(name)
+        if self._is_small:
+            self.held.append(text)
+            return
+        readings = self._readings()
+        for part in (*self.held, pl.DataFrame(seen)):
+            self.spool.add(part, readings)
+        self.held.clear()
+
+    def _evidence(self, name: str, sheet: Sheet) -> Evidence:
+        options, known = self.request.options, self.request.known.get(name)
+        wanted = None
+        if known:
+            wanted = Kind.FLOAT if known.kind is Kind.DURATION else known.kind
+        elif name in sheet.numeric:
+            wanted = Kind.FLOAT
+        elif (name in sheet.nominal or name in sheet.texts) and name not in self.request.numeric:
+            wanted = Kind.TEXT
+        marks = {options.decimal} if options.decimal else set(numbers.MARKS)
+        return Evidence(
+            name, wanted, marks, options.date_format, is_numeric=name in self.request.numeric
+        )
+
+    def _missing(self, name: str) -> tuple[str, ...]:
+        known = self.request.known.get(name)
+        stored = known.spelling.missing if known and known.spelling else ()
+        return tuple(dict.fromkeys([*self.request.options.missing_values, *stored]))
+
+    def _clean(self, batch: Batch, sheet: Sheet) -> tuple[pl.DataFrame, int]:
+        """Blank the missing values, and drop rows that are empty or repeat the header. Also says
+        how many do repeat it."""
+        positions = {name: str(index) for index, name in enumerate(self.evidence)}
+        frame = pl.DataFrame({positions[name]: cells for name, cells in batch.items()})
+        repeats = 0
+        if all(cells.has_nulls() for cells in frame):
+            frame = frame.filter(~pl.all_horizontal(pl.all().is_null()))
+        if len(batch) > 1 and (frame.to_series() == next(iter(batch))).any():
+            echoes = pl.all_horizontal(pl.col(positions[name]).eq_missing(name) for name in batch)
+            repeats = frame.select(echoes.sum()).item()
+            frame = frame.filter(~echoes)
+        blanked = [
+            pl.col(positions[name]).replace(list(markers), None)
+            for name in batch
+            if (markers := dict.fromkeys([*sheet.missing, *self._missing(name)]))
+        ]
+        return frame.with_columns(blanked), repeats
+
+    @property
+    def _is_small(self) -> bool:
+        return (
+            self.rows <= limits.HELD_ROWS
+            and self.rows * len(self.evidence) <= limits.HELD_CELLS // 2
+        )
+
+    def finish(self, sheets: Callable[[], Iterable[Sheet]]) -> Source:
+        readings, workspace, names = self._readings(), self.spool.workspace, list(self.evidence)
+        by_name = {names[int(key)]: each for key, each in readings.items()}
+        columns = [
+            Column(
+                name,
+                position,
+                each.dtype,
+                each.kind,
+                replace(each.spelling, missing=self._missing(name)),
+            )
+            for position, (name, each) in enumerate(by_name.items())
+        ]
+        check_width(len(columns))
+        frame = None
+        if self.spool.paths:
+            again = (self._clean(b, sheet)[0] for sheet in sheets() for b in sheet.batches)
+            self.spool.finish(readings, again)
+            scan: Scan = ParquetScan(self.spool.paths)
+        else:
+            frame = pl.concat([typed(text, readings) for text in self.held])
+            scan = polars_scan(frame, columns)
+        return Source(
+            columns,
+            workspace,
+            partial(start_duckdb, scan, len(columns), workspace),
+            frame,
+            notes=self._notes(),
+            column_notes={name: each.note for name, each in by_name.items() if each.note},
+            nominal={name for sheet in self.sheets for name in sheet.nominal},
+            ignored={name: why for sheet in self.sheets for name, why in sheet.ignored.items()},
+            problems={name: each.problem for name, each in by_name.items() if each.problem},
+            is_text=True,
+            is_headerless=any(sheet.is_headerless for sheet in self.sheets),
+        )
+
+    def _readings(self) -> Readings:
+        marks = {each.shown_mark for each in self.evidence.values() if each.shown_mark}
+        formats = {each.shown_format for each in self.evidence.values() if each.shown_format}
+        usual = "." if all(sheet.decimal for sheet in self.sheets) else None
+        readings = {}
+        for index, (name, evidence) in enumerate(self.evidence.items()):
+            known = self.request.known.get(name)
+            # A delimiter at the end of each line makes a column with no name and no values.
+            if name == unnamed(index + 1) and name not in self.occupied and not known:
+                continue
+            spelling = known.spelling if known else None
+            mark = [spelling.decimal] if spelling and spelling.decimal else []
+            date_format = [spelling.date_format] if spelling and spelling.date_format else []
+            readings[str(index)] = evidence.verdict(
+                {*marks, *mark}, usual, {*formats, *date_format}
+            )
+        return readings
+
+    def _notes(self) -> list[str]:
+        notes = [note for sheet in self.sheets for note in sheet.notes]
+        absent = [
+            name for name in self.evidence if any(name not in seen for seen in self.names_seen)
+        ]
+        if absent:
+            notes.append(f"Some files lack {listing(absent)}; there the values count as missing.")
+        if self.repeated_headers:
+            notes.append(f"Skipped {plural(self.repeated_headers, 'line')} repeating the header.")
+        return list(dict.fromkeys(notes))

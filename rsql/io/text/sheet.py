@@ -1,0 +1,182 @@
+"""What every text reader yields, and how a header is found among the first rows."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import io
+import lzma
+import unicodedata
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from rsql.errors import RsqlError, first_line
+from rsql.io.request import Request
+
+BATCH_CELLS = 2_000_000
+HEADER_ROWS = 50
+BLANKS = " \t\r\n\v\f\0\u00a0\u2007\u2009\u200b\u202f\u3000"
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+ENCODING_BYTES = 1 << 22
+
+# Column name to its `tidied` cells. A format with no header may bring new names in a later batch.
+Batch = dict[str, pl.Series]
+
+
+@dataclass
+class Sheet:
+    """One file's cells. `nominal`, `numeric`, `texts` and `ignored` (with a reason) are declared.
+
+    `decimal` is the mark to assume where the numbers do not show it, or None if it is in doubt.
+    """
+
+    name: str
+    batches: Iterable[Batch]
+    notes: list[str] = field(default_factory=list)
+    missing: tuple[str, ...] = ()
+    nominal: set[str] = field(default_factory=set)
+    numeric: set[str] = field(default_factory=set)
+    texts: set[str] = field(default_factory=set)
+    ignored: dict[str, str] = field(default_factory=dict)
+    decimal: str | None = "."
+    is_headerless: bool = False
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    suffix = path.suffix.lower()
+    if suffix == ".zst":
+        import pyarrow as pa
+
+        return pa.input_stream(path, compression="zstd")  # type: ignore[no-any-return]
+    opener: Any = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}.get(suffix, open)
+    return opener(path, "rb")  # type: ignore[no-any-return]
+
+
+def encoding_of(path: Path, given: str | None) -> str:
+    if given:
+        return given
+    import chardet
+
+    with _decoding(path, "text"), open_bytes(path) as file:
+        start = file.read(ENCODING_BYTES)
+    found = chardet.detect(start, include_encodings=ENCODINGS, max_bytes=len(start) + 1)["encoding"]
+    if found is None:
+        raise RsqlError(
+            f"{path.name!r} does not look like text. Set the read option format (--format), or "
+            "encoding (--encoding) if it is text."
+        )
+    return "utf-8" if found == "ascii" else found
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
+    with _decoding(path, encoding), io.TextIOWrapper(open_bytes(path), encoding) as text:
+        yield text
+
+
+@contextmanager
+def _decoding(path: Path, encoding: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise RsqlError(
+            f"{path.name!r} is not valid {encoding}. Set the read option encoding (--encoding), "
+            "for example to 'cp1252' for a file saved on Windows."
+        ) from error
+    except (zlib.error, lzma.LZMAError, gzip.BadGzipFile, EOFError) as error:
+        raise RsqlError(
+            f"{path.name!r} is cut short or damaged: {first_line(error)}. Copy it again."
+        ) from error
+
+
+def filled(row: Sequence[str]) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def _name(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.strip())
+
+
+def holds_anchor(row: Sequence[str], anchors: Collection[str]) -> bool:
+    return any(_name(cell) in anchors for cell in row)
+
+
+def find_header(rows: Sequence[Sequence[str]], anchors: Collection[str]) -> int:
+    """The header is the first row that names a wanted column, or else the first full row.
+
+    A title above it has a single cell, or few.
+    """
+    usual = Counter(map(filled, rows[:1000]))
+    usual.pop(0, None)
+    width = max(usual, key=lambda count: (usual[count], count), default=0)
+    full = [i for i, row in enumerate(rows[:HEADER_ROWS]) if 2 * filled(row) > width]
+    named = (i for i in full if holds_anchor(rows[i], anchors))
+    return next(named, full[0] if full else 0)
+
+
+def column_names(header: Sequence[str], request: Request, notes: list[str]) -> list[str]:
+    """Blank names become `column3` and the like, and repeats get a number."""
+    given = [_name(cell) for cell in header]
+    taken, names = set(given), []
+    seen: set[str] = set()
+    for position, name in enumerate(given, 1):
+        if name in seen and (name in request.anchors or name in request.known):
+            raise RsqlError(f"More than one column is named {name!r}. Rename or drop the repeats.")
+        unique = name
+        if not name or name in seen:
+            unique = f"{name}_{position}" if name else unnamed(position)
+            while unique in taken:
+                unique += "_"
+            if name:
+                notes.append(f"A second column named {name!r} is read as {unique!r}.")
+        seen.add(name or unique)
+        taken.add(unique)
+        names.append(unique)
+    return names
+
+
+def unnamed(position: int) -> str:
+    return f"column{position}"
+
+
+def tidied(batch: Batch) -> Batch:
+    """Trimmed, with accents composed, and null where empty."""
+    frame = pl.DataFrame({str(index): cells for index, cells in enumerate(batch.values())})
+    frame = frame.select(pl.all().str.strip_chars(BLANKS).str.normalize("NFC").replace("", None))
+    return dict(zip(batch, frame, strict=True))
+
+
+def in_batches(rows: Iterable[Sequence[str | None]], names: Sequence[str]) -> Iterator[Batch]:
+    """Rows of the right length, as columns. There is always a first batch, if an empty one."""
+    rows, size = iter(rows), max(1, BATCH_CELLS // 2 // max(len(names), 1))
+    while True:
+        chunk = list(islice(rows, size))
+        columns = zip(*chunk, strict=True) if chunk else ([] for _ in names)
+        yield tidied(
+            {n: pl.Series(cells, dtype=pl.String) for n, cells in zip(names, columns, strict=True)}
+        )
+        if len(chunk) < size:
+            return
+
+
+def cell_text(cell: Any, decimal: str | None = None) -> str | None:
+    """A typed cell as text that can be read only one way."""
+    if cell is None or isinstance(cell, str):
+        return cell
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, float):
+        digits = repr(cell).removesuffix(".0")
+        # 1.234 could be read as a thousand and more; 1.2340 cannot.
+        return (digits + "0" * (digits[-4:-3] == "." and "e" not in digits)).replace(
+            ".", decimal or "."
+        )
+    return str(cell)

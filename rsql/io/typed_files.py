@@ -1,0 +1,225 @@
+"""Files that declare their own types: Parquet, Arrow IPC and DuckDB databases."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rsql import limits
+from rsql.backends.sql.engines.duck import NARROW, DuckDBEngine, connect, explain
+from rsql.backends.sql.queries import tables
+from rsql.backends.sql.queries.syntax import render
+from rsql.encoding.columns import Column, Kind
+from rsql.errors import RsqlError, first_line, listing
+from rsql.io import frames, relations
+from rsql.io.request import ReadOptions
+from rsql.io.scans import ParquetScan
+from rsql.io.source import Source, check_names
+from rsql.io.workspace import Workspace
+
+_PLAIN_TYPES = {
+    *(pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.uint8(), pa.uint16(), pa.uint32()),
+    *(pa.float32(), pa.float64(), pa.bool_(), pa.string(), pa.large_string()),
+}
+Partitions = Sequence[Mapping[str, str | None]]
+
+
+def open_typed(
+    format_name: str,
+    paths: Sequence[Path],
+    partitions: Partitions,
+    options: ReadOptions,
+    workspace: Workspace,
+) -> Source:
+    if format_name == "duckdb":
+        return _open_database(paths, options.table, workspace)
+    read_schema = pq.read_schema if format_name == "parquet" else _ipc_schema
+    schemas = []
+    for path in paths:
+        try:
+            schemas.append(read_schema(path))
+        except (pa.ArrowException, OSError) as error:
+            raise RsqlError(
+                f"{str(path)!r} is cut short, damaged or no {format_name} file: "
+                f"{first_line(error)} Copy or export it again."
+            ) from error
+    kinds, notes = _compare(schemas)
+    if format_name != "parquet":
+        source = _open_ipc(paths, schemas, partitions, workspace)
+    elif len(paths) == 1 and not partitions[0] and _is_wide_and_small(paths[0], schemas[0]):
+        source = _open_held(paths[0], workspace)
+    else:
+        differ = not all(schemas[0].equals(schema) for schema in schemas)
+        source = _open_parquet(paths, kinds, differ, partitions, workspace)
+    source.notes += notes
+    return source
+
+
+def _compare(schemas: Sequence[Any]) -> tuple[dict[str, set[Any]], list[str]]:
+    """Each column's Arrow types, and notes on how the files differ."""
+    distinct: list[Any] = []
+    for schema in schemas:
+        if not any(schema.equals(other) for other in distinct):
+            check_names(schema.names)
+            distinct.append(schema)
+    types: dict[str, set[Any]] = {}
+    for schema in distinct:
+        for name, arrow_type in zip(schema.names, schema.types, strict=True):
+            types.setdefault(name, set()).add(arrow_type)
+    if len(distinct) == 1:
+        return types, []
+    if len({name.lower() for name in types}) < len(types):
+        raise RsqlError(
+            "The files have different schemas, and column names that differ only by case. "
+            "Give each column one spelling in every file."
+        )
+    notes = []
+    absent = [name for name in types if any(s.get_field_index(name) < 0 for s in distinct)]
+    if absent:
+        notes.append(f"Some files lack {listing(absent)}; there the values count as missing.")
+    for name, found in types.items():
+        real = [each for each in found if each != pa.null()]
+        kinds = {frames.arrow_columns(pa.schema({name: each}))[0].kind for each in real}
+        families = {"number" if k.is_number else "time" if k.is_time else k for k in kinds}
+        if len(families) > 1 or {Kind.INSTANT} < kinds:
+            raise RsqlError(
+                f"The files disagree on the type of {name!r}: {listing(sorted(map(str, real)))}. "
+                "Rewrite them with one type, or pass a frame or relation that casts it."
+            )
+        if len(real) > 1 and kinds != {Kind.TEXT}:
+            notes.append(f"The files disagree on the type of {name!r}; the wider one holds.")
+    return types, notes
+
+
+def _is_wide_and_small(path: Path, schema: Any) -> bool:
+    """A wide file of plain columns that would be held anyway: Polars reads it ten times faster."""
+    return (
+        len(schema) > NARROW
+        and set(schema.types) <= _PLAIN_TYPES
+        and path.stat().st_size <= 8 * limits.HELD_CELLS
+        and pq.read_metadata(path).num_rows <= limits.held_rows(len(schema))
+    )
+
+
+def _open_held(path: Path, workspace: Workspace) -> Source:
+    try:
+        frame = pl.read_parquet(path, glob=False, hive_partitioning=False)
+    except pl.exceptions.PolarsError as error:
+        raise explain(error) from error
+    columns = frames.polars_columns(frame.schema)
+    frame.columns = [column.alias for column in columns]
+    engine = partial(frames.start_duckdb, ParquetScan([str(path)]), len(columns), workspace)
+    return Source(columns, workspace, engine, frame)
+
+
+def _open_parquet(
+    paths: Sequence[Path],
+    types: dict[str, set[Any]],
+    differ: bool,
+    partitions: Partitions,
+    workspace: Workspace,
+) -> Source:
+    keys = _partition_types(partitions)
+    scan = ParquetScan(
+        [str(path) for path in paths],
+        union=differ,
+        hive={key: "BIGINT" if kind == pa.int64() else "VARCHAR" for key, kind in keys.items()},
+    )
+    connection = connect(workspace)
+    sql = render(
+        tables.everything(tables.parquet(scan.paths, union=differ, hive=scan.hive)), "duckdb"
+    )
+    engine = DuckDBEngine(scan, 0, workspace, connection)
+    described = engine.run(lambda: connection.execute(f"{sql} LIMIT 0").description, sql)
+    connection.fetchall()
+    names = [*types, *(name for name, *_ in described[len(types) :])]
+    columns = relations.relation_columns(names, [each[1] for each in described])
+    for index, column in enumerate(columns):
+        found = types.get(column.name, set())
+        if found == {pa.null()}:
+            columns[index] = Column.of(column.name, index, pl.Null())
+        elif len(found) == 1 and pa.types.is_duration(next(iter(found))):
+            columns[index] = frames.stored_duration(column, next(iter(found)).unit)
+        elif column.dtype == pl.Float32 and found - {pa.float32(), pa.float16(), pa.null()}:
+            raise RsqlError(
+                f"The files hold {column.name!r} as 32-bit floats and as exact numbers, which "
+                "would be rounded. Rewrite them with one type, such as double."
+            )
+    # Folders above the given path can look like partitions too.
+    columns = [c for c in columns if c.name in types or c.name in keys]
+    return Source(
+        columns, workspace, partial(DuckDBEngine, scan, len(columns), workspace, connection)
+    )
+
+
+def _partition_types(partitions: Partitions) -> dict[str, Any]:
+    """Whole numbers where every folder has one; `007` stays text."""
+    if any(partition.keys() != partitions[0].keys() for partition in partitions):
+        raise RsqlError(
+            "The files lie at different depths of key=value folders. Use a glob that picks "
+            "one layout."
+        )
+    whole = re.compile(r"0|-?[1-9]\d{0,17}")
+    return {
+        key: pa.int64() if all(whole.fullmatch(p[key] or "0") for p in partitions) else pa.string()
+        for key in partitions[0]
+    }
+
+
+def _ipc_schema(path: Path) -> Any:
+    with pa.OSFile(str(path)) as file:
+        is_stream = file.read(6) != b"ARROW1"
+        file.seek(0)
+        return (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(file).schema
+
+
+def _open_ipc(
+    paths: Sequence[Path], schemas: Sequence[Any], partitions: Partitions, workspace: Workspace
+) -> Source:
+    import pyarrow.dataset as ds
+
+    keys = pa.schema(_partition_types(partitions))
+    try:
+        schema = pa.unify_schemas([*schemas, keys], promote_options="permissive")
+        with paths[0].open("rb") as file:
+            is_stream = file.read(6) != b"ARROW1"
+        if is_stream:
+            batches = (batch for path in paths for batch in pa.ipc.open_stream(path))
+            data = pa.RecordBatchReader.from_batches(schemas[0], batches)
+        else:
+            partitioning = ds.partitioning(keys, flavor="hive")
+            data = ds.dataset(list(map(str, paths)), schema, "ipc", partitioning=partitioning)
+    except pa.ArrowException as error:
+        raise RsqlError(
+            f"The Arrow files do not fit together: {first_line(error)} Rewrite them alike."
+        ) from error
+    opened = frames.open_arrow(data, workspace)
+    return Source(opened.columns, workspace, opened.start_engine)
+
+
+def _open_database(paths: Sequence[Path], table: str | None, workspace: Workspace) -> Source:
+    if len(paths) > 1 or workspace.connection is not None:
+        raise RsqlError("Give one DuckDB file and no connection, or attach it and name its table.")
+    try:
+        connection = connect(workspace)
+        connection.execute(tables.attach(str(paths[0])))
+    except duckdb.Error as error:
+        raise RsqlError(
+            f"{str(paths[0])!r} cannot be opened as a DuckDB database: {first_line(error)} If it "
+            "is open elsewhere, close it there, or pass that connection and the table's name."
+        ) from error
+    names = relations.table_names(connection)
+    if table is None and len(names) != 1:
+        raise RsqlError(
+            f"{paths[0].name!r} holds {len(names)} tables{': ' if names else ''}{listing(names)}. "
+            "Choose one with the read option table (--table)."
+        )
+    return relations.open_table(table or names[0], connection, workspace)

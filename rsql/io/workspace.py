@@ -1,0 +1,84 @@
+"""The machine's resources that one table may use: a private folder, memory and threads."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import shutil
+import tempfile
+import weakref
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rsql._util import checks
+from rsql._util.progress import Progress
+from rsql.errors import RsqlError
+
+SMALLEST_MEMORY_LIMIT = 100_000_000
+
+
+class Workspace:
+    """The folder goes when the workspace is closed, collected, or the process ends."""
+
+    def __init__(
+        self,
+        *,
+        connection: Any = None,
+        memory_limit: str | int | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.connection = connection
+        self.memory_limit = None if memory_limit is None else _bytes(memory_limit)
+        self.threads = None if threads is None else checks.whole("threads", threads, 1, 4096)
+        self.progress = Progress(None if progress is None else checks.flag("progress", progress))
+        self.is_lent = False
+        self._numbers = itertools.count()
+        self._remove: weakref.finalize[Any, Any] | None = None
+        if connection is not None:
+            check_connection(connection)
+            self.refuse_limits("a connection of your own")
+
+    def refuse_limits(self, owner: str) -> None:
+        if self.memory_limit is not None or self.threads is not None:
+            raise RsqlError(
+                f"memory_limit and threads cannot be used with {owner}, because rsql leaves its "
+                "settings alone. Set them there instead."
+            )
+
+    @cached_property
+    def folder(self) -> Path:
+        try:
+            folder = tempfile.mkdtemp(prefix="rsql-")
+        except OSError as error:
+            raise RsqlError(
+                f"No temporary folder can be made: {error.strerror}. Point TMPDIR at a writable "
+                "disk with free space."
+            ) from error
+        self._remove = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder)
+
+    def new_path(self, suffix: str = ".parquet") -> str:
+        return str(self.folder / f"{next(self._numbers)}{suffix}")
+
+    def close(self) -> None:
+        """Once a lazy result has borrowed the folder, it stays for as long as that result."""
+        if self._remove and not self.is_lent:
+            self._remove()
+
+
+def check_connection(connection: object) -> None:
+    if not hasattr(connection, "query_progress"):
+        raise RsqlError("connection must be a DuckDB connection, from duckdb.connect().")
+
+
+def _bytes(limit: str | int) -> int:
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(limit).lower())
+    if not match:
+        raise RsqlError(f"memory_limit={limit!r} is not a size. Write it like '500MB' or '4GB'.")
+    amount, unit, binary = match.groups()
+    size = float(amount) * (1024 if binary else 1000) ** " kmgt".index(unit or " ")
+    if size < SMALLEST_MEMORY_LIMIT:
+        raise RsqlError(f"memory_limit={limit!r} is too little memory. Give at least '100MB'.")
+    return int(size)

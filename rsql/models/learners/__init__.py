@@ -1,0 +1,1 @@
+"""Each learner takes a training set's sums, and gives a model."""

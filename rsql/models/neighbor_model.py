@@ -1,0 +1,119 @@
+"""The result of `DecisionTable.fit_neighbors`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rsql import limits
+from rsql._util import checks
+from rsql._util.display import Shown
+from rsql.backends.opening import first_rows, weighed
+from rsql.encoding.attribute import Floats
+from rsql.encoding.columns import Column
+from rsql.errors import RsqlError, listing, machine_faults, plural
+from rsql.io.source import Source
+from rsql.io.workspace import Workspace
+from rsql.models.learners.neighbors import Space
+from rsql.models.schema import TrainingSchema, check_free, match
+from rsql.scoring.form import winners
+from rsql.stats.outcome import Outcome, concordant_pairs
+from rsql.validation.metrics import Evaluation, evaluation_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NeighborModel(Shown):
+    """k-nearest neighbours. It keeps its training rows, so it cannot be saved or exported."""
+
+    _space: Space = field(repr=False)
+    _schema: TrainingSchema = field(repr=False)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def attributes(self) -> list[str]:
+        return [attribute.name for attribute in self._space.attributes]
+
+    @property
+    def classes(self) -> list[Any]:
+        return self._space.classes.values.to_list()
+
+    @machine_faults()
+    def predict(
+        self,
+        source: Any,
+        *,
+        output: str = "prediction",
+        connection: Any = None,
+        read_options: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """The source's rows with the predicted class added, as the kind of frame that came in."""
+        from rsql.backends.sql.queries import tables
+
+        with self._open(source, connection, read_options) as opened:
+            check_free([checks.text("output", output)], opened)
+            opened.engine.materialize()
+            columns = [match(attribute.column, opened) for attribute in self._space.attributes]
+            frame, classes = self._read(opened, columns, numbered=True), self._space.classes
+            predicted = classes.values.gather(winners(self._votes(frame, columns), classes))
+            stored = opened.engine.store(
+                pl.DataFrame({"row_key": frame["row_key"], "added": predicted})
+            )
+            return opened.extended(
+                lambda kept: tables.beside(kept, stored, output), [(output, classes.column.dtype)]
+            )
+
+    @machine_faults()
+    def evaluate(
+        self, source: Any, *, connection: Any = None, read_options: Mapping[str, Any] | None = None
+    ) -> Evaluation:
+        """Compare its predictions with the target."""
+        with self._open(source, connection, read_options) as opened:
+            columns = [match(attribute.column, opened) for attribute in self._space.attributes]
+            target, weight = match(self._schema.target, opened), self._schema.weight_in(opened)
+            frame, weights = weighed(
+                self._read(opened, [*columns, target, *([weight] if weight else [])]), weight
+            )
+        classes, votes = self._space.classes, self._votes(frame, columns)
+        labels = classes.encode(frame[target.value_alias])
+        cells = pl.DataFrame(
+            {"label": frame[target.value_alias], "chosen": winners(votes, classes), "n": weights}
+        )
+        known = np.isin(labels, (0, 1))
+        concordant = (
+            concordant_pairs(votes, labels * known, weights * known) if len(classes) == 2 else None
+        )
+        return evaluation_of([(Outcome(cells, concordant), len(columns))], classes, None, [])
+
+    def _open(self, data: Any, connection: Any, read_options: object) -> closing[Source]:
+        columns = [attribute.column for attribute in self._space.attributes]
+        source = self._schema.open(data, columns, read_options, Workspace(connection=connection))
+        if source.is_distributed:
+            raise RsqlError("Nearest neighbours are not offered on Spark. Use a model from fit.")
+        return closing(source)
+
+    def _read(
+        self, source: Source, columns: Sequence[Column], *, numbered: bool = False
+    ) -> pl.DataFrame:
+        most = limits.MAX_NEIGHBOR_CELLS // max(len(columns), len(self._space.classes))
+        frame = first_rows(source, columns, most + 1, numbered=numbered)
+        if len(frame) > most:
+            raise RsqlError(
+                f"These nearest neighbours take at most {most:,} rows at a time. Split the data."
+            )
+        return frame
+
+    def _votes(self, frame: pl.DataFrame, columns: Sequence[Column]) -> Floats:
+        return self._space.votes([frame[column.value_alias] for column in columns], len(frame))
+
+    def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
+        space = self._space
+        title = (
+            f"{space.k} nearest neighbours among {plural(len(space.rows), 'row')}, on "
+            f"[{listing(self.attributes, 20)}]"
+        )
+        return title, None, ".predict(data), .evaluate(data)"

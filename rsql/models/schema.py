@@ -1,0 +1,115 @@
+"""Opening new data for a model: matching its columns by name, and reading it as in training."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from rsql.encoding.columns import Column, Kind
+from rsql.errors import RsqlError, listing, suggestion
+from rsql.io.opening import is_file_source, open_source
+from rsql.io.request import ReadOptions, Request
+from rsql.io.source import Source
+from rsql.io.workspace import Workspace
+from rsql.scoring.form import AdditiveForm
+
+
+@dataclass(frozen=True)
+class TrainingSchema:
+    """What a model remembers of its training table, beyond its attributes.
+
+    `headerless_width` is the number of columns of a training file that had no header.
+    """
+
+    target: Column
+    weight: str | None = None
+    headerless_width: int | None = None
+
+    def open(
+        self, data: Any, columns: Sequence[Column], read_options: object, workspace: Workspace
+    ) -> Source:
+        options = ReadOptions.of(read_options)
+        if self.headerless_width and options.header is None and is_file_source(data):
+            options = replace(options, header=False)
+        known = {column.name: column for column in (*columns, self.target)}
+        source = open_source(data, Request(options, frozenset(known), known), workspace)
+        width = self.headerless_width
+        if width and source.is_headerless and len(source.columns) != width:
+            lacks_only_the_target = (len(source.columns), self.target.name) == (
+                width - 1,
+                f"column{width}",
+            )
+            if not lacks_only_the_target:
+                raise RsqlError(
+                    f"The file has {len(source.columns)} columns and no header, and the training "
+                    f"file had {width}, so they cannot be matched. Give it the same columns; the "
+                    "class may be left empty."
+                )
+        return source
+
+    def weight_in(self, source: Source) -> Column | None:
+        column = source.by_name.get(self.weight) if self.weight else None
+        return column and match(Column.of(column.name, 0, pl.Float64()), source)
+
+
+def match(wanted: Column, source: Source) -> Column:
+    """The source's column of that name, if its meaning is plainly the same."""
+    found = source.by_name.get(wanted.name)
+    if found is None:
+        raise RsqlError(
+            f"The model needs the column {wanted.name!r}, which the data lacks. "
+            f"{suggestion(wanted.name, source.by_name).replace('Choose from', 'It has')} Add "
+            "or rename it."
+        )
+    source.check_readable([found.name])
+    if _family(found.kind) == _family(wanted.kind) and found.dtype != pl.Null:
+        return found
+    if wanted.dtype == pl.String and wanted.kind is Kind.FLOAT and found.kind is Kind.TEXT:
+        return replace(found, kind=Kind.FLOAT)
+    if source.is_text and wanted.kind is Kind.DURATION:
+        raise RsqlError(
+            f"The column {wanted.name!r} holds durations, which text cannot. Use Parquet."
+        )
+    if found.dtype == pl.Null or (found.kind is not Kind.UNUSABLE and _is_blank(found, source)):
+        return replace(found, dtype=pl.Null(), kind=wanted.kind)
+    raise RsqlError(
+        f"The column {wanted.name!r} held {wanted.kind} in training, but here it holds "
+        f"{found.kind}. Cast it to the type that it had."
+    )
+
+
+def _family(kind: Kind) -> object:
+    return "number" if kind.is_number or kind is Kind.BOOLEAN else "time" if kind.is_time else kind
+
+
+def _is_blank(column: Column, source: Source) -> bool:
+    """pandas, for one, calls a column with no values a column of floats."""
+    from rsql.backends.sql.queries import counting
+
+    return source.engine.fetch(counting.any_value(column, source.engine.dialect)).is_empty()
+
+
+def bind(form: AdditiveForm, source: Source) -> AdditiveForm:
+    """The same form over the columns of another source."""
+    lacking = [a.name for a in form.attributes if a.name not in source.by_name]
+    if len(lacking) > 1:
+        raise RsqlError(
+            f"The model needs the columns {listing(lacking)}, which the data lacks. Add or "
+            "rename them."
+        )
+    return form.over(lambda attribute: replace(attribute, column=match(attribute.column, source)))
+
+
+def check_free(names: Sequence[str], source: Source) -> None:
+    taken = {name.lower() for name in source.by_name}
+    clashing = [name for name in names if name.lower() in taken or names.count(name) > 1]
+    if clashing:
+        remedy = (
+            "Choose another name with output" if clashing[0] == names[0] else "Rename or drop it"
+        )
+        raise RsqlError(
+            f"There is already a column {clashing[0]!r}, and it is never overwritten. {remedy}."
+        )

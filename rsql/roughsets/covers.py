@@ -1,0 +1,141 @@
+"""Minimal sets that meet every known distinction row, by Murakami and Uno's MMCS."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from rsql._util import checks
+from rsql.roughsets.masks import bits_of, mask_of, masks_of, members
+from rsql.roughsets.witnesses import Witnesses
+
+BRANCHES_COMPARED = 6
+
+
+class OutOfTime(Exception):
+    """A search has met its time limit."""
+
+
+class Clock:
+    def __init__(self, time_limit: object) -> None:
+        self.seconds = (
+            math.inf
+            if time_limit in (None, math.inf)
+            else checks.number("time_limit", time_limit, 0)
+        )
+        self._end = time.monotonic() + self.seconds
+
+    def check(self) -> None:
+        if time.monotonic() >= self._end:
+            raise OutOfTime
+
+
+class Covers:
+    """`hits[a]` has a bit for each distinction row that attribute a meets.
+
+    A walk prunes by the rows known when it passes, so it has seen every cover only if `is_stale`
+    is false at its end. Otherwise walk again.
+    """
+
+    def __init__(self, witnesses: Witnesses, costs: Sequence[float], clock: Clock) -> None:
+        self._witnesses, self._costs, self._clock = witnesses, costs, clock
+        self._cheapest = min(costs)
+        self._masks: list[int] = []
+        self._hits = [0] * witnesses.width
+        self._seen = self._sorted = -1
+
+    @property
+    def is_stale(self) -> bool:
+        return self._sorted != len(self._witnesses.masks)
+
+    def cost(self, chosen: int) -> float:
+        return math.fsum(self._costs[index] for index in members(chosen))
+
+    def walk(self, budget: Callable[[], float], start: int = 0, allowed: int = -1) -> Iterator[int]:
+        """The covers within the budget that hold `start`, and otherwise only `allowed` attributes.
+
+        Each is enough for the rows in memory, and needs every member outside `start`.
+        """
+        if self.is_stale:
+            self._sort()
+        hits, costs, fixed = self._hits, self._costs, start.bit_count()
+        stack = [(tuple(members(start)), self.cost(start), allowed & ~start)]
+        while stack:
+            self._clock.check()
+            chosen, spent, candidates = stack.pop()
+            once = twice = 0
+            for index in chosen:
+                twice |= once & hits[index]
+                once |= hits[index]
+            if spent > budget() or not all(hits[index] & ~twice for index in chosen[fixed:]):
+                continue  # too dear, or a member is needless
+            unmet = ~once & (1 << len(self._masks)) - 1
+            if not unmet:
+                if self._witnesses.survives(mask_of(chosen)):
+                    yield mask_of(chosen)
+                if self._take_new():
+                    stack.append((chosen, spent, candidates))
+                continue
+            room = budget() - spent
+            branch = self._branch(unmet, candidates, room)
+            for index in reversed(members(branch)):
+                if costs[index] + self._cheapest <= room or (
+                    costs[index] <= room and not unmet & ~hits[index]
+                ):
+                    stack.append(
+                        (
+                            (*chosen, index),
+                            spent + costs[index],
+                            candidates & ~(branch & (2 << index) - 1),
+                        )
+                    )
+
+    def _branch(self, unmet: int, candidates: int, room: float) -> int:
+        """The candidates of an unmet row that has few, or none if the rows cannot be met in `room`.
+
+        Rows that share no candidate each need an attribute of their own, which bounds the cost.
+        """
+        fewest, apart, rest = -1, unmet, unmet
+        for _ in range(BRANCHES_COMPARED):
+            options = self._masks[(rest & -rest).bit_length() - 1] & candidates
+            if fewest < 0 or options.bit_count() < fewest.bit_count():
+                fewest = options
+            rest &= rest - 1
+            if not rest:
+                break
+        while apart and fewest and room < math.inf:
+            indices = members(self._masks[(apart & -apart).bit_length() - 1] & candidates)
+            room -= min((self._costs[index] for index in indices), default=math.inf)
+            if room < 0:
+                return 0
+            for index in indices:
+                apart &= ~self._hits[index]
+        return fewest
+
+    def _sort(self) -> None:
+        """Start from the minimal rows, smallest first."""
+        masks = sorted(set(self._witnesses.masks), key=lambda mask: (mask.bit_count(), mask))
+        hits, needless = self._index(masks), 0
+        for place, mask in enumerate(masks):
+            if not needless >> place & 1:
+                supersets = -1
+                for index in members(mask):
+                    supersets &= hits[index]
+                needless |= supersets & ~(1 << place)
+        self._masks = [mask for place, mask in enumerate(masks) if not needless >> place & 1]
+        self._witnesses.masks[:] = self._masks
+        self._hits = self._index(self._masks)
+        self._seen = self._sorted = len(self._masks)
+
+    def _index(self, masks: Sequence[int]) -> list[int]:
+        return masks_of(bits_of(masks, self._witnesses.width).T)
+
+    def _take_new(self) -> bool:
+        new = self._witnesses.masks[self._seen :]
+        if new:
+            for index, hits in enumerate(self._index(new)):
+                self._hits[index] |= hits << len(self._masks)
+            self._masks += new
+            self._seen += len(new)
+        return bool(new)

@@ -1,0 +1,119 @@
+"""The results of the searches."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import overload
+
+import polars as pl
+
+from rsql import limits
+from rsql._util import checks
+from rsql._util.display import Shown, unused_name
+from rsql.data.dataset import Dataset
+from rsql.errors import listing, plural
+from rsql.roughsets.masks import members
+
+NO_POSITIVE_REGION = (
+    "No row's class is certain, even with every attribute, so the exact reduct is empty. "
+    "Use the approximate reduct, which is made for noisy data."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Reduct(Shown):
+    """A set of attributes that is enough, and from which none can be dropped.
+
+    `dependency` is the share of rows whose class they settle. `optimal` says whether
+    `shortest_reduct` proved it the best, and is None for other searches.
+    """
+
+    attributes: list[str]
+    dependency: float
+    optimal: bool | None = None
+    notes: list[str] = field(default_factory=list, compare=False)
+    _dataset: Dataset | None = field(default=None, compare=False)
+
+    def rules(self, *, max_rules: int = 1000) -> pl.DataFrame:
+        """A row for each block and class, best supported first, while the table is open.
+
+        It has the block's values, the `class`, the `support` in rows, and the `confidence`, which
+        is 1 for a certain rule.
+        """
+        assert self._dataset is not None
+        limit = checks.whole(
+            "max_rules", max_rules, 1, limits.MAX_CELLS // (len(self.attributes) + 1)
+        )
+        attributes = self._dataset.subset(self.attributes)
+        codes, cells = self._dataset.rows.leading_cells(attributes, limit)
+        columns = [
+            pl.Series(a.name, a.labels, pl.String).gather(each)
+            for a, each in zip(attributes, codes, strict=True)
+        ]
+        for name, values in (
+            ("class", self._dataset.classes.values.gather(cells.classes)),
+            ("support", cells.counts),
+            ("confidence", cells.counts / cells.values),
+        ):
+            columns.append(pl.Series(unused_name(name, set(self.attributes)), values))
+        return pl.DataFrame(columns)
+
+    def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
+        title = (
+            f"Reduct of {plural(len(self.attributes), 'attribute')}: "
+            f"[{listing(self.attributes, 40)}]"
+        )
+        return f"{title}, dependency {self.dependency:.3f}", None, ".attributes, .rules()"
+
+
+@dataclass(frozen=True, repr=False)
+class Reducts(Shown, Sequence[Reduct]):
+    """Reducts, shortest first. `complete` says whether they are known to be all that were asked
+    for."""
+
+    _reducts: list[Reduct]
+    complete: bool
+    notes: list[str] = field(default_factory=list, compare=False)
+
+    @overload
+    def __getitem__(self, index: int) -> Reduct: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Reduct]: ...
+
+    def __getitem__(self, index: int | slice) -> Reduct | list[Reduct]:
+        return self._reducts[index]
+
+    def __len__(self) -> int:
+        return len(self._reducts)
+
+    @property
+    def frequencies(self) -> pl.DataFrame:
+        """Each `attribute`, with the `count` and `share` of these reducts that hold it."""
+        counts = Counter(name for reduct in self for name in reduct.attributes).most_common()
+        schema = pl.Schema({"attribute": pl.String(), "count": pl.Int64()})
+        frame = pl.DataFrame(counts, schema, orient="row")
+        return frame.with_columns(share=pl.col("count") / len(self))
+
+    def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
+        frame = pl.DataFrame(
+            {
+                "size": [len(reduct.attributes) for reduct in self],
+                "attributes": [", ".join(reduct.attributes) for reduct in self],
+            }
+        )
+        title = f"{plural(len(self), 'reduct')}{'' if self.complete else ', maybe not all'}"
+        return title, frame, "[0].attributes, .frequencies"
+
+
+def reduct_of(
+    dataset: Dataset,
+    mask: int,
+    dependency: float,
+    notes: Iterable[str] = (),
+    optimal: bool | None = None,
+) -> Reduct:
+    names = [dataset.attributes[index].name for index in members(mask)]
+    return Reduct(names, dependency, optimal, list(notes), dataset)

@@ -1,0 +1,162 @@
+"""The witness store that every exact search shares.
+
+One pair of rows proves that a set of attributes is not enough; only "enough" needs the whole
+table. So a search runs on the few distinction rows known so far, and each answer is then checked.
+A failed check brings new witnesses. The distinction table itself is never built.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Sequence
+
+import numpy as np
+
+from rsql import limits
+from rsql._util.ordering import best_first
+from rsql.backends.memory.backend import InMemoryBackend
+from rsql.data.dataset import Dataset
+from rsql.roughsets.masks import mask_of, members
+from rsql.roughsets.measures import information
+from rsql.roughsets.pool import RowPool
+from rsql.roughsets.regions import dependency
+
+PRESERVED = ("positive_region", "pairs")
+
+
+class Witnesses(ABC):
+    """`masks` are the known distinction rows: a reduct must meet each of them."""
+
+    def __init__(self, dataset: Dataset, preserve: str) -> None:
+        self.dataset = dataset
+        self.preserve = preserve
+        self.width = len(dataset.attributes)
+        self.masks: list[int] = []
+        self._confirmed: set[int] = set()
+        self._reduct: int | None = None
+
+    @abstractmethod
+    def _missed(self, chosen: int) -> list[int]:
+        """Distinction rows that the set does not meet, among the rows in memory."""
+
+    @abstractmethod
+    def _holds_in_engine(self, chosen: int) -> bool:
+        """Check the whole table. On failure, bring witnesses into memory."""
+
+    @abstractmethod
+    def dependency(self, reduct: int) -> float: ...
+
+    def survives(self, chosen: int) -> bool:
+        """Whether the rows in memory let the set pass. If not, `masks` has grown."""
+        found = [] if chosen in self._confirmed else self._missed(chosen)
+        self.masks += found
+        return not found
+
+    def seems_enough(self, chosen: int) -> bool:
+        return all(mask & chosen for mask in self.masks) and self.survives(chosen)
+
+    def confirm(self, chosen: int) -> bool:
+        """Whether a set that has survived is enough for the whole table."""
+        if chosen in self._confirmed or self._holds_in_engine(chosen):
+            self._confirmed.add(chosen)
+            return True
+        self.survives(chosen)
+        return False
+
+    def is_enough(self, chosen: int) -> bool:
+        return self.seems_enough(chosen) and self.confirm(chosen)
+
+    def reduce(self, order: Sequence[int]) -> int:
+        """The reduct left by dropping needless attributes from the end of `order` to its start.
+
+        That equals taking the shortest sufficient prefix and pruning it from last to first.
+        """
+        while not self.confirm(reduct := self._eliminate(order)):
+            pass
+        self._reduct = reduct
+        return reduct
+
+    def any_reduct(self) -> int:
+        """One reduct. Every search starts here, since `masks` are sure only once one is
+        confirmed."""
+        if self._reduct is None:
+            return self.reduce(best_first(information(self.dataset.counts)["gain"]))
+        return self._reduct
+
+    def _eliminate(self, order: Sequence[int]) -> int:
+        kept, stop = 0, len(order)
+        while True:
+            # The last attribute of the shortest prefix that completes `kept` cannot be dropped.
+            def is_complete(length: int, kept: int = kept) -> bool:
+                return self.seems_enough(kept | mask_of(order[:length]))
+
+            reach = 1
+            while reach < stop and not is_complete(reach):
+                reach *= 2
+            stop = bisect_left(range(min(reach, stop)), True, reach // 2, key=is_complete) - 1
+            if stop < 0:
+                return kept
+            kept |= 1 << order[stop]
+
+
+class EqualityWitnesses(Witnesses):
+    """Rows are alike when their codes are equal."""
+
+    def __init__(self, dataset: Dataset, preserve: str) -> None:
+        super().__init__(dataset, preserve)
+        rows = dataset.rows
+        self._fetched: RowPool | None = None
+        self._is_whole = isinstance(rows, InMemoryBackend)
+        self._is_presumed = False
+        first = (
+            rows.labelled if isinstance(rows, InMemoryBackend) else dataset.in_engine.head.labelled
+        )
+        if self._is_whole or (first.class_counts.all() and self._sample_step() > 1):
+            self._seed = RowPool(first.matrix(dataset.attributes), first.labels + 1, preserve)
+            # A row that looks decided here may have a twin of another class elsewhere.
+            self._is_presumed = not self._is_whole and preserve == "positive_region"
+        else:
+            self._seed_from_engine()
+
+    def _sample_step(self) -> int:
+        most = max(min(limits.SAMPLE_ROWS, limits.SAMPLE_CELLS // self.width), 1)
+        return -(-self.dataset.stored_rows // most)
+
+    def _seed_from_engine(self) -> None:
+        step = self._sample_step()
+        self._seed = RowPool(
+            *self.dataset.in_engine.verdicts(self.dataset.attributes, step), self.preserve
+        )
+        self._is_whole, self._is_presumed = step == 1, False
+
+    def _missed(self, chosen: int) -> list[int]:
+        indices = members(chosen)
+        return (self._fetched and self._fetched.missed(indices)) or self._seed.missed(indices)
+
+    def _holds_in_engine(self, chosen: int) -> bool:
+        if self._is_whole:
+            return True
+        rows, attributes = self.dataset.in_engine, self.dataset.attributes
+        if self._fetched:
+            rows.engine.materialize()
+        found = rows.conflicts(attributes, members(chosen), self.preserve)
+        if found:
+            codes, verdicts = found
+            if self._fetched:
+                room = min(limits.SAMPLE_ROWS, limits.SAMPLE_CELLS // self.width)
+                step = 1 + len(self._fetched.verdicts) // max(room, 1)
+                codes = np.hstack([codes, self._fetched.codes[:, ::step]])
+                verdicts = np.append(verdicts, self._fetched.verdicts[::step])
+            self._fetched = RowPool(codes, verdicts, self.preserve)
+            return False
+        if self._is_presumed and self.dependency(chosen) < 1:
+            self._confirmed.add(chosen)
+            self.masks.clear()
+            self._seed_from_engine()
+            return False
+        self._is_presumed = False
+        return True
+
+    def dependency(self, reduct: int) -> float:
+        return dependency(self.dataset, tuple(self.dataset.attributes[i] for i in members(reduct)))

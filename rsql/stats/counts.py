@@ -1,0 +1,129 @@
+"""The count table: how often each value of each subset occurs with each class."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from rsql import limits
+from rsql.encoding.attribute import MISSING, AttributeSet, Codes, n_codes, split_codes
+from rsql.encoding.classes import Classes
+from rsql.errors import RsqlError
+
+
+class Cells(NamedTuple):
+    """One subset's non-zero counts, sorted by value and class."""
+
+    values: Codes
+    classes: Codes
+    counts: Codes
+
+    @staticmethod
+    def add_up(values: Codes, classes: Codes, counts: Codes, n_classes: int) -> Cells:
+        """Sum the counts of equal (value, class). Negative counts subtract."""
+        keys = values * n_classes + classes
+        if keys.max(initial=0) < 4 * len(keys) + 4096:
+            sums = np.bincount(keys, counts)
+            keys = np.arange(len(sums))
+        else:
+            keys, inverse = np.unique(keys, return_inverse=True)
+            sums = np.bincount(inverse, counts)
+        occurring = sums > 0
+        return Cells(*np.divmod(keys[occurring], n_classes), sums[occurring].astype(np.int64))
+
+    @staticmethod
+    def of_classes(classes: Classes) -> Cells:
+        """The cells of a subset that has one value."""
+        return Cells(np.zeros(len(classes), np.int64), np.arange(len(classes)), classes.counts)
+
+    def plus(self, other: Cells, n_classes: int, sign: int = 1) -> Cells:
+        return Cells.add_up(
+            np.concatenate([self.values, other.values]),
+            np.concatenate([self.classes, other.classes]),
+            np.concatenate([self.counts, sign * other.counts]),
+            n_classes,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Features with their cells. Counts add up, so parts of a table can be counted apart."""
+
+    subsets: Sequence[AttributeSet]
+    cells: Sequence[Cells]
+    classes: Classes
+    ignores_missing: bool = False
+
+    def bounded(self) -> Counts:
+        check_cell_count(sum(len(cells.counts) for cells in self.cells))
+        return self
+
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        """Columns `subset` (its index), `value`, `class` and `count`."""
+        sizes = [len(cells.counts) for cells in self.cells]
+        columns = {"subset": np.repeat(np.arange(len(sizes)), sizes)}
+        for part, name in enumerate(("value", "class", "count")):
+            columns[name] = np.concatenate([np.empty(0, int), *(c[part] for c in self.cells)])
+        return pl.DataFrame(columns)
+
+    def only(self, indices: Sequence[int]) -> Counts:
+        subsets = [self.subsets[index] for index in indices]
+        return replace(self, subsets=subsets, cells=[self.cells[index] for index in indices])
+
+    def without_missing(self) -> Counts:
+        """Each subset over the rows where it is present."""
+        kept = []
+        for subset, cells in zip(self.subsets, self.cells, strict=True):
+            present = np.all(np.array(split_codes(subset, cells.values)) != MISSING, axis=0)
+            kept.append(Cells(*(part[present] for part in cells)))
+        return Counts(self.subsets, kept, self.classes, ignores_missing=True)
+
+    def describe(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Put names, labels and edges in place of the `subset`, `value` and `class` numbers."""
+        return describe_cells(self.subsets, self.classes, rows)
+
+
+def describe_cells(
+    subsets: Sequence[AttributeSet], classes: Classes, rows: pl.DataFrame
+) -> pl.DataFrame:
+    """See `Counts.describe`. For pairs, the second attribute's columns start with `second_`."""
+    indices = rows["subset"].to_numpy()
+    described = []
+    for place, prefix in enumerate(("", "second_")[: max(map(len, subsets), default=1)]):
+        attributes = [subset[place] for subset in subsets]
+        names = pl.Series([attribute.name for attribute in attributes], dtype=pl.String)
+        described.append(names.gather(indices).alias(f"{prefix}attribute"))
+        if "value" not in rows.columns:
+            continue
+        sizes = np.array([attribute.size for attribute in attributes], np.int64)
+        strides = np.array([n_codes(f[place + 1 :]) for f in subsets], np.int64)
+        codes = rows["value"].to_numpy() // strides[indices] % sizes[indices]
+        slots = (np.cumsum(sizes) - sizes)[indices] + codes
+        labels = pl.Series([text for a in attributes for text in a.labels], dtype=pl.String)
+        described.append(labels.gather(slots).alias(f"{prefix}value"))
+        for side, name in enumerate(("low", "high")):
+            ends = np.concatenate([np.empty(0), *(a.bounds[side] for a in attributes)])
+            described.append(pl.Series(prefix + name, ends[slots], nan_to_null=True))
+    if "class" in rows.columns:
+        described.append(classes.values.gather(rows["class"]))
+    rest = [column for column in rows if column.name not in ("subset", "value", "class")]
+    return pl.DataFrame([*described, *rest])
+
+
+def check_cell_count(cells: int) -> None:
+    if cells > limits.MAX_CELLS:
+        raise too_many_cells()
+
+
+def too_many_cells() -> RsqlError:
+    return RsqlError(
+        f"The counts need more than {limits.MAX_CELLS:,} cells (values times classes, over "
+        "all attributes or pairs), which is the limit. Exclude the columns with the most "
+        "values, bin the numeric ones, or use fewer classes."
+    )

@@ -1,0 +1,61 @@
+"""The sizes and class counts of a partition's blocks, without their values."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rsql.encoding.attribute import Codes
+from rsql.encoding.classes import Classes, class_totals
+from rsql.stats.counts import Cells
+
+
+class EquivalenceClassCounts(NamedTuple):
+    """There are `blocks[i]` blocks of `t[i]` rows in which `classes[i]` has `m[i]` rows."""
+
+    classes: Codes
+    m: Codes
+    t: Codes
+    blocks: Codes
+
+    @staticmethod
+    def of_cells(cells: Cells) -> EquivalenceClassCounts:
+        sizes = block_sizes(cells)
+        return EquivalenceClassCounts(cells.classes, cells.counts, sizes, np.ones_like(sizes))
+
+    @property
+    def n_blocks(self) -> int:
+        return round(float((self.blocks * (self.m / self.t)).sum()))
+
+    def dependency(self, classes: Classes) -> float:
+        """The share of rows whose block holds one class."""
+        return int(self.approximations(classes)[0].sum()) / classes.n_rows
+
+    def approximations(self, classes: Classes) -> tuple[Codes, Codes]:
+        """The rows in each class's lower and upper approximation."""
+        mixed = self.blocks * (self.m < self.t)
+        lower = classes.counts - class_totals(self.classes, mixed * self.m, len(classes))
+        return lower, lower + class_totals(self.classes, mixed * self.t, len(classes))
+
+    def leave_one_out_log_loss(self, classes: Classes) -> float:
+        """Q: the bits that it takes to tell a row's class from the other rows of its block.
+
+        Q = -(1/n) Σ M · log2((M - 1 + π) / T)
+        """
+        shares = classes.counts[self.classes] / classes.n_rows
+        bits = self.blocks * self.m * np.log2((self.m - 1 + shares) / self.t)
+        return float(-bits.sum() / classes.n_rows)
+
+
+def block_sizes(cells: Cells) -> Codes:
+    """For each cell, the rows that share its value."""
+    runs = np.cumsum(np.diff(cells.values, prepend=-1) != 0) - 1
+    return np.asarray(np.bincount(runs, cells.counts)[runs], np.int64)
+
+
+def prior_log_loss(classes: Classes) -> float:
+    """Q of no attributes."""
+    return EquivalenceClassCounts.of_cells(Cells.of_classes(classes)).leave_one_out_log_loss(
+        classes
+    )

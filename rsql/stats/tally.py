@@ -1,0 +1,132 @@
+"""One column's counts, fine enough to give its attribute on the whole table or without any fold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from rsql import limits
+from rsql.backends.protocol import NO_FOLD
+from rsql.encoding import identifiers
+from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats, as_doubles
+from rsql.encoding.classes import NO_CLASS
+from rsql.encoding.columns import Column, Kind
+from rsql.encoding.edges import Binning, Histogram
+from rsql.encoding.mdl import supervised_edges
+from rsql.errors import RsqlError
+from rsql.stats.counts import Cells
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """`counts[i]` rows have the value `values[codes[i] - 1]`, `classes[i]` and `folds[i]`.
+
+    Where the engine did the cutting, `values` are the lower ends of its cells, and `edges` holds
+    what it found with each fold held out.
+    """
+
+    column: Column
+    values: pl.Series
+    codes: Codes
+    classes: Codes
+    folds: Codes
+    counts: Codes
+    edges: Mapping[int, Edges] | None = None
+
+    @staticmethod
+    def of_values(
+        column: Column, values: pl.Series, classes: Codes, folds: Codes, counts: Codes
+    ) -> Tally:
+        if values.dtype == pl.String or values.has_nulls():
+            distinct = values.drop_nulls().unique().sort()
+            codes = Attribute(column, symbols=distinct).encode(values)
+        else:
+            numbers, codes = np.unique(values.to_numpy(), return_inverse=True)
+            distinct, codes = pl.Series(numbers), codes + 1
+        return Tally(column, distinct, codes, classes, folds, counts)
+
+    @staticmethod
+    def of_cuts(
+        column: Column,
+        edges: Mapping[int, Edges],
+        codes: Codes,
+        classes: Codes,
+        folds: Codes,
+        counts: Codes,
+    ) -> Tally:
+        """`codes` are bins by all the edges together."""
+        starts = pl.Series(sorted({-math.inf}.union(*edges.values())))
+        return Tally(column, starts, codes, classes, folds, counts, edges)
+
+    def compacted(self) -> Tally:
+        """The same counts, with one entry for each (value, class, fold)."""
+        n_folds, n_classes = self.folds.max(initial=0) + 1, self.classes.max(initial=0) + 2
+        strata = (self.classes + 1) * n_folds + self.folds
+        codes, strata, counts = Cells.add_up(self.codes, strata, self.counts, n_classes * n_folds)
+        classes, folds = np.divmod(strata, n_folds)
+        return replace(self, codes=codes, classes=classes - 1, folds=folds, counts=counts)
+
+    @cached_property
+    def points(self) -> Floats:
+        return as_doubles(self.values)
+
+    def identifier_reason(self) -> str | None:
+        if self.column.kind is Kind.TEXT:
+            present = int(self.counts[self.codes != MISSING].sum())
+            return identifiers.text_reason(len(self.values), present)
+        if self.column.kind is Kind.INTEGER and len(self.values) == self.counts.sum() > 0:
+            counts = identifiers.spans_the_rows(self.values[0], self.values[-1], len(self.values))
+            return identifiers.ROW_COUNTER if counts else None
+        return None
+
+    def resolve(
+        self, binning: Binning, n_classes: int, held_out: int = NO_FOLD
+    ) -> tuple[Attribute, Cells]:
+        """The attribute and its cells, learnt from the labelled rows outside one fold."""
+        codes, classes, counts = self.codes, self.classes, self.counts
+        kept = (classes != NO_CLASS) & (self.folds != held_out)
+        if not kept.all():
+            codes, classes, counts = codes[kept], classes[kept], counts[kept]
+        per_value = np.bincount(codes, counts, len(self.values) + 1)[1:].astype(np.int64)
+        present = per_value > 0
+        if self.edges is None and not binning.cuts(self.column, int(present.sum())):
+            attribute = Attribute(self.column, symbols=self.values.filter(present))
+            self.column.check_exact(attribute.symbols)
+            recoded = np.append(MISSING, np.cumsum(present))[codes]
+            return attribute, Cells.add_up(recoded, classes, counts, n_classes)
+        if self.edges is None:
+            usable = present & np.isfinite(self.points)
+            points = self.points[usable]
+            edges = binning.propose(self.column, Histogram(points, points, per_value[usable])).edges
+        else:
+            edges = self.edges[held_out]
+        if binning.is_supervised(self.column):
+            slots = self._bins(edges)[codes] * n_classes + classes
+            table = np.bincount(slots, counts, (len(edges) + 2) * n_classes).reshape(-1, n_classes)
+            edges = supervised_edges(edges, table[1:].astype(np.float64))
+        cells = Cells.add_up(self._bins(edges)[codes], classes, counts, n_classes)
+        return Attribute(self.column, edges), cells
+
+    def bin_counts(self, edges: Edges, held_out: int) -> Floats:
+        kept = (self.classes != NO_CLASS) & (self.folds != held_out)
+        return np.bincount(self._bins(edges)[self.codes], self.counts * kept)[1:].astype(np.float64)
+
+    def _bins(self, edges: Edges) -> Codes:
+        """The bin of each of the tally's own codes."""
+        starts = np.searchsorted(self.points, edges, side="left")
+        sizes = np.diff([-1, 0, *starts, len(self.points)])
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def check_value_count(column: Column, count: int) -> None:
+    if count > limits.MAX_VALUES:
+        remedy = "bin it" if column.kind.is_ordered else "group its values"
+        raise RsqlError(
+            f"The column {column.name!r} has more than {limits.MAX_VALUES:,} distinct values, "
+            f"which is the limit. Exclude it, or {remedy}."
+        )

@@ -1,0 +1,1 @@
+"""Splitters, metrics and cross-validation. They know no particular learner."""

@@ -1,0 +1,301 @@
+"""One suite for both engines. Each must give what the same frame gives in memory."""
+
+import math
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import rsql
+from rsql import limits
+from rsql.backends.sql import encoder
+from tests import runners
+from tests.tables import alternating, data, data_files, messy, tiny
+
+# One cluster serves all of them, so they must not be spread over test processes.
+on_spark = [pytest.mark.spark, pytest.mark.filterwarnings("ignore")]
+
+
+@pytest.fixture(scope="module")
+def spark():
+    from examples.spark_cluster import local_cluster
+
+    with local_cluster() as session:
+        session.conf.set("spark.sql.session.timeZone", "America/New_York")
+        yield session
+
+
+def to_spark(spark, frame):
+    arrow = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    plain = arrow.rename_columns([f"_{i}" for i in range(frame.width)])
+    return spark.createDataFrame(
+        plain, from_arrow_schema(plain.schema, prefer_timestamp_ntz=True)
+    ).toDF(*frame.columns)
+
+
+class OnEngine:
+    """Hands frames to an engine, and takes its rows back."""
+
+    def __init__(self, spark, monkeypatch):
+        self.spark, self._monkeypatch = spark, monkeypatch
+
+    def source(self, frame):
+        return to_spark(self.spark, frame) if self.spark else frame.lazy()
+
+    def rows(self, result):
+        return pl.DataFrame(result.toArrow()) if self.spark else result.collect()
+
+    def tables(self, frame, **options):
+        """The table on the engine, treated as a large one, and the same table in memory."""
+        held = rsql.table(frame, "class", **options)
+        held.counts()
+        self._monkeypatch.setattr(limits, "HELD_ROWS", 24)
+        self._monkeypatch.setattr(limits, "SAMPLE_ROWS", 20)
+        self._monkeypatch.setattr(encoder, "FEW_VALUES", 10)
+        return rsql.table(self.source(frame), "class", **options), held
+
+
+@pytest.fixture(params=["duckdb", pytest.param("spark", marks=on_spark)])
+def engine(request, monkeypatch):
+    spark = request.getfixturevalue("spark") if request.param == "spark" else None
+    yield OnEngine(spark, monkeypatch)
+    if spark:
+        assert spark.catalog.listTables() == []
+        assert spark.sparkContext._jsc.getPersistentRDDs().isEmpty()
+
+
+@pytest.mark.parametrize("binning", ["auto", "quantile", "mdl"])
+def test_edges_counts_and_scores(binning, engine):
+    frame = messy(1, 150).with_columns(id=pl.int_range(150), w=pl.int_range(150) % 3)
+    table, held = engine.tables(
+        frame, binning=binning, weight="w" if binning == "quantile" else None
+    )
+    assert table.columns().equals(held.columns())
+    assert table.counts().equals(held.counts())
+    assert_frame_equal(table.significance().scores, held.significance().scores)
+    assert table.notes == held.notes
+
+
+def test_measures_regions_pairs_and_shortlists(engine):
+    table, held = engine.tables(messy(2))
+    assert_frame_equal(table.measures(), held.measures())
+    assert_frame_equal(table.shortlist(top=3), held.shortlist(top=3))
+    assert_frame_equal(table.significance(pairs=True).scores, held.significance(pairs=True).scores)
+    assert table.approximations().equals(held.approximations())
+    for names in ([], ["word", "level", "flag"]):
+        assert table.dependency(names) == held.dependency(names)
+        for call in ("partition", "positive_region"):
+            assert_frame_equal(
+                engine.rows(getattr(table, call)(names)),
+                getattr(held, call)(names),
+                check_row_order=False,
+                check_dtypes=False,
+            )
+    assert table.approximate_reduct() == held.approximate_reduct()
+
+
+@pytest.mark.parametrize(("seed", "preserve"), [(2, "positive_region"), (3, "pairs")])
+def test_every_search(seed, preserve, engine):
+    table, held = engine.tables(tiny(seed))
+    assert held.dependency() < 1
+    for search in ("core", "reduct", "shortest_reduct", "all_reducts"):
+        assert getattr(table, search)(preserve=preserve) == getattr(held, search)(preserve=preserve)
+    evolved = table.evolve_reducts(preserve=preserve, population=10, elite=2, evaluations=20)
+    assert evolved[0] in list(held.all_reducts(preserve=preserve))
+    assert table.reduct().rules().equals(held.reduct().rules())
+
+
+def test_times_decimals_and_awkward_names(engine):
+    hours = [
+        datetime(2024, 3, 10) + timedelta(minutes=20 * i) for i in range(40)
+    ]  # New York's clocks jump
+    texts = ["it's", "${x}", "{0}", "back\\slash", "a`b"] * 8
+    frame = alternating(
+        **{
+            "naive time": hours,
+            "zoned.time": [each.replace(tzinfo=UTC) for each in hours],
+            "`day`": [date(1960, 1, 1) + timedelta(days=400 * i) for i in range(40)],
+            "${env:HOME}": [Decimal(i) / 4 for i in range(40)],
+            "{x}": pl.Series([0.1, -0.0, 0.0, math.nan] * 10, dtype=pl.Float32),
+            "x": texts,
+            "X": [timedelta(seconds=i % 3 / 2) for i in range(40)],
+        }
+    ).with_columns(pl.col("class").replace("a", "${a}'"))
+    table, held = engine.tables(frame)
+    assert table.counts().equals(held.counts())
+    model = table.fit(selection="all")
+    predicted = engine.rows(model.predict(engine.source(frame), likelihoods=True))
+    wanted = held.fit(selection="all").predict(frame, likelihoods=True)
+    assert_frame_equal(predicted[:, frame.width :], wanted[:, frame.width :])
+
+
+def test_200_columns(engine):
+    cells = np.random.default_rng(0).integers(0, 30, (120, 200)) % np.arange(2, 202)
+    table, held = engine.tables(pl.DataFrame(cells).with_columns((pl.first() > 0).alias("class")))
+    assert table.counts().equals(held.counts())
+    assert table.reduct() == held.reduct()
+
+
+def test_models_cross_between_engines(engine):
+    frame = messy(5, 200).with_columns(pl.col("class") == "c0")
+    table, held = engine.tables(frame)
+    for options in ({"top": 4}, {"classifier": "bayes", "selection": "all"}):
+        here, there = table.fit(**options), held.fit(**options)
+        wanted = there.predict(frame)["prediction"]
+        assert here.predict(frame)["prediction"].equals(wanted)
+        assert engine.rows(there.predict(engine.source(frame)))["prediction"].equals(wanted)
+        assert there.evaluate(engine.source(frame)).auc == there.evaluate(frame).auc
+
+
+def test_validation_and_analysis_repeat(engine):
+    table, held = engine.tables(messy(5, 200), include=["word", "grade", "level", "count"])
+    found = table.analyze(folds=3)
+    assert found.reduct == held.reduct()
+    evaluation = found.evaluations["bayes"]
+    assert evaluation.error < evaluation.baseline_error - 0.2
+    assert evaluation.per_fold["rows"].max() - evaluation.per_fold["rows"].min() <= 1
+    assert table.cross_validate(folds=3, classifier="bayes").error == evaluation.error
+    assert table.cross_validate(folds=2, top=1, group_by="count").n_rows == held.n_rows
+
+
+class TestSparkAlone:
+    pytestmark = on_spark
+
+    def exported(self, spark, model, frame):
+        to_spark(spark, runners.numbered(frame)).createOrReplaceTempView("today")
+        try:
+            found = spark.sql(model.to_sql("today", dialect="spark")).toDF(
+                *["row", *map(str, range(frame.width)), "prediction"]
+            )
+            assert [
+                row[1] for row in sorted(found.select("row", "prediction").collect())
+            ] == model.predict(frame)["prediction"].to_list()
+        finally:
+            spark.catalog.dropTempView("today")
+
+    @pytest.mark.parametrize("file", data_files())
+    def test_exported_sql_on_every_shared_table(self, file, spark):
+        classifier = ("likelihood", "bayes")[len(file) % 2]
+        self.exported(
+            spark, rsql.table(data(file), "class").fit(top=8, classifier=classifier), data(file)
+        )
+
+    def test_exported_sql_on_strange_values_and_names(self, spark):
+        table = rsql.table(messy(5, 200), "class")
+        strange = pl.Series(
+            [
+                math.nan,
+                math.inf,
+                -math.inf,
+                None,
+                1e300,
+                -0.0,
+                *runners.around(table.edges["level"]),
+            ]
+        )
+        rows = messy(7, len(strange)).with_columns(
+            level=strange, grade=strange.reverse(), word=pl.col("word").replace("w1", "new")
+        )
+        self.exported(spark, table.fit(selection="all"), rows)
+        self.exported(spark, table.fit(pairs=True, top=3), rows)
+        texts = ["it's", 'say "hi"', "select", "Ωμέγα", "back\\slash", "${x}", "`", "new\nline"]
+        frame = pl.DataFrame(
+            {
+                name: texts[i:] + texts[:i]
+                for i, name in enumerate(["it's", "a.b", "`", "{x}", "名前", "order"])
+            }
+        )
+        self.exported(spark, rsql.table(frame, "order").fit(selection="all"), frame)
+
+    def test_exported_sql_of_large_models(self, spark):
+        random = np.random.default_rng(0)
+        frame = pl.DataFrame(random.integers(0, 2, (40, 1500))).with_columns(
+            label=random.integers(0, 2, 40)
+        )
+        self.exported(spark, rsql.table(frame, "label").fit(selection="all"), frame)
+        codes = np.arange(100_000) % 50_000
+        frame = pl.DataFrame({"code": [f"k{code}" for code in codes], "label": codes * 7 % 11 % 2})
+        self.exported(spark, rsql.table(frame, "label").fit(selection="all"), frame[:60_000])
+
+    def test_what_is_not_offered_says_so(self, spark, refused):
+        table = rsql.table(to_spark(spark, messy(0)), "class")
+        for call in (table.fit_neighbors, lambda: table.reduct(similarity=0.9)):
+            with refused("not offered on Spark"):
+                call()
+        with refused("Spark DataFrame", "Set them there"):
+            rsql.table(to_spark(spark, messy(0)), "class", threads=1)
+
+    def test_losing_an_executor_during_a_count_changes_nothing(self, spark):
+        import psutil
+
+        columns = [
+            "id % 7 AS a",
+            "CAST(id % 1000 AS DOUBLE) AS b",
+            "sha2(CAST(id AS STRING), 512) < '5' AS c",
+            "id % 7 % 2 AS class",
+        ]
+        frame = spark.range(0, 1_200_000, 1, 12).selectExpr(*columns)
+        wanted, tracker, ended = (
+            rsql.table(frame, "class").counts(),
+            spark.sparkContext.statusTracker(),
+            [],
+        )
+
+        def end_one_of_our_executors():
+            while not ended:
+                stages = filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))
+                if any(
+                    stage.numTasks == 12 and 1 <= stage.numCompletedTasks < 9 for stage in stages
+                ):
+                    ours = psutil.Process().children(recursive=True)
+                    ended.append(
+                        next(
+                            p
+                            for p in ours
+                            if any("CoarseGrainedExecutorBackend" in part for part in p.cmdline())
+                        )
+                    )
+                    ended[0].send_signal(signal.SIGKILL)
+                time.sleep(0.01)
+
+        table = rsql.table(frame, "class")
+        assert table.n_rows == 1_200_000
+        threading.Thread(target=end_one_of_our_executors, daemon=True).start()
+        assert table.counts().equals(wanted)
+        assert len(ended) == 1
+        assert not ended[0].is_running() or ended[0].status() == psutil.STATUS_ZOMBIE
+
+    def test_spark_connect(self):
+        """In a process of its own, since one process cannot hold both kinds of session."""
+        program = """if True:
+            import polars as pl, rsql
+            from pyspark.sql import SparkSession
+            builder = SparkSession.builder.remote("local[2]").config("spark.ui.enabled", "false")
+            builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1")
+            with builder.config("spark.sql.shuffle.partitions", "2").getOrCreate() as spark:
+                columns = "id % 7 a", "id / 3 b", "concat('{', id % 2) c", "id % 14 < 5 AS y"
+                frame = spark.range(300).selectExpr(*columns)
+                table = rsql.table(frame, "y")
+                held = rsql.table(pl.DataFrame(frame.toArrow()), "y")
+                assert table.counts().equals(held.counts()) and table.reduct() == held.reduct()
+                assert table.cross_validate(folds=2, pairs=True, top=1).error == 0
+                wrong = table.fit(pairs=True, top=1).predict(frame).filter("y != prediction")
+                print(type(wrong).__module__, wrong.count(), spark.catalog.listTables())
+        """
+        variables = {k: v for k, v in os.environ.items() if not k.startswith("PYSPARK_GATEWAY")}
+        variables["SPARK_LOCAL_IP"] = "127.0.0.1"
+        done = subprocess.run(
+            [sys.executable, "-c", program], env=variables, capture_output=True, text=True
+        )
+        assert "pyspark.sql.connect.dataframe 0 []" in done.stdout, done.stderr[-3000:]

@@ -1,0 +1,128 @@
+import json
+import pickle
+import random
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pytest
+
+import rsql
+from tests.tables import messy
+
+# Kept for ever: every later release must read them. Never regenerate these files.
+VERSION_1 = Path(__file__).parent
+
+
+def test_version_1_files_still_predict_the_same():
+    rows = pl.read_parquet(VERSION_1 / "v1-rows.parquet")
+    for name in ("likelihood", "bayes", "pairs"):
+        table = pl.read_parquet(VERSION_1 / f"v1-{name}.parquet")
+        for model in (rsql.load(VERSION_1 / f"v1-{name}.json"), rsql.Model.from_frame(table)):
+            found = model.predict(rows, likelihoods=True)
+            assert found["prediction"].to_list() == rows[name].to_list()
+            assert found["likelihood_c0"].to_list() == pytest.approx(rows[f"{name} c0"].to_list())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"classifier": "bayes"},
+        {"pairs": True, "error_costs": "balanced"},
+        {"missing": "ignore", "attributes": "skewed"},
+    ],
+)
+@pytest.mark.parametrize("bins", [10, None])
+def test_a_model_survives_a_file_a_table_and_a_pickle(options, bins, tmp_path):
+    model = rsql.table(messy(2), "class", bins=bins).fit(**options)
+    model.save(tmp_path / "model.json")
+    frame = model.to_frame()
+    copies = [
+        rsql.load(tmp_path / "model.json"),
+        rsql.Model.from_frame(frame.sample(fraction=1, shuffle=True, seed=0)),
+        rsql.Model.from_frame(duckdb.connect().sql("FROM frame")),
+        pickle.loads(pickle.dumps(model)),
+    ]
+    for copy in copies:
+        assert copy == model
+        assert copy.predict(messy(2), likelihoods=True).equals(
+            model.predict(messy(2), likelihoods=True)
+        )
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == 1
+
+
+def test_files_that_are_no_model(tmp_path, refused):
+    text, path = (VERSION_1 / "v1-bayes.json").read_text(), tmp_path / "model.json"
+    for content, words in (
+        (text.replace('"version": 1', '"version": 2'), ["version 2", "upgrade"]),
+        (text[: len(text) // 2], ["cut short"]),
+        ('{"model": "xgboost"}', ["not an rsql model"]),
+        ("[" * 100_000, ["no model file"]),
+        (text.replace('"adds"', '"sums"'), ["damaged", "'adds' is missing"]),
+    ):
+        path.write_text(content)
+        with refused(*words):
+            rsql.load(path)
+    with refused("cannot be read", "path"):
+        rsql.load(tmp_path / "absent.json")
+    with refused("not an rsql model"):
+        rsql.Model.from_frame(messy(0))
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch, refused):
+    model = rsql.load(VERSION_1 / "v1-bayes.json")
+    (tmp_path / "model.json").write_text("old")
+
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with refused("disk is full"):
+        model.save(tmp_path / "model.json")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("model.json", "old")]
+
+
+def places(node):
+    for key in node if isinstance(node, dict) else range(min(len(node), 3)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+@pytest.mark.parametrize("name", ["likelihood", "pairs"])
+def test_any_damage_gives_a_model_or_an_error(name, tmp_path):
+    chance, text, refusals = random.Random(0), (VERSION_1 / f"v1-{name}.json").read_text(), 0
+    junk = [
+        None,
+        True,
+        -1,
+        10**30,
+        0.5,
+        float("nan"),
+        "",
+        "Date",
+        "List",
+        "float",
+        "\ud800",
+        [],
+        {},
+        [[]],
+        [None],
+        {"name": 1},
+    ]
+    for _ in range(400):
+        document = json.loads(text)
+        node, key = chance.choice(list(places(document)))
+        if chance.random() < 0.2:
+            del node[key]
+        else:
+            node[key] = chance.choice(junk)
+        (tmp_path / "model.json").write_text(json.dumps(document))
+        try:
+            model = rsql.load(tmp_path / "model.json")
+            assert model.predict(messy(0, 40))["prediction"].null_count() == 0
+            model.save(tmp_path / "again.json")
+        except rsql.RsqlError:
+            refusals += 1
+    assert 200 < refusals < 400
