@@ -21,6 +21,12 @@ PAIRED_ATTRIBUTES = 64
 HELD_ROWS = 20_000
 HELD_CELLS = 20_000_000
 
+# Up to this many rows, folds follow from the rows' order alone, wherever the rows are.
+SHUFFLED_ROWS = 20_000
+
+# With more columns a scan is dear, since the engine plans over all of them.
+NARROW = 200
+
 # The most that a random sample, or one round of witnesses, brings into Python.
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 5_000_000

@@ -14,9 +14,8 @@ from rsql._util.atomic import replacing
 from rsql._util.display import Shown
 from rsql.data.dataset import Dataset
 from rsql.errors import listing, machine_faults, missing_extra, plural
-from rsql.models.fitting import model_of
-from rsql.models.learners.counting import Training
-from rsql.models.learners.options import CLASSIFIERS, fit_options
+from rsql.models.fitted import Fitted
+from rsql.models.learners import CLASSIFIERS
 from rsql.models.model import Model
 from rsql.roughsets import searches
 from rsql.roughsets.results import NO_POSITIVE_REGION, Reduct
@@ -24,7 +23,7 @@ from rsql.roughsets.shortlist import overlaps
 from rsql.significance.cautions import table_cautions
 from rsql.significance.result import Significance, significance_of
 from rsql.significance.scores import score
-from rsql.validation.cross_validation import deal
+from rsql.validation.cross_validation import CrossValidation
 from rsql.validation.metrics import Evaluation
 
 LEADING = 10
@@ -83,35 +82,31 @@ def report_page() -> ModuleType:
 
 
 def analyze(
-    dataset: Dataset, *, rank_by: str, folds: int | None, seed: int, group_by: object
+    dataset: Dataset, rank_by: str, folds: int | None, seed: int, group_by: object
 ) -> Analysis:
-    options = [fit_options(dataset, classifier=name, seed=seed) for name in CLASSIFIERS]
-    count = (
-        min(10, dataset.stored_rows)
-        if folds is None
-        else checks.whole("folds", folds, 2, limits.MAX_FOLDS)
-    )
-    dealt = deal(dataset, count, seed, group_by)  # first, since its counts serve the rest too
+    learners = {name: kind(dataset, seed=seed) for name, kind in CLASSIFIERS.items()}
+    count = min(10, dataset.stored_rows) if folds is None else folds
+    count = checks.whole("folds", count, 2, limits.MAX_FOLDS)
+    validation = CrossValidation(dataset, count, seed, group_by)  # its counts serve the rest too
     scored = score(dataset.counts)
     significance, leading = significance_of(scored, rank_by), scored.order(rank_by)[:LEADING]
     with dataset.progress.step("Searching for a reduct"):
         reduct = searches.ExactSearch(dataset, "positive_region", None).rsreduct(1, {})
         why = _why_approximate(dataset, reduct)
         approximate = searches.approximate_reduct(dataset, 0.01, seed) if why else None
-    evaluations = dealt.evaluate(*options)
-    training = Training.of(dataset, seed)
-    trained = [training.train(each) for each in options]
+    evaluations = dict(zip(learners, validation.evaluate(*learners.values()), strict=True))
+    training = dataset.training_set()
+    fits = {name: learner.fit(training) for name, learner in learners.items()}
     notes = [*dataset.notes, *table_cautions(dataset.counts), *significance.notes]
     notes += [note for note in reduct.notes if note != NO_POSITIVE_REGION]
-    said = {}
-    for name, fit, evaluation in zip(CLASSIFIERS, trained, evaluations, strict=True):
-        said[name] = [*fit.notes, *evaluation.notes]
+    said = {name: [*fit.notes, *evaluations[name].notes] for name, fit in fits.items()}
     for name, own in said.items():
         notes += [n if all(n in s for s in said.values()) else f"{name} model: {n}" for n in own]
+    points = [(name, *point) for name, fit in fits.items() for point in fit.curve.items()]
     shown = dataset.counts.only(leading)
     rounded = replace(shown, subsets=[(attribute.rounded(),) for (attribute,) in shown.subsets])
     return Analysis(
-        target=dataset.choices.target.name,
+        target=dataset.choices.target.column.name,
         n_rows=dataset.classes.n_rows,
         classes=pl.DataFrame({"class": dataset.classes.values, "rows": dataset.classes.counts}),
         significance=significance,
@@ -121,19 +116,9 @@ def analyze(
         approximate=approximate,
         why_approximate=why,
         folds=count,
-        models={
-            o.classifier: model_of(dataset, t, o) for o, t in zip(options, trained, strict=True)
-        },
-        evaluations=dict(zip(CLASSIFIERS, evaluations, strict=True)),
-        curve=pl.DataFrame(
-            [
-                (o.classifier, *point)
-                for o, t in zip(options, trained, strict=True)
-                for point in t.choice.curve.items()
-            ],
-            ["classifier", "n_attributes", "error"],
-            orient="row",
-        ),
+        models={name: Model(Fitted.of(dataset, name, None, fit)) for name, fit in fits.items()},
+        evaluations=evaluations,
+        curve=pl.DataFrame(points, ["classifier", "n_attributes", "error"], orient="row"),
         notes=list(dict.fromkeys(notes)),
     )
 
@@ -141,7 +126,7 @@ def analyze(
 def _why_approximate(dataset: Dataset, reduct: Reduct) -> str | None:
     if not reduct.attributes:
         return "The exact reduct is empty: rows that agree on every column never all share a class."
-    blocks = dataset.rows.shapes([dataset.subset(reduct.attributes)])[0].n_blocks
+    blocks = dataset.backend.equivalence_classes([dataset.subset(reduct.attributes)])[0].n_blocks
     if blocks <= NEARLY_A_KEY * dataset.classes.n_rows:
         return None
     return (

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 import polars as pl
 
+from rsql import limits
 from rsql._util import checks
 from rsql._util.display import Shown, printable
 from rsql.api import analysis
@@ -19,11 +20,12 @@ from rsql.errors import closed_table, machine_faults, plural
 from rsql.io.opening import open_source
 from rsql.io.request import ReadOptions, Request
 from rsql.io.workspace import Workspace
-from rsql.models import fitting
-from rsql.models.learners.neighbors import neighbor_options
-from rsql.models.learners.options import fit_options
+from rsql.models.fitted import Fitted
+from rsql.models.learners import CLASSIFIERS, learner_for
+from rsql.models.learners.neighbors import NeighborLearner
 from rsql.models.model import Model
 from rsql.models.neighbor_model import NeighborModel
+from rsql.models.schema import TrainingSchema
 from rsql.roughsets import measures, regions, searches, shortlist
 from rsql.roughsets.results import Reduct, Reducts
 from rsql.roughsets.searches import ExactSearch
@@ -32,7 +34,7 @@ from rsql.significance.cautions import table_cautions
 from rsql.significance.pairs import count_pairs
 from rsql.significance.result import Significance, significance_of
 from rsql.significance.scores import MISSING_RULES, RANKINGS, score
-from rsql.validation import cross_validation as validation
+from rsql.validation.cross_validation import CrossValidation
 from rsql.validation.metrics import Evaluation
 
 Names = str | Sequence[str]
@@ -90,7 +92,7 @@ def table(
             edges=edges,
         )
     except BaseException:
-        opened.close()
+        workspace.close()
         raise
     return DecisionTable(Dataset(opened, choices))
 
@@ -116,13 +118,13 @@ class DecisionTable:
     def close(self) -> None:
         """Free the engine and the temporary files. Lazy results stay valid."""
         self._is_closed = True
-        self._dataset.source.close()
+        self._dataset.scanner.close()
 
     def __repr__(self) -> str:
         choices = self._dataset.choices
         title = (
             f"DecisionTable of {plural(len(choices.candidates), 'column')}, with target "
-            f"{choices.target.name!r}"
+            f"{choices.target.column.name!r}"
         )
         return f"{printable(title)}\nNext: .analyze(), .significance(), .reduct(), .fit()"
 
@@ -196,7 +198,7 @@ class DecisionTable:
         with self._working() as dataset:
             counts = dataset.counts
             if checks.flag("pairs", pairs):
-                counts = count_pairs(counts, dataset.rows.count, notes)
+                counts = count_pairs(counts, dataset.training_set().count, notes)
             scored = score(counts.without_missing() if missing == "ignore" else counts)
             return self._noted(significance_of(scored, rank_by, notes))
 
@@ -371,20 +373,21 @@ class DecisionTable:
         tunes it.
         """
         with self._working("Fitting") as dataset:
-            options = fit_options(
+            kind = CLASSIFIERS[checks.choice("classifier", classifier, CLASSIFIERS)]
+            learner = kind(
                 dataset,
-                classifier=classifier,
-                selection=selection,
-                top=top,
-                attributes=attributes,
-                rank_by=rank_by,
-                missing=missing,
-                pairs=pairs,
-                error_costs=error_costs,
-                bias=bias,
-                seed=seed,
+                selection,
+                top,
+                attributes,
+                rank_by,
+                missing,
+                pairs,
+                error_costs,
+                bias,
+                seed,
             )
-            return self._noted(fitting.fit(dataset, options))
+            fit = learner.fit(dataset.training_set())
+            return self._noted(Model(Fitted.of(dataset, classifier, learner.costs, fit)))
 
     def fit_neighbors(
         self,
@@ -399,17 +402,12 @@ class DecisionTable:
     ) -> NeighborModel:
         """k-nearest neighbours under sqrt(Σ (σ · (x - y))²), on up to 100,000 rows."""
         with self._working("Fitting") as dataset:
-            options = neighbor_options(
-                dataset,
-                k=k,
-                weighted=weighted,
-                selection=selection,
-                top=top,
-                attributes=attributes,
-                rank_by=rank_by,
-                missing=missing,
+            learner = NeighborLearner(
+                dataset, k, weighted, selection, top, attributes, rank_by, missing
             )
-            return fitting.fit_neighbors(dataset, options)
+            return NeighborModel(
+                learner.fit(dataset.training_set()).model, TrainingSchema.of(dataset)
+            )
 
     def cross_validate(
         self, *, folds: int = 10, seed: int = 0, group_by: str | None = None, **fit_options: Any
@@ -421,9 +419,10 @@ class DecisionTable:
         `fit_neighbors`.
         """
         with self._working("Validating") as dataset:
-            return self._noted(
-                validation.cross_validate(dataset, folds, seed, group_by, fit_options)
-            )
+            count, seed = checks.whole("folds", folds, 2, limits.MAX_FOLDS), checks.seed(seed)
+            name = fit_options.pop("classifier", "likelihood")
+            learner = learner_for(dataset, name, fit_options, seed)
+            return self._noted(CrossValidation(dataset, count, seed, group_by).evaluate(learner)[0])
 
     def analyze(
         self,
@@ -437,8 +436,4 @@ class DecisionTable:
         `folds`."""
         checks.choice("rank_by", rank_by, RANKINGS)
         with self._working("Analysing") as dataset:
-            return self._noted(
-                analysis.analyze(
-                    dataset, rank_by=rank_by, folds=folds, seed=seed, group_by=group_by
-                )
-            )
+            return self._noted(analysis.analyze(dataset, rank_by, folds, seed, group_by))

@@ -1,37 +1,32 @@
-"""What the mathematics may ask of a table's rows, wherever they are.
+"""All that the mathematics may ask of a table's rows, wherever they are."""
 
-`SqlBackend` answers with SQL. `InMemoryBackend` answers with NumPy, for a small table or a sample.
-"""
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol, Self
 
-from __future__ import annotations
+import polars as pl
 
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Protocol
-
-if TYPE_CHECKING:
-    from rsql.backends.memory.backend import InMemoryBackend
-    from rsql.backends.sql.queries.labelled import Labelled
-    from rsql.encoding.attribute import AttributeSet, Codes
-    from rsql.encoding.classes import Classes
-    from rsql.encoding.columns import Column
-    from rsql.encoding.edges import Binning
-    from rsql.scoring.form import AdditiveForm
-    from rsql.stats.counts import Cells
-    from rsql.stats.equivalence_classes import EquivalenceClassCounts
-    from rsql.stats.outcome import Outcome
-    from rsql.stats.tally import Tally
-
-NO_FOLD = -1
-
-
-def views(rows: Labelled) -> list[int]:
-    """What may be held out: no fold, or any one."""
-    return [NO_FOLD, *range(rows.folds.count if rows.folds else 0)]
+from rsql.backends.memory.backend import InMemoryBackend
+from rsql.encoding.attribute import AttributeSet, Codes
+from rsql.encoding.classes import Classes
+from rsql.encoding.columns import Column
+from rsql.encoding.edges import Binning
+from rsql.scoring.form import AdditiveForm
+from rsql.stats.counts import Cells
+from rsql.stats.equivalence_classes import EquivalenceClassCounts
+from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
+from rsql.stats.outcome import Outcome
+from rsql.stats.sums import Moment, Sums
+from rsql.stats.tally import Tally
+from rsql.stats.witness_rows import WitnessRows
 
 
 class Backend(Protocol):
     @property
     def classes(self) -> Classes: ...
+
+    @property
+    def stored(self) -> Codes:
+        """Each class's rows, counted once whatever their weights."""
 
     @property
     def unlabelled(self) -> int:
@@ -40,11 +35,19 @@ class Backend(Protocol):
     def tally(
         self, columns: Sequence[Column], binning: Binning, possible_ids: Collection[str]
     ) -> list[Tally | str]:
-        """Each column's counts or, for an identifier among the `possible_ids`, the reason."""
+        """The encoder: each column's tally or, for an identifier, the reason."""
 
-    def count(self, subsets: Sequence[AttributeSet], held_out: int = NO_FOLD) -> list[Cells]: ...
+    def aggregate(
+        self,
+        keys: Sequence[AttributeSet],
+        by: Collection[str] = ("class",),
+        sums: Sequence[Moment] = (),
+        held_out: Holdout = NO_HOLDOUT,
+    ) -> list[Sums]:
+        """For each key, the labelled training rows and their weighted `sums`, by the key's codes
+        and `by` any of "class" and "fold"."""
 
-    def shapes(
+    def equivalence_classes(
         self, sets: Sequence[AttributeSet], *, mixed_only: bool = False
     ) -> list[EquivalenceClassCounts]:
         """The blocks of each set of attributes. With `mixed_only`, pure blocks may be left out."""
@@ -53,13 +56,26 @@ class Backend(Protocol):
         """The fullest (block, class) cells: each attribute's codes, and cells whose `values`
         are the sizes of their blocks."""
 
+    def witness_rows(self, attributes: AttributeSet, *, verified: bool) -> WitnessRows:
+        """Rows from which to start a search. Insisting that they are `verified` may cost a scan."""
+
+    def conflicts(
+        self, attributes: AttributeSet, chosen: Sequence[int], preserve: str
+    ) -> WitnessRows | None:
+        """Rows that prove the `chosen` attributes too few, or None if `witness_rows` has left out
+        no such proof."""
+
     def sample(
         self, columns: Sequence[Column], seed: int, size: int | None = None
     ) -> InMemoryBackend:
         """A bounded random sample of labelled rows, in which rare classes get more than their
-        share."""
+        share. A `size` of all the rows or more gives them all."""
 
-    def in_folds(self, count: int, seed: int, group: Column | None) -> Backend: ...
+    def fold_units(self, rule: FoldRule, classes: Codes | None, limit: int) -> pl.DataFrame:
+        """Up to `limit` rows or groups of some classes, or of all: `key` (see `FoldRule`), `unit`
+        (the row's place or the group's value), `class` and the count `n`."""
 
-    def outcomes(self, forms: Sequence[AdditiveForm]) -> list[Outcome]:
+    def with_folds(self, rule: FoldRule) -> Self: ...
+
+    def outcomes(self, forms: Mapping[int, AdditiveForm]) -> list[Outcome]:
         """How each fold's model does on that fold."""

@@ -13,7 +13,8 @@ from rsql.cli import options, printing, screens, writing
 from rsql.cli.options import Flags, take
 from rsql.errors import RsqlError, plural
 from rsql.integrations.macros import script
-from rsql.models.learners.options import CLASSIFIERS, SELECTIONS
+from rsql.models.learners import CLASSIFIERS
+from rsql.models.learners.counting import SELECTIONS
 
 fitting = options.together(
     click.option(

@@ -61,7 +61,7 @@ def _batches(relation: Any) -> Iterator[Any]:
     import duckdb
     import pyarrow as pa
 
-    from rsql.backends.sql.engines.duck import explain
+    from rsql.io.connection import explain
 
     try:
         reader = relation.to_arrow_reader(

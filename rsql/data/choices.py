@@ -12,6 +12,7 @@ import polars as pl
 from rsql import limits
 from rsql._util import checks
 from rsql.encoding.attribute import Edges
+from rsql.encoding.classes import Target
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import METHODS, Binning
 from rsql.errors import RsqlError, listing, suggestion
@@ -26,8 +27,7 @@ class Choices:
     leave out.
     """
 
-    target: Column
-    weight: Column | None
+    target: Target
     candidates: list[Column]
     possible_ids: set[str]
     left_out: dict[str, str]
@@ -79,8 +79,7 @@ def choose(
             candidates.append(_as_number(column) if column.name in binned else column)
     source.check_readable(column.name for column in candidates)
     return Choices(
-        target_column,
-        weight_column,
+        Target(target_column, weight_column, target_column.name in symbolic),
         candidates,
         {column.name for column in candidates} - named - source.nominal,
         left_out,

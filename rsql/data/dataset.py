@@ -5,26 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
 from rsql._util import checks
 from rsql._util.progress import Progress
-from rsql.backends.memory.backend import InMemoryBackend
-from rsql.backends.opening import Opening
-from rsql.backends.protocol import NO_FOLD, Backend
+from rsql.backends.protocol import Backend
+from rsql.backends.scanner import Scanner
 from rsql.data.choices import Choices
+from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Codes
-from rsql.encoding.classes import Classes
+from rsql.encoding.classes import Classes, class_totals
 from rsql.encoding.columns import Column
 from rsql.errors import RsqlError, listing, plural
 from rsql.io.source import Source
 from rsql.stats.counts import Counts
+from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.tally import Tally
-
-if TYPE_CHECKING:
-    from rsql.backends.sql.backend import SqlBackend
 
 
 class _Learnt(NamedTuple):
@@ -44,66 +42,50 @@ class Dataset:
         return self.source.workspace.progress
 
     @cached_property
-    def _opening(self) -> Opening:
-        target = self.choices.target
-        is_declared = target.name in self.choices.binning.categorical
-        return Opening(
-            self.source, self.choices.candidates, target, self.choices.weight, is_declared
-        )
+    def scanner(self) -> Scanner:
+        return Scanner(self.source)
 
     @cached_property
-    def rows(self) -> Backend:
+    def backend(self) -> Backend:
         with self.progress.step("Counting the classes"):
-            return self._opening.rows
+            return self.scanner.backend(self.choices.candidates, self.choices.target)
 
-    @property
-    def in_engine(self) -> SqlBackend:
-        """The rows in the engine, even if they are few enough to be held."""
-        return self._opening.in_engine
-
-    def rows_with(self, extra: Column | None) -> Backend:
-        """The rows, with one more column at hand."""
-        if extra is None or extra in (
-            *self.choices.candidates,
-            self.choices.target,
-            self.choices.weight,
-        ):
-            return self.rows
-        return replace(self._opening, columns=[*self.choices.candidates, extra]).rows
+    def backend_with(self, extra: Column | None) -> Backend:
+        """The backend, with one more column at hand."""
+        if extra is None or extra in (*self.choices.candidates, *self.choices.target.columns):
+            return self.backend
+        return self.scanner.backend([*self.choices.candidates, extra], self.choices.target)
 
     @property
     def classes(self) -> Classes:
-        return self.rows.classes
+        return self.backend.classes
 
     @property
     def stored_rows(self) -> int:
         """The labelled rows, each counted once whatever its weight."""
-        rows = self.rows
-        return (
-            len(rows.labelled)
-            if isinstance(rows, InMemoryBackend)
-            else int(self.in_engine.stored.sum())
-        )
+        return int(self.backend.stored.sum())
 
-    def tally(self, dealt: Backend) -> list[Tally]:
+    def training_set(self) -> TrainingSet:
+        return TrainingSet(self.backend, self.counts)
+
+    def tally(self, folded: Backend) -> list[Tally]:
         """Each attribute's tally on the table's rows in folds. If the table has not been counted
         yet, these give its counts too."""
-        # Held rows are dealt without the unlabelled ones, which count toward spotting identifiers.
-        if self._known or dealt.unlabelled != self.rows.unlabelled:
-            columns = [attribute.column for attribute in self.attributes]
-            return _tallies(dealt.tally(columns, self.choices.binning, possible_ids=()))
-        return self._learn(dealt)
+        if not self._known:
+            return self._learn(folded)
+        columns = [attribute.column for attribute in self.attributes]
+        return _tallies(folded.tally(columns, self.choices.binning, possible_ids=()))
 
     @property
     def _learnt(self) -> _Learnt:
         if not self._known:
-            self._learn(self.rows)
+            self._learn(self.backend)
         return self._known[0]
 
-    def _learn(self, rows: Backend) -> list[Tally]:
+    def _learn(self, backend: Backend) -> list[Tally]:
         choices = self.choices
         with self.progress.step("Counting values"):
-            found = rows.tally(choices.candidates, choices.binning, choices.possible_ids)
+            found = backend.tally(choices.candidates, choices.binning, choices.possible_ids)
             tallies = _tallies(found)
             pairs = zip(choices.candidates, found, strict=True)
             identifiers = {column.name: each for column, each in pairs if isinstance(each, str)}
@@ -114,16 +96,16 @@ class Dataset:
                     + (f": {listing(left_out)} had to be left out" if left_out else "")
                     + ". Add columns beside the target, or name some in include."
                 )
-            self._known.append(_Learnt(self.resolve(tallies, self.classes), identifiers))
+            self._known.append(_Learnt(self.resolve(tallies), identifiers))
             return tallies
 
-    def resolve(
-        self, tallies: Sequence[Tally], classes: Classes, held_out: int = NO_FOLD
-    ) -> Counts:
-        resolved = [each.resolve(self.choices.binning, len(classes), held_out) for each in tallies]
-        return Counts(
-            [(a,) for a, _ in resolved], [cells for _, cells in resolved], classes
-        ).bounded()
+    def resolve(self, tallies: Sequence[Tally], held_out: Holdout = NO_HOLDOUT) -> Counts:
+        """The counts of the rows that train a fold, with edges of their own."""
+        resolved = [t.resolve(self.choices.binning, len(self.classes), held_out) for t in tallies]
+        cells = [each for _, each in resolved]
+        totals = class_totals(cells[0].classes, cells[0].counts, len(self.classes))
+        classes = replace(self.classes, counts=totals)
+        return Counts([(a,) for a, _ in resolved], cells, classes).bounded()
 
     @property
     def counts(self) -> Counts:
@@ -163,10 +145,10 @@ class Dataset:
     @cached_property
     def notes(self) -> list[str]:
         """What was guessed, dropped or left out."""
-        used = [self.choices.target.name, *self.positions, *self._learnt.identifiers]
+        used = [self.choices.target.column.name, *self.positions, *self._learnt.identifiers]
         notes = [*self.source.notes, *filter(None, map(self.source.column_notes.get, used))]
-        if self.rows.unlabelled:
-            notes.append(f"Dropped {plural(self.rows.unlabelled, 'row')} with no class.")
+        if self.backend.unlabelled:
+            notes.append(f"Dropped {plural(self.backend.unlabelled, 'row')} with no class.")
         reasons: dict[str, list[str]] = {}
         for name in (*self.choices.unasked, *self._learnt.identifiers):
             reasons.setdefault(self.left_out[name], []).append(name)

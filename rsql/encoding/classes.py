@@ -61,29 +61,43 @@ class Classes:
         raise RsqlError(f"{option}: there is no class {value!r}. {suggestion(value, self.labels)}")
 
 
-def check_class_count(target: Column, count: int, *, declared: bool) -> None:
-    """Refuse a target with too few classes or too many. `declared`: it is named categorical."""
-    name = repr(target.name)
-    if count == 0:
-        raise RsqlError(
-            f"The target {name} has no values: the table is empty, or every class is missing. "
-            "Give a table with labelled rows."
-        )
-    if count == 1:
-        raise RsqlError(
-            f"The target {name} has only one class, so there is nothing to tell apart. "
-            "Choose another target, or add rows of another class."
-        )
-    if count > limits.MAX_CLASSES:
-        raise RsqlError(
-            f"The target {name} has {count:,} distinct values, and the limit is "
-            f"{limits.MAX_CLASSES:,} classes. Choose another target, or group its values first."
-        )
-    if count > limits.MAX_NUMERIC_CLASSES and target.kind.is_ordered and not declared:
-        raise RsqlError(
-            f"The target {name} has {count:,} distinct numbers, so it looks like a measurement. "
-            "Cut it into classes first or, if these are class codes, name it in categorical."
-        )
+@dataclass(frozen=True)
+class Target:
+    """The column to predict, and any that says how often each row occurred."""
+
+    column: Column
+    weight: Column | None = None
+    is_categorical: bool = False
+
+    @property
+    def columns(self) -> list[Column]:
+        return [self.column, *([self.weight] if self.weight else [])]
+
+    def check_class_count(self, count: int) -> None:
+        """Refuse a target with too few classes or too many."""
+        name = repr(self.column.name)
+        if count == 0:
+            raise RsqlError(
+                f"The target {name} has no values: the table is empty, or every class is missing. "
+                "Give a table with labelled rows."
+            )
+        if count == 1:
+            raise RsqlError(
+                f"The target {name} has only one class, so there is nothing to tell apart. "
+                "Choose another target, or add rows of another class."
+            )
+        if count > limits.MAX_CLASSES:
+            raise RsqlError(
+                f"The target {name} has {count:,} distinct values, and the limit is "
+                f"{limits.MAX_CLASSES:,} classes. Choose another target, or group its values first."
+            )
+        is_number = self.column.kind.is_ordered and not self.is_categorical
+        if count > limits.MAX_NUMERIC_CLASSES and is_number:
+            raise RsqlError(
+                f"The target {name} has {count:,} distinct numbers, so it looks like a "
+                "measurement. Cut it into classes first or, if these are class codes, name it in "
+                "categorical."
+            )
 
 
 def class_totals(classes: Codes, counts: Codes, n_classes: int) -> Codes:

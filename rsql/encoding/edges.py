@@ -42,11 +42,14 @@ class Binning:
     numeric: frozenset[str] = frozenset()
     given: Mapping[str, Edges] = field(default_factory=dict)
 
+    def may_cut(self, column: Column) -> bool:
+        return column.kind.is_ordered and column.name not in self.categorical
+
     def cuts(self, column: Column, distinct: float) -> bool:
         """Whether a column with this many distinct values is binned."""
         if column.name in self.given:
             return True
-        if self.bins is None or not column.kind.is_ordered or column.name in self.categorical:
+        if self.bins is None or not self.may_cut(column):
             return False
         return distinct > self.bins or column.name in self.numeric
 

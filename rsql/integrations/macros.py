@@ -29,7 +29,7 @@ def register(connection: Any, *, permanent: bool = False) -> None:
     >>> connection.sql("FROM rsql_reduct('t', 'y')").fetchall()
     [('x',)]
     """
-    from rsql.backends.sql.engines.duck import execute
+    from rsql.io.connection import execute
 
     check_connection(connection)
     execute(connection, script(permanent=checks.flag("permanent", permanent)))

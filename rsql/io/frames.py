@@ -2,33 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from rsql.backends.sql.engines.protocol import Engine
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError, first_line, is_disk_full
 from rsql.io.scans import ArrowScan, ParquetScan, Restream, Scan
-from rsql.io.source import Builder, Source, check_names
+from rsql.io.source import Builder, Runner, Source, check_names
 from rsql.io.workspace import Workspace
-
-if TYPE_CHECKING:
-    from rsql.backends.sql.queries.syntax import Query
 
 BATCH_CELLS = 500_000
 # Types that DuckDB cannot take from Polars.
 _WIDENED: dict[Any, Any] = {pl.Float16: pl.Float32, pl.Int128: pl.Float64, pl.UInt128: pl.Float64}
-
-
-def start_duckdb(scan: Scan, width: int, workspace: Workspace, connection: Any = None) -> Engine:
-    from rsql.backends.sql.engines.duck import DuckDBEngine
-
-    return DuckDBEngine(scan, width, workspace, connection)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -36,38 +26,23 @@ class MemorySource(Source):
     """A frame in memory. The engine finds rows and new columns; the frame itself supplies the
     rest, so that its types and index survive."""
 
-    convert: Callable[[pl.DataFrame], Any]
+    convert: Callable[[pl.DataFrame], Any] = pl.DataFrame
     take: Callable[[Any], Any]
     attach: Callable[[pl.DataFrame], Any]
 
-    def table(self, query: Query, names: Sequence[str]) -> Any:
-        return self.convert(self._fetch(query, names))
+    def table(self, runner: Runner, query: Any, names: Sequence[str]) -> Any:
+        result = runner.fetch(query)
+        result.columns = list(names)
+        return self.convert(result)
 
-    def filtered(self, build: Builder) -> Any:
-        rows = self.engine.fetch(build({"row_key": "row_key"}))
+    def filtered(self, runner: Runner, build: Builder) -> Any:
+        rows = runner.fetch(build({"row_key": "row_key"}))
         return self.take(rows["row_key"].sort().to_numpy())
 
-    def extended(self, build: Builder, added: Sequence[tuple[str, pl.DataType]]) -> Any:
-        key, *new = self.engine.fetch(build({"row_key": "row_key"}))
-        typed = [
-            each.cast(dtype).alias(name) for each, (name, dtype) in zip(new, added, strict=True)
-        ]
+    def extended(self, runner: Runner, build: Builder, added: Mapping[str, pl.DataType]) -> Any:
+        key, *new = runner.fetch(build({"row_key": "row_key"}))
+        typed = {name: each.cast(added[name]) for name, each in zip(added, new, strict=True)}
         return self.attach(pl.DataFrame(typed)[key.arg_sort()])
-
-    def _fetch(self, query: Query, names: Sequence[str]) -> pl.DataFrame:
-        result = self.engine.fetch(query)
-        result.columns = list(names)
-        return result
-
-
-@dataclass(eq=False, kw_only=True)
-class StreamSource(Source):
-    """Data that is read in batches. `convert` turns a lazy DuckDB relation into its kind."""
-
-    convert: Callable[[Any, Sequence[str]], Any]
-
-    def table(self, query: Query, names: Sequence[str]) -> Any:
-        return self.convert(self.engine.lazy(query), names)
 
 
 def polars_columns(schema: pl.Schema) -> list[Column]:
@@ -108,20 +83,13 @@ def open_polars(frame: pl.DataFrame | pl.LazyFrame, workspace: Workspace) -> Sou
         columns = polars_columns(frame.collect_schema())
     except (pl.exceptions.PolarsError, OSError) as error:
         raise RsqlError(f"The LazyFrame fails: {first_line(error)} Mend its query.") from error
-    engine = partial(start_duckdb, polars_scan(frame, columns), len(columns), workspace)
+    scan = polars_scan(frame, columns)
     if isinstance(frame, pl.LazyFrame):
-        return StreamSource(columns, workspace, engine, convert=_to_lazy_frame)
+        return Source(columns, workspace, scan, from_lazy=_to_lazy_frame)
     aliased = frame.clone()
     aliased.columns = [column.alias for column in columns]
-    return MemorySource(
-        columns,
-        workspace,
-        engine,
-        aliased,
-        convert=pl.DataFrame,
-        take=frame.__getitem__,
-        attach=frame.hstack,
-    )
+    take, attach = frame.__getitem__, frame.hstack
+    return MemorySource(columns, workspace, scan, aliased, take=take, attach=attach)
 
 
 def _to_lazy_frame(relation: Any, names: Sequence[str]) -> pl.LazyFrame:
@@ -143,17 +111,14 @@ def open_pandas(frame: Any, workspace: Workspace) -> Source:
             arrays.append(_as_text(series))
             notes.append(f"{name!r} holds values of several types, so they are read as text.")
 
-    def convert(result: pl.DataFrame) -> Any:
-        return result.to_pandas()
-
     def attach(added: pl.DataFrame) -> Any:
         import pandas as pd
 
         return pd.concat([frame, added.to_pandas().set_axis(frame.index)], axis=1)
 
     source = _open_arrow_table(pa.table(arrays, names=names), workspace)
-    source.notes, source.convert, source.take, source.attach = notes, convert, frame.take, attach
-    return source
+    convert = pl.DataFrame.to_pandas
+    return replace(source, notes=notes, convert=convert, take=frame.take, attach=attach)
 
 
 def _as_text(series: Any) -> Any:
@@ -172,8 +137,7 @@ def open_arrow(data: Any, workspace: Workspace) -> Source:
         scan: Scan = dataset_scan(data, columns)
     else:
         columns, scan = _spool(data, workspace)
-    engine = partial(start_duckdb, scan, len(columns), workspace)
-    return StreamSource(columns, workspace, engine, convert=_to_reader)
+    return Source(columns, workspace, scan, from_lazy=_to_reader)
 
 
 def arrow_columns(schema: Any) -> list[Column]:
@@ -204,9 +168,9 @@ def _open_arrow_table(table: Any, workspace: Workspace) -> MemorySource:
         new = added.to_arrow()
         return pa.table([*table.columns, *new.columns], names=table.column_names + added.columns)
 
-    engine = partial(start_duckdb, ArrowScan(project, in_memory=True), len(columns), workspace)
+    scan = ArrowScan(project, in_memory=True)
     return MemorySource(
-        columns, workspace, engine, convert=pl.DataFrame.to_arrow, take=table.take, attach=attach
+        columns, workspace, scan, convert=pl.DataFrame.to_arrow, take=table.take, attach=attach
     )
 
 
@@ -219,11 +183,7 @@ def dataset_scan(dataset: Any, columns: Sequence[Column]) -> ArrowScan:
             field = ds.field(column.name)
             picked[column.alias] = field.cast("float32") if column.dtype == pl.Float16 else field
         # By default Arrow reads whole files ahead of the engine.
-        options: dict[str, Any] = {
-            "batch_readahead": 1,
-            "fragment_readahead": 1,
-            "use_threads": False,
-        }
+        options = {"batch_readahead": 1, "fragment_readahead": 1, "use_threads": False}
         if isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
             options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(pre_buffer=False)
         scanner = partial(

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import duckdb
 import polars as pl
 
-from rsql.backends.sql.engines.duck import DuckDBEngine, explain
-from rsql.backends.sql.queries.tables import quoted
 from rsql.encoding.columns import Column
 from rsql.errors import RsqlError, suggestion
+from rsql.io.connection import explain
 from rsql.io.scans import RelationScan
 from rsql.io.source import Source
 from rsql.io.workspace import Workspace
@@ -62,10 +60,9 @@ def open_relation(relation: Any, workspace: Workspace, connection: Any = None) -
         columns = relation_columns(relation.columns, relation.types)
     except duckdb.Error as error:
         raise explain(error) from error
-    scan = RelationScan(relation)
-    return Source(
-        columns, workspace, partial(DuckDBEngine, scan, len(columns), workspace, connection)
-    )
+    # Only for interrupting: a relation has no public way to its connection.
+    connection = connection or getattr(relation, "_con", None)
+    return Source(columns, workspace, RelationScan(relation), connection=connection)
 
 
 def table_names(connection: Any) -> list[str]:
@@ -84,7 +81,7 @@ def open_table(name: str, connection: Any, workspace: Workspace) -> Source:
             "SELECT count(*) FROM information_schema.tables WHERE table_name = ?", [name]
         ).fetchall() != [(0,)]
         is_quoted = name.startswith('"') and name not in known
-        spelt = quoted(name) if is_plain and not is_quoted else name
+        spelt = '"' + name.replace('"', '""') + '"' if is_plain and not is_quoted else name
         try:
             relation = connection.table(spelt)
         except (duckdb.CatalogException, duckdb.ParserException, duckdb.BinderException) as error:

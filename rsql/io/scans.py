@@ -1,6 +1,4 @@
-"""The three ways in which DuckDB can reach a source's rows."""
-
-from __future__ import annotations
+"""The ways in which an engine can reach a source's rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +29,12 @@ class ArrowScan:
     in_memory: bool
 
 
-Scan = ParquetScan | RelationScan | ArrowScan
+@dataclass(frozen=True)
+class SparkScan:
+    frame: Any
+
+
+Scan = ParquetScan | RelationScan | ArrowScan | SparkScan
 
 
 class Restream:

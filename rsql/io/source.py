@@ -1,31 +1,36 @@
-"""A source: its columns, the engine that scans it, and the kind of result that it gets back."""
-
-from __future__ import annotations
+"""A source: its columns, how to scan it, and the kind of result that it gets back."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import polars as pl
 
 from rsql import limits
-from rsql.backends.sql.engines.protocol import Engine
 from rsql.encoding.columns import Column
 from rsql.errors import RsqlError, listing
+from rsql.io.scans import Scan
 from rsql.io.workspace import Workspace
 
-if TYPE_CHECKING:
-    from rsql.backends.sql.queries.syntax import Query
+# Builds a query that keeps the given columns of the source, under the given names.
+Builder = Callable[[dict[str, str]], Any]
 
-# Builds a query that keeps the given columns of `source`, under the given names.
-Builder = Callable[[dict[str, str]], "Query"]
+
+class Runner(Protocol):
+    """Whatever runs the queries whose results a source gives back."""
+
+    def fetch(self, query: Any) -> pl.DataFrame: ...
+
+    def lazy(self, query: Any, names: Sequence[str]) -> Any: ...
 
 
 @dataclass(eq=False)
 class Source:
     """`frame` is the data under the columns' aliases, when Polars already has it in memory.
+    `connection` is one on which it is already open, and `from_lazy` turns an engine's lazy result
+    into the source's kind.
 
     A text file can declare columns `nominal` or `ignored`. `problems` says why a column could not
     be read with certainty; it is raised only if that column is used.
@@ -33,7 +38,7 @@ class Source:
 
     columns: list[Column]
     workspace: Workspace
-    start_engine: Callable[[], Engine]
+    scan: Scan
     frame: pl.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
     column_notes: dict[str, str] = field(default_factory=dict)
@@ -42,7 +47,8 @@ class Source:
     problems: dict[str, str] = field(default_factory=dict)
     is_text: bool = False
     is_headerless: bool = False
-    is_distributed: bool = False
+    connection: Any = None
+    from_lazy: Callable[[Any, Sequence[str]], Any] = lambda lazy, _: lazy
 
     def __post_init__(self) -> None:
         check_names([column.name for column in self.columns])
@@ -51,32 +57,23 @@ class Source:
     def by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
 
-    @cached_property
-    def engine(self) -> Engine:
-        return self.start_engine()
-
     def check_readable(self, names: Iterable[str]) -> None:
         for name in names:
             if name in self.problems:
                 raise RsqlError(self.problems[name])
 
-    def table(self, query: Query, names: Sequence[str]) -> Any:
+    def table(self, runner: Runner, query: Any, names: Sequence[str]) -> Any:
         """A query's result, as the kind of frame that came in. `names` are its columns'."""
-        return self.engine.lazy(query)
+        return self.from_lazy(runner.lazy(query, names), names)
 
-    def filtered(self, build: Builder) -> Any:
+    def filtered(self, runner: Runner, build: Builder) -> Any:
         """Some of the source's rows."""
-        return self.extended(build, [])
+        return self.extended(runner, build, {})
 
-    def extended(self, build: Builder, added: Sequence[tuple[str, pl.DataType]]) -> Any:
+    def extended(self, runner: Runner, build: Builder, added: Mapping[str, pl.DataType]) -> Any:
         """The source's rows with new columns, which the query puts after those that it keeps."""
         kept = {column.alias: column.name for column in self.columns}
-        return self.table(build(kept), [*kept.values(), *(name for name, _ in added)])
-
-    def close(self) -> None:
-        if "engine" in self.__dict__:
-            self.engine.close()
-        self.workspace.close()
+        return self.table(runner, build(kept), [*kept.values(), *added])
 
 
 def check_names(names: Sequence[str]) -> None:

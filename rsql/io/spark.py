@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import polars as pl
 
-from rsql.backends.sql.engines.spark import SparkEngine
-from rsql.backends.sql.queries.syntax import Query
-from rsql.backends.sql.queries.tables import without_names
 from rsql.encoding.columns import Column
 from rsql.errors import RsqlError
+from rsql.io.scans import SparkScan
 from rsql.io.source import Source
 from rsql.io.workspace import Workspace
 
@@ -34,13 +29,6 @@ _DTYPES: dict[str, pl.DataType] = {
 }
 
 
-@dataclass(eq=False)
-class SparkSource(Source):
-    def table(self, query: Query, names: Sequence[str]) -> Any:
-        """Names are given apart from the SQL, in which Spark would expand `${name}`."""
-        return self.engine.lazy(without_names(query)).toDF(*names)
-
-
 def open_spark(frame: Any, workspace: Workspace) -> Source:
     workspace.refuse_limits("a Spark DataFrame")
     if workspace.connection is not None or frame.isStreaming:
@@ -48,7 +36,7 @@ def open_spark(frame: Any, workspace: Workspace) -> Source:
     columns = [
         Column.of(field.name, i, _dtype(field.dataType)) for i, field in enumerate(frame.schema)
     ]
-    return SparkSource(columns, workspace, partial(SparkEngine, frame), is_distributed=True)
+    return Source(columns, workspace, SparkScan(frame))
 
 
 def _dtype(spark_type: Any) -> pl.DataType:

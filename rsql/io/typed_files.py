@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import glob
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rsql import limits
-from rsql.backends.sql.engines.duck import NARROW, DuckDBEngine, connect, explain
-from rsql.backends.sql.queries import tables
-from rsql.backends.sql.queries.syntax import render
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError, first_line, listing
 from rsql.io import frames, relations
+from rsql.io.connection import connect, explain, run
 from rsql.io.request import ReadOptions
 from rsql.io.scans import ParquetScan
 from rsql.io.source import Source, check_names
@@ -102,7 +100,7 @@ def _compare(schemas: Sequence[Any]) -> tuple[dict[str, set[Any]], list[str]]:
 def _is_wide_and_small(path: Path, schema: Any) -> bool:
     """A wide file of plain columns that would be held anyway: Polars reads it ten times faster."""
     return (
-        len(schema) > NARROW
+        len(schema) > limits.NARROW
         and set(schema.types) <= _PLAIN_TYPES
         and path.stat().st_size <= 8 * limits.HELD_CELLS
         and pq.read_metadata(path).num_rows <= limits.held_rows(len(schema))
@@ -116,8 +114,7 @@ def _open_held(path: Path, workspace: Workspace) -> Source:
         raise explain(error) from error
     columns = frames.polars_columns(frame.schema)
     frame.columns = [column.alias for column in columns]
-    engine = partial(frames.start_duckdb, ParquetScan([str(path)]), len(columns), workspace)
-    return Source(columns, workspace, engine, frame)
+    return Source(columns, workspace, ParquetScan([str(path)]), frame)
 
 
 def _open_parquet(
@@ -134,11 +131,12 @@ def _open_parquet(
         hive={key: "BIGINT" if kind == pa.int64() else "VARCHAR" for key, kind in keys.items()},
     )
     connection = connect(workspace)
-    sql = render(
-        tables.everything(tables.parquet(scan.paths, union=differ, hive=scan.hive)), "duckdb"
-    )
-    engine = DuckDBEngine(scan, 0, workspace, connection)
-    described = engine.run(lambda: connection.execute(f"{sql} LIMIT 0").description, sql)
+    sql = "FROM read_parquet(?, union_by_name = ?, hive_partitioning = ?{}) LIMIT 0"
+    sql = sql.format(", hive_types = ?" if keys else "")
+    given = [list(map(glob.escape, scan.paths)), differ, bool(keys), scan.hive][: sql.count("?")]
+    described = run(
+        lambda: connection.execute(sql, given), connection, workspace.progress
+    ).description
     connection.fetchall()
     names = [*types, *(name for name, *_ in described[len(types) :])]
     columns = relations.relation_columns(names, [each[1] for each in described])
@@ -155,9 +153,7 @@ def _open_parquet(
             )
     # Folders above the given path can look like partitions too.
     columns = [c for c in columns if c.name in types or c.name in keys]
-    return Source(
-        columns, workspace, partial(DuckDBEngine, scan, len(columns), workspace, connection)
-    )
+    return Source(columns, workspace, scan, connection=connection)
 
 
 def _partition_types(partitions: Partitions) -> dict[str, Any]:
@@ -202,7 +198,7 @@ def _open_ipc(
             f"The Arrow files do not fit together: {first_line(error)} Rewrite them alike."
         ) from error
     opened = frames.open_arrow(data, workspace)
-    return Source(opened.columns, workspace, opened.start_engine)
+    return Source(opened.columns, workspace, opened.scan)
 
 
 def _open_database(paths: Sequence[Path], table: str | None, workspace: Workspace) -> Source:
@@ -210,7 +206,8 @@ def _open_database(paths: Sequence[Path], table: str | None, workspace: Workspac
         raise RsqlError("Give one DuckDB file and no connection, or attach it and name its table.")
     try:
         connection = connect(workspace)
-        connection.execute(tables.attach(str(paths[0])))
+        path = duckdb.ConstantExpression(str(paths[0]))
+        connection.execute(f"ATTACH {path} AS file (TYPE duckdb, READ_ONLY); USE file")
     except duckdb.Error as error:
         raise RsqlError(
             f"{str(paths[0])!r} cannot be opened as a DuckDB database: {first_line(error)} If it "

@@ -3,39 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from rsql.backends.opening import first_rows, labelled
+from rsql.backends.scanner import Scanner
 from rsql.encoding.attribute import join_codes
 from rsql.encoding.columns import is_pandas_missing
 from rsql.errors import RsqlError, first_line
-from rsql.io.source import Source
 from rsql.io.workspace import Workspace
 from rsql.models.fitted import Fitted
-from rsql.models.schema import bind, check_free, match
+from rsql.models.schema import bind, check_free
 from rsql.scoring import expression
 from rsql.scoring.form import Outputs
 from rsql.stats.counts import describe_cells
 from rsql.validation.metrics import Evaluation, evaluation_of
 
 
-def _open(fitted: Fitted, data: Any, read_options: object, workspace: Workspace) -> closing[Source]:
+def _open(fitted: Fitted, data: Any, read_options: object, workspace: Workspace) -> Scanner:
     columns = [attribute.column for attribute in fitted.form.attributes]
-    return closing(fitted.schema.open(data, columns, read_options, workspace))
+    return fitted.schema.open(data, columns, read_options, workspace)
 
 
 def predict(
     fitted: Fitted, data: Any, wanted: Outputs, read_options: object, workspace: Workspace
 ) -> Any:
-    with _open(fitted, data, read_options, workspace) as source:
+    with _open(fitted, data, read_options, workspace) as scanner:
         whole = fitted.form
-        form = bind(whole if wanted.likelihoods else whole.relative(), source)
-        check_free(wanted.names, source)
+        form = bind(whole if wanted.likelihoods else whole.relative(), scanner)
+        check_free(wanted.names, scanner.source)
         if isinstance(data, pl.DataFrame | pl.LazyFrame):
             name = wanted.names[0]
             try:
@@ -45,25 +43,19 @@ def predict(
                     f"A value cannot be read as in training: {first_line(error)} Mend it."
                 ) from error
             return added.unnest(pl.selectors.by_name(name))
-        from rsql.backends.sql.queries import scoring
-
-        engine = source.engine
-        dtypes = [form.classes.column.dtype, *[pl.Float64()] * (len(wanted.names) - 1)]
-        return source.extended(
-            lambda kept: scoring.prediction(form, engine.dialect, engine.store, kept, wanted),
-            list(zip(wanted.names, dtypes, strict=True)),
-        )
+        return scanner.sql.predict(form, wanted)
 
 
 def evaluate(fitted: Fitted, data: Any, read_options: object, workspace: Workspace) -> Evaluation:
-    from rsql.backends.sql import applying as scoring
-
-    with _open(fitted, data, read_options, workspace) as source, workspace.progress.step("Scoring"):
-        form = bind(fitted.form, source)
-        sql = labelled(source, match(fitted.schema.target, source), fitted.schema.weight_in(source))
-        outcome = scoring.outcome(source.engine, sql, form)
-        folds = [(outcome, len(form.attributes))]
-        return evaluation_of(folds, form.classes, fitted.costs, source.notes)
+    with (
+        _open(fitted, data, read_options, workspace) as scanner,
+        workspace.progress.step("Scoring"),
+    ):
+        form = bind(fitted.form, scanner)
+        folds = [
+            (scanner.sql.outcome(form, fitted.schema.target_in(scanner)), len(form.attributes))
+        ]
+        return evaluation_of(folds, form.classes, fitted.costs, scanner.source.notes)
 
 
 def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
@@ -74,10 +66,10 @@ def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
             for name, value in row.items()
         }
         row = pl.DataFrame(cells or {"": [None]})
-    with _open(fitted, row, None, Workspace()) as source:
-        form = bind(fitted.form, source)
+    with _open(fitted, row, None, Workspace()) as scanner:
+        form = bind(fitted.form, scanner)
         columns = [attribute.column for attribute in form.attributes]
-        values = first_rows(source, columns, 2) if columns else pl.DataFrame({"row": [0]})
+        values = scanner.first_rows(columns, 2) if columns else pl.DataFrame({"row": [0]})
     if len(values) != 1:
         raise RsqlError("explain takes exactly one row. Give a dict, or a frame such as frame[:1].")
     # Its own values, so that one unseen in training is shown too.

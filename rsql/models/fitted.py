@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rsql._util import checks
+from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import Attribute, Floats
 from rsql.encoding.columns import Kind
 from rsql.errors import RsqlError
 from rsql.models.schema import TrainingSchema
 from rsql.scoring.form import AdditiveForm, Outputs
+from rsql.validation.learner import Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,13 @@ class Fitted:
     schema: TrainingSchema
     costs: Floats | None
     notes: tuple[str, ...]
+
+    @staticmethod
+    def of(
+        dataset: Dataset, classifier: str, costs: Floats | None, fit: Fit[AdditiveForm]
+    ) -> Fitted:
+        notes = (*fit.notes, *fit.cautions())
+        return Fitted(fit.model, classifier, TrainingSchema.of(dataset), costs, notes)
 
     def outputs(
         self, name: object, *, likelihoods: object = False, probabilities: object = False
@@ -41,14 +50,8 @@ class Fitted:
     def portable(self) -> AdditiveForm:
         """For data whose types are unknown: whole numbers may come as floats, with NaN."""
 
-        def widened(attribute: Attribute) -> Attribute:
-            is_exact = attribute.column.kind is Kind.INTEGER and all(
-                abs(s) < 2**53 for s in attribute.symbols
-            )
-            return (
-                replace(attribute, column=replace(attribute.column, kind=Kind.FLOAT))
-                if is_exact
-                else attribute
-            )
+        def widened(a: Attribute) -> Attribute:
+            is_exact = a.column.kind is Kind.INTEGER and all(abs(s) < 2**53 for s in a.symbols)
+            return replace(a, column=replace(a.column, kind=Kind.FLOAT)) if is_exact else a
 
         return self.form.over(widened)

@@ -129,8 +129,8 @@ class Model(Shown):
     def register(self, connection: Any, name: str) -> None:
         """Make `FROM name('table')` predict on this DuckDB connection, as a temporary table
         macro."""
-        from rsql.backends.sql.engines.duck import execute
         from rsql.backends.sql.queries import export
+        from rsql.io.connection import execute
 
         check_connection(connection)
         checks.text("The macro's name", name)

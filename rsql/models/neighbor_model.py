@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,11 +12,11 @@ import polars as pl
 from rsql import limits
 from rsql._util import checks
 from rsql._util.display import Shown
-from rsql.backends.opening import first_rows, weighed
+from rsql.backends.scanner import Scanner
 from rsql.encoding.attribute import Floats
 from rsql.encoding.columns import Column
+from rsql.encoding.weights import weighed
 from rsql.errors import RsqlError, listing, machine_faults, plural
-from rsql.io.source import Source
 from rsql.io.workspace import Workspace
 from rsql.models.learners.neighbors import Space
 from rsql.models.schema import TrainingSchema, check_free, match
@@ -52,20 +51,12 @@ class NeighborModel(Shown):
         read_options: Mapping[str, Any] | None = None,
     ) -> Any:
         """The source's rows with the predicted class added, as the kind of frame that came in."""
-        from rsql.backends.sql.queries import tables
-
         with self._open(source, connection, read_options) as opened:
-            check_free([checks.text("output", output)], opened)
-            opened.engine.materialize()
+            check_free([checks.text("output", output)], opened.source)
             columns = [match(attribute.column, opened) for attribute in self._space.attributes]
             frame, classes = self._read(opened, columns, numbered=True), self._space.classes
             predicted = classes.values.gather(winners(self._votes(frame, columns), classes))
-            stored = opened.engine.store(
-                pl.DataFrame({"row_key": frame["row_key"], "added": predicted})
-            )
-            return opened.extended(
-                lambda kept: tables.beside(kept, stored, output), [(output, classes.column.dtype)]
-            )
+            return opened.sql.beside(frame["row_key"], predicted.alias(output))
 
     @machine_faults()
     def evaluate(
@@ -74,14 +65,16 @@ class NeighborModel(Shown):
         """Compare its predictions with the target."""
         with self._open(source, connection, read_options) as opened:
             columns = [match(attribute.column, opened) for attribute in self._space.attributes]
-            target, weight = match(self._schema.target, opened), self._schema.weight_in(opened)
-            frame, weights = weighed(
-                self._read(opened, [*columns, target, *([weight] if weight else [])]), weight
-            )
+            target = self._schema.target_in(opened)
+            frame, weights = weighed(self._read(opened, [*columns, *target.columns]), target.weight)
         classes, votes = self._space.classes, self._votes(frame, columns)
-        labels = classes.encode(frame[target.value_alias])
+        labels = classes.encode(frame[target.column.value_alias])
         cells = pl.DataFrame(
-            {"label": frame[target.value_alias], "chosen": winners(votes, classes), "n": weights}
+            {
+                "label": frame[target.column.value_alias],
+                "chosen": winners(votes, classes),
+                "n": weights,
+            }
         )
         known = np.isin(labels, (0, 1))
         concordant = (
@@ -89,18 +82,17 @@ class NeighborModel(Shown):
         )
         return evaluation_of([(Outcome(cells, concordant), len(columns))], classes, None, [])
 
-    def _open(self, data: Any, connection: Any, read_options: object) -> closing[Source]:
+    def _open(self, data: Any, connection: Any, read_options: object) -> Scanner:
         columns = [attribute.column for attribute in self._space.attributes]
-        source = self._schema.open(data, columns, read_options, Workspace(connection=connection))
-        if source.is_distributed:
-            raise RsqlError("Nearest neighbours are not offered on Spark. Use a model from fit.")
-        return closing(source)
+        opened = self._schema.open(data, columns, read_options, Workspace(connection=connection))
+        opened.refuse_spark("Nearest neighbours are", "Use a model from fit.")
+        return opened
 
     def _read(
-        self, source: Source, columns: Sequence[Column], *, numbered: bool = False
+        self, opened: Scanner, columns: Sequence[Column], *, numbered: bool = False
     ) -> pl.DataFrame:
         most = limits.MAX_NEIGHBOR_CELLS // max(len(columns), len(self._space.classes))
-        frame = first_rows(source, columns, most + 1, numbered=numbered)
+        frame = opened.sql.first_rows(columns, most + 1, numbered=numbered)
         if len(frame) > most:
             raise RsqlError(
                 f"These nearest neighbours take at most {most:,} rows at a time. Split the data."

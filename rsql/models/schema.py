@@ -8,6 +8,9 @@ from typing import Any
 
 import polars as pl
 
+from rsql.backends.scanner import Scanner
+from rsql.data.dataset import Dataset
+from rsql.encoding.classes import Target
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError, listing, suggestion
 from rsql.io.opening import is_file_source, open_source
@@ -28,35 +31,48 @@ class TrainingSchema:
     weight: str | None = None
     headerless_width: int | None = None
 
+    @staticmethod
+    def of(dataset: Dataset) -> TrainingSchema:
+        source, weight = dataset.source, dataset.choices.target.weight
+        width = len(source.columns) if source.is_headerless else None
+        return TrainingSchema(dataset.choices.target.column, weight.name if weight else None, width)
+
     def open(
         self, data: Any, columns: Sequence[Column], read_options: object, workspace: Workspace
-    ) -> Source:
+    ) -> Scanner:
         options = ReadOptions.of(read_options)
         if self.headerless_width and options.header is None and is_file_source(data):
             options = replace(options, header=False)
         known = {column.name: column for column in (*columns, self.target)}
         source = open_source(data, Request(options, frozenset(known), known), workspace)
         width = self.headerless_width
-        if width and source.is_headerless and len(source.columns) != width:
-            lacks_only_the_target = (len(source.columns), self.target.name) == (
-                width - 1,
-                f"column{width}",
+        lacks_only_the_target = (
+            self.target.name == f"column{len(source.columns) + 1}" == f"column{width}"
+        )
+        if (
+            width
+            and source.is_headerless
+            and len(source.columns) != width
+            and not lacks_only_the_target
+        ):
+            raise RsqlError(
+                f"The file has {len(source.columns)} columns and no header, and the training "
+                f"file had {width}, so they cannot be matched. Give it the same columns; the "
+                "class may be left empty."
             )
-            if not lacks_only_the_target:
-                raise RsqlError(
-                    f"The file has {len(source.columns)} columns and no header, and the training "
-                    f"file had {width}, so they cannot be matched. Give it the same columns; the "
-                    "class may be left empty."
-                )
-        return source
+        return Scanner(source)
 
-    def weight_in(self, source: Source) -> Column | None:
-        column = source.by_name.get(self.weight) if self.weight else None
-        return column and match(Column.of(column.name, 0, pl.Float64()), source)
+    def target_in(self, scanner: Scanner) -> Target:
+        """The training table's weight counts, if it is there."""
+        column = match(self.target, scanner)
+        if self.weight not in scanner.source.by_name:
+            return Target(column)
+        return Target(column, match(Column.of(str(self.weight), 0, pl.Float64()), scanner))
 
 
-def match(wanted: Column, source: Source) -> Column:
+def match(wanted: Column, scanner: Scanner) -> Column:
     """The source's column of that name, if its meaning is plainly the same."""
+    source = scanner.source
     found = source.by_name.get(wanted.name)
     if found is None:
         raise RsqlError(
@@ -73,7 +89,8 @@ def match(wanted: Column, source: Source) -> Column:
         raise RsqlError(
             f"The column {wanted.name!r} holds durations, which text cannot. Use Parquet."
         )
-    if found.dtype == pl.Null or (found.kind is not Kind.UNUSABLE and _is_blank(found, source)):
+    # pandas, for one, calls a column with no values a column of floats.
+    if found.dtype == pl.Null or (found.kind is not Kind.UNUSABLE and scanner.sql.is_blank(found)):
         return replace(found, dtype=pl.Null(), kind=wanted.kind)
     raise RsqlError(
         f"The column {wanted.name!r} held {wanted.kind} in training, but here it holds "
@@ -85,22 +102,15 @@ def _family(kind: Kind) -> object:
     return "number" if kind.is_number or kind is Kind.BOOLEAN else "time" if kind.is_time else kind
 
 
-def _is_blank(column: Column, source: Source) -> bool:
-    """pandas, for one, calls a column with no values a column of floats."""
-    from rsql.backends.sql.queries import counting
-
-    return source.engine.fetch(counting.any_value(column, source.engine.dialect)).is_empty()
-
-
-def bind(form: AdditiveForm, source: Source) -> AdditiveForm:
+def bind(form: AdditiveForm, scanner: Scanner) -> AdditiveForm:
     """The same form over the columns of another source."""
-    lacking = [a.name for a in form.attributes if a.name not in source.by_name]
+    lacking = [a.name for a in form.attributes if a.name not in scanner.source.by_name]
     if len(lacking) > 1:
         raise RsqlError(
             f"The model needs the columns {listing(lacking)}, which the data lacks. Add or "
             "rename them."
         )
-    return form.over(lambda attribute: replace(attribute, column=match(attribute.column, source)))
+    return form.over(lambda a: replace(a, column=match(a.column, scanner)))
 
 
 def check_free(names: Sequence[str], source: Source) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import polars as pl
@@ -10,16 +10,14 @@ import polars as pl
 from rsql._util.display import printable
 from rsql.report import charts
 
-if TYPE_CHECKING:
-    from rsql.api.analysis import Analysis
-
 RANKED = 20
 PROFILED = 6
 MOST_CLASSES = 12
 NAMES = {"likelihood": "Likelihood model", "bayes": "Bayes model"}
 
 
-def render(found: Analysis) -> str:
+def render(found: Any) -> str:
+    """`found` is an `Analysis`, whose members the template reads by name."""
     values = found.classes["class"]
 
     def label(name: str) -> pl.Expr:

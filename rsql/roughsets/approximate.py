@@ -25,9 +25,11 @@ def log_losses(
     dataset: Dataset, sets: Sequence[Indices], rows: Backend | None = None
 ) -> list[float]:
     """Q of each set of attributes."""
-    rows = rows or dataset.rows
+    rows = rows or dataset.backend
     subsets = [tuple(dataset.attributes[index] for index in each) for each in sets]
-    return [shapes.leave_one_out_log_loss(rows.classes) for shapes in rows.shapes(subsets)]
+    return [
+        blocks.leave_one_out_log_loss(rows.classes) for blocks in rows.equivalence_classes(subsets)
+    ]
 
 
 def approximate_reduct(dataset: Dataset, min_gain: float, seed: int) -> int:
@@ -54,7 +56,7 @@ def approximate_reduct(dataset: Dataset, min_gain: float, seed: int) -> int:
 
 def _ranked(dataset: Dataset, sets: list[Indices], seed: int) -> list[Indices]:
     """Best first, by a sample, which is the whole of a small table."""
-    sample = dataset.rows.sample([attribute.column for attribute in dataset.attributes], seed)
+    sample = dataset.backend.sample([attribute.column for attribute in dataset.attributes], seed)
     if not sample.is_whole:
         sample = replace(sample, classes=replace(sample.classes, counts=sample.class_counts))
     values = [

@@ -95,8 +95,10 @@ def _h(dataset: Dataset, leading: list[int], size: int) -> Floats:
     chosen = list(combinations(leading, size))
     sets = [tuple(dataset.attributes[index] for index in each) for each in chosen]
     h = np.zeros(len(dataset.attributes))
-    for each, shapes in zip(chosen, dataset.rows.shapes(sets, mixed_only=True), strict=True):
-        h[list(each)] += shapes.dependency(dataset.classes)
+    for each, blocks in zip(
+        chosen, dataset.backend.equivalence_classes(sets, mixed_only=True), strict=True
+    ):
+        h[list(each)] += blocks.dependency(dataset.classes)
     return h
 
 

@@ -47,7 +47,7 @@ class Reduct(Shown):
             "max_rules", max_rules, 1, limits.MAX_CELLS // (len(self.attributes) + 1)
         )
         attributes = self._dataset.subset(self.attributes)
-        codes, cells = self._dataset.rows.leading_cells(attributes, limit)
+        codes, cells = self._dataset.backend.leading_cells(attributes, limit)
         columns = [
             pl.Series(a.name, a.labels, pl.String).gather(each)
             for a, each in zip(attributes, codes, strict=True)

@@ -45,29 +45,23 @@ class ExactSearch:
 
     def rsreduct(self, heuristic: object, options: dict[str, Any]) -> Reduct:
         order = heuristic_order(self.dataset, heuristic, options)
-        return self._result(self._witnesses.reduce(order))
+        reduct = self._witnesses.reduce(order)
+        return reduct_of(self.dataset, reduct, self._dependency, self._notes())
 
     def shortest(self, attribute_costs: object, time_limit: object) -> Reduct:
         costs = costs_of(self.dataset, attribute_costs).tolist()
         clock = Clock(time_limit)
         best, is_optimal = cheapest_reduct(self._witnesses, costs, clock)
-        notes = (
-            []
-            if is_optimal
-            else [f"The search met time_limit={clock.seconds:g}, so a better reduct may exist."]
-        )
-        return self._result(best, notes, is_optimal)
+        note = f"The search met time_limit={clock.seconds:g}, so a better reduct may exist."
+        notes = self._notes() if is_optimal else [*self._notes(), note]
+        return reduct_of(self.dataset, best, self._dependency, notes, is_optimal)
 
     def every(self, max_size: object, max_reducts: object, time_limit: object) -> Reducts:
         size = math.inf if max_size is None else checks.whole("max_size", max_size, 0)
         most, clock = checks.whole("max_reducts", max_reducts, 1), Clock(time_limit)
         found, limit = exhaustive.all_reducts(self._witnesses, size, most, clock)
-        notes = (
-            [f"The search met {limit}, so there may be more reducts, and shorter ones."]
-            if limit
-            else []
-        )
-        return self._results(found, notes, complete=limit is None)
+        note = f"The search met {limit}, so there may be more reducts, and shorter ones."
+        return self._results(found, [note] if limit else [], complete=limit is None)
 
     def evolved(self, evolution: Evolution, time_limit: object) -> Reducts:
         clock = Clock(time_limit)
@@ -79,16 +73,8 @@ class ExactSearch:
         return self._witnesses.dependency(self._witnesses.any_reduct())
 
     def _notes(self) -> list[str]:
-        return (
-            [NO_POSITIVE_REGION]
-            if not self._dependency and not self._witnesses.any_reduct()
-            else []
-        )
-
-    def _result(
-        self, mask: int, notes: Collection[str] = (), optimal: bool | None = None
-    ) -> Reduct:
-        return reduct_of(self.dataset, mask, self._dependency, [*self._notes(), *notes], optimal)
+        is_empty = not self._dependency and not self._witnesses.any_reduct()
+        return [NO_POSITIVE_REGION] if is_empty else []
 
     def _results(self, masks: Collection[int], notes: list[str], *, complete: bool) -> Reducts:
         ordered = sorted(masks, key=lambda mask: (mask.bit_count(), members(mask)))
@@ -100,23 +86,18 @@ def approximate_reduct(dataset: Dataset, min_gain: object, seed: object) -> Redu
     gain = checks.number("min_gain", min_gain, 0, 1)
     mask = approximate.approximate_reduct(dataset, gain, checks.seed(seed))
     attributes = tuple(dataset.attributes[index] for index in members(mask))
-    notes = (
-        []
-        if mask
-        else ["No attribute, and no pair of them, tells enough about the class to be kept."]
-    )
-    return reduct_of(dataset, mask, regions.dependency(dataset, attributes), notes)
+    note = "No attribute, and no pair of them, tells enough about the class to be kept."
+    return reduct_of(dataset, mask, regions.dependency(dataset, attributes), [] if mask else [note])
 
 
 def dependency(dataset: Dataset, attributes: AttributeSet, similarity: float | None) -> float:
     _check_similarity(similarity)
     if similarity is None or all(attribute.edges is None for attribute in attributes):
         return regions.dependency(dataset, attributes)
-    from rsql.roughsets.similarity import Neighbourhoods
+    from rsql.roughsets.similarity import neighbourhoods
 
-    return Neighbourhoods(dataset, similarity).dependency(
-        [dataset.positions[a.name] for a in attributes]
-    )
+    chosen = [dataset.positions[attribute.name] for attribute in attributes]
+    return neighbourhoods(dataset, similarity).pure_rows(chosen) / dataset.classes.n_rows
 
 
 def _check_similarity(similarity: object) -> None:

@@ -26,12 +26,7 @@ FIRST_BATCH = 6
 
 def shortlist(dataset: Dataset, top: int, keep: Sequence[int]) -> pl.DataFrame:
     """An attribute's gain is the least, over the chosen S, of Q({S}) - Q({S, A})."""
-    alone = np.array(
-        [
-            EquivalenceClassCounts.of_cells(cells).leave_one_out_log_loss(dataset.classes)
-            for cells in dataset.counts.cells
-        ]
-    )
+    alone = np.array([_log_loss(cells, dataset.classes) for cells in dataset.counts.cells])
     own_gains = prior_log_loss(dataset.classes) - alone
     width, names = len(alone), list(dataset.positions)
     gains, limiting, compared = np.full(width, np.inf), np.zeros(width, int), np.zeros(width, int)
@@ -71,19 +66,14 @@ def overlaps(dataset: Dataset, leading: Sequence[int]) -> list[tuple[str, str]]:
     """
     classes, attributes = dataset.classes, dataset.attributes
     prior = prior_log_loss(classes)
-    alone = {
-        i: EquivalenceClassCounts.of_cells(dataset.counts.cells[i]).leave_one_out_log_loss(classes)
-        for i in leading
-    }
+    alone = {i: _log_loss(dataset.counts.cells[i], classes) for i in leading}
     pairs = list(combinations([i for i in leading if prior - alone[i] > 0.01 * prior], 2))
     subsets = [(attributes[better], attributes[other]) for better, other in pairs]
     found: dict[str, tuple[float, str]] = {}
     for (better, other), subset, cells in zip(
-        pairs, subsets, dataset.rows.count(subsets), strict=True
+        pairs, subsets, dataset.training_set().count(subsets), strict=True
     ):
-        left = (
-            alone[better] - EquivalenceClassCounts.of_cells(cells).leave_one_out_log_loss(classes)
-        ) / (prior - alone[other])
+        left = (alone[better] - _log_loss(cells, classes)) / (prior - alone[other])
         told = _share_told(subset, cells)
         if left < 0.5 and told > max(0.25, found.get(subset[1].name, (0, ""))[0]):
             found[subset[1].name] = told, subset[0].name
@@ -96,6 +86,9 @@ def _share_told(pair: AttributeSet, cells: Cells) -> float:
     _, values = np.unique(told, return_inverse=True)
     counts = np.bincount(values, cells.counts).astype(np.int64)
     stand_ins = Classes(Column.of("", 0, pl.Int64()), pl.Series(range(len(counts))), counts)
-    prior = prior_log_loss(stand_ins)
-    joint = EquivalenceClassCounts.of_cells(Cells.add_up(teller, values, cells.counts, len(counts)))
-    return 1 - joint.leave_one_out_log_loss(stand_ins) / prior
+    joint = Cells.add_up(teller, values, cells.counts, len(counts))
+    return 1 - _log_loss(joint, stand_ins) / prior_log_loss(stand_ins)
+
+
+def _log_loss(cells: Cells, classes: Classes) -> float:
+    return EquivalenceClassCounts.of_cells(cells).leave_one_out_log_loss(classes)

@@ -15,7 +15,6 @@ import numpy as np
 
 from rsql import limits
 from rsql._util.ordering import best_first
-from rsql.backends.memory.backend import InMemoryBackend
 from rsql.data.dataset import Dataset
 from rsql.roughsets.masks import mask_of, members
 from rsql.roughsets.measures import information
@@ -41,7 +40,7 @@ class Witnesses(ABC):
         """Distinction rows that the set does not meet, among the rows in memory."""
 
     @abstractmethod
-    def _holds_in_engine(self, chosen: int) -> bool:
+    def _holds_everywhere(self, chosen: int) -> bool:
         """Check the whole table. On failure, bring witnesses into memory."""
 
     @abstractmethod
@@ -58,7 +57,7 @@ class Witnesses(ABC):
 
     def confirm(self, chosen: int) -> bool:
         """Whether a set that has survived is enough for the whole table."""
-        if chosen in self._confirmed or self._holds_in_engine(chosen):
+        if chosen in self._confirmed or self._holds_everywhere(chosen):
             self._confirmed.add(chosen)
             return True
         self.survives(chosen)
@@ -105,44 +104,26 @@ class EqualityWitnesses(Witnesses):
 
     def __init__(self, dataset: Dataset, preserve: str) -> None:
         super().__init__(dataset, preserve)
-        rows = dataset.rows
         self._fetched: RowPool | None = None
-        self._is_whole = isinstance(rows, InMemoryBackend)
-        self._is_presumed = False
-        first = (
-            rows.labelled if isinstance(rows, InMemoryBackend) else dataset.in_engine.head.labelled
-        )
-        if self._is_whole or (first.class_counts.all() and self._sample_step() > 1):
-            self._seed = RowPool(first.matrix(dataset.attributes), first.labels + 1, preserve)
-            # A row that looks decided here may have a twin of another class elsewhere.
-            self._is_presumed = not self._is_whole and preserve == "positive_region"
-        else:
-            self._seed_from_engine()
+        self._seed_pool(verified=False)
 
-    def _sample_step(self) -> int:
-        most = max(min(limits.SAMPLE_ROWS, limits.SAMPLE_CELLS // self.width), 1)
-        return -(-self.dataset.stored_rows // most)
-
-    def _seed_from_engine(self) -> None:
-        step = self._sample_step()
-        self._seed = RowPool(
-            *self.dataset.in_engine.verdicts(self.dataset.attributes, step), self.preserve
-        )
-        self._is_whole, self._is_presumed = step == 1, False
+    def _seed_pool(self, *, verified: bool) -> None:
+        rows = self.dataset.backend.witness_rows(self.dataset.attributes, verified=verified)
+        self._seed, self._is_whole = RowPool(*rows[:2], self.preserve), rows.is_whole
+        self._is_presumed = not rows.is_verified and self.preserve == "positive_region"
 
     def _missed(self, chosen: int) -> list[int]:
         indices = members(chosen)
         return (self._fetched and self._fetched.missed(indices)) or self._seed.missed(indices)
 
-    def _holds_in_engine(self, chosen: int) -> bool:
+    def _holds_everywhere(self, chosen: int) -> bool:
         if self._is_whole:
             return True
-        rows, attributes = self.dataset.in_engine, self.dataset.attributes
-        if self._fetched:
-            rows.engine.materialize()
-        found = rows.conflicts(attributes, members(chosen), self.preserve)
+        found = self.dataset.backend.conflicts(
+            self.dataset.attributes, members(chosen), self.preserve
+        )
         if found:
-            codes, verdicts = found
+            codes, verdicts = found[:2]
             if self._fetched:
                 room = min(limits.SAMPLE_ROWS, limits.SAMPLE_CELLS // self.width)
                 step = 1 + len(self._fetched.verdicts) // max(room, 1)
@@ -153,7 +134,7 @@ class EqualityWitnesses(Witnesses):
         if self._is_presumed and self.dependency(chosen) < 1:
             self._confirmed.add(chosen)
             self.masks.clear()
-            self._seed_from_engine()
+            self._seed_pool(verified=True)
             return False
         self._is_presumed = False
         return True

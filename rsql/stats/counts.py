@@ -14,6 +14,7 @@ from rsql import limits
 from rsql.encoding.attribute import MISSING, AttributeSet, Codes, n_codes, split_codes
 from rsql.encoding.classes import Classes
 from rsql.errors import RsqlError
+from rsql.stats.sums import Sums, sum_by
 
 
 class Cells(NamedTuple):
@@ -26,15 +27,12 @@ class Cells(NamedTuple):
     @staticmethod
     def add_up(values: Codes, classes: Codes, counts: Codes, n_classes: int) -> Cells:
         """Sum the counts of equal (value, class). Negative counts subtract."""
-        keys = values * n_classes + classes
-        if keys.max(initial=0) < 4 * len(keys) + 4096:
-            sums = np.bincount(keys, counts)
-            keys = np.arange(len(sums))
-        else:
-            keys, inverse = np.unique(keys, return_inverse=True)
-            sums = np.bincount(inverse, counts)
-        occurring = sums > 0
-        return Cells(*np.divmod(keys[occurring], n_classes), sums[occurring].astype(np.int64))
+        keys, sums = sum_by(values * n_classes + classes, counts)
+        return Cells(keys // n_classes, keys % n_classes, sums)
+
+    @staticmethod
+    def of_sums(sums: Sums) -> Cells:
+        return Cells(sums.values, sums.classes, sums.counts)
 
     @staticmethod
     def of_classes(classes: Classes) -> Cells:

@@ -11,7 +11,6 @@ import numpy as np
 import polars as pl
 
 from rsql import limits
-from rsql.backends.protocol import NO_FOLD
 from rsql.encoding import identifiers
 from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats, as_doubles
 from rsql.encoding.classes import NO_CLASS
@@ -20,6 +19,8 @@ from rsql.encoding.edges import Binning, Histogram
 from rsql.encoding.mdl import supervised_edges
 from rsql.errors import RsqlError
 from rsql.stats.counts import Cells
+from rsql.stats.folds import NO_HOLDOUT, Holdout
+from rsql.stats.sums import Sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class Tally:
     classes: Codes
     folds: Codes
     counts: Codes
-    edges: Mapping[int, Edges] | None = None
+    edges: Mapping[Holdout, Edges] | None = None
 
     @staticmethod
     def of_values(
@@ -51,24 +52,17 @@ class Tally:
         return Tally(column, distinct, codes, classes, folds, counts)
 
     @staticmethod
-    def of_cuts(
-        column: Column,
-        edges: Mapping[int, Edges],
-        codes: Codes,
-        classes: Codes,
-        folds: Codes,
-        counts: Codes,
-    ) -> Tally:
-        """`codes` are bins by all the edges together."""
+    def of_cuts(column: Column, edges: Mapping[Holdout, Edges], *rows: Codes) -> Tally:
+        """`rows` are the codes, which are bins by all the edges together, then the classes, folds
+        and counts."""
         starts = pl.Series(sorted({-math.inf}.union(*edges.values())))
-        return Tally(column, starts, codes, classes, folds, counts, edges)
+        return Tally(column, starts, rows[0], rows[1], rows[2], rows[3], edges)
 
     def compacted(self) -> Tally:
         """The same counts, with one entry for each (value, class, fold)."""
-        n_folds, n_classes = self.folds.max(initial=0) + 1, self.classes.max(initial=0) + 2
-        strata = (self.classes + 1) * n_folds + self.folds
-        codes, strata, counts = Cells.add_up(self.codes, strata, self.counts, n_classes * n_folds)
-        classes, folds = np.divmod(strata, n_folds)
+        nothing = np.empty((len(self.codes), 0))
+        sums = Sums(self.codes, self.classes + 1, self.folds, self.counts, nothing)
+        codes, classes, folds, counts, _ = sums.merged()
         return replace(self, codes=codes, classes=classes - 1, folds=folds, counts=counts)
 
     @cached_property
@@ -85,11 +79,11 @@ class Tally:
         return None
 
     def resolve(
-        self, binning: Binning, n_classes: int, held_out: int = NO_FOLD
+        self, binning: Binning, n_classes: int, held_out: Holdout = NO_HOLDOUT
     ) -> tuple[Attribute, Cells]:
         """The attribute and its cells, learnt from the labelled rows outside one fold."""
         codes, classes, counts = self.codes, self.classes, self.counts
-        kept = (classes != NO_CLASS) & (self.folds != held_out)
+        kept = (classes != NO_CLASS) & held_out.trains(self.folds)
         if not kept.all():
             codes, classes, counts = codes[kept], classes[kept], counts[kept]
         per_value = np.bincount(codes, counts, len(self.values) + 1)[1:].astype(np.int64)
@@ -112,8 +106,8 @@ class Tally:
         cells = Cells.add_up(self._bins(edges)[codes], classes, counts, n_classes)
         return Attribute(self.column, edges), cells
 
-    def bin_counts(self, edges: Edges, held_out: int) -> Floats:
-        kept = (self.classes != NO_CLASS) & (self.folds != held_out)
+    def bin_counts(self, edges: Edges, held_out: Holdout) -> Floats:
+        kept = (self.classes != NO_CLASS) & held_out.trains(self.folds)
         return np.bincount(self._bins(edges)[self.codes], self.counts * kept)[1:].astype(np.float64)
 
     def _bins(self, edges: Edges) -> Codes:

@@ -10,7 +10,7 @@ import pytest
 
 import rsql
 from rsql.backends.sql import quantiles
-from rsql.validation import cross_validation as validation
+from rsql.validation.cross_validation import CrossValidation
 from tests import reference, runners
 
 ROWS = 400
@@ -99,9 +99,9 @@ def test_each_folds_counts_are_those_of_the_other_rows(seed, binning, tmp_path, 
         patch.setattr("rsql.backends.sql.encoder.FEW_VALUES", 10)
         patch.setattr(quantiles, "ROUND_CELLS", 2 ** (7 + 3 * seed))
         dataset = rsql.table(saved(frame, tmp_path), "class", binning=binning)._dataset
-        dealt = validation.deal(dataset, 3, seed, None)
-        found = [tallied(each.counts) for each in (dataset, *dealt.trainings())]
-        rows = dealt.rows.sample([dataset.source.by_name["id"]], 0, 10**6)
+        validation = CrossValidation(dataset, 3, seed, None)
+        found = [tallied(each.counts) for each in (dataset, *validation.training_sets())]
+        rows = validation.backend.sample([dataset.source.by_name["id"]], 0, 10**6)
     folds = rows.folds[rows.frame.to_series().arg_sort()]
     for fold, counts in enumerate(found, -1):
         others = rsql.table(frame.filter(folds != fold).drop("id"), "class", binning=binning)

@@ -18,6 +18,9 @@ from polars.testing import assert_frame_equal
 import rsql
 from rsql import limits
 from rsql.backends.sql import encoder
+from rsql.stats.folds import Holdout
+from rsql.stats.sums import Moment
+from rsql.validation.splitters import assign_folds
 from tests import runners
 from tests.tables import alternating, data, data_files, messy, tiny
 
@@ -85,6 +88,34 @@ def test_edges_counts_and_scores(binning, engine):
     assert table.counts().equals(held.counts())
     assert_frame_equal(table.significance().scores, held.significance().scores)
     assert table.notes == held.notes
+
+
+@pytest.mark.parametrize("by", [(), ("class",), ("class", "fold")])
+def test_aggregate_sums_doubles_as_a_polars_group_by_does(by, engine):
+    frame = messy(6, 150).with_columns(w=pl.int_range(150) % 3, id=pl.int_range(150))
+    for table in engine.tables(frame, weight="w", numeric="id"):
+        dataset = table._dataset
+        keys = [dataset.subset(["word"]), dataset.subset(["count", "flag"])]
+        level, place = (dataset.source.by_name[name] for name in ("level", "id"))
+        backend = dataset.backend.with_folds(assign_folds(dataset.backend, 3, 0))
+        rows = backend.sample([a.column for a in dataset.attributes], 0, 10**6)
+        x = frame["level"].fill_nan(None).gather(rows.values(place))
+        found = backend.aggregate(keys, by, [Moment(level), Moment(level, 2, -1.5)], Holdout(1))
+        for key, sums in zip(keys, found, strict=True):
+            strata = {"class": rows.labels * ("class" in by), "fold": rows.folds * ("fold" in by)}
+            parts = {"n": rows.weights, "x": x * rows.weights, "xx": (x + 1.5) ** 2 * rows.weights}
+            wanted = pl.DataFrame({"value": rows.codes(key), **strata, **parts})
+            wanted = wanted.filter(rows.folds != 1).group_by("value", *strata).sum()
+            np.testing.assert_allclose(
+                np.column_stack(sums), wanted.sort("value", *strata), atol=1e-9
+            )
+
+
+def test_a_small_table_has_the_same_folds_on_every_engine(engine):
+    table, held = engine.tables(messy(5, 200), include=["word", "grade", "level"])
+    for options in ({}, {"group_by": "grade"}):
+        here, there = (each.cross_validate(folds=2, top=2, **options) for each in (table, held))
+        assert here.per_fold.equals(there.per_fold)
 
 
 def test_measures_regions_pairs_and_shortlists(engine):

@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 import random
@@ -50,6 +51,19 @@ def test_a_model_survives_a_file_a_table_and_a_pickle(options, bins, tmp_path):
             model.predict(messy(2), likelihoods=True)
         )
     assert json.loads((tmp_path / "model.json").read_text())["version"] == 1
+
+
+def test_a_pickle_names_only_the_public_class():
+    model = rsql.load(VERSION_1 / "v1-pairs.json")
+    named = []
+
+    class Watching(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.append(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    assert Watching(io.BytesIO(pickle.dumps(model))).load() == model
+    assert named == ["rsql.Model"]
 
 
 def test_files_that_are_no_model(tmp_path, refused):

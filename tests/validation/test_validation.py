@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import rsql
-from rsql.validation import cross_validation as validation
+from rsql.validation.cross_validation import CrossValidation
 from tests.tables import alternating, messy
 
 
@@ -15,8 +15,8 @@ def folds_of(table, count, seed=0, group_by=None):
     """Each row's fold, by its `id`."""
     dataset = table._dataset
     id_column = dataset.source.by_name["id"]
-    dealt = validation.deal(dataset, count, seed, group_by).rows.sample([id_column], 0, 10**6)
-    return dict(zip(dealt.values(id_column), dealt.folds.tolist(), strict=True))
+    rows = CrossValidation(dataset, count, seed, group_by).backend.sample([id_column], 0, 10**6)
+    return dict(zip(rows.values(id_column), rows.folds.tolist(), strict=True))
 
 
 @pytest.mark.parametrize("binning", ["auto", "quantile", "mdl"])

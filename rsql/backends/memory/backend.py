@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,17 +10,26 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rsql.backends.protocol import NO_FOLD
-from rsql.encoding.attribute import Attribute, AttributeSet, Codes, Floats, join_codes
+from rsql.encoding.attribute import (
+    MISSING,
+    Attribute,
+    AttributeSet,
+    Codes,
+    Floats,
+    as_doubles,
+    join_codes,
+)
 from rsql.encoding.classes import NO_CLASS, Classes, class_totals
 from rsql.encoding.columns import Column
 from rsql.encoding.edges import Binning
 from rsql.scoring.form import AdditiveForm, winners
 from rsql.stats.counts import Cells
 from rsql.stats.equivalence_classes import EquivalenceClassCounts, block_sizes
+from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 from rsql.stats.outcome import Outcome, concordant_pairs
+from rsql.stats.sums import Moment, Sums
 from rsql.stats.tally import Tally
-from rsql.validation.splitters import check_fold_count, deal_groups, deal_rows
+from rsql.stats.witness_rows import WitnessRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +63,10 @@ class InMemoryBackend:
         return class_totals(rows.labels, rows.weights, len(self.classes))
 
     @property
+    def stored(self) -> Codes:
+        return np.bincount(self.labelled.labels, minlength=len(self.classes))
+
+    @property
     def is_whole(self) -> bool:
         return int(self.class_counts.sum()) == self.classes.n_rows
 
@@ -72,13 +85,6 @@ class InMemoryBackend:
                 self._codes[attribute] = attribute.encode(self.values(attribute.column))
         return join_codes(subset, [self._codes[attribute] for attribute in subset])
 
-    def matrix(self, attributes: Sequence[Attribute]) -> NDArray[np.int32]:
-        """Attributes by rows."""
-        codes = np.empty((len(attributes), len(self)), np.int32)
-        for row, attribute in zip(codes, attributes, strict=True):
-            row[:] = attribute.encode(self.values(attribute.column))
-        return codes
-
     def blocks(self, attributes: AttributeSet) -> Codes:
         return block_numbers(((self.codes((a,)), a.size) for a in attributes), len(self))
 
@@ -95,18 +101,38 @@ class InMemoryBackend:
             found.append((column.name in possible_ids and tally.identifier_reason()) or tally)
         return found
 
-    def count(self, subsets: Sequence[AttributeSet], held_out: int = NO_FOLD) -> list[Cells]:
-        rows = self.labelled.take(self.labelled.folds != held_out)
-        return [rows._cells(rows.codes(subset)) for subset in subsets]
+    def aggregate(
+        self,
+        keys: Sequence[AttributeSet],
+        by: Collection[str] = ("class",),
+        sums: Sequence[Moment] = (),
+        held_out: Holdout = NO_HOLDOUT,
+    ) -> list[Sums]:
+        rows = self.labelled.take(held_out.trains(self.labelled.folds))
+        strata = rows.labels * ("class" in by), rows.folds * ("fold" in by)
+        amounts = np.reshape([rows._amounts(each) for each in sums], (len(sums), len(rows)))
+        totals = (amounts * rows.weights).T
+        return [Sums(rows.codes(key), *strata, rows.weights, totals).merged() for key in keys]
 
-    def shapes(
+    def _amounts(self, moment: Moment) -> Floats:
+        values = as_doubles(self.values(moment.column))
+        return np.where(np.isnan(values), 0, (values - moment.centre) ** moment.power)
+
+    def equivalence_classes(
         self, sets: Sequence[AttributeSet], *, mixed_only: bool = False
     ) -> list[EquivalenceClassCounts]:
         rows = self.labelled
-        return [
-            EquivalenceClassCounts.of_cells(rows._cells(rows.blocks(attributes)))
-            for attributes in sets
-        ]
+        return [EquivalenceClassCounts.of_cells(rows._cells(rows.blocks(each))) for each in sets]
+
+    def witness_rows(self, attributes: AttributeSet, *, verified: bool) -> WitnessRows:
+        rows = self.labelled
+        codes = np.empty((len(attributes), len(rows)), np.int32)
+        for row, attribute in zip(codes, attributes, strict=True):
+            row[:] = attribute.encode(rows.values(attribute.column))
+        return WitnessRows(codes, rows.labels + 1, self.is_whole, self.is_whole)
+
+    def conflicts(self, attributes: AttributeSet, chosen: Sequence[int], preserve: str) -> None:
+        """`witness_rows` leaves out none of these rows."""
 
     def leading_cells(self, attributes: AttributeSet, limit: int) -> tuple[list[Codes], Cells]:
         rows = self.labelled
@@ -124,27 +150,32 @@ class InMemoryBackend:
     ) -> InMemoryBackend:
         return self.labelled
 
-    def in_folds(self, count: int, seed: int, group: Column | None) -> InMemoryBackend:
-        rows, random = self.labelled, np.random.default_rng(seed)
-        check_fold_count(count, len(rows))
-        if group is None:
-            folds = deal_rows(random.permutation(len(rows)), rows.labels, count)
-        else:
-            groups = rows.values(group).rank("dense").fill_null(0).to_numpy()
-            random_keys = random.permutation(int(groups.max()) + 1)[groups]
-            folds = deal_groups(random_keys, rows.labels, rows.weights, count, group)
-        return replace(rows, folds=folds)
+    def fold_units(self, rule: FoldRule, classes: Codes | None, limit: int) -> pl.DataFrame:
+        keys = self._fold_keys(rule)
+        units = pl.DataFrame({"key": keys, "unit": keys, "class": self.labels, "n": self.weights})
+        wanted = np.arange(len(self.classes)) if classes is None else classes
+        return units.filter(np.isin(self.labels, wanted)).head(limit)
 
-    def outcomes(self, forms: Sequence[AdditiveForm]) -> list[Outcome]:
-        found = []
-        for fold, form in enumerate(forms):
-            rows = self.labelled.take(self.labelled.folds == fold)
-            scores = rows.scores(form)
-            found.append(rows.outcome(scores, winners(scores, form.classes)))
-        return found
+    def with_folds(self, rule: FoldRule) -> InMemoryBackend:
+        if rule.order:
+            codes = self.codes((rule.order,))
+            return replace(self, folds=np.where(codes == MISSING, rule.size, codes) - 1)
+        assert rule.assigned is not None  # as it always is for so few rows
+        folds = self._fold_keys(rule).replace_strict(*rule.assigned, default=0)
+        return replace(self, folds=folds.to_numpy())
 
-    def outcome(self, scores: Floats, chosen: Codes) -> Outcome:
-        cells = self._cells(chosen)
+    def _fold_keys(self, rule: FoldRule) -> pl.Series:
+        if rule.group is None:
+            return pl.int_range(len(self), eager=True)
+        return self.values(rule.group).rank("dense").fill_null(0).cast(pl.Int64)
+
+    def outcomes(self, forms: Mapping[int, AdditiveForm]) -> list[Outcome]:
+        tested = (self.labelled.take(self.labelled.folds == fold) for fold in forms)
+        pairs = zip(tested, forms.values(), strict=True)
+        return [rows.outcome(rows.scores(form), form.classes) for rows, form in pairs]
+
+    def outcome(self, scores: Floats, trained: Classes) -> Outcome:
+        cells = self._cells(winners(scores, trained))
         labels = self.classes.symbols.gather(cells.classes)
         frame = pl.DataFrame({"label": labels, "chosen": cells.values, "n": cells.counts})
         if len(self.classes) != 2:

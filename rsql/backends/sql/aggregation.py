@@ -1,4 +1,4 @@
-"""Counting many subsets in few scans.
+"""Counting and summing by many keys in few scans.
 
 Several attributes with few values are grouped together, and their margins summed out afterwards.
 Where a scan is dear, several such groups share one through `GROUPING SETS`; where it is cheap,
@@ -20,10 +20,13 @@ from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.queries import counting
 from rsql.backends.sql.queries.bins import codes_by_key
 from rsql.backends.sql.queries.labelled import Labelled
-from rsql.encoding.attribute import Attribute, AttributeSet, Codes, Edges
-from rsql.encoding.classes import Classes
+from rsql.encoding.attribute import Attribute, AttributeSet, Codes, Edges, Floats, join_codes
+from rsql.encoding.classes import NO_CLASS, Classes
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.grid import Grid
+from rsql.stats.counts import too_many_cells
+from rsql.stats.folds import Holdout
+from rsql.stats.sums import Moment, Sums
 
 # A group's hash table should stay in the processor's cache.
 GROUP_CELLS = 12_000
@@ -48,6 +51,7 @@ class Grouped(NamedTuple):
     classes: Codes
     folds: Codes
     counts: Codes
+    totals: Floats
 
 
 @dataclass
@@ -57,22 +61,43 @@ class _Group:
 
 
 @dataclass(frozen=True)
-class Grouper:
+class Aggregator:
     engine: Engine
     rows: Labelled
     classes: Classes
+    sums: Sequence[Moment] = ()
 
     @property
     def packs(self) -> bool:
         """Whether a group of binned attributes is counted by one number."""
         is_suited = self.engine.dialect == "duckdb" and self.engine.scans_are_cheap
-        return is_suited and len(self.classes) <= FEW_CLASSES
+        return (
+            is_suited and len(self.classes) <= FEW_CLASSES and self.rows.by_class and not self.sums
+        )
+
+    def aggregate(
+        self, keys: Sequence[AttributeSet], held_out: Holdout, *, by_fold: bool
+    ) -> list[Sums]:
+        found: dict[int, Sums] = {}
+        size = 0
+        for indices, group in self.count(keys, lambda a: a.size - 2, limits.MAX_CELLS):
+            if group is None or size > limits.MAX_CELLS:
+                raise too_many_cells()
+            kept = (group.classes != NO_CLASS) & held_out.trains(group.folds)
+            codes = {a: key_codes(a, values)[kept] for a, values in group.keys.items()}
+            classes, folds, counts, totals = (part[kept] for part in group[1:])
+            for index in indices:
+                values = join_codes(keys[index], [codes[a] for a in keys[index]])
+                found[index] = Sums(values, classes, folds * by_fold, counts, totals).merged()
+                size += len(found[index].counts)
+        return [found[index] for index in range(len(keys))]
 
     def count(
         self, subsets: Sequence[AttributeSet], size_of: Callable[[Attribute], int], limit: int
     ) -> Iterator[tuple[list[int], Grouped | None]]:
         """Each group's counts, with the indices of its subsets. None if a scan passed `limit`."""
-        strata = len(self.classes) * self.rows.fold_count
+        strata = len(self.classes) if self.rows.by_class else 1
+        strata *= self.rows.folds.size if self.rows.folds else 1
 
         def cells(attributes: Collection[Attribute]) -> int:
             return strata * math.prod(map(size_of, attributes))
@@ -114,28 +139,33 @@ class Grouper:
         labels, *digits = np.unravel_index(numbers, bases)
         folds = digits.pop(0) if self.rows.folds else np.zeros_like(labels)
         keys = dict(zip(attributes, map(pl.Series, digits), strict=True))
-        return Grouped(keys, labels - 1, folds, counts)
+        return Grouped(keys, labels - 1, folds, counts, np.empty((len(counts), 0)))
 
     def _scanned(
         self, groups: Sequence[_Group], limit: int
     ) -> Iterator[tuple[list[int], Grouped | None]]:
         keys = list(dict.fromkeys(a for group in groups for a in group.attributes))
         sets = [[keys.index(a) for a in group.attributes] for group in groups]
-        query = counting.grouped(self.rows, keys, sets)
+        query = counting.grouped(self.rows, keys, sets, self.sums)
         frame = self.engine.fetch(counting.limited(query, limit + 1))
         for group, members in zip(groups, sets, strict=True):
             if len(frame) > limit:
                 yield group.subsets, None
                 continue
             absent = (1 << len(keys)) - 1 - sum(1 << member for member in members)
-            names = [*(f"k{member}" for member in members), *self.rows.strata, "n"]
+            names = [*(f"k{member}" for member in members), *self.rows.strata, "n", "^s\\d+$"]
             part = frame.lazy().filter(pl.col("absent") == absent).select(names).collect()
             yield group.subsets, self._grouped(group, canonical_frame(part))
 
     def _grouped(self, group: _Group, part: pl.DataFrame) -> Grouped:
-        folds = part["fold"].to_numpy() if self.rows.folds else np.zeros(len(part), np.int64)
-        keys = dict(zip(group.attributes, part, strict=False))
-        return Grouped(keys, self.classes.encode(part["label"]), folds, part["n"].to_numpy())
+        zeros = np.zeros(len(part), np.int64)
+        return Grouped(
+            dict(zip(group.attributes, part, strict=False)),
+            self.classes.encode(part["label"]) if self.rows.by_class else zeros,
+            part["fold"].to_numpy() if self.rows.folds else zeros,
+            part["n"].to_numpy(),
+            part[:, part.width - len(self.sums) :].to_numpy().reshape(len(part), len(self.sums)),
+        )
 
 
 def key_codes(attribute: Attribute, keys: pl.Series) -> Codes:

@@ -1,15 +1,15 @@
-"""Judging models on rows that stay in the engine."""
+"""Testing models on rows that stay in the engine."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
 from rsql import limits
 from rsql.backends.memory.backend import InMemoryBackend
-from rsql.backends.sql.aggregation import SCAN_KEYS, Grouper, common_bins, key_codes
+from rsql.backends.sql.aggregation import SCAN_KEYS, Aggregator, common_bins, key_codes
 from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.queries import counting, scoring
 from rsql.backends.sql.queries.labelled import Labelled
@@ -30,15 +30,17 @@ def outcome(engine: Engine, sql: Labelled, form: AdditiveForm, fold: int | None 
     return Outcome(frame.select("label", "chosen", "n"), concordant)
 
 
-def fold_outcomes(grouper: Grouper, forms: Sequence[AdditiveForm]) -> list[Outcome]:
+def fold_outcomes(aggregator: Aggregator, forms: Mapping[int, AdditiveForm]) -> list[Outcome]:
     """One joint count serves all the folds when their models read few values; else a scan each."""
-    joint = _joint_counts(grouper, forms)
+    joint = _joint_counts(aggregator, forms.values())
     if joint is not None:
         return joint.outcomes(forms)
-    return [outcome(grouper.engine, grouper.rows, each, fold) for fold, each in enumerate(forms)]
+    return [outcome(aggregator.engine, aggregator.rows, each, fold) for fold, each in forms.items()]
 
 
-def _joint_counts(grouper: Grouper, forms: Sequence[AdditiveForm]) -> InMemoryBackend | None:
+def _joint_counts(
+    aggregator: Aggregator, forms: Collection[AdditiveForm]
+) -> InMemoryBackend | None:
     """Weighted rows that every model scores as it would the rows that they stand for."""
     versions: dict[Column, list[Attribute]] = {}
     for attribute in (a for form in forms for a in form.attributes):
@@ -52,10 +54,10 @@ def _joint_counts(grouper: Grouper, forms: Sequence[AdditiveForm]) -> InMemoryBa
         else:
             fine, size = common_bins(column, [a.edges or () for a in attributes])
             sizes[fine] = size
-    cells = math.prod(sizes.values()) * len(grouper.classes) * len(forms)
+    cells = math.prod(sizes.values()) * len(aggregator.classes) * len(forms)
     if not 0 < len(sizes) <= SCAN_KEYS or cells > JOINT_CELLS:
         return None
-    ((_, group),) = grouper.count([tuple(sizes)], sizes.__getitem__, 4 * JOINT_CELLS)
+    ((_, group),) = aggregator.count([tuple(sizes)], sizes.__getitem__, 4 * JOINT_CELLS)
     if group is None:
         return None
     values = {
@@ -65,5 +67,5 @@ def _joint_counts(grouper: Grouper, forms: Sequence[AdditiveForm]) -> InMemoryBa
         for key, keys in group.keys.items()
     }
     return InMemoryBackend(
-        pl.DataFrame(values), grouper.classes, group.classes, group.counts, group.folds
+        pl.DataFrame(values), aggregator.classes, group.classes, group.counts, group.folds
     )

@@ -1,4 +1,4 @@
-"""Tallying a large table's columns: by value where they have few, and by bin where they have many.
+"""A large table's encoder. It tallies a column by value if it has few, and else by bin.
 
 The first rows only guide the plan. Every count, edge and verdict is of the whole table.
 """
@@ -13,8 +13,7 @@ import polars as pl
 
 from rsql import limits
 from rsql.backends.memory.backend import InMemoryBackend
-from rsql.backends.protocol import NO_FOLD, views
-from rsql.backends.sql.aggregation import Grouped, Grouper, common_bins, key_codes
+from rsql.backends.sql.aggregation import Aggregator, Grouped, common_bins, key_codes
 from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.extremes import Extremes, extremes, stored_ends
 from rsql.backends.sql.quantiles import QuantileSearch
@@ -27,6 +26,7 @@ from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import Binning, is_crowded, width_edges
 from rsql.encoding.grid import Grid
 from rsql.stats.counts import check_cell_count, too_many_cells
+from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.tally import Tally, check_value_count
 
 # Up to this many values, counting each one is as cheap as binning and settles any edges at once.
@@ -51,8 +51,8 @@ class SqlEncoder:
     cells: int = 0
 
     @property
-    def grouper(self) -> Grouper:
-        return Grouper(self.engine, self.rows, self.classes)
+    def aggregator(self) -> Aggregator:
+        return Aggregator(self.engine, self.rows, self.classes)
 
     def run(self, columns: Sequence[Column]) -> list[Tally | str]:
         distinct = dict(zip(columns, self._distinct(columns), strict=True))
@@ -104,9 +104,9 @@ class SqlEncoder:
             ):
                 self.found[column] = identifiers.ROW_COUNTER
 
-    def _width(self, column: Column) -> dict[int, Edges] | None:
+    def _width(self, column: Column) -> dict[Holdout, Edges] | None:
         """Edges that need no histogram, if they are given or equal width looks likely to do."""
-        binning, held_out = self.binning, views(self.rows)
+        binning, held_out = self.binning, self.rows.holdouts
         ends, has_infinity = self.extremes[column]
         if column.name in binning.given:
             return dict.fromkeys(held_out, binning.given[column.name])
@@ -115,11 +115,11 @@ class SqlEncoder:
         edges = {view: width_edges(*ends[view], binning.bins) for view in held_out}
         if binning.method == "auto" and not has_infinity:
             seen = as_doubles(self.preview.values(column).drop_nulls())
-            ranks = np.searchsorted(np.sort(seen), edges[NO_FOLD])
+            ranks = np.searchsorted(np.sort(seen), edges[NO_HOLDOUT])
             return None if is_crowded(np.diff([0, *ranks, len(seen)]), len(seen)) else edges
         return edges if binning.method == "width" else None
 
-    def _cut(self, columns: Sequence[Column]) -> dict[Column, dict[int, Edges]]:
+    def _cut(self, columns: Sequence[Column]) -> dict[Column, dict[Holdout, Edges]]:
         """Find exact edges, and return those of the columns that are still to be counted."""
         search, uncounted = QuantileSearch(self.engine, self.rows, self.classes, self.binning), {}
         for column in columns:
@@ -133,7 +133,7 @@ class SqlEncoder:
     def _over_extremes(self, attribute: Attribute) -> Attribute:
         ends = self.extremes[attribute.column].ends
         if attribute.grid and ends and self.rows.uses_every_row:
-            return replace(attribute, grid=attribute.grid.over(*ends[NO_FOLD]))
+            return replace(attribute, grid=attribute.grid.over(*ends[NO_HOLDOUT]))
         return attribute
 
     def _is_crowded(self, column: Column) -> bool:
@@ -145,7 +145,7 @@ class SqlEncoder:
 
     def _whole_numbers(self, sizes: dict[Column, int]) -> dict[Column, Attribute]:
         """A bin for each of the integers in a short range from 0, so that they can be packed."""
-        if not self.grouper.packs:
+        if not self.aggregator.packs:
             return {}
         short = [c for c, size in sizes.items() if size <= SHORT_RANGE and c.dtype.is_integer()]
         found = {}
@@ -156,7 +156,7 @@ class SqlEncoder:
         return found
 
     def _count(
-        self, by_value: dict[Column, int], by_bin: dict[Column, dict[int, Edges]], limit: int
+        self, by_value: dict[Column, int], by_bin: dict[Column, dict[Holdout, Edges]], limit: int
     ) -> list[Column]:
         """Tally columns, and return those of any scan that gave more than `limit` rows."""
         whole = self._whole_numbers(by_value)
@@ -165,16 +165,16 @@ class SqlEncoder:
             fine, size = common_bins(column, list(edges.values()))
             sizes[self._over_extremes(fine)] = size
         keys, overflowed = list(sizes), []
-        for indices, group in self.grouper.count([(k,) for k in keys], sizes.__getitem__, limit):
+        for indices, group in self.aggregator.count([(k,) for k in keys], sizes.__getitem__, limit):
             for key in (keys[index] for index in indices):
                 column = key.column
                 if group is None:
                     overflowed.append(column)
                 elif key.edges is None:
-                    self._keep(Tally.of_values(column, group.keys[key], *group[1:]))
+                    self._keep(Tally.of_values(column, group.keys[key], *group[1:4]))
                 elif column in by_bin:
                     codes = key_codes(key, group.keys[key])
-                    self._keep(Tally.of_cuts(column, by_bin[column], codes, *group[1:]))
+                    self._keep(Tally.of_cuts(column, by_bin[column], codes, *group[1:4]))
                 else:
                     self._keep(_of_whole_numbers(key, group))
         return overflowed
@@ -186,7 +186,7 @@ class SqlEncoder:
         reason = may_identify and tally.identifier_reason()
         self.found[tally.column] = reason or tally
         if not reason:
-            self.cells += len(tally.counts) // len(views(self.rows))
+            self.cells += len(tally.counts) // len(self.rows.holdouts)
             check_cell_count(self.cells)
 
     def _count_carefully(self, column: Column) -> bool:
@@ -213,4 +213,4 @@ def _of_whole_numbers(key: Attribute, group: Grouped) -> Tally:
     codes = key_codes(key, group.keys[key])
     occurs = np.bincount(codes, minlength=1)[1:] > 0
     values = pl.Series(np.flatnonzero(occurs))
-    return Tally(key.column, values, np.append(MISSING, np.cumsum(occurs))[codes], *group[1:])
+    return Tally(key.column, values, np.append(MISSING, np.cumsum(occurs))[codes], *group[1:4])

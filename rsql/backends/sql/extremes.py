@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsql.backends.protocol import NO_FOLD, views
 from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.queries import counting
 from rsql.backends.sql.queries.labelled import Labelled
 from rsql.encoding.attribute import Codes, Floats
 from rsql.encoding.columns import Column
+from rsql.stats.folds import NO_HOLDOUT, Holdout
 
 COLUMNS_PER_QUERY = 500
 Ends = tuple[float, float]
@@ -22,7 +22,7 @@ Ends = tuple[float, float]
 class Extremes(NamedTuple):
     """The finite extremes with each fold held out; a view with no finite value is absent."""
 
-    ends: dict[int, Ends]
+    ends: dict[Holdout, Ends]
     has_infinity: bool = False
 
 
@@ -42,7 +42,7 @@ def extremes(engine: Engine, rows: Labelled, columns: Sequence[Column]) -> dict[
     found: dict[Column, Extremes] = {}
     if rows.uses_every_row and not rows.folds:
         stored = stored_ends(engine, [column for column in columns if column.dtype.is_numeric()])
-        found = {column: Extremes({NO_FOLD: ends}) for column, ends in stored.items()}
+        found = {column: Extremes({NO_HOLDOUT: ends}) for column, ends in stored.items()}
     for finite in (False, True):
         for batch in _batches([column for column in columns if column not in found]):
             by_fold = engine.fetch(counting.extremes(rows, batch, finite=finite))
@@ -50,16 +50,16 @@ def extremes(engine: Engine, rows: Labelled, columns: Sequence[Column]) -> dict[
             for column, own in zip(batch, np.hsplit(figures, len(batch)), strict=True):
                 present = by_fold[f"low{column.position}"].is_not_null().to_numpy()
                 if finite or np.isfinite(own[present, :2]).all():
-                    found[column] = _by_view(views(rows), folds, *own.T)
+                    found[column] = _by_view(rows.holdouts, folds, *own.T)
     return found
 
 
 def _by_view(
-    held_out: Sequence[int], folds: Codes, lows: Floats, highs: Floats, reaches: Floats
+    held_out: Sequence[Holdout], folds: Codes, lows: Floats, highs: Floats, reaches: Floats
 ) -> Extremes:
     ends = {}
     for view in held_out:
-        kept = (folds != view) & ~np.isnan(lows)
+        kept = view.trains(folds) & ~np.isnan(lows)
         if kept.any():
             ends[view] = float(lows[kept].min()) + 0.0, float(highs[kept].max()) + 0.0
     return Extremes(ends, bool(np.isinf(reaches).any()))

@@ -8,13 +8,12 @@ without another pass.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from rsql.backends.protocol import NO_FOLD, views
 from rsql.backends.sql.aggregation import FEW_CLASSES, common_bins
 from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.extremes import Extremes
@@ -25,6 +24,7 @@ from rsql.encoding.attribute import Codes, Edges, Floats, as_doubles
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.edges import Binning, Histogram
+from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.tally import Tally
 
 ROUND_CELLS = 2**17
@@ -35,7 +35,7 @@ ATOMS = 2**32
 class Cut(NamedTuple):
     """A column's edges with each fold held out, and its tally if finding them has given it."""
 
-    edges: dict[int, Edges]
+    edges: dict[Holdout, Edges]
     tally: Tally | None = None
 
 
@@ -76,9 +76,10 @@ class QuantileSearch:
     def cut(self, column: Column, extremes: Extremes, seen: pl.Series) -> Cut:
         """`seen` is some of the column's values, to plan by."""
         if not extremes.ends:
-            return Cut(dict.fromkeys(views(self.rows), ()))
-        whole = self._whole(*extremes.ends[NO_FOLD], as_doubles(seen))
-        histograms = Histograms(self.rows, column, whole, len(self.classes) <= FEW_CLASSES)
+            return Cut(dict.fromkeys(self.rows.holdouts, ()))
+        whole = self._whole(*extremes.ends[NO_HOLDOUT], as_doubles(seen))
+        rows = replace(self.rows, by_class=len(self.classes) <= FEW_CLASSES)
+        histograms = Histograms(rows, column, whole)
         counted = self._fetch(histograms.first())
         is_finite = np.isfinite(counted.low)
         parts = first = counted.take(is_finite)
@@ -92,7 +93,7 @@ class QuantileSearch:
             finer = finer.take(~np.isnan(finer.number))
             ranks = np.cumsum(np.diff(finer.number, prepend=-1) != 0)
             parts = parts.take(~is_coarse).plus(finer._replace(number=parts.number.max() + ranks))
-        if not histograms.by_class or _straddles(parts, edges):
+        if not rows.by_class or _straddles(parts, edges):
             return Cut(edges)
         parts = parts.plus(counted.take(~is_finite))
         lows = pl.Series(parts.low, nan_to_null=True)
@@ -103,7 +104,7 @@ class QuantileSearch:
     def _whole(self, low: float, high: float, seen: Floats) -> Span:
         """So finely split, if the bound allows, that one more round can list the values of each
         cell that holds an edge."""
-        most = ROUND_CELLS // math.isqrt(len(views(self.rows))) // 2
+        most = ROUND_CELLS // math.isqrt(len(self.rows.holdouts)) // 2
         seen = np.sort(seen[np.isfinite(seen)])
         middle = float(seen[3 * len(seen) // 4]) - float(seen[len(seen) // 4]) if len(seen) else 0
         rows_in_a_cell = ROUND_CELLS / 4 / self.binning.quantile_bins
@@ -123,11 +124,11 @@ class QuantileSearch:
         )
         return parts.take(np.argsort(parts.low))
 
-    def _propose(self, column: Column, parts: _Parts) -> tuple[dict[int, Edges], Any]:
+    def _propose(self, column: Column, parts: _Parts) -> tuple[dict[Holdout, Edges], Any]:
         """Each view's edges, and which parts are of cells that must be split to make them exact."""
         edges, coarse = {}, []
-        for view in views(self.rows):
-            kept = parts if view == NO_FOLD else parts.take(parts.folds != view)
+        for view in self.rows.holdouts:
+            kept = parts if view == NO_HOLDOUT else parts.take(view.trains(parts.folds))
             numbers, histogram = kept.cells()
             edges[view], to_split = self.binning.propose(column, histogram)
             coarse.append(numbers[to_split])
@@ -141,11 +142,11 @@ def _spans(coarse: Histogram) -> list[Span]:
     return [Span(low, high, ATOMS if all_fit or n <= share else share) for low, high, n in cells]
 
 
-def _straddles(parts: _Parts, edges_by_view: dict[int, Edges]) -> bool:
+def _straddles(parts: _Parts, edges_by_view: dict[Holdout, Edges]) -> bool:
     """Whether some part has values on both sides of an edge. Only equal width leaves any."""
     wide = parts.take(parts.low < parts.high)
     for view, edges in edges_by_view.items():
         first, last = (np.searchsorted(edges, end, side="right") for end in (wide.low, wide.high))
-        if ((first != last) & (wide.folds != view)).any():
+        if ((first != last) & view.trains(wide.folds)).any():
             return True
     return False

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -13,7 +12,7 @@ import polars as pl
 from rsql import limits
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError, first_line, is_disk_full, listing, plural
-from rsql.io.frames import polars_scan, start_duckdb
+from rsql.io.frames import polars_scan
 from rsql.io.request import Request
 from rsql.io.scans import ParquetScan, Scan
 from rsql.io.source import Source, check_width
@@ -177,7 +176,7 @@ class _Loader:
         return Source(
             columns,
             workspace,
-            partial(start_duckdb, scan, len(columns), workspace),
+            scan,
             frame,
             notes=self._notes(),
             column_notes={name: each.note for name, each in by_name.items() if each.note},

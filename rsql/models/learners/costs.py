@@ -26,7 +26,8 @@ def cost_matrix(given: object, classes: Classes) -> Floats | None:
     if given is None:
         return None
     if isinstance(given, str) and given == "balanced":
-        return balanced_costs(classes)
+        per_class = classes.n_rows / (len(classes) * np.maximum(classes.counts, 1))
+        return np.asarray((1 - np.eye(len(classes))) * per_class[:, None])
     if not isinstance(given, Mapping) or any(
         not isinstance(k, tuple) or len(k) != 2 for k in given
     ):
@@ -39,11 +40,6 @@ def cost_matrix(given: object, classes: Classes) -> Floats | None:
         actual, predicted = (classes.index("error_costs", label) for label in pair)
         costs[actual, predicted] = checks.number(f"The cost of {pair!r}", cost, 0)
     return costs
-
-
-def balanced_costs(classes: Classes) -> Floats:
-    per_class = classes.n_rows / (len(classes) * np.maximum(classes.counts, 1))
-    return np.asarray((1 - np.eye(len(classes))) * per_class[:, None])
 
 
 class Penalty(NamedTuple):
@@ -94,12 +90,10 @@ class Penalty(NamedTuple):
         if not moved.any():
             return 0.0
         turning = (current[np.arange(len(own)), rivals] - own)[moved] / rate[moved]
-        saving = (self.weights * (self.costs[self.labels, rivals] - self.costs[self.labels, t]))[
-            moved
-        ]
+        saving = self.weights * (self.costs[self.labels, rivals] - self.costs[self.labels, t])
         order = np.argsort(turning, kind="stable")
         points = np.concatenate([[turning.min() - 0.02], turning[order], [turning.max() + 0.02]])
-        saved = np.append(0, np.cumsum(saving[order]))
+        saved = np.append(0, np.cumsum(saving[moved][order]))
         saved[np.diff(points) < 100 * TIE] = -np.inf
         best = int(np.argmax(saved >= saved.max() - 1e-12))
         return float(points[best : best + 2].mean())

@@ -1,109 +1,164 @@
-"""From training counts to a form. Everything that is learnt, is learnt here."""
+"""What the learners that need only counts share: their options, and choosing the attributes."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from rsql import limits
+from rsql._util import checks
 from rsql.backends.memory.backend import InMemoryBackend
+from rsql.backends.protocol import Backend
 from rsql.data.dataset import Dataset
-from rsql.encoding.attribute import AttributeSet, Floats
-from rsql.models.learners import terms
-from rsql.models.learners.costs import Penalty, balanced_costs
-from rsql.models.learners.options import FitOptions
-from rsql.models.learners.selection import Choice, Validation, choose
-from rsql.scoring.form import AdditiveForm
+from rsql.data.training import TrainingSet
+from rsql.encoding.attribute import Floats
+from rsql.encoding.classes import Classes
+from rsql.errors import RsqlError
+from rsql.models.learners.costs import Penalty, cost_matrix
+from rsql.models.learners.inner_folds import InnerFolds
+from rsql.scoring.form import AdditiveForm, Term
+from rsql.significance.cautions import selection_cautions
 from rsql.significance.pairs import count_pairs
-from rsql.significance.scores import Scores, score
-from rsql.stats.counts import Cells, Counts
+from rsql.significance.scores import MISSING_RULES, RANKINGS, Scores, score
+from rsql.stats.outcome import Outcome
+from rsql.validation.learner import Fit
 
+SELECTIONS = ("auto", "paper", "all")
 NO_ATTRIBUTES = (
     "No attributes did better than always naming the most frequent class, so the model does that. "
     "If a rare class matters, use error_costs='balanced'."
 )
 
 
-class Trained(NamedTuple):
-    form: AdditiveForm
-    scored: Scores
-    choice: Choice
-    notes: list[str]
+class Choice(NamedTuple):
+    """`curve` maps a number of leading attributes to their validation error or penalty."""
+
+    subsets: list[int]
+    curve: dict[int, float]
 
 
-@dataclass(eq=False)
-class Training:
-    """Some training rows: their counts, and ways to get a sample of them and to count pairs."""
+@dataclass(frozen=True, eq=False)
+class CountingLearner(ABC):
+    """The fields are the options of `DecisionTable.fit`."""
 
-    counts: Counts
-    sample: Callable[[], InMemoryBackend]
-    count: Callable[[Sequence[AttributeSet]], list[Cells]]
-    _validations: dict[object, Validation] = field(default_factory=dict)
+    dataset: Dataset
+    selection: str = "auto"
+    top: int | None = None
+    attributes: object = None
+    rank_by: str = "significance"
+    missing: str = "value"
+    pairs: bool = False
+    error_costs: object = None
+    bias: object = None
+    seed: int = 0
 
-    @staticmethod
-    def of(dataset: Dataset, seed: int) -> Training:
-        columns = [attribute.column for attribute in dataset.attributes]
-        return Training(
-            dataset.counts, lambda: dataset.rows.sample(columns, seed), dataset.rows.count
-        )
+    def __post_init__(self) -> None:
+        if self.top is not None and self.attributes is not None:
+            raise RsqlError("top and attributes both choose the attributes. Give only one of them.")
+        if self.bias is not None and self.error_costs is not None:
+            raise RsqlError(
+                "error_costs tunes the bias itself. Give bias or error_costs, not both."
+            )
+        checks.choice("selection", self.selection, SELECTIONS)
+        checks.whole("top", 1 if self.top is None else self.top, 1)
+        checks.choice("rank_by", self.rank_by, RANKINGS)
+        checks.choice("missing", self.missing, MISSING_RULES)
+        checks.flag("pairs", self.pairs)
+        checks.seed(self.seed)
+        _ = self.deltas, self.costs, self._named  # so that a bad one is refused before the work
 
-    def select(self, options: FitOptions, notes: list[str]) -> tuple[Scores, Choice]:
-        counts = self.counts if options.attributes is None else self.counts.only(options.attributes)
-        if options.pairs:
-            counts = count_pairs(counts, self.count, notes)
-        if options.missing == "ignore":
+    @cached_property
+    def costs(self) -> Floats | None:
+        return cost_matrix(self.error_costs, self.dataset.classes)
+
+    @cached_property
+    def deltas(self) -> Floats:
+        deltas = np.zeros(len(self.dataset.classes))
+        for label, delta in checks.mapping("bias", self.bias, "{'fraud': 0.3}").items():
+            place = self.dataset.classes.index("bias", label)
+            deltas[place] = checks.number(f"The bias of {label!r}", delta, -1e6, 1e6)
+        return deltas
+
+    @cached_property
+    def _named(self) -> list[int]:
+        return sorted(self.dataset.indices("attributes", self.attributes))
+
+    @abstractmethod
+    def term(self, scored: Scores, subset: int) -> Term: ...
+
+    @abstractmethod
+    def constants(self, classes: Classes) -> Floats: ...
+
+    @abstractmethod
+    def choose(self, scored: Scores, inner: InnerFolds, costs: Floats | None) -> Choice:
+        """`selection="auto"`."""
+
+    def tuned(self, form: AdditiveForm, rows: InMemoryBackend, penalty: Penalty) -> AdditiveForm:
+        """With each class shifted once, so as to lower the penalty."""
+        scores = rows.scores(form)
+        return replace(form, constants=form.constants + penalty.tune(scores, np.ones_like(scores)))
+
+    def fit(self, training: TrainingSet) -> Fit[AdditiveForm]:
+        notes: list[str] = []
+        costs = cost_matrix(self.error_costs, training.classes)
+        scored, (chosen, curve) = self.select(training, costs, notes)
+        terms, size = [], 0
+        for subset in sorted(chosen):
+            terms.append(self.term(scored, subset))
+            size += terms[-1].contributions.size
+            check_model_size(size)
+        form = AdditiveForm(training.classes, self.constants(training.classes), terms)
+        if costs is not None:
+            rows = self._sample(training, "The model was tuned to the costs", notes)
+            form = self.tuned(form, rows, Penalty.of(rows, form.classes, costs))
+        elif not chosen and self.attributes is None:
+            notes.append(NO_ATTRIBUTES)
+        return Fit(form, notes, curve, partial(selection_cautions, scored, sorted(chosen)))
+
+    def test(self, models: Mapping[int, AdditiveForm], backend: Backend) -> list[Outcome]:
+        return backend.outcomes(models)
+
+    def select(
+        self, training: TrainingSet, costs: Floats | None, notes: list[str]
+    ) -> tuple[Scores, Choice]:
+        counts = training.counts if self.attributes is None else training.counts.only(self._named)
+        if self.pairs:
+            counts = count_pairs(counts, training.count, notes)
+        if self.missing == "ignore":
             counts = counts.without_missing()
         scored = score(counts)
-        if options.top is not None:
-            return scored, Choice(scored.order(options.rank_by)[: options.top], {})
-        if options.attributes is not None or options.selection == "all":
+        if self.top is not None:
+            return scored, Choice(scored.order(self.rank_by)[: self.top], {})
+        if self.attributes is not None or self.selection == "all":
             return scored, Choice(list(range(len(counts.subsets))), {})
-        if options.selection == "paper":
-            return scored, Choice(scored.selected(options.rank_by), {})
-        key = (options.pairs, options.missing, options.seed)
-        if key not in self._validations:
-            self._validations[key] = Validation.of(counts, self.sample(), options.seed)
-        choice = choose(scored, self._validations[key], options)
-        self._note_sample("The attributes were chosen by validation", notes)
-        return scored, choice
+        if self.selection == "paper":
+            return scored, Choice(scored.selected(self.rank_by), {})
+        rows = self._sample(training, "The attributes were chosen by validation", notes)
+        key = (InnerFolds, self.pairs, self.missing, self.seed)
+        if key not in training.shared:
+            training.shared[key] = InnerFolds.of(counts, rows, self.seed)
+        return scored, self.choose(scored, training.shared[key], costs)
 
-    def train(self, options: FitOptions) -> Trained:
-        notes: list[str] = []
-        if options.is_balanced:
-            options = replace(options, costs=balanced_costs(self.counts.classes))
-        scored, choice = self.select(options, notes)
-        form = terms.form(scored, choice.subsets, options.classifier, options.bias)
-        if options.costs is not None:
-            form = self._tuned(form, scored, choice.subsets, options, options.costs)
-            self._note_sample("The model was tuned to the costs", notes)
-        elif not choice.subsets and options.attributes is None:
-            notes.append(NO_ATTRIBUTES)
-        return Trained(form, scored, choice, notes)
+    def _sample(self, training: TrainingSet, purpose: str, notes: list[str]) -> InMemoryBackend:
+        rows = training.sample(self.seed)
+        if rows.class_counts.sum() < training.classes.n_rows:
+            notes.append(
+                f"{purpose} on a sample of {len(rows):,} rows. Its counts are of all rows."
+            )
+        return rows
 
-    def _tuned(
-        self,
-        plain: AdditiveForm,
-        scored: Scores,
-        chosen: list[int],
-        options: FitOptions,
-        costs: Floats,
-    ) -> AdditiveForm:
-        """Shift each class once or, where that does clearly better, give it the paper's Δ."""
-        rows = self.sample()
-        penalty, scores = Penalty.of(rows, plain.classes, costs), rows.scores(plain)
-        shifts = penalty.tune(scores, np.ones_like(scores))
-        if options.classifier == "likelihood":
-            raised = terms.form(scored, chosen, "likelihood", np.ones(len(plain.classes)))
-            supports = np.round(rows.scores(raised) - scores)
-            deltas, shifted = penalty.tune(scores, supports), penalty.losses(scores + shifts)
-            saving = shifted - penalty.losses(scores + deltas * supports)
-            if penalty.weights @ saving > penalty.noise(saving):
-                return terms.form(scored, chosen, "likelihood", deltas)
-        return replace(plain, constants=plain.constants + shifts)
 
-    def _note_sample(self, what: str, notes: list[str]) -> None:
-        rows = self.sample()
-        if rows.class_counts.sum() < self.counts.classes.n_rows:
-            notes.append(f"{what} on a sample of {len(rows):,} rows. Its counts are of all rows.")
+def empty_table(values: int, classes: Classes) -> Floats:
+    check_model_size(values * len(classes))
+    return np.zeros((values, len(classes)))
+
+
+def check_model_size(cells: int) -> None:
+    if cells > limits.MAX_MODEL_CELLS:
+        raise RsqlError(
+            f"The model would have more than {limits.MAX_MODEL_CELLS:,} cells (values times "
+            "classes), which is the limit. Exclude the columns with the most values."
+        )

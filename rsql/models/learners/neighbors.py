@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,68 +14,17 @@ from rsql._util import checks
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.backends.protocol import Backend
 from rsql.data.dataset import Dataset
+from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import Attribute, Floats, as_doubles
 from rsql.encoding.classes import Classes
-from rsql.encoding.columns import Column
-from rsql.encoding.edges import Binning
 from rsql.errors import RsqlError
-from rsql.models.learners.counting import Training
-from rsql.models.learners.options import FitOptions, fit_options
-from rsql.scoring.form import TIE, winners
+from rsql.models.learners.likelihood import LikelihoodLearner
+from rsql.scoring.form import TIE
 from rsql.stats.outcome import Outcome
+from rsql.validation.learner import Fit
 
 BLOCK_CELLS = 250_000
 FARTHEST = 1e6  # in training ranges; where an infinity stands
-
-
-class NeighborOptions(NamedTuple):
-    k: int
-    is_weighted: bool
-    selecting: FitOptions
-
-
-def neighbor_options(
-    dataset: Dataset,
-    *,
-    k: int = 5,
-    weighted: bool = True,
-    selection: str = "all",
-    top: int | None = None,
-    attributes: object = None,
-    rank_by: str = "significance",
-    missing: str = "value",
-) -> NeighborOptions:
-    selection = checks.choice("selection", selection, ("all", "paper"))
-    selecting = fit_options(
-        dataset,
-        selection=selection,
-        top=top,
-        attributes=attributes,
-        rank_by=rank_by,
-        missing=missing,
-    )
-    return NeighborOptions(checks.whole("k", k, 1), checks.flag("weighted", weighted), selecting)
-
-
-def all_rows(dataset: Dataset, rows: Backend, extra: Column | None = None) -> InMemoryBackend:
-    """The whole table, which nearest neighbours must keep."""
-    if dataset.source.is_distributed:
-        raise RsqlError(
-            "Nearest neighbours are not offered on Spark. Use fit, or collect a sample to Polars."
-        )
-    if isinstance(rows, InMemoryBackend):
-        return rows.labelled
-    columns = list(
-        dict.fromkeys([*(a.column for a in dataset.attributes), *([extra] if extra else [])])
-    )
-    stored = dataset.stored_rows
-    if stored > limits.MAX_NEIGHBOR_ROWS or stored * len(columns) > limits.MAX_NEIGHBOR_CELLS:
-        raise RsqlError(
-            f"Nearest neighbours keep every row, up to {limits.MAX_NEIGHBOR_ROWS:,} rows and "
-            f"{limits.MAX_NEIGHBOR_CELLS:,} cells; this table has {stored:,} rows of "
-            f"{len(columns):,} attributes. Use fit, or give a sample."
-        )
-    return rows.sample(columns, 0, stored)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,13 +70,9 @@ class Space:
         k = min(self.k, len(self.rows))
         for start, squares in self._distances(self._place(values), count):
             nearest = np.argpartition(squares, k - 1, axis=1)[:, :k]
-            nearest = np.take_along_axis(
-                nearest, np.take_along_axis(squares, nearest, 1).argsort(1), 1
-            )
-            last = np.minimum(
-                (self.rows.weights[nearest].cumsum(axis=1) < self.k).sum(axis=1), k - 1
-            )
             block = np.arange(len(squares))
+            nearest = nearest[block[:, None], squares[block[:, None], nearest].argsort(axis=1)]
+            last = (self.rows.weights[nearest].cumsum(axis=1) < self.k).sum(axis=1).clip(0, k - 1)
             reach = (np.sqrt(squares[block, nearest[block, last]]) + TIE) ** 2
             asking, voters = np.nonzero(squares <= reach[:, None])
             np.add.at(votes, (start + asking, self.rows.labels[voters]), self.rows.weights[voters])
@@ -150,24 +94,55 @@ class Space:
 
     def outcome(self, rows: InMemoryBackend) -> Outcome:
         votes = self.votes([rows.values(a.column) for a in self.attributes], len(rows))
-        return rows.outcome(votes, winners(votes, self.classes))
+        return rows.outcome(votes, self.classes)
 
 
-def space_of(training: Training, options: NeighborOptions, binning: Binning) -> Space:
-    scored, choice = training.select(options.selecting, [])
-    chosen = sorted(choice.subsets)
-    attributes = [scored.counts.subsets[index][0] for index in chosen]
-    weights = (
-        scored.table["significance"].to_numpy()[chosen]
-        if options.is_weighted
-        else np.ones(len(chosen))
-    )
-    # With no bins at all, numbers are still numbers here.
-    are_numbers = [
-        a.edges is not None
-        or (binning.bins is None and a.column.kind.is_ordered and a.name not in binning.categorical)
-        for a in attributes
-    ]
-    return Space(
-        attributes, are_numbers, weights, training.sample(), training.counts.classes, options.k
-    )
+@dataclass(frozen=True, eq=False)
+class NeighborLearner:
+    """The fields are the options of `DecisionTable.fit_neighbors`."""
+
+    dataset: Dataset
+    k: int = 5
+    weighted: bool = True
+    selection: str = "all"
+    top: int | None = None
+    attributes: object = None
+    rank_by: str = "significance"
+    missing: str = "value"
+    costs = None
+
+    def __post_init__(self) -> None:
+        checks.choice("selection", self.selection, ("all", "paper"))
+        _ = checks.whole("k", self.k, 1), checks.flag("weighted", self.weighted), self._selector
+        remedy = "Use fit, or collect a sample to Polars."
+        self.dataset.scanner.refuse_spark("Nearest neighbours are", remedy)
+        rows, width = self.dataset.stored_rows, len(self.dataset.attributes)
+        if rows > limits.MAX_NEIGHBOR_ROWS or rows * width > limits.MAX_NEIGHBOR_CELLS:
+            raise RsqlError(
+                f"Nearest neighbours keep every row, up to {limits.MAX_NEIGHBOR_ROWS:,} rows and "
+                f"{limits.MAX_NEIGHBOR_CELLS:,} cells; this table has {rows:,} rows of "
+                f"{width:,} attributes. Use fit, or give a sample."
+            )
+
+    @cached_property
+    def _selector(self) -> LikelihoodLearner:
+        options = self.selection, self.top, self.attributes, self.rank_by, self.missing
+        return LikelihoodLearner(self.dataset, *options)
+
+    def fit(self, training: TrainingSet) -> Fit[Space]:
+        scored, choice = self._selector.select(training, None, [])
+        chosen, binning = sorted(choice.subsets), self.dataset.choices.binning
+        attributes = [scored.counts.subsets[index][0] for index in chosen]
+        weights = scored.table["significance"].to_numpy()[chosen] ** bool(self.weighted)
+        # With no bins at all, numbers are still numbers here.
+        are_numbers = [
+            a.edges is not None or (binning.bins is None and binning.may_cut(a.column))
+            for a in attributes
+        ]
+        rows = training.sample(0, self.dataset.stored_rows)
+        return Fit(Space(attributes, are_numbers, weights, rows, training.classes, int(self.k)))
+
+    def test(self, models: Mapping[int, Space], backend: Backend) -> list[Outcome]:
+        columns = [attribute.column for attribute in self.dataset.attributes]
+        rows = backend.sample(columns, 0, self.dataset.stored_rows)
+        return [space.outcome(rows.take(rows.folds == fold)) for fold, space in models.items()]

@@ -1,13 +1,11 @@
 """The boundary to whatever runs SQL. An engine knows no mathematics."""
 
-from __future__ import annotations
+from collections.abc import Sequence
+from typing import Any, Protocol
 
-from typing import TYPE_CHECKING, Any, Protocol
+import polars as pl
 
-if TYPE_CHECKING:
-    import polars as pl
-
-    from rsql.backends.sql.queries.syntax import Query
+from rsql.backends.sql.queries.syntax import Query
 
 
 class Engine(Protocol):
@@ -25,8 +23,8 @@ class Engine(Protocol):
     def store(self, rows: Query | pl.DataFrame) -> str:
         """Keep rows in the engine until it closes, and return the name of their table."""
 
-    def lazy(self, query: Query) -> Any:
-        """The engine's own lazy result. It stays valid after `close`."""
+    def lazy(self, query: Query, names: Sequence[str]) -> Any:
+        """The engine's own lazy result, with these column names. It outlives `close`."""
 
     def materialize(self) -> None:
         """Prepare for many passes: make them cheap, and `row_key` the same in each."""

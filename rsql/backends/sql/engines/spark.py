@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ import polars as pl
 from pyspark.errors import PySparkException
 from pyspark.sql import functions
 
+from rsql import limits
 from rsql.backends.sql.queries import tables
 from rsql.backends.sql.queries.syntax import Query, pipeline, render
 from rsql.errors import RsqlError, closed_table, first_line
@@ -20,7 +21,6 @@ from rsql.errors import RsqlError, closed_table, first_line
 T = TypeVar("T")
 log = logging.getLogger("rsql.sql")
 
-NARROW = 200  # columns; each scan is a job
 _TYPES: dict[Any, str] = {pl.String: "string", pl.Float64: "double", pl.Int64: "bigint"}
 
 
@@ -39,11 +39,11 @@ class SparkEngine:
     def scans_are_cheap(self) -> bool:
         """Columnar files can be counted a few columns at a time. Anything else is read once."""
         source = self._tables["source"]
-        files = _guarded(source.inputFiles) if len(source.columns) <= NARROW else []
+        files = _guarded(source.inputFiles) if len(source.columns) <= limits.NARROW else []
         return bool(files) and all(name.endswith((".parquet", ".orc")) for name in files)
 
     def fetch(self, query: Query) -> pl.DataFrame:
-        return _guarded(lambda: pl.DataFrame(self.lazy(query).toArrow()))
+        return _guarded(lambda: pl.DataFrame(self._frame(query).toArrow()))
 
     def store(self, rows: Query | pl.DataFrame) -> str:
         """A query is kept as a plan and computed where it is used, so that nothing is cached."""
@@ -55,12 +55,16 @@ class SparkEngine:
                 rows.to_arrow(compat_level=pl.CompatLevel.oldest()), schema
             )
         else:
-            frame = self.lazy(rows)
+            frame = self._frame(rows)
         name = f"stored_{len(self._tables)}"
         self._tables[name] = frame
         return name
 
-    def lazy(self, query: Query) -> Any:
+    def lazy(self, query: Query, names: Sequence[str]) -> Any:
+        """Names are given apart from the SQL, in which Spark would expand `${name}`."""
+        return self._frame(tables.without_names(query)).toDF(*names)
+
+    def _frame(self, query: Query) -> Any:
         if not self._tables:
             raise closed_table()
         needs = tables.needs(query)

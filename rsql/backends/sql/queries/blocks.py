@@ -51,7 +51,7 @@ def _hashed(
     return steps
 
 
-def shapes(
+def sizes(
     rows: Labelled, classes: Classes, attributes: Sequence[Attribute], within: str | None
 ) -> Query:
     """How many `blocks` of `t` rows hold `m` rows of a class: of all, or `within` stored hashes."""
@@ -87,7 +87,6 @@ def conflicts(
     classes: Classes,
     attributes: Sequence[Attribute],
     chosen: Sequence[int],
-    *,
     preserve: str,
     within: str,
     limit: int,
@@ -99,13 +98,13 @@ def conflicts(
     """
     carry = [attribute.column.alias for attribute in attributes]
     steps = _hashed(rows, classes, [attributes[index] for index in chosen], carry)
-    steps["suspects"] = fill(
+    steps["colliding"] = fill(
         "SELECT block, class_code, $values FROM hashed WHERE block IN (SELECT block FROM "
         f"{within})",
         values=rows.values(attributes),
     )
     steps["recoded"] = select(
-        [*columns(["block", "class_code"]), *rows.keys(attributes)], "suspects"
+        [*columns(["block", "class_code"]), *rows.keys(attributes)], "colliding"
     )
     keys = key_names(len(attributes))
     block_keys = ["block", *(keys[index] for index in chosen)]
@@ -113,7 +112,7 @@ def conflicts(
         f"SELECT block, $keys, {_VERDICT} FROM recoded GROUP BY block, $keys",
         keys=columns(keys),
     )
-    steps["judged"] = fill(
+    steps["compared"] = fill(
         "SELECT *, MIN(verdict) OVER (PARTITION BY $block) AS lowest,"
         " MAX(verdict) OVER (PARTITION BY $block) AS highest,"
         " COUNT(*) OVER (PARTITION BY $block) AS members,"
@@ -124,7 +123,7 @@ def conflicts(
     )
     undecided = " OR (lowest = 0 AND members > 1)" if preserve == "pairs" else ""
     last = fill(
-        f"SELECT $keys, verdict FROM judged WHERE place <= 2 AND (lowest < highest{undecided})"
+        f"SELECT $keys, verdict FROM compared WHERE place <= 2 AND (lowest < highest{undecided})"
         " ORDER BY $block, place LIMIT $limit",
         keys=columns(keys),
         block=columns(block_keys),
@@ -138,13 +137,13 @@ def positive_rows(
 ) -> Query:
     """The rows whose block holds one class. `kept` maps the source's columns to output names."""
     steps = _hashed(rows, classes, attributes, list(kept))
-    steps["judged"] = fill(
+    steps["compared"] = fill(
         "SELECT *, MIN(class_code) OVER (PARTITION BY $keys)"
         " = MAX(class_code) OVER (PARTITION BY $keys) AS is_pure FROM hashed",
         keys=columns(["block", *key_names(len(attributes))]),
     )
     picked = [named(column(alias), name, quoted=True) for alias, name in kept.items()]
-    return pipeline(steps, fill("SELECT $picked FROM judged WHERE is_pure", picked=picked))
+    return pipeline(steps, fill("SELECT $picked FROM compared WHERE is_pure", picked=picked))
 
 
 def partition(

@@ -18,6 +18,7 @@ from rsql.backends.sql.queries.syntax import (
     cast,
     column,
     columns,
+    double,
     fill,
     integer,
     literal,
@@ -33,6 +34,8 @@ from rsql.backends.sql.queries.values import canonical, position, rough
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, Kind
+from rsql.stats.folds import FoldRule
+from rsql.stats.sums import Moment
 
 ARRAY_SLOTS = 2**16
 
@@ -93,8 +96,11 @@ def distinct_count(
     return pipeline(steps, fill(last))
 
 
-def grouped(rows: Labelled, keys: Sequence[Attribute], sets: Sequence[Sequence[int]]) -> Query:
-    """Count each set of keys in one scan. `absent` has a bit for each key outside a row's set."""
+def grouped(
+    rows: Labelled, keys: Sequence[Attribute], sets: Sequence[Sequence[int]], sums: Sequence[Moment]
+) -> Query:
+    """Count and sum by each set of keys in one scan. `absent` has a bit for each key outside a
+    row's set."""
     names = key_names(len(keys))
     picked = columns([*names, *rows.strata])
     if len(sets) == 1:
@@ -107,9 +113,19 @@ def grouped(rows: Labelled, keys: Sequence[Attribute], sets: Sequence[Sequence[i
         tuples = [columns([*(names[i] for i in members), *rows.strata]) for members in sets]
         grouping = exp.GroupingSets(expressions=[exp.Tuple(expressions=each) for each in tuples])
         absent, group = total(bits), exp.Group(expressions=[grouping])
-    last = select([*picked, named(absent, "absent"), named(rows.rows, "n")], "coded")
+    totals = [named(_total(each, rows.dialect), f"s{i}") for i, each in enumerate(sums)]
+    last = select([*picked, named(absent, "absent"), named(rows.rows, "n"), *totals], "coded")
     last.set("group", group)
-    return pipeline(rows.coded(keys, unlabelled=True), last)
+    carry = list(dict.fromkeys(each.column.alias for each in sums))
+    return pipeline(rows.coded(keys, carry=carry, unlabelled=rows.by_class), last)
+
+
+def _total(moment: Moment, dialect: str) -> Node:
+    return fill(
+        f"COALESCE(SUM(weight * POWER($x - $centre, {moment.power})), 0e0)",
+        x=cast(canonical(moment.column, dialect), "DOUBLE"),
+        centre=double(moment.centre),
+    )
 
 
 def packed(rows: Labelled, keys: Sequence[Attribute], classes: Classes) -> Query:
@@ -128,7 +144,7 @@ def packed(rows: Labelled, keys: Sequence[Attribute], classes: Classes) -> Query
 
 def packed_bases(rows: Labelled, keys: Sequence[Attribute], classes: Classes) -> list[int]:
     """The bases of a packed number's digits: the class from 1, any fold, and each key."""
-    folds = [rows.folds.count] if rows.folds else []
+    folds = [rows.folds.size] if rows.folds else []
     return [len(classes) + 1, *folds, *(len(codes_by_key(key)) for key in keys)]
 
 
@@ -173,27 +189,29 @@ def extremes(rows: Labelled, source: Sequence[Column], *, finite: bool) -> Query
 def sample(
     rows: Labelled, source: Sequence[Column], seed: int, chances: dict[str | float, int]
 ) -> Query:
-    """The rows whose lot is below their class's chance, in the order of their lots."""
+    """The rows whose random key is below their class's chance, in the order of those keys."""
     values = _canonicals(source, rows.dialect)
-    steps = rows.valued([*values, named(rows.random_key(seed), "lot")])
+    steps = rows.valued([*values, named(rows.random_key(seed), "random_key")])
     usual = min(chances.values())
     unusual = [(label, chance) for label, chance in chances.items() if chance != usual]
     branches = [(literal(label, rows.dialect), integer(chance)) for label, chance in unusual]
-    picked = columns([*(each.value_alias for each in source), *rows.strata, "weight", "lot"])
+    picked = columns([*(each.value_alias for each in source), *rows.strata, "weight", "random_key"])
     last = fill(
-        "SELECT $picked FROM valued WHERE lot < $chance ORDER BY lot",
+        "SELECT $picked FROM valued WHERE random_key < $chance ORDER BY random_key",
         picked=picked,
         chance=case(branches, integer(usual), column("label")),
     )
     return pipeline(steps, last)
 
 
-def fold_units(
-    rows: Labelled, seed: int, group: Column | None, labels: Sequence[str | float] | None
-) -> Query:
-    """What folds are dealt from: the lot of each row or group, by class. None means all classes."""
-    steps = rows.valued([named(rows.random_key(seed, group), "lot")])
-    last = fill("SELECT lot, label, $rows AS n FROM valued GROUP BY lot, label", rows=rows.rows)
+def fold_units(rows: Labelled, rule: FoldRule, labels: Sequence[str | float] | None) -> Query:
+    """The random `key` of each row or group, by class. None means all classes."""
+    unit = canonical(rule.group, rows.dialect) if rule.group else column("row_key")
+    key = rows.random_key(rule.seed, rule.group)
+    steps = rows.valued([named(key, "key"), named(unit, "unit")])
+    last = fill(
+        "SELECT key, unit, label, $n AS n FROM valued GROUP BY key, unit, label", n=rows.rows
+    )
     if labels is not None:
         wanted = [literal(label, rows.dialect) for label in labels]
         where(last, exp.In(this=column("label"), expressions=wanted))

@@ -36,12 +36,11 @@ class Span(NamedTuple):
 @dataclass(frozen=True)
 class Histograms:
     """Each gives the `low` and `high` value and the count `n` of each `cell`, by any `fold`,
-    and by `label` if `by_class`. `whole` spans the finite values."""
+    and by any `label`. `whole` spans the finite values."""
 
     rows: Labelled
     of: Column
     whole: Span
-    by_class: bool
 
     def first(self) -> Query:
         """Of every labelled row. A value that is not finite is its own cell."""
@@ -74,7 +73,7 @@ class Histograms:
             where(steps["placed"], wanted)
         last = fill(
             "SELECT $keys, MIN(v) AS low, MAX(v) AS high, $rows AS n FROM placed GROUP BY $keys",
-            keys=columns(["cell", *(s for s in rows.strata if self.by_class or s != "label")]),
+            keys=columns(["cell", *rows.strata]),
             rows=rows.rows,
         )
         return pipeline(steps, last)

@@ -16,31 +16,25 @@ from rsql.backends.sql.queries.syntax import (
     integer,
     named,
     select,
-    table,
     where,
 )
-from rsql.backends.sql.queries.values import canonical, random_key
+from rsql.backends.sql.queries.values import bin_code, canonical, comparable, random_key
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Column
-
-
-@dataclass(frozen=True)
-class FoldRule:
-    """A row's fold is its lot's remainder, unless the stored table `dealt` lists that lot."""
-
-    count: int
-    seed: int
-    group: Column | None = None
-    dealt: str | None = None
+from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 
 
 @dataclass(frozen=True)
 class Labelled:
+    """`assigned` names the stored table of the folds' `assigned` keys."""
+
     dialect: str
     target: Column
     weight: Column | None = None
     folds: FoldRule | None = None
+    assigned: str | None = None
     may_lack_class: bool = True
+    by_class: bool = True
 
     @property
     def rows(self) -> Node:
@@ -52,13 +46,14 @@ class Labelled:
         return not (self.may_lack_class or self.weight)
 
     @property
-    def fold_count(self) -> int:
-        return self.folds.count if self.folds else 1
+    def holdouts(self) -> list[Holdout]:
+        """What may be held out: nothing, or any fold."""
+        return [NO_HOLDOUT, *(self.folds.holdouts if self.folds else [])]
 
     @property
     def strata(self) -> list[str]:
         """What every count is split by."""
-        return ["label", "fold"] if self.folds else ["label"]
+        return ["label"] * self.by_class + ["fold"] * bool(self.folds)
 
     def random_key(self, seed: int, group: Column | None = None) -> Node:
         unit = canonical(group, self.dialect) if group else column("row_key")
@@ -76,16 +71,19 @@ class Labelled:
             where(rows, fill("$label IS NOT NULL", label=label.copy()))
         if not self.folds:
             return {"valued": rows}
-        rows.append(
-            "expressions", named(self.random_key(self.folds.seed, self.folds.group), "fold_lot")
-        )
-        template = "SELECT drawn.*, fold_lot % $count AS fold FROM drawn"
-        if self.folds.dealt:
+        if order := self.folds.order:
+            code = bin_code(comparable(order, self.dialect), order.edges or (), self.dialect)
+            key = fill("$code + $last", code=code, last=integer(self.folds.size - 1))
+        else:
+            key = self.random_key(self.folds.seed, self.folds.group)
+        rows.append("expressions", named(key, "fold_key"))
+        template = "SELECT drawn.*, fold_key % $count AS fold FROM drawn"
+        if self.assigned:
             template = (
-                "SELECT drawn.*, COALESCE(dealt.fold, fold_lot % $count) AS fold"
-                f" FROM drawn LEFT JOIN {self.folds.dealt} AS dealt ON fold_lot = dealt.lot"
+                "SELECT drawn.*, COALESCE(assigned.fold, fold_key % $count) AS fold"
+                f" FROM drawn LEFT JOIN {self.assigned} AS assigned ON fold_key = assigned.key"
             )
-        return {"drawn": rows, "valued": fill(template, count=integer(self.folds.count))}
+        return {"drawn": rows, "valued": fill(template, count=integer(self.folds.size))}
 
     def coded(
         self,
@@ -98,10 +96,8 @@ class Labelled:
         """The step `coded`: a key `k0`, `k1`, … for each attribute, and the source's `carry`."""
         steps = self.valued([*self.values(attributes), *columns(carry)], unlabelled=unlabelled)
         kept = columns([*self.strata, "weight", *carry])
-        return {
-            **steps,
-            "coded": select([*self.keys(attributes, as_digits=as_digits), *kept], table("valued")),
-        }
+        steps["coded"] = select([*self.keys(attributes, as_digits=as_digits), *kept], "valued")
+        return steps
 
     def values(self, attributes: Sequence[Attribute]) -> list[Node]:
         return [

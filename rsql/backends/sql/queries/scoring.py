@@ -264,11 +264,7 @@ def _over_source(form: AdditiveForm, dialect: str, store: Store) -> Scoring:
 
 
 def prediction(
-    form: AdditiveForm,
-    dialect: str,
-    store: Store,
-    kept: dict[str, str],
-    wanted: Outputs,
+    form: AdditiveForm, dialect: str, store: Store, wanted: Outputs, kept: dict[str, str]
 ) -> Query:
     """The source's `kept` columns under their output names, then the outputs."""
     scoring = _over_source(form, dialect, store)

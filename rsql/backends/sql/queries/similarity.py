@@ -53,12 +53,12 @@ def distinct_rows(rows: Labelled, classes: Classes, attributes: Sequence[Attribu
 
 def some_rows(stored: str, width: int, limit: int) -> Query:
     values = columns(f"v{index}" for index in range(width))
-    return fill(
-        f"SELECT class_code, is_pure, $values FROM {stored} ORDER BY $shuffled, class_code "
-        f"LIMIT {limit}",
-        values=values,
-        shuffled=fingerprint([value.copy() for value in values], "duckdb"),
-    )
+    query = f"SELECT * FROM {stored} ORDER BY $shuffled, class_code LIMIT {limit}"
+    return fill(query, shuffled=fingerprint(values, "duckdb"))
+
+
+def size(stored: str) -> Query:
+    return fill(f"SELECT COUNT(*) FROM {stored}")
 
 
 def stored_pure_rows(stored: str) -> Query:
@@ -75,12 +75,12 @@ class Alikeness:
     chosen: Sequence[int]
     grid: Sequence[int]
 
-    def judged_rows(self) -> Query:
+    def marked_rows(self) -> Query:
         """Each row with `is_pure`: whether every row alike it has its class."""
-        return pipeline(self._judged(), fill("SELECT * FROM judged"))
+        return pipeline(self._marked(), fill("SELECT * FROM marked"))
 
     def pure_rows(self) -> Query:
-        return pipeline(self._judged(), stored_pure_rows("judged"))
+        return pipeline(self._marked(), stored_pure_rows("marked"))
 
     def missed_pairs(self, width: int, preserve: str, limit: int) -> Query:
         """For required pairs that the chosen attributes confuse, which attributes tell them
@@ -105,7 +105,7 @@ class Alikeness:
             steps, fill(f"SELECT * FROM missed ORDER BY $order LIMIT {limit}", order=order)
         )
 
-    def _judged(self) -> Steps:
+    def _marked(self) -> Steps:
         """Rows that share a narrow cell are all alike, so a mixed cell needs no join."""
         narrow = [
             self._cell(i, 1 - MARGIN, exact=True) if i in self.tolerances else column(f"v{i}")
@@ -124,7 +124,7 @@ class Alikeness:
             "SELECT DISTINCT a.id FROM probes AS a JOIN placed AS b ON $matching",
             matching=every(self._matching()),
         )
-        steps["judged"] = fill(
+        steps["marked"] = fill(
             "SELECT *, may_be_pure AND id NOT IN (SELECT id FROM opposed) AS is_pure FROM sifted"
         )
         return steps

@@ -90,7 +90,7 @@ def all_columns(positions: Sequence[int]) -> Query:
     return select([column(f"c{position}") for position in positions], "source")
 
 
-def beside(kept: Mapping[str, str], stored: str, name: str) -> Query:
+def beside(stored: str, name: str, kept: Mapping[str, str]) -> Query:
     """The `kept` columns of `source` in their order, with the stored table's `added` column."""
     picked = [named(column(alias, "source"), shown, quoted=True) for alias, shown in kept.items()]
     return fill(
@@ -105,15 +105,3 @@ def without_names(query: Query) -> Query:
     outputs = [named(each.unalias(), f"output_{i}") for i, each in enumerate(query.expressions)]
     query.set("expressions", outputs)
     return query
-
-
-def quoted(name: str) -> str:
-    return str(exp.to_identifier(name, quoted=True).sql("duckdb"))
-
-
-def setting(name: str, value: object) -> str:
-    return f"SET {name} = {text(str(value)).sql('duckdb')}"
-
-
-def attach(path: str) -> str:
-    return f"ATTACH {text(path).sql('duckdb')} AS file (TYPE duckdb, READ_ONLY); USE file"

@@ -1,0 +1,105 @@
+"""What the engine does for a source of any size: its first rows, and results that are its rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rsql import limits
+from rsql.backends.memory.backend import InMemoryBackend
+from rsql.backends.sql import applying
+from rsql.backends.sql.backend import SqlBackend
+from rsql.backends.sql.engines.protocol import Engine
+from rsql.backends.sql.queries import blocks, counting, scoring, tables
+from rsql.backends.sql.queries.labelled import Labelled
+from rsql.encoding.attribute import AttributeSet, Codes
+from rsql.encoding.classes import Classes, Target
+from rsql.encoding.columns import Column, canonical_frame
+from rsql.encoding.weights import check_row_count, check_weights
+from rsql.io.scans import SparkScan
+from rsql.io.source import Source
+from rsql.scoring.form import AdditiveForm, Outputs
+from rsql.stats.outcome import Outcome
+
+
+def _engine(source: Source) -> Engine:
+    if isinstance(source.scan, SparkScan):
+        from rsql.backends.sql.engines.spark import SparkEngine
+
+        return SparkEngine(source.scan.frame)
+    from rsql.backends.sql.engines.duck import DuckDBEngine
+
+    return DuckDBEngine(source)
+
+
+class SqlSource:
+    def __init__(self, source: Source) -> None:
+        self._source, self.engine = source, _engine(source)
+
+    def first_rows(
+        self, columns: Sequence[Column], limit: int, *, numbered: bool = False
+    ) -> pl.DataFrame:
+        """With `numbered`, they have a `row_key` that `beside` takes."""
+        if numbered:
+            self.engine.materialize()
+        query = counting.first_rows(columns, self.engine.dialect, limit, numbered=numbered)
+        return canonical_frame(self.engine.fetch(query)).rechunk()
+
+    def is_blank(self, column: Column) -> bool:
+        return self.engine.fetch(counting.any_value(column, self.engine.dialect)).is_empty()
+
+    def labelled(self, target: Target) -> Labelled:
+        """The start of every query. The weights are taken to be sound."""
+        return Labelled(self.engine.dialect, target.column, target.weight)
+
+    def _check_weights(self, target: Target) -> None:
+        if target.weight:
+            query = counting.bad_weight(target.weight, self.engine.dialect)
+            check_weights(target.weight, self.engine.fetch(query).to_series())
+
+    def backend(self, target: Target, first_rows: pl.DataFrame, weights: Codes) -> SqlBackend:
+        self._check_weights(target)
+        rows = self.labelled(target)
+        found = self.engine.fetch(counting.class_counts(rows, limits.MAX_CLASSES + 2))
+        known = canonical_frame(found).drop_nulls("label").sort("label")
+        count = len(known)
+        if count > limits.MAX_CLASSES:
+            count = self.engine.fetch(counting.distinct_count(rows, target.column)).item()
+        target.check_class_count(count)
+        check_row_count(float(found["n"].sum()))
+        classes = Classes(target.column, known["label"], known["n"].to_numpy().astype(np.int64))
+        labels = classes.encode(first_rows[target.column.value_alias])
+        head = InMemoryBackend(first_rows, classes, labels, weights, np.zeros_like(labels))
+        unlabelled = int(found["n"].sum()) - classes.n_rows
+        rows = replace(rows, may_lack_class=unlabelled > 0)
+        return SqlBackend(self.engine, rows, classes, known["stored"].to_numpy(), unlabelled, head)
+
+    def partition(
+        self, target: Target, classes: Classes, attributes: AttributeSet, names: Sequence[str]
+    ) -> Any:
+        query = blocks.partition(self.labelled(target), classes, attributes, names)
+        return self._source.table(self.engine, query, names)
+
+    def positive_region(self, target: Target, classes: Classes, attributes: AttributeSet) -> Any:
+        build = partial(blocks.positive_rows, self.labelled(target), classes, attributes)
+        return self._source.filtered(self.engine, build)
+
+    def predict(self, form: AdditiveForm, wanted: Outputs) -> Any:
+        added = dict.fromkeys(wanted.names, pl.Float64()) | {
+            wanted.names[0]: form.classes.column.dtype
+        }
+        build = partial(scoring.prediction, form, self.engine.dialect, self.engine.store, wanted)
+        return self._source.extended(self.engine, build, added)
+
+    def beside(self, row_keys: pl.Series, added: pl.Series) -> Any:
+        """The source's rows with one more column."""
+        stored = self.engine.store(pl.DataFrame({"row_key": row_keys, "added": added}))
+        build = partial(tables.beside, stored, added.name)
+        return self._source.extended(self.engine, build, {added.name: added.dtype})
+
+    def outcome(self, form: AdditiveForm, target: Target) -> Outcome:
+        self._check_weights(target)
+        return applying.outcome(self.engine, self.labelled(target), form)

@@ -1,0 +1,36 @@
+"""The rows that a learner may see: the whole table, or what trains one fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rsql.backends.memory.backend import InMemoryBackend
+from rsql.backends.protocol import Backend
+from rsql.encoding.attribute import AttributeSet
+from rsql.encoding.classes import Classes
+from rsql.stats.counts import Cells, Counts
+from rsql.stats.folds import NO_HOLDOUT, Holdout
+
+
+@dataclass(eq=False)
+class TrainingSet:
+    """`counts` has each attribute, with edges learnt from these rows alone. Learners keep in
+    `shared` what the next one may use again."""
+
+    backend: Backend
+    counts: Counts
+    held_out: Holdout = NO_HOLDOUT
+    shared: dict[object, Any] = field(default_factory=dict)
+
+    @property
+    def classes(self) -> Classes:
+        return self.counts.classes
+
+    def count(self, subsets: Sequence[AttributeSet]) -> list[Cells]:
+        return list(map(Cells.of_sums, self.backend.aggregate(subsets, held_out=self.held_out)))
+
+    def sample(self, seed: int, size: int | None = None) -> InMemoryBackend:
+        if (seed, size) not in self.shared:
+            rows = self.backend.sample([a.column for (a,) in self.counts.subsets], seed, size)
+            self.shared[seed, size] = rows.take(self.held_out.trains(rows.folds))
+        return self.shared[seed, size]  # type: ignore[no-any-return]

@@ -1,0 +1,62 @@
+"""Naive Bayes (ours), from the same counts as the papers' classifier."""
+
+import numpy as np
+
+from rsql.encoding.attribute import Floats
+from rsql.encoding.classes import Classes, class_totals
+from rsql.models.learners.costs import Penalty
+from rsql.models.learners.counting import Choice, CountingLearner, empty_table
+from rsql.models.learners.inner_folds import FOLDS, InnerFolds
+from rsql.scoring.form import Term
+from rsql.significance.scores import Scores
+
+MOST_CANDIDATES = 200
+CANDIDATE_CELLS = 20_000_000
+LEAST_GAIN = 1e-3
+# The log of a share of 0, for a class that a training fold lacks.
+NEVER = -1e6
+
+
+class BayesLearner(CountingLearner):
+    def term(self, scored: Scores, subset: int) -> Term:
+        """ln((M + 1) / (N + V)), with V the number of values."""
+        cells, classes = scored.counts.cells[subset], scored.counts.classes
+        values, rows = np.unique(cells.values, return_inverse=True)
+        counts = empty_table(len(values), classes)
+        counts[rows, cells.classes] = cells.counts
+        totals = class_totals(cells.classes, cells.counts, len(classes))
+        adds = np.log((counts + 1) / (totals + len(values)))
+        return Term(scored.counts.subsets[subset], values, adds)
+
+    def constants(self, classes: Classes) -> Floats:
+        """ln(N/n), and the bias once."""
+        shares = np.maximum(classes.counts, 1) / classes.n_rows
+        return np.where(classes.counts > 0, np.log(shares), NEVER) + self.deltas
+
+    def choose(self, scored: Scores, inner: InnerFolds, costs: Floats | None) -> Choice:
+        """Add the attribute that lowers the log loss most, until the gain is slight."""
+        penalty = Penalty.of(inner.rows, scored.counts.classes, None)
+        current = np.tile(self.constants(inner.counts.classes), (len(inner.rows), 1)).T.copy()
+        most = max(1, min(MOST_CANDIDATES, CANDIDATE_CELLS // current.size))
+        candidates = scored.order("adjusted")[:most]
+        rows = np.arange(len(penalty.labels))
+        adds = np.empty((len(candidates), *current.shape), np.float32)
+        for place, index in enumerate(candidates):
+            adds[place] = inner.contributions([index] * FOLDS, self.term).T
+        adds -= adds.max(axis=1, keepdims=True)
+        factors, own = np.exp(adds), adds[:, penalty.labels, rows] @ penalty.weights
+        chosen: list[int] = []
+        curve, least = {}, None
+        while True:
+            current -= current.max(axis=0)
+            current -= np.log(np.exp(current).sum(axis=0))
+            curve[len(chosen)] = penalty.mean(current.T)
+            least = least or LEAST_GAIN * -float(current[penalty.labels, rows] @ penalty.weights)
+            totals = np.einsum("fcr,cr->fr", factors, np.exp(current).astype(np.float32))
+            gains = own - np.log(np.maximum(totals, 1e-30)) @ penalty.weights
+            gains[chosen] = -np.inf
+            best = int(np.argmax(gains))
+            if gains[best] <= max(least, 1e-6):
+                return Choice([candidates[place] for place in chosen], curve)
+            chosen.append(best)
+            current += adds[best]
