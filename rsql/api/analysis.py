@@ -33,13 +33,38 @@ NEARLY_A_KEY = 0.5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis(Shown):
-    """What `rsql analyze` prints.
+    """The result of `DecisionTable.analyze`, which `rsql analyze` prints.
 
-    `approximate` is there when the exact `reduct` misleads, and `why_approximate` says how.
-    `overlaps` pairs a leading attribute with a better one that it repeats. `models` and
-    `evaluations` are by classifier; the errors are cross-validated over `folds`. The frames are
-    `classes` (class, rows), `counts` (of the leading attributes) and `curve` (classifier,
-    n_attributes, error: the validation that chose each model's attributes).
+    Attributes
+    ----------
+    target : str
+        The target's name.
+    n_rows : int
+        The labelled rows.
+    classes : polars.DataFrame
+        `class, rows`.
+    significance : Significance
+        The ranking.
+    counts : polars.DataFrame
+        As `DecisionTable.counts`, for the ten leading attributes.
+    overlaps : list of (str, str)
+        A leading attribute, and a better one that it repeats.
+    reduct : Reduct
+        The exact reduct.
+    approximate : Reduct or None
+        The approximate reduct, if the exact one misleads.
+    why_approximate : str or None
+        How the exact one misleads.
+    folds : int
+        The folds of the cross-validation.
+    models : dict of Model
+        Fitted on all rows, under the keys "likelihood" and "bayes".
+    evaluations : dict of Evaluation
+        Cross-validated, under the same keys.
+    curve : polars.DataFrame
+        `classifier, n_attributes, error`: the validation that chose each model's attributes.
+    notes : list of str
+        What was dropped or guessed, and what may mislead.
     """
 
     target: str
@@ -59,7 +84,13 @@ class Analysis(Shown):
 
     @machine_faults()
     def to_html(self, path: str | os.PathLike[str]) -> None:
-        """Write a report as one page that works offline. It needs the extra `report`."""
+        """Write a report as one page that works offline. It needs the extra `report`.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file, which is replaced whole or not at all.
+        """
         page = report_page()
         with replacing(path) as partial:
             partial.write_text(page.render(self), encoding="utf-8")

@@ -58,13 +58,58 @@ def table(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> DecisionTable:
-    """A labelled table, whose column `target` holds the class.
+    """Open a labelled table, to rank its columns, find reducts and fit models.
 
-    `source` is a path, glob, folder or list of files; a Polars, pandas, Arrow or Spark table; a
-    DuckDB relation; or a table's name with `connection`. The attributes are the columns in
-    `include`, or all but identifiers, less `exclude`. A number or time with more than `bins`
-    values is cut into bins by `binning` or at given `edges`; `categorical` and `numeric` overrule.
+    Parameters
+    ----------
+    source : path, list of paths, frame, relation or table name
+        A file, glob, folder or list of files; a Polars, pandas, Arrow or Spark table; a DuckDB
+        relation; or the name of a table in `connection`.
+    target : str
+        The column that holds the class. Rows without a class are dropped.
+    include : str or list of str, optional
+        The only columns to use. By default, all but the target, the weight and identifiers.
+    exclude : str or list of str, default ()
+        Columns to leave out.
+    categorical : str or list of str, default ()
+        Columns never to bin.
+    numeric : str or list of str, default ()
+        Columns to bin, however few values they have.
+    weight : str, optional
+        A column of whole numbers: how often each row occurred. By default, once.
+    bins : int or None, default 10
+        A column of numbers or times with more distinct values is cut into bins. From 2 to 1,000;
+        None turns this off.
+    binning : {"auto", "width", "quantile", "mdl"}, default "auto"
+        Where the edges go. "auto" is equal width, or quantiles if one bin would hold over half of
+        the values. "mdl" is Fayyad and Irani's cuts, which see the class.
+    edges : dict, optional
+        Your own inner edges, such as `{"age": [18, 65]}`. Other columns follow `binning`.
+    read_options : dict, optional
+        How to read files: `format`, `delimiter`, `quote`, `header`, `skip`, `encoding`, `decimal`,
+        `date_format`, `missing_values`, `sheet`, `table`. By default this is detected.
+    connection : duckdb.DuckDBPyConnection, optional
+        Your connection, in which a table's name is looked up. By default rsql opens its own.
+    memory_limit : str or int, optional
+        DuckDB's memory, such as "2GB". By default rsql chooses. Not allowed with a connection, a
+        relation or Spark.
+    threads : int, optional
+        The most threads for DuckDB, by default one for each core. Not allowed with a connection, a
+        relation or Spark.
+    progress : bool, optional
+        Whether to show a bar on stderr. By default, only on a terminal.
 
+    Returns
+    -------
+    DecisionTable
+
+    Raises
+    ------
+    RsqlError
+        If the source cannot be read, or an option does not fit it.
+
+    Examples
+    --------
     >>> import polars as pl, rsql
     >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
     >>> rsql.table(frame, "y").significance().scores.select("attribute", "significance").rows()
@@ -96,10 +141,23 @@ def table(
 
 
 class DecisionTable:
-    """Made by `rsql.table`. It assumes that its source does not change, and keeps what it has
-    counted.
+    """A labelled table, made by `rsql.table`.
 
-    As a context manager, it frees its temporary files at the end of the block.
+    It keeps what it has counted, so its source must not change. As a context manager, it frees its
+    temporary files at the end of the block.
+
+    Attributes
+    ----------
+    attributes : list of str
+        The columns in use.
+    classes : list
+        The target's values, sorted.
+    n_rows : int
+        The labelled rows, each counted by its weight.
+    edges : dict
+        Each binned attribute's inner edges.
+    notes : list of str
+        What was dropped or guessed, and what may mislead.
     """
 
     def __init__(self, dataset: Dataset) -> None:
@@ -151,6 +209,7 @@ class DecisionTable:
 
     @property
     def classes(self) -> list[Any]:
+        """The target's values, sorted."""
         with self._working() as dataset:
             return dataset.classes.values.to_list()
 
@@ -172,23 +231,55 @@ class DecisionTable:
             return [*dataset.notes, *table_cautions(dataset.counts)]
 
     def columns(self) -> pl.DataFrame:
-        """`attribute, kind, n_values, n_missing, edges, note`. A kind is `binned`, `symbolic` or
-        `left_out`."""
+        """Describe how each column is used.
+
+        Returns
+        -------
+        polars.DataFrame
+            `attribute, kind, n_values, n_missing, edges, note`. A kind is `binned`, `symbolic` or
+            `left_out`.
+        """
         with self._working() as dataset:
             return dataset.columns()
 
     def counts(self) -> pl.DataFrame:
-        """`attribute, value, low, high, class, count`. `value` is text, and null for missing."""
+        """Count how often each value of each attribute occurs with each class.
+
+        Returns
+        -------
+        polars.DataFrame
+            `attribute, value, low, high, class, count`. `value` is text, and null for missing;
+            `low` and `high` bound a bin.
+        """
         with self._working() as dataset:
             return dataset.counts.describe(dataset.counts.frame)
 
     def significance(
         self, *, missing: str = "value", rank_by: str = "significance", pairs: bool = False
     ) -> Significance:
-        """Ahmad and Dey's σ = (AE + CE) / 2 of each attribute, or pair of them, from 0 to 1.
+        """Rank the attributes by Ahmad and Dey's σ = (AE + CE) / 2, from 0 to 1.
 
-        `rank_by="adjusted"` ranks by σ less what chance would give, which is fair to attributes
-        with many values. `missing="ignore"` counts an attribute only where it is present.
+        Parameters
+        ----------
+        missing : {"value", "ignore"}, default "value"
+            Whether missing is a value like any other, or each attribute is counted only where it is
+            present.
+        rank_by : {"significance", "adjusted"}, default "significance"
+            The score that orders and selects. "adjusted" allows for what chance would give, which
+            is fair to attributes with few values.
+        pairs : bool, default False
+            Whether to score pairs of attributes in place of single ones.
+
+        Returns
+        -------
+        Significance
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
+        >>> rsql.table(frame, "y").significance().selected
+        ['x']
         """
         checks.choice("rank_by", rank_by, RANKINGS)
         checks.choice("missing", missing, MISSING_RULES)
@@ -201,10 +292,27 @@ class DecisionTable:
             return self._noted(significance_of(scored, rank_by, notes))
 
     def shortlist(self, *, top: int = 10, keep: Names = ()) -> pl.DataFrame:
-        """The best attributes that do not repeat each other, starting with those in `keep`.
+        """List the best attributes that do not repeat each other.
 
-        `gain` is the bits a row that an attribute adds beside `overlaps_with`, the earlier pick
-        that leaves it the least.
+        Parameters
+        ----------
+        top : int, default 10
+            How many to list. All of `keep` are listed in any case.
+        keep : str or list of str, default ()
+            The first picks. By default the list starts with the best single attribute.
+
+        Returns
+        -------
+        polars.DataFrame
+            `attribute, gain, overlaps_with`, in order of choice. `gain` is the bits a row that an
+            attribute adds beside `overlaps_with`, the earlier pick that leaves it the least.
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
+        >>> rsql.table(frame, "y").shortlist(top=1)["attribute"].to_list()
+        ['x']
         """
         with self._working() as dataset:
             return shortlist.shortlist(
@@ -220,12 +328,25 @@ class DecisionTable:
         cost_measure: str = "nunez",
         cost_weight: float = 0.1,
     ) -> pl.DataFrame:
-        """Caballero et al.'s R, H, Gain, G and C: `attribute, relevance, h, gain, gain_ratio,
-        cost_gain`.
+        """Compute Caballero et al.'s R, H, Gain, G and C, by which `reduct` orders attributes.
 
-        H sums the dependency of each combination of `h_size` among the `h_attributes` most
-        relevant. C is (2^Gain - 1) / (cost + 1)^`cost_weight` or, for `"schlimmer_tan"`, Gain² /
-        cost.
+        Parameters
+        ----------
+        h_attributes : int, default 6
+            H combines this many attributes, those with the highest R.
+        h_size : int, default 2
+            The size of the combinations whose dependency H sums.
+        attribute_costs : dict, optional
+            `{name: cost}`, for C. An attribute that is not named costs 1.
+        cost_measure : {"nunez", "schlimmer_tan"}, default "nunez"
+            C is (2^Gain - 1) / (cost + 1)^`cost_weight`, or Gain² / cost.
+        cost_weight : float, default 0.1
+            How much the cost matters to "nunez", from 0 to 1.
+
+        Returns
+        -------
+        polars.DataFrame
+            `attribute, relevance, h, gain, gain_ratio, cost_gain`, in column order.
         """
         with self._working() as dataset:
             return measures.measures(
@@ -240,33 +361,100 @@ class DecisionTable:
     def dependency(
         self, attributes: Names | None = None, *, similarity: float | None = None
     ) -> float:
-        """|POS(B)| / n: the share of rows whose class these attributes settle. None means all.
+        """Compute |POS(B)| / n: the share of rows whose class some attributes settle.
 
-        With `similarity=ε`, binned columns are alike within (1 - ε) of their range.
+        Parameters
+        ----------
+        attributes : str or list of str, optional
+            The attributes that form the blocks. By default all of them; `[]` means none.
+        similarity : float, optional
+            From 0 to 1. Binned columns are compared by value, and match within 1 - `similarity` of
+            their range. By default their bins are compared.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "c": [5, 6, 7, 8]})
+        >>> t = rsql.table(frame.with_columns(y=pl.col("a") ^ pl.col("b")), "y")
+        >>> t.dependency("a"), t.dependency(["a", "b"])
+        (0.0, 1.0)
         """
         with self._working() as dataset:
             return searches.dependency(dataset, dataset.subset(attributes), similarity)
 
     def partition(self, attributes: Names | None = None) -> Any:
-        """A row for each block of rows that agree: its values, `rows` and each `count_<class>`."""
+        """Group the rows into blocks that agree on some attributes.
+
+        Parameters
+        ----------
+        attributes : str or list of str, optional
+            The attributes that form the blocks. By default all of them; `[]` means none.
+
+        Returns
+        -------
+        frame or relation
+            A row for each block: its values, `rows` and each `count_<class>`. It is the kind of
+            frame that came in, or a lazy DuckDB relation for files and table names.
+        """
         with self._working() as dataset:
             return regions.partition(dataset, dataset.subset(attributes))
 
     def positive_region(self, attributes: Names | None = None) -> Any:
-        """The source's rows whose block holds one class."""
+        """Keep the source's rows whose block holds one class.
+
+        Parameters
+        ----------
+        attributes : str or list of str, optional
+            The attributes that form the blocks. By default all of them; `[]` means none.
+
+        Returns
+        -------
+        frame or relation
+            The kind of frame that came in, or a lazy DuckDB relation for files and table names.
+        """
         with self._working() as dataset:
             return regions.positive_region(dataset, dataset.subset(attributes))
 
     def approximations(self, attributes: Names | None = None) -> pl.DataFrame:
-        """`class, lower, upper, boundary`: the rows surely in a class, possibly in it, and
-        between."""
+        """Count the rows that are surely in each class, possibly in it, and between.
+
+        Parameters
+        ----------
+        attributes : str or list of str, optional
+            The attributes that form the blocks. By default all of them; `[]` means none.
+
+        Returns
+        -------
+        polars.DataFrame
+            `class, lower, upper, boundary`.
+        """
         with self._working() as dataset:
             return regions.approximations(dataset, dataset.subset(attributes))
 
     def core(
         self, *, preserve: str = "positive_region", similarity: float | None = None
     ) -> list[str]:
-        """The attributes that every reduct holds."""
+        """Find the attributes that every reduct holds.
+
+        Parameters
+        ----------
+        preserve : {"positive_region", "pairs"}, default "positive_region"
+            Which rows of different classes must stay apart: those of which one is in the positive
+            region of all the attributes, or all that some attribute separates.
+        similarity : float, optional
+            From 0 to 1. Binned columns are compared by value, and match within 1 - `similarity` of
+            their range. By default their bins are compared.
+
+        Returns
+        -------
+        list of str
+            Their names, in column order.
+        """
         with self._working("Searching") as dataset:
             return ExactSearch(dataset, preserve, similarity).core()
 
@@ -278,11 +466,30 @@ class DecisionTable:
         similarity: float | None = None,
         **measures_options: Any,
     ) -> Reduct:
-        """One exact reduct, by RSReduct: the attributes in order of R + H (heuristic 1), H + G (2)
-        or H + C (3), cut to the shortest prefix that is enough, then pruned from last to first.
+        """Find one exact reduct by RSReduct, which is quick but may miss the shortest.
 
-        `preserve="pairs"` keeps apart every two rows of different classes that can be told apart.
+        The attributes are ordered, cut to the shortest prefix that is enough, and then pruned from
+        last to first.
 
+        Parameters
+        ----------
+        heuristic : {1, 2, 3}, default 1
+            The order of the attributes: by R + H, H + G or H + C. Only 3 takes costs.
+        preserve : {"positive_region", "pairs"}, default "positive_region"
+            Which rows of different classes must stay apart: those of which one is in the positive
+            region of all the attributes, or all that some attribute separates.
+        similarity : float, optional
+            From 0 to 1. Binned columns are compared by value, and match within 1 - `similarity` of
+            their range. By default their bins are compared.
+        **measures_options
+            The options of `measures`, with the same defaults.
+
+        Returns
+        -------
+        Reduct
+
+        Examples
+        --------
         >>> import polars as pl, rsql
         >>> frame = pl.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "c": [1] * 4})
         >>> rsql.table(frame.with_columns(y=pl.col("a") ^ pl.col("b")), "y").reduct().attributes
@@ -301,8 +508,34 @@ class DecisionTable:
         preserve: str = "positive_region",
         similarity: float | None = None,
     ) -> Reduct:
-        """The reduct with the fewest attributes, or the lowest cost. `optimal` says whether that
-        was proven within `time_limit` seconds."""
+        """Find the reduct with the fewest attributes, or the lowest cost.
+
+        Parameters
+        ----------
+        attribute_costs : dict, optional
+            `{name: cost}`. An attribute that is not named costs 1.
+        time_limit : float or None, default 60
+            Seconds after which the search returns what it has. None sets no limit.
+        preserve : {"positive_region", "pairs"}, default "positive_region"
+            Which rows of different classes must stay apart: those of which one is in the positive
+            region of all the attributes, or all that some attribute separates.
+        similarity : float, optional
+            From 0 to 1. Binned columns are compared by value, and match within 1 - `similarity` of
+            their range. By default their bins are compared.
+
+        Returns
+        -------
+        Reduct
+            Its `optimal` says whether it was proven the best in time.
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "c": [5, 6, 7, 8]})
+        >>> t = rsql.table(frame.with_columns(y=pl.col("a") ^ pl.col("b")), "y")
+        >>> t.shortest_reduct().attributes, t.shortest_reduct(attribute_costs={"c": 5}).attributes
+        (['c'], ['a', 'b'])
+        """
         with self._working("Searching") as dataset:
             return self._noted(
                 ExactSearch(dataset, preserve, similarity).shortest(attribute_costs, time_limit)
@@ -317,8 +550,36 @@ class DecisionTable:
         preserve: str = "positive_region",
         similarity: float | None = None,
     ) -> Reducts:
-        """Every reduct of up to `max_size` attributes. At a limit, those found, with `complete`
-        false."""
+        """Find every reduct.
+
+        Parameters
+        ----------
+        max_size : int, optional
+            The most attributes in a reduct. By default, any number.
+        max_reducts : int, default 10000
+            The most reducts to return.
+        time_limit : float or None, default 60
+            Seconds after which the search returns what it has. None sets no limit.
+        preserve : {"positive_region", "pairs"}, default "positive_region"
+            Which rows of different classes must stay apart: those of which one is in the positive
+            region of all the attributes, or all that some attribute separates.
+        similarity : float, optional
+            From 0 to 1. Binned columns are compared by value, and match within 1 - `similarity` of
+            their range. By default their bins are compared.
+
+        Returns
+        -------
+        Reducts
+            Its `complete` is false if `max_reducts` or `time_limit` cut the search short.
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "c": [5, 6, 7, 8]})
+        >>> t = rsql.table(frame.with_columns(y=pl.col("a") ^ pl.col("b")), "y")
+        >>> [reduct.attributes for reduct in t.all_reducts()]
+        [['c'], ['a', 'b']]
+        """
         with self._working("Searching") as dataset:
             return self._noted(
                 ExactSearch(dataset, preserve, similarity).every(max_size, max_reducts, time_limit)
@@ -337,7 +598,38 @@ class DecisionTable:
         preserve: str = "positive_region",
         similarity: float | None = None,
     ) -> Reducts:
-        """The shortest reducts that UMDA meets. Each is exact, but shorter ones may exist."""
+        """Search for short reducts by UMDA. Each is exact, but shorter ones may exist.
+
+        Parameters
+        ----------
+        fitness : {"f1", "f2", "f3"}, default "f3"
+            How a set is judged: by its size and the pairs of rows that it separates; by the reduct
+            left when all attributes are pruned, its own last; or by the reduct made by completing
+            and pruning it.
+        population : int, default 100
+            The sets in a generation.
+        evaluations : int, default 3000
+            The sets judged in all; at least `population`.
+        elite : int, default 50
+            The fittest sets, which pass to the next generation; below `population`.
+        selected_share : float, default 0.5
+            The fittest share of a generation, from whose frequencies new sets are drawn.
+        seed : int, default 0
+            Fixes the draws.
+        time_limit : float, optional
+            Seconds after which the search returns what it has. By default there is no limit.
+        preserve : {"positive_region", "pairs"}, default "positive_region"
+            Which rows of different classes must stay apart: those of which one is in the positive
+            region of all the attributes, or all that some attribute separates.
+        similarity : float, optional
+            From 0 to 1. Binned columns are compared by value, and match within 1 - `similarity` of
+            their range. By default their bins are compared.
+
+        Returns
+        -------
+        Reducts
+            The shortest that were met. Its `complete` is always false.
+        """
         evolution = Evolution(fitness, population, evaluations, elite, selected_share, seed)
         with self._working("Searching") as dataset:
             return self._noted(
@@ -345,8 +637,22 @@ class DecisionTable:
             )
 
     def approximate_reduct(self, *, min_gain: float = 0.01, seed: int = 0) -> Reduct:
-        """The few attributes that explain noisy data. Each is worth more than `min_gain` of the
-        class's uncertainty, judged by how well the other rows of a block tell a row's class."""
+        """Find the few attributes that explain noisy data.
+
+        A set is judged by how well the other rows of a block tell a row's class, so attributes that
+        merely single rows out gain nothing.
+
+        Parameters
+        ----------
+        min_gain : float, default 0.01
+            The share of the class's uncertainty that an attribute must remove to be kept.
+        seed : int, default 0
+            Fixes the sample that nominates candidates on a large table.
+
+        Returns
+        -------
+        Reduct
+        """
         with self._working("Searching") as dataset:
             return self._noted(searches.approximate_reduct(dataset, min_gain, seed))
 
@@ -364,11 +670,46 @@ class DecisionTable:
         bias: Mapping[Any, float] | None = None,
         seed: int = 0,
     ) -> Model:
-        """The paper's classifier, likelihood(t) = Σ (θ(v) - 1) · P(t|v) + Δ(t), or naive `"bayes"`.
+        """Fit the paper's classifier, likelihood(t) = Σ [(θ(v) - 1) · P(t|v) + Δ(t)], or Bayes.
 
-        `selection` is `"auto"` (by validation), `"paper"` or `"all"`; `top` or `attributes`
-        replaces it. `bias` sets Δ. `error_costs`, `"balanced"` or `{(actual, predicted): cost}`,
-        tunes it.
+        Parameters
+        ----------
+        classifier : {"likelihood", "bayes"}, default "likelihood"
+            Ahmad and Dey's classifier, or naive Bayes, which also gives probabilities.
+        selection : {"auto", "paper", "all"}, default "auto"
+            Choose the attributes by validation inside the training rows, by the paper's bar, or
+            keep them all.
+        top : int, optional
+            Use this many of the best attributes. By default `selection` decides.
+        attributes : str or list of str, optional
+            Use exactly these. By default `selection` decides. Not allowed with `top`.
+        rank_by : {"significance", "adjusted"}, default "significance"
+            The score by which `top` and `selection="paper"` choose.
+        missing : {"value", "ignore"}, default "value"
+            Whether missing is a value like any other, or each attribute is counted only where it is
+            present.
+        pairs : bool, default False
+            Whether the terms are pairs of attributes. `top` then counts pairs.
+        error_costs : dict or "balanced", optional
+            `{(actual, predicted): cost}`, where other errors cost 1; "balanced" gives each class
+            the same total weight. The scores are tuned to lower the mean cost. By default nothing
+            is tuned.
+        bias : dict, optional
+            `{class: Δ}`, which favours a class; 0 by default. Not allowed with `error_costs`.
+        seed : int, default 0
+            Fixes the inner folds and any sample.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
+        >>> model = rsql.table(frame, "y").fit()
+        >>> model.attributes, model.predict(frame.head(2))["prediction"].to_list()
+        (['x'], ['a', 'b'])
         """
         with self._working("Fitting") as dataset:
             options = fit_options(
@@ -397,7 +738,30 @@ class DecisionTable:
         rank_by: str = "significance",
         missing: str = "value",
     ) -> NeighborModel:
-        """k-nearest neighbours under sqrt(Σ (σ · (x - y))²), on up to 100,000 rows."""
+        """Fit k-nearest neighbours under sqrt(Σ (σ · (x - y))²), on up to 100,000 rows.
+
+        Parameters
+        ----------
+        k : int, default 5
+            How many rows vote. Rows that tie with the k-th vote too.
+        weighted : bool, default True
+            Whether each attribute's difference is multiplied by its significance σ.
+        selection : {"all", "paper"}, default "all"
+            Keep all the attributes, or those that pass the paper's bar.
+        top : int, optional
+            Use this many of the best attributes. By default `selection` decides.
+        attributes : str or list of str, optional
+            Use exactly these. By default `selection` decides. Not allowed with `top`.
+        rank_by : {"significance", "adjusted"}, default "significance"
+            The score by which `top` and `selection="paper"` choose.
+        missing : {"value", "ignore"}, default "value"
+            Whether missing is a value like any other, or each attribute is counted only where it is
+            present.
+
+        Returns
+        -------
+        NeighborModel
+        """
         with self._working("Fitting") as dataset:
             options = neighbor_options(
                 dataset,
@@ -414,11 +778,32 @@ class DecisionTable:
     def cross_validate(
         self, *, folds: int = 10, seed: int = 0, group_by: str | None = None, **fit_options: Any
     ) -> Evaluation:
-        """The error on rows that a model has not seen, over stratified folds.
+        """Measure the error on rows that a model has not seen, over stratified folds.
 
-        Edges, selection and Δ are learnt inside each fold. Rows that share a `group_by` value stay
-        together. It takes the options of `fit` or, with `classifier="neighbors"`, of
-        `fit_neighbors`.
+        Edges, selection and Δ are learnt again for each fold.
+
+        Parameters
+        ----------
+        folds : int, default 10
+            From 2 up, and no more than there are rows.
+        seed : int, default 0
+            Fixes the folds, and each fit.
+        group_by : str, optional
+            A column whose equal values stay in one fold. By default rows are dealt one by one.
+        **fit_options
+            The options of `fit` or, with `classifier="neighbors"`, of `fit_neighbors`.
+
+        Returns
+        -------
+        Evaluation
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
+        >>> result = rsql.table(frame, "y").cross_validate(folds=3, classifier="bayes")
+        >>> result.error, result.baseline_error
+        (0.0, 0.5)
         """
         with self._working("Validating") as dataset:
             return self._noted(
@@ -433,8 +818,31 @@ class DecisionTable:
         seed: int = 0,
         group_by: str | None = None,
     ) -> Analysis:
-        """The ranking, a reduct, and both classifiers with their error over 10 folds, or
-        `folds`."""
+        """Rank the attributes, find a reduct, and fit and cross-validate both classifiers.
+
+        Parameters
+        ----------
+        rank_by : {"adjusted", "significance"}, default "adjusted"
+            The score that orders the attributes.
+        folds : int, optional
+            By default 10, or one for each row if there are fewer.
+        seed : int, default 0
+            Fixes the folds and any sample.
+        group_by : str, optional
+            A column whose equal values stay in one fold. By default rows are dealt one by one.
+
+        Returns
+        -------
+        Analysis
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
+        >>> found = rsql.table(frame, "y").analyze(folds=3)
+        >>> found.reduct.attributes, found.evaluations["bayes"].error
+        (['x'], 0.0)
+        """
         checks.choice("rank_by", rank_by, RANKINGS)
         with self._working("Analysing") as dataset:
             return self._noted(

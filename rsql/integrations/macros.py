@@ -20,8 +20,17 @@ def script(*, permanent: bool = False) -> str:
 
 
 def register(connection: Any, *, permanent: bool = False) -> None:
-    """Install the `rsql_*` macros on a DuckDB connection or, with `permanent`, in its database.
+    """Install the `rsql_*` SQL macros.
 
+    Parameters
+    ----------
+    connection : duckdb.DuckDBPyConnection
+        The connection that gets them.
+    permanent : bool, default False
+        Whether to store them in its database. By default they end with the connection.
+
+    Examples
+    --------
     >>> import duckdb, rsql
     >>> connection = duckdb.connect()
     >>> rsql.register(connection)

@@ -15,7 +15,10 @@ from rsql.models.neighbor_model import NeighborModel
 @pl.api.register_dataframe_namespace("rsql")
 @pl.api.register_lazyframe_namespace("rsql")
 class Namespace:
-    """
+    """`frame.rsql`, which `import rsql` adds to Polars DataFrames and LazyFrames.
+
+    Examples
+    --------
     >>> import polars as pl, rsql
     >>> frame = pl.LazyFrame({"x": ["red", "blue"] * 3, "y": ["a", "b"] * 3})
     >>> frame.rsql.predict(frame.rsql.table("y").fit()).head(1).collect().row(0)
@@ -26,11 +29,36 @@ class Namespace:
         self._frame = frame
 
     def table(self, target: str, **options: Any) -> DecisionTable:
-        """`rsql.table` of this frame."""
+        """Open this frame as a labelled table.
+
+        Parameters
+        ----------
+        target : str
+            The column that holds the class.
+        **options
+            The options of `rsql.table`.
+
+        Returns
+        -------
+        DecisionTable
+        """
         return table(self._frame, target, **options)
 
     def predict(self, model: Model | NeighborModel, **options: Any) -> Any:
-        """This frame with the model's prediction added. A LazyFrame stays lazy."""
+        """Add a model's prediction to this frame.
+
+        Parameters
+        ----------
+        model : Model or NeighborModel
+            A fitted model.
+        **options
+            The options of the model's `predict`.
+
+        Returns
+        -------
+        polars.DataFrame or polars.LazyFrame
+            The same kind as this frame. With a `Model`, a LazyFrame is not computed yet.
+        """
         if not isinstance(model, Model | NeighborModel):
             raise RsqlError(f"predict needs a model, not {model!r}. Get one from fit or rsql.load.")
         return model.predict(self._frame, **options)

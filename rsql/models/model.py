@@ -26,6 +26,21 @@ class Model(Shown):
 
     The highest total wins. Get one from `DecisionTable.fit`, `rsql.load` or `Model.from_frame`.
 
+    Attributes
+    ----------
+    attributes : list of str
+        The columns that it reads.
+    classes : list
+        The classes that it can predict, sorted.
+    classifier : str
+        "likelihood" or "bayes".
+    target : str
+        The name of the column that it predicts.
+    notes : list of str
+        What may mislead in the fit.
+
+    Examples
+    --------
     >>> import polars as pl, rsql
     >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "y": ["a", "b"] * 3})
     >>> model = rsql.table(frame, "y").fit(selection="all")
@@ -42,6 +57,7 @@ class Model(Shown):
 
     @property
     def classes(self) -> list[Any]:
+        """The classes that it can predict, sorted."""
         return self._fitted.form.classes.values.to_list()
 
     @property
@@ -51,10 +67,12 @@ class Model(Shown):
 
     @property
     def target(self) -> str:
+        """The name of the column that it predicts."""
         return self._fitted.schema.target.name
 
     @property
     def notes(self) -> list[str]:  # type: ignore[override]
+        """What may mislead in the fit."""
         return list(self._fitted.notes)
 
     @machine_faults()
@@ -70,10 +88,43 @@ class Model(Shown):
         memory_limit: str | int | None = None,
         threads: int | None = None,
     ) -> Any:
-        """The source's rows with the predicted class added, as the kind of frame that came in.
+        """Add the predicted class to each row. A value not seen in training contributes 0.
 
-        Files and table names give a lazy DuckDB relation. `likelihoods` adds `likelihood_<class>`,
-        which are scores and no probabilities; `probabilities` adds `probability_<class>` for Bayes.
+        Parameters
+        ----------
+        source : path, frame, relation or table name
+            Anything that `rsql.table` reads. Columns are matched by name.
+        output : str, default "prediction"
+            The name of the added column, which must not be taken.
+        likelihoods : bool, default False
+            Whether to add each class's score, as `likelihood_<class>`. Scores are not
+            probabilities.
+        probabilities : bool, default False
+            Whether to add `probability_<class>`. Only a Bayes model has them.
+        connection : duckdb.DuckDBPyConnection, optional
+            Your connection, in which a table's name is looked up. By default rsql opens its own.
+        read_options : dict, optional
+            How to read files, as for `rsql.table`. By default this is detected.
+        memory_limit : str or int, optional
+            DuckDB's memory, such as "2GB". By default rsql chooses. Not allowed with a connection,
+            a relation or Spark.
+        threads : int, optional
+            The most threads for DuckDB, by default one for each core. Not allowed with a
+            connection, a relation or Spark.
+
+        Returns
+        -------
+        frame or relation
+            The source's rows and the added columns, in the kind of frame that came in. Files and
+            table names give a lazy DuckDB relation.
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
+        >>> model = rsql.table(frame, "y").fit(classifier="bayes")
+        >>> model.predict(pl.DataFrame({"x": ["red"]}), probabilities=True).columns
+        ['x', 'prediction', 'probability_a', 'probability_b']
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
         wanted = self._fitted.outputs(output, likelihoods=likelihoods, probabilities=probabilities)
@@ -89,16 +140,53 @@ class Model(Shown):
         memory_limit: str | int | None = None,
         threads: int | None = None,
     ) -> Evaluation:
-        """Compare its predictions with the target. The training table's weight counts, if
-        present."""
+        """Compare its predictions with the target.
+
+        The training table's weight column counts, if the source has it.
+
+        Parameters
+        ----------
+        source : path, frame, relation or table name
+            Rows with the attributes and the target. For a fair error, not the training rows.
+        connection : duckdb.DuckDBPyConnection, optional
+            Your connection, in which a table's name is looked up. By default rsql opens its own.
+        read_options : dict, optional
+            How to read files, as for `rsql.table`. By default this is detected.
+        memory_limit : str or int, optional
+            DuckDB's memory, such as "2GB". By default rsql chooses. Not allowed with a connection,
+            a relation or Spark.
+        threads : int, optional
+            The most threads for DuckDB, by default one for each core. Not allowed with a
+            connection, a relation or Spark.
+
+        Returns
+        -------
+        Evaluation
+        """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
         return applying.evaluate(self._fitted, source, read_options, workspace)
 
     def explain(self, row: Any) -> pl.DataFrame:
-        """What each attribute adds to each class for one row: a dict, or a frame of one row.
+        """Show what each attribute adds to each class, for one row.
 
-        The columns are `attribute, value, class, contribution`, and a class's contributions sum to
-        its likelihood. Its constant, if it has one, is the row whose `attribute` is null.
+        Parameters
+        ----------
+        row : dict or frame of one row
+            The values of the model's attributes.
+
+        Returns
+        -------
+        polars.DataFrame
+            `attribute, value, class, contribution`; for pairs also `second_attribute,
+            second_value`. A class's contributions sum to its score. Its constant, if it has one, is
+            the row whose `attribute` is null.
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
+        >>> rsql.table(frame, "y").fit().explain({"x": "red"}).row(0)
+        ('x', 'red', 'a', 1.0)
         """
         return applying.explain(self._fitted, row)
 
@@ -111,10 +199,38 @@ class Model(Shown):
         likelihoods: bool = False,
         probabilities: bool = False,
     ) -> str:
-        """A SELECT that gives the rows of `table` (or `schema.table`) with the prediction added.
+        """Write the model as a query, which needs no rsql where it runs.
 
-        Tested on `duckdb`, `spark`, `postgres` and `sqlite`. For any other dialect of sqlglot, a
-        comment at the top says that it is untested.
+        Parameters
+        ----------
+        table : str
+            The table that the query reads, or `schema.table`. Its columns must have the types used
+            in training.
+        dialect : str, default "duckdb"
+            "duckdb", "spark", "postgres" and "sqlite" are tested. For any other dialect of sqlglot,
+            a comment at the top says that it is untested.
+        output : str, default "prediction"
+            The name of the added column, which must not be taken.
+        likelihoods : bool, default False
+            Whether to add each class's score, as `likelihood_<class>`. Scores are not
+            probabilities.
+        probabilities : bool, default False
+            Whether to add `probability_<class>`. Only a Bayes model has them.
+
+        Returns
+        -------
+        str
+            A SELECT that gives the table's rows with the prediction added.
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
+        >>> query = rsql.table(frame, "y").fit().to_sql("customers")
+        >>> import duckdb
+        >>> connection = duckdb.connect().execute("CREATE TABLE customers AS SELECT 'red' AS x")
+        >>> connection.sql(query).fetchall()
+        [('red', 'a')]
         """
         from rsql.backends.sql.queries import export
 
@@ -122,13 +238,27 @@ class Model(Shown):
         return export.select_statement(self._fitted.portable, str(table), str(dialect), wanted)
 
     def to_polars(self) -> pl.Expr:
-        """An expression named `prediction`, for `with_columns` on a DataFrame or LazyFrame."""
+        """Write the model as a Polars expression.
+
+        Returns
+        -------
+        polars.Expr
+            Named `prediction`, for `with_columns` on a DataFrame or LazyFrame whose columns have
+            the types used in training.
+        """
         wanted = self._fitted.outputs("prediction")
         return expression.outputs(self._fitted.portable, wanted).struct.field("prediction")
 
     def register(self, connection: Any, name: str) -> None:
-        """Make `FROM name('table')` predict on this DuckDB connection, as a temporary table
-        macro."""
+        """Make `FROM name('table')` predict, as a temporary table macro.
+
+        Parameters
+        ----------
+        connection : duckdb.DuckDBPyConnection
+            The connection that gets the macro.
+        name : str
+            The macro's name.
+        """
         from rsql.backends.sql.engines.duck import execute
         from rsql.backends.sql.queries import export
 
@@ -140,17 +270,39 @@ class Model(Shown):
         )
 
     def to_frame(self) -> pl.DataFrame:
-        """The model as the table that the macros `rsql_predict` and `rsql_evaluate` read."""
+        """Write the model as the table that `rsql_predict` and `rsql_evaluate` read.
+
+        Returns
+        -------
+        polars.DataFrame
+            The model table, which `Model.from_frame` reads back.
+        """
         return table_form.frame_of(document.document_of(self._fitted))
 
     @staticmethod
     def from_frame(frame: Any) -> Model:
-        """The model in a table from `to_frame` or `rsql_fit`: a frame, or a DuckDB relation."""
+        """Read a model from its table.
+
+        Parameters
+        ----------
+        frame : frame or DuckDB relation
+            A table from `to_frame`, or from the macro `rsql_fit`.
+
+        Returns
+        -------
+        Model
+        """
         return Model(document.fitted_from(table_form.document_in(frame), "The table"))
 
     @machine_faults()
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write readable, versioned JSON. The file is replaced whole or not at all."""
+        """Write readable, versioned JSON, which `rsql.load` opens in every later release.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file, which is replaced whole or not at all.
+        """
         document.save(self._fitted, path)
 
     def __getstate__(self) -> document.Document:
@@ -182,5 +334,15 @@ Model.__module__ = "rsql"  # the name under which a pickle finds it
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """The model in a file written by `Model.save`."""
+    """Read a saved model. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file written by `Model.save` or `rsql fit`.
+
+    Returns
+    -------
+    Model
+    """
     return Model(document.load(path))

@@ -28,7 +28,26 @@ from rsql.validation.metrics import Evaluation, evaluation_of
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NeighborModel(Shown):
-    """k-nearest neighbours. It keeps its training rows, so it cannot be saved or exported."""
+    """k-nearest neighbours, from `DecisionTable.fit_neighbors`.
+
+    It keeps its training rows, so it cannot be saved or exported.
+
+    Attributes
+    ----------
+    attributes : list of str
+        The columns that it reads.
+    classes : list
+        The classes that it can predict, sorted.
+    notes : list of str
+        What may mislead in the fit.
+
+    Examples
+    --------
+    >>> import polars as pl, rsql
+    >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
+    >>> rsql.table(frame, "y").fit_neighbors(k=3).predict(frame.head(1)).row(0)
+    ('red', 1, 'a', 'a')
+    """
 
     _space: Space = field(repr=False)
     _schema: TrainingSchema = field(repr=False)
@@ -36,10 +55,12 @@ class NeighborModel(Shown):
 
     @property
     def attributes(self) -> list[str]:
+        """The columns that it reads."""
         return [attribute.name for attribute in self._space.attributes]
 
     @property
     def classes(self) -> list[Any]:
+        """The classes that it can predict, sorted."""
         return self._space.classes.values.to_list()
 
     @machine_faults()
@@ -51,7 +72,25 @@ class NeighborModel(Shown):
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
     ) -> Any:
-        """The source's rows with the predicted class added, as the kind of frame that came in."""
+        """Add to each row the class for which most of its neighbours vote.
+
+        Parameters
+        ----------
+        source : path, frame, relation or table name
+            Anything that `rsql.table` reads, except Spark. Columns are matched by name.
+        output : str, default "prediction"
+            The name of the added column, which must not be taken.
+        connection : duckdb.DuckDBPyConnection, optional
+            Your connection, in which a table's name is looked up. By default rsql opens its own.
+        read_options : dict, optional
+            How to read files, as for `rsql.table`. By default this is detected.
+
+        Returns
+        -------
+        frame or relation
+            The source's rows and the added columns, in the kind of frame that came in. Files and
+            table names give a lazy DuckDB relation.
+        """
         from rsql.backends.sql.queries import tables
 
         with self._open(source, connection, read_options) as opened:
@@ -71,7 +110,21 @@ class NeighborModel(Shown):
     def evaluate(
         self, source: Any, *, connection: Any = None, read_options: Mapping[str, Any] | None = None
     ) -> Evaluation:
-        """Compare its predictions with the target."""
+        """Compare its predictions with the target.
+
+        Parameters
+        ----------
+        source : path, frame, relation or table name
+            Rows with the attributes and the target. For a fair error, not the training rows.
+        connection : duckdb.DuckDBPyConnection, optional
+            Your connection, in which a table's name is looked up. By default rsql opens its own.
+        read_options : dict, optional
+            How to read files, as for `rsql.table`. By default this is detected.
+
+        Returns
+        -------
+        Evaluation
+        """
         with self._open(source, connection, read_options) as opened:
             columns = [match(attribute.column, opened) for attribute in self._space.attributes]
             target, weight = match(self._schema.target, opened), self._schema.weight_in(opened)

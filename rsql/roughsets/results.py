@@ -26,8 +26,16 @@ NO_POSITIVE_REGION = (
 class Reduct(Shown):
     """A set of attributes that is enough, and from which none can be dropped.
 
-    `dependency` is the share of rows whose class they settle. `optimal` says whether
-    `shortest_reduct` proved it the best, and is None for other searches.
+    Attributes
+    ----------
+    attributes : list of str
+        Their names, in column order.
+    dependency : float
+        The share of rows whose class they settle.
+    optimal : bool or None
+        Whether `shortest_reduct` proved it the best; None for other searches.
+    notes : list of str
+        What limited the search, and what may mislead.
     """
 
     attributes: list[str]
@@ -37,10 +45,25 @@ class Reduct(Shown):
     _dataset: Dataset | None = field(default=None, compare=False)
 
     def rules(self, *, max_rules: int = 1000) -> pl.DataFrame:
-        """A row for each block and class, best supported first, while the table is open.
+        """List the decision rules. The table must still be open.
 
-        It has the block's values, the `class`, the `support` in rows, and the `confidence`, which
-        is 1 for a certain rule.
+        Parameters
+        ----------
+        max_rules : int, default 1000
+            The most rules to return.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each block and class, best supported first: the block's values, the `class`,
+            the `support` in rows, and the `confidence`, which is 1 for a certain rule.
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": ["red", "red", "blue"], "y": ["a", "a", "b"]})
+        >>> rsql.table(frame, "y").reduct().rules().rows()
+        [('red', 'a', 2, 1.0), ('blue', 'b', 1, 1.0)]
         """
         assert self._dataset is not None
         limit = checks.whole(
@@ -70,8 +93,17 @@ class Reduct(Shown):
 
 @dataclass(frozen=True, repr=False)
 class Reducts(Shown, Sequence[Reduct]):
-    """Reducts, shortest first. `complete` says whether they are known to be all that were asked
-    for."""
+    """A sequence of `Reduct`, shortest first.
+
+    Attributes
+    ----------
+    complete : bool
+        Whether they are known to be all that were asked for.
+    frequencies : polars.DataFrame
+        `attribute, count, share`: how many of them hold each attribute.
+    notes : list of str
+        What limited the search, and what may mislead.
+    """
 
     _reducts: list[Reduct]
     complete: bool

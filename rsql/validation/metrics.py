@@ -21,10 +21,28 @@ RARELY_PREDICTED = 0.05
 class Evaluation(Shown):
     """How well a classifier predicts. The errors and `auc` run from 0 to 1.
 
-    `baseline_error` is that of always naming the most frequent class, `balanced_error` the mean of
-    the classes' errors, and `penalty` the mean cost of a row. `auc` is for two classes only.
-    The frames are `confusion` (actual, predicted, count), `per_class` (class, rows, predicted,
-    recall, precision) and `per_fold` (fold, rows, error, penalty, n_attributes).
+    Attributes
+    ----------
+    n_rows : int
+        The rows tested.
+    error : float
+        The share misclassified.
+    baseline_error : float
+        The error of always naming the class that was most frequent in training.
+    balanced_error : float
+        The mean of the classes' errors.
+    auc : float or None
+        The area under the ROC curve; None unless there are two classes.
+    penalty : float
+        The mean cost of a row. Without costs it equals `error`.
+    confusion : polars.DataFrame
+        `actual, predicted, count`.
+    per_class : polars.DataFrame
+        `class, rows, predicted, recall, precision`.
+    per_fold : polars.DataFrame
+        `fold, rows, error, penalty, n_attributes`.
+    notes : list of str
+        What was dropped or guessed, and what may mislead.
     """
 
     n_rows: int
