@@ -1,5 +1,6 @@
 """The manual's examples, and those in examples/, run."""
 
+import ast
 import os
 import re
 import shutil
@@ -53,6 +54,17 @@ def test_a_page_runs(page, folder):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [each for each in targets if not (page.parent / each).exists()] == []
+
+
+def test_the_method_links_each_equation_to_its_function():
+    page = ROOT / "docs" / "method.md"
+    links = re.findall(r"\[`(\w+)`\]\(([^)]+\.py)\)", page.read_text())
+    for name, file in links:
+        nodes = ast.walk(ast.parse((page.parent / file).read_text()))
+        assert name in {node.name for node in nodes if isinstance(node, ast.FunctionDef)}, file
+    of_ahmad_and_dey = {"discriminating_power", "separability", "significance"}
+    of_caballero = {"positive_region", "relevance", "h", "gain_ratio", "cost_gain"}
+    assert of_ahmad_and_dey | of_caballero <= set(dict(links))
 
 
 def test_the_readme_shows_real_output(run, folder):

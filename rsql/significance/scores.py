@@ -1,26 +1,78 @@
 """Support sets and significance (Ahmad and Dey, section 3), and our adjustment for chance.
 
-For one subset: n rows, N in a class, T with a value, and M with both.
-"""
+For one subset: n rows, N in a class t, T with a value v, and M with both. So
 
-from __future__ import annotations
+    P(t|v) = M / T        P(t|¬v) = (N - M) / (n - T)
+    P(v|t) = M / N        P(v|¬t) = (T - M) / (n - N)
+
+The difference of either pair has the numerator M·n - T·N, the `excess`, which is exact in integers.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from rsql._util.ordering import TIE, best_first
+from rsql.encoding.attribute import Floats
 from rsql.significance.chance import mean_deviation
 from rsql.stats.counts import Counts
 
 RANKINGS = ("significance", "adjusted")
 MISSING_RULES = ("value", "ignore")
+ASSOCIATIONS = ["attribute_to_class", "class_to_attribute"]
 
-M, T, N, n = (pl.col(name).cast(pl.Float64) for name in ("count", "T", "N", "n"))
+_COUNTS = [pl.col(name) for name in ("count", "T", "N", "n")]
+M, T, N, n = (each.cast(pl.Float64) for each in _COUNTS)
+EXACT_M, EXACT_T, EXACT_N, EXACT_ROWS = (each.cast(pl.Int128) for each in _COUNTS)
+EXCESS = pl.col("excess").cast(pl.Float64)
+
+
+class OnePlusSum(NamedTuple):
+    """1 + Σ `terms`, over the support cells of each value or each class, as `per` says."""
+
+    terms: pl.Expr
+    per: str
+
+    def each(self) -> pl.Expr:
+        return 1 + self.terms.sum().over("subset", self.per)
+
+    def mean_less_one(self, cells: pl.DataFrame, distinct: dict[str, Floats]) -> Floats:
+        """For each subset. The 1 is never added, since it would cost a small score its digits."""
+        count = distinct[self.per]
+        return _by_subset(cells, self.terms, len(count)) / np.maximum(count, 1)
+
+
+def discriminating_power(excess: pl.Expr) -> OnePlusSum:
+    """θ(v) = Σ_t max(P(t|v), P(t|¬v)) (section 3.1, definition 3.1.2).
+
+    The P(t|¬v) sum to 1, so θ(v) = 1 + Σ [P(t|v) - P(t|¬v)] over the support set of v.
+    """
+    difference = excess / (T * (n - T))  # P(t|v) - P(t|¬v)
+    return OnePlusSum(difference, per="value")
+
+
+def separability(excess: pl.Expr) -> OnePlusSum:
+    """Λ(t) = Σ_v max(P(v|t), P(v|¬t)) (section 3.2, definition 3.2.1).
+
+    The P(v|¬t) sum to 1, so Λ(t) = 1 + Σ [P(v|t) - P(v|¬t)] over the support set of t.
+    """
+    difference = excess / (N * (n - N))  # P(v|t) - P(v|¬t)
+    return OnePlusSum(difference, per="class")
+
+
+def significance(cells: pl.DataFrame, distinct: dict[str, Floats]) -> tuple[Floats, Floats, Floats]:
+    """σ = (AE + CE) / 2 (section 3.2, definition 3.2.2).
+
+    AE is the mean of θ(v), less 1, and CE the mean of Λ(t), less 1. It gives σ, AE and CE for each
+    subset. `distinct` has the subsets' numbers of values and of classes.
+    """
+    ae = discriminating_power(EXCESS).mean_less_one(cells, distinct)
+    ce = separability(EXCESS).mean_less_one(cells, distinct)
+    return (ae + ce) / 2, ae, ce
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +92,7 @@ class Scores:
         top = self.order(rank_by)[0]
         best = self.table[rank_by][top]
         bar = (0.8 if best >= 0.8 - TIE else 0.6) * best + TIE
-        tested = (
-            ["adjusted"] if rank_by == "adjusted" else ["attribute_to_class", "class_to_attribute"]
-        )
+        tested = ["adjusted"] if rank_by == "adjusted" else ASSOCIATIONS
         passing = np.flatnonzero((self.table.select(tested).to_numpy() > bar).all(axis=1))
         return sorted({top, *passing.tolist()})
 
@@ -66,50 +116,23 @@ class Scores:
 
 
 def score(counts: Counts) -> Scores:
-    """σ = (AE + CE) / 2, and `adjusted` = (σ - E) / (1 - E), with E its mean over all shuffles."""
-    cells = with_margins(counts.frame)
-    exact = [pl.col(name).cast(pl.Int128) for name in ("count", "n", "T", "N")]
-    excess = pl.col("excess").cast(pl.Float64)
-    support = (
-        cells.with_columns(excess=exact[0] * exact[1] - exact[2] * exact[3])
-        .filter(pl.col("excess") > 0)  # P(t|v) > P(t|¬v)
-        .with_columns(power=excess / (T * (n - T)), separation=excess / (N * (n - N)))
+    """σ, and `adjusted` = (σ - E) / (1 - E), with E the mean of σ over all shuffles (ours)."""
+    rows = pl.col("count").sum()
+    cells = counts.frame.with_columns(
+        T=rows.over("subset", "value"), N=rows.over("subset", "class"), n=rows.over("subset")
     )
-    values, classes = _margins(cells, "value", "T"), _margins(cells, "class", "N")
-    subsets = len(counts.subsets)
-
-    def total(frame: pl.DataFrame, name: str) -> pl.Series:
-        return pl.Series(np.bincount(frame["subset"].to_numpy(), frame[name].to_numpy(), subsets))
-
-    chance = _chance(values, classes)
-    sums = pl.DataFrame(
-        {
-            "values": total(values, "alike").clip(1),
-            "classes": total(classes, "alike").clip(1),
-            **{name: total(support, name) for name in ("power", "separation")},
-            **{f"chance_{name}": total(chance, name) for name in ("power", "separation")},
-        }
-    )
-    to_class, to_attribute = (
-        pl.col("power") / pl.col("values"),
-        pl.col("separation") / pl.col("classes"),
-    )
-    significance = (to_class + to_attribute) / 2
-    mean = (
-        pl.col("chance_power") / pl.col("values") + pl.col("chance_separation") / pl.col("classes")
-    ) / 2
-    table = sums.select(
-        significance=significance,
-        attribute_to_class=to_class,
-        class_to_attribute=to_attribute,
-        adjusted=pl.when(1 - mean < 1e-9).then(0.0).otherwise((significance - mean) / (1 - mean)),
-    )
-    theta = 1 + pl.col("power").sum().over("subset", "value")
-    return Scores(
-        counts,
-        table,
-        support.select("subset", "value", "class", probability=M / T, discriminating_power=theta),
-    )
+    support = cells.with_columns(excess=EXACT_M * EXACT_ROWS - EXACT_T * EXACT_N)
+    support = support.filter(pl.col("excess") > 0)  # P(t|v) > P(t|¬v)
+    margins = {"value": _margins(cells, "value", "T"), "class": _margins(cells, "class", "N")}
+    distinct = {of: _by_subset(margins[of], pl.col("alike"), len(counts.subsets)) for of in margins}
+    sigma, ae, ce = significance(support, distinct)
+    mean, _, _ = significance(_shuffled(margins["value"], margins["class"]), distinct)
+    adjusted = np.divide(sigma - mean, 1 - mean, np.zeros(len(mean)), where=1 - mean >= 1e-9)
+    names = ["significance", *ASSOCIATIONS, "adjusted"]
+    table = pl.DataFrame([sigma, ae, ce, adjusted], names, orient="col")
+    theta = discriminating_power(EXCESS).each()
+    kept = support.select("subset", "value", "class", probability=M / T, discriminating_power=theta)
+    return Scores(counts, table, kept)
 
 
 def score_each(parts: Sequence[Counts]) -> list[Scores]:
@@ -126,11 +149,9 @@ def score_each(parts: Sequence[Counts]) -> list[Scores]:
     return scored
 
 
-def with_margins(cells: pl.DataFrame) -> pl.DataFrame:
-    rows = pl.col("count").sum()
-    return cells.with_columns(
-        T=rows.over("subset", "value"), N=rows.over("subset", "class"), n=rows.over("subset")
-    )
+def _by_subset(rows: pl.DataFrame, terms: pl.Expr, subsets: int) -> Floats:
+    amounts = rows.select(terms).to_series().to_numpy()
+    return np.asarray(np.bincount(rows["subset"].to_numpy(), amounts, subsets), float)
 
 
 def _margins(cells: pl.DataFrame, of: str, size: str) -> pl.DataFrame:
@@ -139,22 +160,14 @@ def _margins(cells: pl.DataFrame, of: str, size: str) -> pl.DataFrame:
     return cells.group_by("subset", "n", size, maintain_order=True).agg(alike)
 
 
-def _chance(values: pl.DataFrame, classes: pl.DataFrame) -> pl.DataFrame:
-    """What each pair of margins adds to the two associations, on average over all shuffles."""
-    pairs = values.filter(n > T).join(
-        classes.filter(n > N), on=["subset", "n"], maintain_order="left_right"
-    )
-    product, rows = (
-        pl.col("T").cast(pl.Int128) * pl.col("N").cast(pl.Int128),
-        pl.col("n").cast(pl.Int128),
-    )
-    parts = pairs.select(
-        n,
-        T,
-        N,
-        m=(product // rows + 1).cast(pl.Float64),
-        excess=(rows - product % rows).cast(pl.Float64) / n,
-    )
+def _shuffled(values: pl.DataFrame, classes: pl.DataFrame) -> pl.DataFrame:
+    """For each pair of margins, the `excess` of its support cells, averaged over all shuffles."""
+    values, classes = values.filter(n > T), classes.filter(n > N)
+    pairs = values.join(classes, on=["subset", "n"], maintain_order="left_right")
+    product = EXACT_T * EXACT_N
+    m = (product // EXACT_ROWS + 1).cast(pl.Float64)
+    above = (EXACT_ROWS - product % EXACT_ROWS).cast(pl.Float64) / n
+    parts = pairs.select(n, T, N, m=m, above=above)
     deviation = pl.lit(pl.Series(mean_deviation(*(part.to_numpy() for part in parts))))
-    share = pl.col("alike").cast(pl.Float64) * pl.col("alike_right") * deviation * n / 2
-    return pairs.select("subset", power=share / (T * (n - T)), separation=share / (N * (n - N)))
+    alike = pl.col("alike").cast(pl.Float64) * pl.col("alike_right")
+    return pairs.with_columns(excess=alike * deviation * n / 2)

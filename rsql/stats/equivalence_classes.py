@@ -28,15 +28,23 @@ class EquivalenceClassCounts(NamedTuple):
     def n_blocks(self) -> int:
         return round(float((self.blocks * (self.m / self.t)).sum()))
 
+    def positive_region(self, classes: Classes) -> Codes:
+        """POS(B) = the union of the classes' lower approximations (Caballero et al., section 3,
+        equation 5), as its rows in each class.
+
+        It subtracts the mixed blocks, because a backend may leave the pure ones uncounted.
+        """
+        in_mixed_blocks = self.blocks * self.m * (self.m < self.t)
+        return classes.counts - class_totals(self.classes, in_mixed_blocks, len(classes))
+
     def dependency(self, classes: Classes) -> float:
-        """The share of rows whose block holds one class."""
-        return int(self.approximations(classes)[0].sum()) / classes.n_rows
+        """k = |POS(B)| / n (Caballero et al., section 3, equation 4)."""
+        return int(self.positive_region(classes).sum()) / classes.n_rows
 
     def approximations(self, classes: Classes) -> tuple[Codes, Codes]:
         """The rows in each class's lower and upper approximation."""
-        mixed = self.blocks * (self.m < self.t)
-        lower = classes.counts - class_totals(self.classes, mixed * self.m, len(classes))
-        return lower, lower + class_totals(self.classes, mixed * self.t, len(classes))
+        lower, boundary = self.positive_region(classes), self.blocks * self.t * (self.m < self.t)
+        return lower, lower + class_totals(self.classes, boundary, len(classes))
 
     def leave_one_out_log_loss(self, classes: Classes) -> float:
         """Q: the bits that it takes to tell a row's class from the other rows of its block.
