@@ -10,7 +10,17 @@ from contextlib import contextmanager
 class RsqlError(Exception):
     """Something about the data, an option or the machine stops the work.
 
-    The message names the cause and the remedy. When an engine refused a query, `sql` holds it.
+    Parameters
+    ----------
+    message : str
+        The cause and the remedy.
+    sql : str, optional
+        The query that an engine refused. By default there is none.
+
+    Attributes
+    ----------
+    sql : str or None
+        That query.
     """
 
     def __init__(self, message: str, *, sql: str | None = None) -> None:

@@ -1,14 +1,14 @@
 """The `rsql` command. Results go to stdout; notes, progress and errors go to stderr."""
 
-from __future__ import annotations
-
 import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 import click
+from click.exceptions import Exit
 
 import rsql
 from rsql._util.display import printable
@@ -51,9 +51,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         _stop(f"Error: {printable(str(error))}", 2)
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "rsql"
-        _stop(
-            f"Error: {printable(' '.join(error.format_message().split()))} See `{path} --help`.", 2
-        )
+        message = printable(" ".join(error.format_message().split()))
+        _stop(f"Error: {message} See `{path} --help`.", 2)
     except KeyboardInterrupt:
         _stop("Interrupted.", 130)
     except BrokenPipeError:
@@ -63,11 +62,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
 
 def _run(arguments: list[str]) -> None:
     """Click's own `main` would handle Ctrl-C and a closed pipe in its own way."""
-    try:
-        with command.make_context("rsql", arguments or ["--help"]) as context:
-            command.invoke(context)
-    except click.exceptions.Exit:
-        return
+    with suppress(Exit), command.make_context("rsql", arguments or ["--help"]) as context:
+        command.invoke(context)
 
 
 def _stop(message: str, status: int) -> NoReturn:

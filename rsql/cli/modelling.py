@@ -1,58 +1,47 @@
 """The commands that make and use a model: fit, predict, evaluate and sql."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 
 import click
+from click import option
 
 import rsql
 from rsql._util.display import printable
 from rsql.cli import options, printing, screens, writing
-from rsql.cli.options import Flags, take
+from rsql.cli.options import Flags, choice, take
 from rsql.errors import RsqlError, plural
 from rsql.integrations.macros import script
 from rsql.models.learners.options import CLASSIFIERS, SELECTIONS
 
 fitting = options.together(
-    click.option(
-        "--selection",
-        type=click.Choice(SELECTIONS),
-        help="How to choose the columns.  [default: auto]",
-    ),
-    click.option("--top", type=int, help="Use the best N columns instead."),
+    choice("--selection", SELECTIONS, "How to choose the columns.  [default: auto]"),
+    option("--top", type=int, help="Use the best N columns instead."),
     options.names("--attributes", "Use these columns instead."),
     options.rank_by,
     options.missing,
     options.pairs,
-    click.option(
+    option(
         "--error-costs",
         multiple=True,
         metavar="ACTUAL:PREDICTED=COST",
         help="The cost of an error, or 'balanced'.",
     ),
-    click.option("--bias", multiple=True, metavar="CLASS=AMOUNT", help="Favour a class."),
+    option("--bias", multiple=True, metavar="CLASS=AMOUNT", help="Favour a class."),
     options.seed,
 )
 outputs = options.together(
-    click.option(
-        "--column", default="prediction", show_default=True, help="The name of the new column."
-    ),
-    click.option("--likelihoods", is_flag=True, help="Add each class's score."),
-    click.option(
-        "--probabilities", is_flag=True, help="Add each class's probability (Bayes models)."
-    ),
+    option("--column", default="prediction", show_default=True, help="The name of the new column."),
+    option("--likelihoods", is_flag=True, help="Add each class's score."),
+    option("--probabilities", is_flag=True, help="Add each class's probability (Bayes models)."),
 )
 
 
 @click.command(short_help="Fit a model and save it.")
 @options.source
 @options.labelled()
-@click.option(
-    "--output", "-o", required=True, metavar="FILE", help="The model file to write (JSON)."
-)
-@click.option("--classifier", type=click.Choice(CLASSIFIERS), help="[default: likelihood]")
+@option("--output", "-o", required=True, metavar="FILE", help="The model file to write (JSON).")
+@choice("--classifier", CLASSIFIERS, "[default: likelihood]")
 @fitting
 @options.as_json
 @options.reading
@@ -68,23 +57,12 @@ def fit(files: tuple[str, ...], output: str, as_json: bool, **flags: Any) -> Non
         model = table.fit(**_fit_options(flags, table))
         model.save(output)
         if as_json:
-            printing.emit_json(
-                {
-                    "n_rows": table.n_rows,
-                    "output": output,
-                    "attributes": model.attributes,
-                    "notes": table.notes,
-                }
-            )
+            saved = {"n_rows": table.n_rows, "output": output, "attributes": model.attributes}
+            printing.emit_json({**saved, "notes": table.notes})
         else:
-            printing.say(
-                f"Saved a {screens.MODEL_NAMES[model.classifier]} of {model.target} to {output}.",
-                "bold",
-            )
-            printing.say(
-                f"It was fitted on {plural(table.n_rows, 'row')}, and reads: "
-                f"{screens.some(model.attributes)}"
-            )
+            kind, rows = screens.MODEL_NAMES[model.classifier], plural(table.n_rows, "row")
+            printing.say(f"Saved a {kind} of {model.target} to {output}.", "bold")
+            printing.say(f"It was fitted on {rows}, and reads: {screens.some(model.attributes)}")
             printing.notes(table.notes)
 
 
@@ -112,14 +90,14 @@ def _class_pair(text: str, table: rsql.DecisionTable) -> tuple[str, str]:
 @click.command(short_help="Add a model's predictions to a table.")
 @click.argument("model")
 @options.source
-@click.option(
+@option(
     "--output",
     "-o",
     metavar="FILE",
     help="A .parquet, .csv or .tsv file. Without it, CSV goes to stdout.",
 )
 @outputs
-@click.option(
+@option(
     "--raw",
     is_flag=True,
     help="In CSV, do not put ' before text that a spreadsheet would run as a formula.",
@@ -144,14 +122,10 @@ def predict(
 @click.command(short_help="Measure a saved model's error, or cross-validate.")
 @click.argument("files", nargs=-1, required=True, metavar="[MODEL] FILE...")
 @options.labelled(required=False)
-@click.option(
-    "--classifier", type=click.Choice([*CLASSIFIERS, "neighbors"]), help="[default: likelihood]"
-)
+@choice("--classifier", [*CLASSIFIERS, "neighbors"], "[default: likelihood]")
 @fitting
-@click.option("--k", type=int, help="neighbors: how many vote.  [default: 5]")
-@click.option(
-    "--weighted/--no-weighted", default=None, help="neighbors: weigh columns by significance."
-)
+@option("--k", type=int, help="neighbors: how many vote.  [default: 5]")
+@option("--weighted/--no-weighted", default=None, help="neighbors: weigh columns by significance.")
 @options.folding
 @options.as_json
 @options.reading
@@ -169,9 +143,8 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
             notes = table.notes
     elif len(files) > 1:
         reading, bins = options.read_arguments(flags), flags.pop("bins")
-        options.refuse_unused(
-            {**flags, "bins": None if bins == 10 else str(bins)}, "on a saved model"
-        )
+        flags["bins"] = None if bins == 10 else str(bins)
+        options.refuse_unused(flags, "on a saved model")
         found = rsql.load(files[0]).evaluate(list(files[1:]), **reading)
         notes = found.notes
     else:
@@ -187,16 +160,16 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 
 @click.command(short_help="Print a model as a SQL query, or print the SQL macros.")
 @click.argument("model", required=False)
-@click.option("--table", default="data", show_default=True, help="The table that the query reads.")
-@click.option(
+@option("--table", default="data", show_default=True, help="The table that the query reads.")
+@option(
     "--dialect",
     default="duckdb",
     show_default=True,
     help="duckdb, spark, postgres, sqlite, or another of sqlglot's.",
 )
 @outputs
-@click.option("--macros", is_flag=True, help="Print the macros, for `.read` in the DuckDB shell.")
-@click.option("--permanent", is_flag=True, help="With --macros: store them in the database.")
+@option("--macros", is_flag=True, help="Print the macros, for `.read` in the DuckDB shell.")
+@option("--permanent", is_flag=True, help="With --macros: store them in the database.")
 def sql(
     model: str | None, table: str, column: str, macros: bool, permanent: bool, **flags: Any
 ) -> None:
@@ -209,10 +182,9 @@ def sql(
     """
     if macros == (model is not None) or (permanent and not macros):
         raise RsqlError("Give a model file, or else --macros (and, if you like, --permanent).")
-    query = (
-        rsql.load(model).to_sql(table, output=column, **flags) + ";"
-        if model
-        else script(permanent=permanent)
-    )
+    if model:
+        query = rsql.load(model).to_sql(table, output=column, **flags) + ";"
+    else:
+        query = script(permanent=permanent)
     lines = map(printable, query.split("\n")) if sys.stdout.isatty() else [query]
     sys.stdout.buffer.write(("\n".join(lines) + "\n").encode())

@@ -1,13 +1,13 @@
 """Flags that several commands share, and their translation into Python's options."""
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Callable, Iterable
 from dataclasses import fields
+from inspect import signature
 from typing import Any
 
 import click
+from click import option
 
 import rsql
 from rsql.encoding.edges import METHODS
@@ -30,22 +30,20 @@ def together(*decorators: Decorator) -> Decorator:
 
 def split(values: Iterable[str]) -> list[str]:
     """Items separated by commas. One that holds a comma goes in double quotes."""
-    return [
-        item
-        for value in values
-        for row in csv.reader([value], skipinitialspace=True)
-        for item in row
-    ]
+    rows = (row for value in values for row in csv.reader([value], skipinitialspace=True))
+    return [item for row in rows for item in row]
 
 
-def names(flag: str, help_text: str) -> Decorator:
-    return click.option(
-        flag,
-        multiple=True,
-        metavar="COLS",
-        help=help_text,
-        callback=lambda _c, _p, value: split(value) or None,
-    )
+def _items(_context: object, _parameter: object, values: tuple[str, ...]) -> list[str] | None:
+    return split(values) or None
+
+
+def names(flag: str, help_text: str, metavar: str = "COLS") -> Decorator:
+    return option(flag, multiple=True, metavar=metavar, help=help_text, callback=_items)
+
+
+def choice(flag: str, choices: Iterable[str], help_text: str, **settings: Any) -> Decorator:
+    return option(flag, type=click.Choice(list(choices)), help=help_text, **settings)
 
 
 def assignments(flag: str, values: Iterable[str], example: str) -> dict[str, float]:
@@ -83,58 +81,45 @@ def _edges(_context: object, _parameter: object, values: tuple[str, ...]) -> dic
 
 
 source = click.argument("files", nargs=-1, required=True, metavar="FILE...")
-as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-seed = click.option("--seed", type=int, help="Seed of every random choice.  [default: 0]")
-missing = click.option(
-    "--missing",
-    type=click.Choice(MISSING_RULES),
-    help="Count missing as a value (the default), or ignore it.",
+as_json = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+seed = option("--seed", type=int, help="Seed of every random choice.  [default: 0]")
+missing = choice(
+    "--missing", MISSING_RULES, "Count missing as a value (the default), or ignore it."
 )
-pairs = click.option("--pairs", is_flag=True, default=None, help="Use pairs of columns.")
-rank_by = click.option(
-    "--rank-by", type=click.Choice(RANKINGS), help="The score that orders the columns."
-)
+pairs = option("--pairs", is_flag=True, default=None, help="Use pairs of columns.")
+rank_by = choice("--rank-by", RANKINGS, "The score that orders the columns.")
 folding = together(
-    click.option("--folds", type=int, help="Folds of the cross-validation.  [default: 10]"),
-    click.option(
+    option("--folds", type=int, help="Folds of the cross-validation.  [default: 10]"),
+    option(
         "--group-by", metavar="COL", help="Keep rows that share this column's value in one fold."
     ),
 )
 reading = together(
-    click.option(
-        "--format",
-        type=click.Choice(FORMATS),
-        metavar="NAME",
-        help=f"If the name does not show it: {', '.join(FORMATS)}.",
+    choice(
+        "--format", FORMATS, f"If the name does not show it: {', '.join(FORMATS)}.", metavar="NAME"
     ),
-    click.option(
+    option(
         "--header/--no-header",
         default=None,
         help="Without a header, the columns are column1, column2, ...",
     ),
-    click.option("--delimiter", metavar="CHAR", help="What separates the cells."),
-    click.option("--quote", metavar="CHAR", help="What quotes a cell; '' for nothing."),
-    click.option("--skip", type=int, help="Lines above the header."),
-    click.option("--encoding", help="Such as utf-8 or cp1252."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    click.option("--date-format", help="Such as %d/%m/%Y."),
-    click.option(
-        "--missing-values",
-        multiple=True,
-        metavar="TEXTS",
-        callback=lambda _c, _p, value: split(value) or None,
-        help="Cells that mean missing, in any column.",
-    ),
-    click.option("--sheet", help="The sheet of a workbook."),
-    click.option("--table", help="The table in a DuckDB file."),
-    click.option("--memory-limit", metavar="SIZE", help="Such as 2GB. Larger work spills to disk."),
-    click.option("--threads", type=int, help="The most threads that DuckDB may use."),
+    option("--delimiter", metavar="CHAR", help="What separates the cells."),
+    option("--quote", metavar="CHAR", help="What quotes a cell; '' for nothing."),
+    option("--skip", type=int, help="Lines above the header."),
+    option("--encoding", help="Such as utf-8 or cp1252."),
+    choice("--decimal", [".", ","], "The decimal mark."),
+    option("--date-format", help="Such as %d/%m/%Y."),
+    names("--missing-values", "Cells that mean missing, in any column.", "TEXTS"),
+    option("--sheet", help="The sheet of a workbook."),
+    option("--table", help="The table in a DuckDB file."),
+    option("--memory-limit", metavar="SIZE", help="Such as 2GB. Larger work spills to disk."),
+    option("--threads", type=int, help="The most threads that DuckDB may use."),
 )
 
 
 def labelled(*, required: bool = True) -> Decorator:
     return together(
-        click.option(
+        option(
             "--target",
             "-t",
             required=required,
@@ -145,10 +130,8 @@ def labelled(*, required: bool = True) -> Decorator:
         names("--exclude", "Leave these columns out."),
         names("--categorical", "Never bin these columns."),
         names("--numeric", "Always bin these columns."),
-        click.option(
-            "--weight", metavar="COL", help="The column that says how often each row occurred."
-        ),
-        click.option(
+        option("--weight", metavar="COL", help="The column that says how often each row occurred."),
+        option(
             "--bins",
             default="10",
             show_default=True,
@@ -156,17 +139,15 @@ def labelled(*, required: bool = True) -> Decorator:
             metavar="N",
             help="Bins for a number, or 'none'.",
         ),
-        click.option(
-            "--binning", type=click.Choice(METHODS), help="How to place the edges.  [default: auto]"
-        ),
-        click.option(
+        choice("--binning", METHODS, "How to place the edges.  [default: auto]"),
+        option(
             "--edges",
             multiple=True,
             callback=_edges,
             metavar="COL=A,B",
             help="A column's own edges.",
         ),
-        click.option(
+        option(
             "--progress/--no-progress",
             default=None,
             help="A progress bar; by default only on a terminal.",
@@ -174,10 +155,15 @@ def labelled(*, required: bool = True) -> Decorator:
     )
 
 
-def take(flags: Flags, *options: str) -> Flags:
+def take(flags: Flags, *wanted: str) -> Flags:
     """Remove these options from the flags, and return the ones that were given."""
-    taken = {option: flags.pop(option, None) for option in options}
-    return {option: value for option, value in taken.items() if value not in (None, (), {})}
+    taken = {name: flags.pop(name, None) for name in wanted}
+    return {name: value for name, value in taken.items() if value not in (None, (), {})}
+
+
+def take_for(call: Callable[..., Any], flags: Flags) -> Flags:
+    """`take` the options for which this call has a parameter."""
+    return take(flags, *signature(call).parameters)
 
 
 def read_arguments(flags: Flags) -> Flags:
@@ -186,23 +172,11 @@ def read_arguments(flags: Flags) -> Flags:
 
 
 def open_table(files: Iterable[str], flags: Flags) -> rsql.DecisionTable:
-    chosen = take(
-        flags,
-        "include",
-        "exclude",
-        "categorical",
-        "numeric",
-        "weight",
-        "binning",
-        "edges",
-        "progress",
-    )
-    return rsql.table(
-        list(files), flags.pop("target"), bins=flags.pop("bins"), **chosen, **read_arguments(flags)
-    )
+    bins, reading = flags.pop("bins"), read_arguments(flags)  # here None is a choice: no bins
+    return rsql.table(list(files), bins=bins, **reading, **take_for(rsql.table, flags))
 
 
 def refuse_unused(flags: Flags, context: str) -> None:
     """A flag that would be ignored is an error."""
-    for option in take(flags, *flags):
-        raise RsqlError(f"--{option.replace('_', '-')} has no effect {context}. Leave it out.")
+    for name in take(flags, *flags):
+        raise RsqlError(f"--{name.replace('_', '-')} has no effect {context}. Leave it out.")

@@ -1,7 +1,5 @@
 """Terminal output, in which users' text is never markup or an escape code."""
 
-from __future__ import annotations
-
 import json
 import math
 import sys
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @cache
-def _console(stream: Any) -> Console:
+def _console(stream: Any) -> "Console":
     from rich.console import Console
 
     class Passing(Console):
@@ -46,7 +44,7 @@ def notes(texts: Iterable[str]) -> None:
         _wrap(_console(sys.stderr), text, "yellow", "Note: ", "      ")
 
 
-def _wrap(console: Console, text: str, style: str | None, first: str, later: str) -> None:
+def _wrap(console: "Console", text: str, style: str | None, first: str, later: str) -> None:
     import textwrap
 
     lines = textwrap.wrap(
@@ -67,22 +65,14 @@ def table(
     from rich.cells import cell_len
 
     rows = list(rows)
-    texts = [
-        [printable(name) for name in header],
-        *([_cell(value) for value in row] for row in rows),
-    ]
+    texts = [[_cell(value) for value in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
-    to_right = {
-        *right,
-        *(i for row in rows[:50] for i, value in enumerate(row) if type(value) in (int, float)),
-    }
+    numeric = (i for row in rows[:50] for i, cell in enumerate(row) if type(cell) in (int, float))
+    to_right = {*right, *numeric}
     lines = []
     for row in texts:
         gaps = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
-        cells = (
-            gap + text if i in to_right else text + gap
-            for i, (text, gap) in enumerate(zip(row, gaps, strict=True))
-        )
+        cells = (gaps[i] + text if i in to_right else text + gaps[i] for i, text in enumerate(row))
         lines.append(f"  {'  '.join(cells)}".rstrip())
     _console(sys.stdout).print(lines[0], style="dim", soft_wrap=True)
     sys.stdout.writelines(f"{line}\n" for line in lines[1:])

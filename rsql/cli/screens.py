@@ -1,8 +1,7 @@
 """What the commands print for a person, and the same as JSON."""
 
-from __future__ import annotations
-
 import sys
+from dataclasses import fields
 from typing import Any
 
 import polars as pl
@@ -27,47 +26,28 @@ def analysis(found: Analysis) -> None:
     scores = found.significance.scores
     largest = found.classes.sort("rows", descending=True, maintain_order=True)
     shares = some([f"{label} {rows / found.n_rows:.0%}" for label, rows in largest.rows()], 5)
-    say(
-        f"{plural(found.n_rows, 'row')}, {plural(len(scores), 'column')}. Target: "
-        f"{found.target} ({shares})"
-    )
+    size = f"{plural(found.n_rows, 'row')}, {plural(len(scores), 'column')}"
+    say(f"{size}. Target: {found.target} ({shares})")
 
     heading("Which columns matter")
-    repeats, block = (
-        dict(found.overlaps),
-        "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#",
-    )
-    printing.table(
-        ["column", "score", "", "raw", ""],
-        [
-            (
-                name,
-                adjusted,
-                block * round(BAR * max(adjusted, 0)),
-                raw,
-                f"overlaps with {repeats[name]}" if name in repeats else "",
-            )
-            for name, adjusted, raw in scores.head(SHOWN)
-            .select("attribute", "adjusted", "significance")
-            .rows()
-        ],
-    )
+    repeats = {name: f"overlaps with {other}" for name, other in found.overlaps}
+    block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
+    leading = scores.head(SHOWN).select("attribute", "adjusted", "significance")
+    ranking = [
+        (name, adjusted, block * round(BAR * max(adjusted, 0)), raw, repeats.get(name))
+        for name, adjusted, raw in leading.rows()
+    ]
+    printing.table(["column", "score", "", "raw", ""], ranking)
+    legend = "0 is no better than chance, 1 tells the class. Raw is before allowing for chance."
     more = f" {len(scores) - SHOWN:,} more: see `rsql rank`." if len(scores) > SHOWN else ""
-    say(
-        f"0 is no better than chance, 1 tells the class. Raw is before allowing for chance.{more}",
-        "dim",
-        2,
-    )
+    say(legend + more, "dim", 2)
 
     heading("Which few are enough")
     exact = found.reduct
     if found.approximate is None:
         say(some(exact.attributes), "cyan", 2)
-        say(
-            f"These {len(exact.attributes)} settle the class of {exact.dependency:.1%} of the "
-            "rows, as all the columns do.",
-            indent=2,
-        )
+        settled = f"settle the class of {exact.dependency:.1%} of the rows"
+        say(f"These {len(exact.attributes)} {settled}, as all the columns do.", indent=2)
     else:
         say(f"{some(found.approximate.attributes)}   (allowing for noise)", "cyan", 2)
         say(str(found.why_approximate), "dim", 2)
@@ -80,11 +60,9 @@ def analysis(found: Analysis) -> None:
         for name, each in found.evaluations.items()
     ]
     baseline = f"{found.evaluations['likelihood'].baseline_error:.1%}"
-    printing.table(
-        ["", "error", "" if rows[0][2] is None else "AUC", "columns used"],
-        [*rows, ("baseline", baseline, None, f"always says {largest['class'][0]}")],
-        right=[1],
-    )
+    rows.append(("baseline", baseline, None, f"always says {largest['class'][0]}"))
+    header = ["", "error", "" if rows[0][2] is None else "AUC", "columns used"]
+    printing.table(header, rows, right=[1])
 
 
 def analysis_json(found: Analysis) -> dict[str, Any]:
@@ -112,22 +90,16 @@ def reduct_json(reduct: Reduct) -> dict[str, Any]:
 
 
 def evaluation(found: Evaluation) -> None:
-    say(
-        f"Error {found.error:.1%} on {plural(found.n_rows, 'row')}; the baseline errs "
-        f"{found.baseline_error:.1%}.",
-        "bold",
-    )
+    error = f"Error {found.error:.1%} on {plural(found.n_rows, 'row')}"
+    say(f"{error}; the baseline errs {found.baseline_error:.1%}.", "bold")
     figures = [f"Balanced error {found.balanced_error:.1%}"]
     figures += [f"AUC {found.auc:.3f}"] if found.auc is not None else []
-    figures += (
-        [f"penalty {found.penalty:.3f} a row"] if abs(found.penalty - found.error) > 1e-12 else []
-    )
+    if abs(found.penalty - found.error) > 1e-12:
+        figures.append(f"penalty {found.penalty:.3f} a row")
     say(", ".join(figures) + ".")
     say()
     printing.frame(found.per_class.with_columns(pl.col("class").cast(pl.String)))
-    counts = {
-        (str(actual), str(predicted)): count for actual, predicted, count in found.confusion.rows()
-    }
+    counts = {(str(actual), str(predicted)): n for actual, predicted, n in found.confusion.rows()}
     labels = list(dict.fromkeys([*(pair[0] for pair in counts), *(pair[1] for pair in counts)]))
     if len(labels) <= MOST_CLASSES:
         say()
@@ -136,15 +108,4 @@ def evaluation(found: Evaluation) -> None:
 
 
 def evaluation_json(found: Evaluation) -> dict[str, Any]:
-    names = (
-        "n_rows",
-        "error",
-        "baseline_error",
-        "balanced_error",
-        "auc",
-        "penalty",
-        "confusion",
-        "per_class",
-        "per_fold",
-    )
-    return {name: getattr(found, name) for name in names}
+    return {each.name: getattr(found, each.name) for each in fields(found) if each.name != "notes"}

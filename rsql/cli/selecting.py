@@ -1,57 +1,34 @@
 """The commands that choose columns: analyze, rank and reduct."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+from click import option
 
 import rsql
 from rsql.api.analysis import report_page
 from rsql.cli import options, printing, screens, writing
-from rsql.cli.options import Flags, take
+from rsql.cli.options import Flags, choice, take, take_for
+from rsql.cli.printing import say
 from rsql.errors import RsqlError, first_line, plural
 from rsql.io.pairs import read_pairs
 from rsql.roughsets.measures import COST_MEASURES
 from rsql.roughsets.umda import FITNESSES
 from rsql.roughsets.witnesses import PRESERVED
 
-_EXACT = ("preserve", "similarity")
-# Each method's call on a table, and the options that it takes.
+# Each method's call on a table.
 METHODS = {
-    "rsreduct": (
-        "reduct",
-        (
-            *_EXACT,
-            "heuristic",
-            "attribute_costs",
-            "h_attributes",
-            "h_size",
-            "cost_measure",
-            "cost_weight",
-        ),
-    ),
-    "shortest": ("shortest_reduct", (*_EXACT, "attribute_costs", "time_limit")),
-    "all": ("all_reducts", (*_EXACT, "max_size", "max_reducts", "time_limit")),
-    "umda": (
-        "evolve_reducts",
-        (
-            *_EXACT,
-            "fitness",
-            "population",
-            "evaluations",
-            "elite",
-            "selected_share",
-            "seed",
-            "time_limit",
-        ),
-    ),
-    "approximate": ("approximate_reduct", ("min_gain", "seed")),
-    "core": ("core", _EXACT),
+    "rsreduct": "reduct",
+    "shortest": "shortest_reduct",
+    "all": "all_reducts",
+    "umda": "evolve_reducts",
+    "approximate": "approximate_reduct",
+    "core": "core",
 }
+PROOFS = {True: ", proven best", False: ", not proven best", None: ""}
 
 
 @click.command(short_help="Rank the columns, find a few that are enough, and test them.")
@@ -60,7 +37,7 @@ METHODS = {
 @options.rank_by
 @options.folding
 @options.seed
-@click.option("--html", metavar="FILE", help="Also write a report, as one page that works offline.")
+@option("--html", metavar="FILE", help="Also write a report, as one page that works offline.")
 @options.as_json
 @options.reading
 def analyze(files: tuple[str, ...], html: str | None, as_json: bool, **flags: Any) -> None:
@@ -90,8 +67,8 @@ def analyze(files: tuple[str, ...], html: str | None, as_json: bool, **flags: An
 @options.rank_by
 @options.missing
 @options.pairs
-@click.option("--top", type=click.IntRange(1), help="Print only the best N.")
-@click.option(
+@option("--top", type=click.IntRange(1), help="Print only the best N.")
+@option(
     "--shortlist",
     type=int,
     metavar="K",
@@ -113,7 +90,7 @@ def rank(files: tuple[str, ...], as_json: bool, shortlist: int | None, **flags: 
     """
     with options.open_table(files, flags) as table:
         if shortlist is None:
-            scoring, top = take(flags, "rank_by", "missing", "pairs"), flags.pop("top")
+            scoring, top = take_for(table.significance, flags), flags.pop("top")
             options.refuse_unused(flags, "without --shortlist")
             key, result = "attributes", table.significance(**scoring).scores[:top]
         else:
@@ -130,57 +107,37 @@ def rank(files: tuple[str, ...], as_json: bool, shortlist: int | None, **flags: 
 @click.command(short_help="Find a few columns that are enough.")
 @options.source
 @options.labelled()
-@click.option(
-    "--method",
-    type=click.Choice(list(METHODS)),
-    default="rsreduct",
-    show_default=True,
-    help="The search.",
-)
-@click.option(
-    "--preserve",
-    type=click.Choice(PRESERVED),
-    help="Which rows must stay apart.  [default: positive_region]",
-)
-@click.option(
+@choice("--method", METHODS, "The search.", default="rsreduct", show_default=True)
+@choice("--preserve", PRESERVED, "Which rows must stay apart.  [default: positive_region]")
+@option(
     "--similarity", type=float, metavar="E", help="Numbers are alike within 1 - E of their range."
 )
-@click.option("--heuristic", type=int, help="rsreduct: 1, 2 or 3; only 3 uses costs.  [default: 1]")
-@click.option(
-    "--h-attributes", type=int, help="rsreduct: the attributes that H combines.  [default: 6]"
-)
-@click.option("--h-size", type=int, help="rsreduct: the size of H's combinations.  [default: 2]")
-@click.option(
+@option("--heuristic", type=int, help="rsreduct: 1, 2 or 3; only 3 uses costs.  [default: 1]")
+@option("--h-attributes", type=int, help="rsreduct: the attributes that H combines.  [default: 6]")
+@option("--h-size", type=int, help="rsreduct: the size of H's combinations.  [default: 2]")
+@option(
     "--attribute-costs",
     multiple=True,
     metavar="COL=COST|FILE",
     help="shortest, rsreduct: costs, or a JSON or CSV file of them.",
 )
-@click.option(
-    "--cost-measure",
-    type=click.Choice(COST_MEASURES),
-    help="rsreduct: how costs enter.  [default: nunez]",
-)
-@click.option(
-    "--cost-weight", type=float, help="rsreduct: the exponent of the cost.  [default: 0.1]"
-)
-@click.option(
-    "--time-limit", type=float, metavar="SECONDS", help="shortest, all (default 60), umda."
-)
-@click.option("--max-size", type=int, help="all: the most columns in a reduct.")
-@click.option("--max-reducts", type=int, help="all: the most reducts.  [default: 10000]")
-@click.option("--fitness", type=click.Choice(FITNESSES), help="umda.  [default: f3]")
-@click.option("--population", type=int, help="umda.  [default: 100]")
-@click.option("--evaluations", type=int, help="umda.  [default: 3000]")
-@click.option("--elite", type=int, help="umda.  [default: 50]")
-@click.option("--selected-share", type=float, help="umda.  [default: 0.5]")
-@click.option(
+@choice("--cost-measure", COST_MEASURES, "rsreduct: how costs enter.  [default: nunez]")
+@option("--cost-weight", type=float, help="rsreduct: the exponent of the cost.  [default: 0.1]")
+@option("--time-limit", type=float, metavar="SECONDS", help="shortest, all (default 60), umda.")
+@option("--max-size", type=int, help="all: the most columns in a reduct.")
+@option("--max-reducts", type=int, help="all: the most reducts.  [default: 10000]")
+@choice("--fitness", FITNESSES, "umda.  [default: f3]")
+@option("--population", type=int, help="umda.  [default: 100]")
+@option("--evaluations", type=int, help="umda.  [default: 3000]")
+@option("--elite", type=int, help="umda.  [default: 50]")
+@option("--selected-share", type=float, help="umda.  [default: 0.5]")
+@option(
     "--min-gain",
     type=float,
     help="approximate: the least that a column must be worth.  [default: 0.01]",
 )
 @options.seed
-@click.option(
+@option(
     "--rules",
     type=click.IntRange(1),
     metavar="N",
@@ -198,15 +155,16 @@ def reduct(
       rsql reduct examples/churn.csv --target churned --method approximate --rules 5
       rsql reduct examples/churn.csv --target churned --method shortest --attribute-costs age=5
     """
-    call, accepted = METHODS[method]
     with options.open_table(files, flags) as table:
-        given = take(flags, *accepted)
-        options.refuse_unused(
-            {**flags, "rules": rules if method == "core" else None}, f"with --method {method}"
-        )
+        search = getattr(table, METHODS[method])
+        given = take_for(search, flags)
+        if method == "rsreduct":
+            given |= take_for(table.measures, flags)
+        flags["rules"] = rules if method == "core" else None
+        options.refuse_unused(flags, f"with --method {method}")
         if "attribute_costs" in given:
             given["attribute_costs"] = _costs(given["attribute_costs"])
-        found = getattr(table, call)(**given)
+        found = search(**given)
         document: Flags = {"n_rows": table.n_rows, "method": method}
         if method == "core":
             document["core"] = found
@@ -225,36 +183,23 @@ def reduct(
 
 
 def _print_reducts(document: Flags, width: int) -> None:
+    columns = plural(width, "column")
     if "core" in document:
-        printing.say(
-            f"Core ({len(document['core'])} of {plural(width, 'column')}), which every reduct "
-            "holds:",
-            "bold",
-        )
-        printing.say(screens.some(document["core"], width), indent=2)
-        return
-    reducts = document["reducts"]
-    if "complete" in document:
-        printing.say(
-            f"{plural(len(reducts), 'reduct')}{'' if document['complete'] else ', maybe not all'}:",
-            "bold",
-        )
-        printing.table(
-            ["size", "columns"],
-            [(len(r["attributes"]), screens.some(r["attributes"], width)) for r in reducts],
-        )
+        say(f"Core ({len(document['core'])} of {columns}), which every reduct holds:", "bold")
+        say(screens.some(document["core"], width), indent=2)
+    elif "complete" in document:
+        sets = [each["attributes"] for each in document["reducts"]]
+        doubt = "" if document["complete"] else ", maybe not all"
+        say(f"{plural(len(sets), 'reduct')}{doubt}:", "bold")
+        printing.table(["size", "columns"], [(len(s), screens.some(s, width)) for s in sets])
         printing.heading("How often each column is in them")
         printing.frame(document["frequencies"])
     else:
-        proven = {True: ", proven best", False: ", not proven best", None: ""}[
-            reducts[0].get("optimal")
-        ]
-        printing.say(
-            f"Reduct ({len(reducts[0]['attributes'])} of {plural(width, 'column')}{proven}):",
-            "bold",
-        )
-        printing.say(screens.some(reducts[0]["attributes"], width), indent=2)
-        printing.say(f"It settles the class of {reducts[0]['dependency']:.1%} of the rows.")
+        (found,) = document["reducts"]
+        proof = PROOFS[found.get("optimal")]
+        say(f"Reduct ({len(found['attributes'])} of {columns}{proof}):", "bold")
+        say(screens.some(found["attributes"], width), indent=2)
+        say(f"It settles the class of {found['dependency']:.1%} of the rows.")
     if "rules" in document:
         printing.heading("Rules, best supported first")
         printing.frame(document["rules"])
@@ -263,11 +208,10 @@ def _print_reducts(document: Flags, width: int) -> None:
 def _costs(values: Sequence[str]) -> dict[str, float]:
     costs: dict[str, float] = {}
     for value in values:
-        costs |= (
-            options.assignments("--attribute-costs", [value], "x_ray=40")
-            if "=" in value and not Path(value).exists()
-            else _cost_file(value)
-        )
+        if "=" in value and not Path(value).exists():
+            costs |= options.assignments("--attribute-costs", [value], "x_ray=40")
+        else:
+            costs |= _cost_file(value)
     return costs
 
 
@@ -278,7 +222,6 @@ def _cost_file(path: str) -> dict[str, float]:
         try:
             return dict(json.loads(Path(path).read_bytes()))
         except (OSError, ValueError, TypeError) as error:
-            raise RsqlError(
-                f"The costs in {path!r} cannot be read: {first_line(error)}. {remedy}"
-            ) from error
+            cause = f"The costs in {path!r} cannot be read: {first_line(error)}"
+            raise RsqlError(f"{cause}. {remedy}") from error
     return read_pairs(path, remedy)

@@ -1,7 +1,5 @@
 """Streaming predictions to Parquet, CSV or the terminal."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -44,13 +42,8 @@ def write_rows(relation: Any, output: str | None, *, is_raw: bool) -> None:
     elif output is None:
         _write_text(relation, sys.stdout.buffer, ",", is_raw=is_raw)
     else:
-        with (
-            replacing(output) as partial,
-            partial.open("wb") as file,
-            Progress().step("Predicting"),
-        ):
-            separator = SEPARATORS.get(Path(output).suffix.lower())
-            if separator:
+        with replacing(output) as path, path.open("wb") as file, Progress().step("Predicting"):
+            if separator := SEPARATORS.get(Path(output).suffix.lower()):
                 _write_text(relation, file, separator, is_raw=is_raw)
             else:
                 _write_parquet(relation, file)
@@ -63,10 +56,9 @@ def _batches(relation: Any) -> Iterator[Any]:
 
     from rsql.backends.sql.engines.duck import explain
 
+    size = max(2048, min(122_880, BATCH_CELLS // len(relation.columns)))
     try:
-        reader = relation.to_arrow_reader(
-            max(2048, min(122_880, BATCH_CELLS // len(relation.columns)))
-        )
+        reader = relation.to_arrow_reader(size)
         yield pa.RecordBatch.from_pylist([], reader.schema).rename_columns(relation.columns)
         for batch in reader:
             yield batch.rename_columns(relation.columns)
@@ -84,17 +76,14 @@ def _write_parquet(relation: Any, file: IO[bytes]) -> None:
 
 
 def _write_text(relation: Any, file: IO[bytes], separator: str, *, is_raw: bool) -> None:
-    is_first = True
-    for batch in _batches(relation):
+    for place, batch in enumerate(_batches(relation)):
         try:
             frame = pl.DataFrame(batch).with_columns(pl.selectors.categorical().cast(pl.String))
-            if is_first:
-                header = pl.DataFrame([frame.columns], orient="row")
+            if place == 0:
                 frame.write_csv()  # fails on nested columns before anything is written
-                frame, is_first = header, False
-            text = (frame if is_raw else _defused(frame)).write_csv(
-                separator=separator, include_header=False
-            )
+                frame = pl.DataFrame([frame.columns], orient="row")  # the header is defused too
+            frame = frame if is_raw else _defused(frame)
+            text = frame.write_csv(separator=separator, include_header=False)
         except pl.exceptions.PolarsError as error:
             raise RsqlError(
                 "A column is nested, binary or a duration, which CSV cannot hold. Write to a "
@@ -113,10 +102,8 @@ def _defused(frame: pl.DataFrame) -> pl.DataFrame:
 def _preview(relation: Any) -> None:
     head = relation.limit(PREVIEW_ROWS + 1).to_arrow_table()
     cells = zip(*(column.to_pylist()[:PREVIEW_ROWS] for column in head.columns), strict=True)
-    printing.table(
-        relation.columns, [[None if cell is None else str(cell) for cell in row] for row in cells]
-    )
+    texts = [[None if cell is None else str(cell) for cell in row] for row in cells]
+    printing.table(relation.columns, texts)
     if len(head) > PREVIEW_ROWS:
-        printing.notes(
-            [f"These are the first {PREVIEW_ROWS} rows. Use --output, or a pipe, for all."]
-        )
+        note = f"These are the first {PREVIEW_ROWS} rows. Use --output, or a pipe, for all."
+        printing.notes([note])

@@ -1,7 +1,5 @@
 """The core: the attributes that every reduct holds."""
 
-from __future__ import annotations
-
 from rsql.roughsets.masks import mask_of, members
 from rsql.roughsets.witnesses import Witnesses
 
@@ -13,8 +11,7 @@ def core(witnesses: Witnesses) -> int:
     groups = [members(witnesses.any_reduct())]
     while groups:
         group = groups.pop()
-        rest = everything & ~mask_of(group)
-        if not group or witnesses.is_enough(rest):
+        if not group or witnesses.is_enough(everything & ~mask_of(group)):
             continue
         if len(group) == 1:
             found |= mask_of(group)

@@ -1,7 +1,5 @@
 """Minimal sets that meet every known distinction row, by Murakami and Uno's MMCS."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -19,11 +17,8 @@ class OutOfTime(Exception):
 
 class Clock:
     def __init__(self, time_limit: object) -> None:
-        self.seconds = (
-            math.inf
-            if time_limit in (None, math.inf)
-            else checks.number("time_limit", time_limit, 0)
-        )
+        is_endless = time_limit in (None, math.inf)
+        self.seconds = math.inf if is_endless else checks.number("time_limit", time_limit, 0)
         self._end = time.monotonic() + self.seconds
 
     def check(self) -> None:
@@ -80,16 +75,10 @@ class Covers:
             room = budget() - spent
             branch = self._branch(unmet, candidates, room)
             for index in reversed(members(branch)):
-                if costs[index] + self._cheapest <= room or (
-                    costs[index] <= room and not unmet & ~hits[index]
-                ):
-                    stack.append(
-                        (
-                            (*chosen, index),
-                            spent + costs[index],
-                            candidates & ~(branch & (2 << index) - 1),
-                        )
-                    )
+                cost = costs[index]
+                if cost + self._cheapest <= room or (cost <= room and not unmet & ~hits[index]):
+                    later = candidates & ~(branch & (2 << index) - 1)
+                    stack.append(((*chosen, index), spent + cost, later))
 
     def _branch(self, unmet: int, candidates: int, room: float) -> int:
         """The candidates of an unmet row that has few, or none if the rows cannot be met in `room`.

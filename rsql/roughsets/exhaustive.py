@@ -1,7 +1,5 @@
 """Every reduct."""
 
-from __future__ import annotations
-
 from rsql.roughsets.covers import Clock, Covers, OutOfTime
 from rsql.roughsets.witnesses import Witnesses
 

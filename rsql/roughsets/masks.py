@@ -1,7 +1,5 @@
 """Sets of attributes as the bits of an integer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -31,9 +29,8 @@ def masks_of(rows: Bits) -> list[int]:
 def bits_of(masks: Sequence[int], width: int) -> Bits:
     size = (width + 7) // 8
     packed = np.frombuffer(b"".join(mask.to_bytes(size, "little") for mask in masks), np.uint8)
-    return np.unpackbits(packed.reshape(-1, size), axis=1, count=width, bitorder="little").view(
-        bool
-    )
+    bits = np.unpackbits(packed.reshape(-1, size), axis=1, count=width, bitorder="little")
+    return bits.view(bool)
 
 
 def smallest_minimal(rows: Bits, most: int) -> list[int]:

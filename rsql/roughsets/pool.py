@@ -1,7 +1,5 @@
 """A bounded set of distinct rows in memory, searched for pairs that some attributes confuse."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

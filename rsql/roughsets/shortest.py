@@ -1,7 +1,5 @@
 """The shortest or cheapest reduct, by branch and bound."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -55,9 +53,8 @@ class _Search:
         """At the lowest cost, only a member that costs next to nothing can be needless."""
         witnesses, slight = self._witnesses, self._covers.cost(cover) * 1e-9
         free = (1 << index for index in members(cover) if self._covers.cost(1 << index) <= slight)
-        return witnesses.confirm(cover) and not any(
-            witnesses.is_enough(cover & ~bit) for bit in free
-        )
+        needless = (witnesses.is_enough(cover & ~bit) for bit in free)
+        return witnesses.confirm(cover) and not any(needless)
 
     def _accept(self, candidate: int) -> bool:
         is_enough = self._witnesses.confirm(candidate)

@@ -8,8 +8,6 @@ size and g the number of attributes:
 - f3: 1/L of the reduct made from the 1 bits by adding greedily, then pruning.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -62,11 +60,8 @@ class Evolution:
             order = np.argsort(-scores, kind="stable")
             frequencies = people[order[: round(self.selected_share * self.population)]].mean(axis=0)
             fittest = people[order[:1]]
-            people, scores, left = (
-                people[order[: self.elite]],
-                scores[order[: self.elite]],
-                left - born,
-            )
+            people, scores = people[order[: self.elite]], scores[order[: self.elite]]
+            left -= born
         if not self.shortest:  # f1 may never have met every row
             self._judge(fittest, "f3", witnesses, clock)
 
@@ -121,9 +116,8 @@ def _complete(sets: Bits, rows: Bits, turns: Floats) -> Bits:
     sets, table = sets.copy(), rows.astype(np.float32)
     while (unmet := _meetings(sets, rows) == 0).any():
         short = np.flatnonzero(unmet.any(axis=1))
-        sets[short, (unmet[short].astype(np.float32) @ table + turns[short] / 2).argmax(axis=1)] = (
-            True
-        )
+        meets = unmet[short].astype(np.float32) @ table
+        sets[short, (meets + turns[short] / 2).argmax(axis=1)] = True
     return sets
 
 

@@ -1,7 +1,5 @@
 """Notes on what may mislead in a table's scores."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,10 +29,8 @@ def table_cautions(counts: Counts) -> list[str]:
     crowded, telling = [], []
     for (attribute,), cells in zip(counts.subsets, counts.cells, strict=True):
         shapes = EquivalenceClassCounts.of_cells(cells)
-        if (
-            attribute.edges
-            and shapes.t[cells.values != MISSING].max(initial=0) > CROWDED_BIN * classes.n_rows
-        ):
+        fullest = shapes.t[cells.values != MISSING].max(initial=0) if attribute.edges else 0
+        if fullest > CROWDED_BIN * classes.n_rows:
             crowded.append(attribute.name)
         if 1 - shapes.leave_one_out_log_loss(classes) / baseline >= GIVES_AWAY:
             telling.append(attribute.name)
@@ -53,12 +49,10 @@ def selection_cautions(scores: Scores, selected: Sequence[int]) -> list[str]:
     significance = table["significance"].to_numpy()
     is_lucky = table["adjusted"].to_numpy() < NEAR_CHANCE * significance + 1e-12
     present = counts.without_missing()
-    rows = np.array([cells.counts.sum() for cells in present.cells])
+    rows, n_rows = np.array([cells.counts.sum() for cells in present.cells]), counts.classes.n_rows
     notes = _note(names[is_lucky].tolist(), "selected, but scores little above chance.")
-    notes += _note(
-        names[2 * rows < counts.classes.n_rows].tolist(), "selected, but mostly missing."
-    )
-    if (rows < counts.classes.n_rows).any():
+    notes += _note(names[2 * rows < n_rows].tolist(), "selected, but mostly missing.")
+    if (rows < n_rows).any():
         owed = 2 * score(present).table["significance"].to_numpy() < significance
         notes += _note(names[owed].tolist(), "the score comes mostly from which rows are missing.")
     return notes

@@ -1,7 +1,5 @@
 """How far a cell strays from its expected count when the classes are shuffled."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -34,8 +32,7 @@ def _remainder(k: Floats) -> Floats:
     """ln k! - (k ln k - k)."""
     large = np.maximum(k, _SMALL)
     square = large * large
-    series = (
-        np.log(2 * np.pi * large) / 2 + (1 / 12 - (1 / 360 - 1 / 1260 / square) / square) / large
-    )
+    correction = (1 / 12 - (1 / 360 - 1 / 1260 / square) / square) / large
+    series = np.log(2 * np.pi * large) / 2 + correction
     small = _SMALL_REMAINDERS[np.minimum(k, _SMALL - 1).astype(int)]
     return np.asarray(np.where(k < _SMALL, small, series))

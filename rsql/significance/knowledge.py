@@ -1,7 +1,5 @@
 """What the support sets say about the classes (Ahmad and Dey, section 3.3)."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations, groupby
@@ -34,20 +32,14 @@ def rules(scored: Scores, chosen: Sequence[int]) -> pl.DataFrame:
 def _condition(subset: AttributeSet, values: Codes, occurring: Codes) -> str:
     if len(subset) > 1:
         members = zip(*(codes.tolist() for codes in split_codes(subset, values)), strict=True)
-        shown = [
-            "(" + ", ".join(_label(*pair) for pair in zip(subset, codes, strict=True)) + ")"
-            for codes in members
-        ]
+        shown = [f"({', '.join(map(_label, subset, codes))})" for codes in members]
         return f"({', '.join(a.name for a in subset)}) in {_braces(shown)}"
     (attribute,) = subset
+    name = attribute.name
     if attribute.edges is None:
         shown = [_label(attribute, code) for code in values.tolist()]
-        return (
-            f"{attribute.name} is {shown[0]}"
-            if len(shown) == 1
-            else f"{attribute.name} in {_braces(shown)}"
-        )
-    parts = [f"{attribute.name} is missing"] if MISSING in values else []
+        return f"{name} is {shown[0]}" if len(shown) == 1 else f"{name} in {_braces(shown)}"
+    parts = [f"{name} is missing"] if MISSING in values else []
     # A bin that no training row fell into does not break a range.
     bins = occurring[occurring != MISSING].tolist()
     for is_inside, run in groupby(bins, set(values.tolist()).__contains__):
@@ -62,9 +54,9 @@ def _range(attribute: Attribute, first: int, last: int) -> str:
     low, high = float(attribute.bounds[0][first]), float(attribute.bounds[1][last])
     if low == -np.inf:
         return f"{name} is present" if high == np.inf else f"{name} < {label(high)}"
-    return (
-        f"{name} >= {label(low)}" if high == np.inf else f"{label(low)} <= {name} < {label(high)}"
-    )
+    if high == np.inf:
+        return f"{name} >= {label(low)}"
+    return f"{label(low)} <= {name} < {label(high)}"
 
 
 def _label(attribute: Attribute, code: int) -> str:
@@ -104,12 +96,8 @@ def similar_attributes(scored: Scores, chosen: Sequence[int], bar: float) -> pl.
             by_value[value].append(t)
         splits[name_of(scored.counts.subsets[index])] = set(map(frozenset, by_value.values()))
     pairs = [
-        (
-            first,
-            second,
-            len(splits[first] & splits[second]) / max(len(splits[first] | splits[second]), 1),
-        )
-        for first, second in combinations(splits, 2)
+        (first, second, len(own & other) / max(len(own | other), 1))
+        for (first, own), (second, other) in combinations(splits.items(), 2)
     ]
     schema = {"attribute": pl.String(), "second_attribute": pl.String(), "similarity": pl.Float64()}
     return _nearest(pl.DataFrame(pairs, pl.Schema(schema), orient="row"), bar)

@@ -1,7 +1,5 @@
 """Pairs of attributes, each scored as one attribute (Ahmad and Dey, section 5.2)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import combinations
 

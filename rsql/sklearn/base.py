@@ -1,7 +1,5 @@
 """What the estimators share: opening `X` and `y` as a table, and naming the chosen columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, Self
@@ -16,6 +14,7 @@ from rsql.api.decision_table import DecisionTable, table
 from rsql.sklearn import inputs
 
 Columns = str | int | Iterable[str | int]
+TABLE_OPTIONS = {"categorical", "bins", "binning"}
 
 
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
@@ -30,7 +29,20 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn from an array or a pandas or Polars frame. Rows with no class are dropped."""
+        """Learn from labelled rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_rows, n_columns)
+            A NumPy array, or a pandas or Polars frame, with text and missing values as they are. An
+            array's columns are named `x0`, `x1` and so on.
+        y : array-like of shape (n_rows,)
+            The classes. Rows with no class are dropped.
+
+        Returns
+        -------
+        self
+        """
         self.__dict__.pop("support_", None)
         X = inputs.checked(X)
         classes = inputs.labels(y, len(X))
@@ -49,12 +61,34 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def get_support(self, indices: bool = False) -> NDArray[Any]:
-        """A mask of the chosen columns, or their positions."""
+        """Tell which columns were chosen.
+
+        Parameters
+        ----------
+        indices : bool, default False
+            Whether to give their positions in place of a mask.
+
+        Returns
+        -------
+        ndarray
+            A boolean for each column of `X`, or the positions.
+        """
         check_is_fitted(self)
         return np.flatnonzero(self.support_) if indices else self.support_.copy()
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """The chosen columns' names, in their order in `X`."""
+        """Name the chosen columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            The names of all the columns. By default those that `fit` saw.
+
+        Returns
+        -------
+        ndarray of str
+            The names, in their order in `X`.
+        """
         support = self.get_support()
         return np.asarray(_check_feature_names_in(self, input_features)[support], dtype=object)
 

@@ -1,7 +1,5 @@
 """scikit-learn's `X` and `y` as the frames that rsql reads, and its errors as scikit-learn's."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

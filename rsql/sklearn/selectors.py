@@ -1,7 +1,5 @@
 """The transformers that keep some of the columns."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -22,7 +20,18 @@ class _Selector(SelectorMixin, TableEstimator):  # type: ignore[misc]
         return TableEstimator.get_support(self)
 
     def transform(self, X: Any) -> Any:
-        """The chosen columns with their types, as the kind that came in or `set_output` names."""
+        """Keep the chosen columns, with their types.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_rows, n_columns)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        array or frame
+            The kind that came in, or the kind that `set_output` names.
+        """
         X = self._checked(X)
         if not self.support_.any():
             warnings.warn("No features were selected. See notes_.", UserWarning, stacklevel=3)
@@ -45,9 +54,44 @@ class _Selector(SelectorMixin, TableEstimator):  # type: ignore[misc]
 
 
 class SignificanceSelector(_Selector):
-    """Keep the `top` columns by `"significance"`, `"adjusted"` significance or the `"shortlist"`.
+    """Keep the columns that go most strongly with the class.
 
-    `top=None` means the paper's rule, or 10 for the shortlist. `ranking_` is the table of scores.
+    Parameters
+    ----------
+    method : {"significance", "adjusted", "shortlist"}, default "significance"
+        Rank by σ, by σ adjusted for chance, or by what a column adds to those before it.
+    top : int, optional
+        How many to keep. By default those that pass the paper's bar, or 10 for the shortlist.
+    missing : {"value", "ignore"}, default "value"
+        Whether missing is a value like any other, or each column is counted only where it is
+        present. The shortlist takes only "value".
+    categorical : str, int or list of them, default ()
+        Columns, by name or position, that are neither binned nor left out as identifiers.
+    bins : int or None, default 10
+        A column of numbers or times with more distinct values is cut into bins. From 2 to 1,000;
+        None turns this off.
+    binning : {"auto", "width", "quantile", "mdl"}, default "auto"
+        Where the edges go. "auto" is equal width, or quantiles if one bin would hold over half of
+        the values. "mdl" is Fayyad and Irani's cuts, which see the class.
+
+    Attributes
+    ----------
+    ranking_ : polars.DataFrame
+        `Significance.scores`, or the frame of `DecisionTable.shortlist`.
+    support_ : ndarray of bool
+        Which columns were chosen.
+    notes_ : list of str
+        What was dropped, left out or guessed.
+    n_features_in_ : int
+        The number of columns that `fit` saw.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> X, y = [[1, "red"], [1, "blue"]] * 3, ["a", "b"] * 3
+    >>> SignificanceSelector(top=1).fit(X, y).get_support().tolist()
+    [False, True]
     """
 
     def __init__(
@@ -84,10 +128,55 @@ class SignificanceSelector(_Selector):
 
 
 class ReductSelector(_Selector):
-    """Keep the columns of a reduct: `"rsreduct"`, the `"shortest"`, or an `"approximate"` one.
+    """Keep the columns of a reduct. An option that the method does not take is ignored.
 
-    An option that the method does not take is ignored. `dependency_` is the share of rows whose
-    class the columns settle, and `optimal_` whether the shortest was proven so.
+    Parameters
+    ----------
+    method : {"rsreduct", "shortest", "approximate"}, default "rsreduct"
+        The search: `DecisionTable.reduct`, `shortest_reduct` or `approximate_reduct`.
+    heuristic : {1, 2, 3}, default 1
+        For "rsreduct", the order of the columns: by R + H, H + G or H + C.
+    preserve : {"positive_region", "pairs"}, default "positive_region"
+        Which rows of different classes must stay apart: those of which one is in the positive
+        region of all the attributes, or all that some attribute separates.
+    similarity : float, optional
+        From 0 to 1. Binned columns are compared by value, and match within 1 - `similarity` of
+        their range. By default their bins are compared.
+    attribute_costs : dict, optional
+        Costs by name or position, for "shortest" or `heuristic=3`. Other columns cost 1.
+    min_gain : float, default 0.01
+        For "approximate", the share of the class's uncertainty that a column must remove.
+    time_limit : float or None, default 60
+        For "shortest", the seconds after which it returns what it has. None sets no limit.
+    categorical : str, int or list of them, default ()
+        Columns, by name or position, that are neither binned nor left out as identifiers.
+    bins : int or None, default 10
+        A column of numbers or times with more distinct values is cut into bins. From 2 to 1,000;
+        None turns this off.
+    binning : {"auto", "width", "quantile", "mdl"}, default "auto"
+        Where the edges go. "auto" is equal width, or quantiles if one bin would hold over half of
+        the values. "mdl" is Fayyad and Irani's cuts, which see the class.
+
+    Attributes
+    ----------
+    dependency_ : float
+        The share of rows whose class the chosen columns settle.
+    optimal_ : bool or None
+        Whether "shortest" proved its result the best; None for the other methods.
+    support_ : ndarray of bool
+        Which columns were chosen.
+    notes_ : list of str
+        What was dropped, left out or guessed.
+    n_features_in_ : int
+        The number of columns that `fit` saw.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> X, y = [[1, "red"], [1, "blue"]] * 3, ["a", "b"] * 3
+    >>> ReductSelector().fit(X, y).get_feature_names_out().tolist()
+    ['x1']
     """
 
     def __init__(
