@@ -39,7 +39,7 @@ def test_cuts_within_cuts(seed):
 
 def test_cuts_that_barely_pay_or_barely_fail():
     """On so few rows, each term of the description's length decides some columns."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(5)
     labels = np.arange(24) % 3
     columns = {f"x{j}": labels + random.normal(0, 0.9, 24) for j in range(150)}
     expected = {name: mdl_edges(x.tolist(), labels.tolist()) for name, x in columns.items()}

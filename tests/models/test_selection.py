@@ -54,6 +54,13 @@ def test_noise_selects_nothing():
     assert rsql.table(frame, "class").fit().attributes == []
 
 
+def test_a_prefix_that_errs_barely_more_than_the_majority_is_kept():
+    frame = fading(22, strength=0)
+    expected, curve = likelihood_selection(Table(frame), 0)
+    assert min(curve, key=curve.get) == 0
+    assert rsql.table(frame, "class").fit().attributes == expected != []
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_costs_judge_the_prefixes_and_leave_bayes_alone(seed):
     frame, costs = fading(seed, rows=70), {(1, 0): 4}
