@@ -1,7 +1,5 @@
 """The one exception that input can cause, and wording shared by its messages."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Checks of option values. Each returns the value in its plain Python form."""
 
-from __future__ import annotations
-
 import math
 import numbers
 import os

@@ -1,7 +1,5 @@
 """Ranking by score, so that rounding never decides an order."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

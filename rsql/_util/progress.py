@@ -1,7 +1,5 @@
 """A progress bar on stderr that appears only once the work has lasted a while."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Iterator

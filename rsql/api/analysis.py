@@ -1,7 +1,5 @@
 """The main job: which columns matter, which few are enough, and how well they predict."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, replace
 from types import ModuleType

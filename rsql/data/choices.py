@@ -1,7 +1,5 @@
 """The user's choice of target, weight, columns and binning, checked against a source."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date

@@ -1,7 +1,5 @@
 """A source and the user's choices, with what has been counted from them so far."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Where to cut a numeric column: by equal width, by quantiles, or whichever suits it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Which columns name the rows and do not describe them. Counts include unlabelled rows."""
 
-from __future__ import annotations
-
 FEWEST_ROWS = 30
 DISTINCT_SHARE = 0.95
 MOST_TEXT_VALUES = 100_000

@@ -1,7 +1,5 @@
 """Fayyad and Irani's supervised cuts, by minimum description length."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The SQL macros, whose source is the project's `sql/` folder."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`frame.rsql`, on Polars DataFrames and LazyFrames."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import polars as pl

@@ -1,7 +1,5 @@
 """From paths, globs and folders to files of one format, and from there to their reader."""
 
-from __future__ import annotations
-
 import glob
 import os
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Polars, pandas and Arrow data, scanned where it lies and given back in kind."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

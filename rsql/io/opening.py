@@ -1,7 +1,5 @@
 """Telling what kind of source an object is, without importing a library that it does not use."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

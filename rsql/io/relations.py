@@ -1,7 +1,5 @@
 """DuckDB relations, tables and views."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

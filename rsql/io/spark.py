@@ -1,7 +1,5 @@
 """Spark DataFrames."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import polars as pl

@@ -1,7 +1,5 @@
 """Files that declare their own types: Parquet, Arrow IPC and DuckDB databases."""
 
-from __future__ import annotations
-
 import glob
 import re
 from collections.abc import Mapping, Sequence

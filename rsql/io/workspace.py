@@ -1,7 +1,5 @@
 """The machine's resources that one table may use: a private folder, memory and threads."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import shutil

@@ -1,7 +1,5 @@
 """Running a model on new data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The result of `DecisionTable.fit_neighbors`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """The report's charts, drawn by Altair and kept as SVG. Users' names are only ever data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Filling the report's template."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jinja2

@@ -3,8 +3,6 @@
 A set is judged by Q: how well each row's class is told by the other rows of its block.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations

@@ -1,7 +1,5 @@
 """Partitions, positive regions and approximations."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import polars as pl

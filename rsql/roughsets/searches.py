@@ -1,7 +1,5 @@
 """Each search, from its options to its result."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from dataclasses import dataclass

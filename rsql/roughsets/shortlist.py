@@ -4,8 +4,6 @@ This is Fleuret's conditional mutual information maximisation, with Q in place o
 many-valued columns gain nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import combinations
 

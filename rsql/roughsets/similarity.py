@@ -4,8 +4,6 @@ Two numbers are alike when |x - y| ≤ (1 - ε + 1e-9) · (high - low). Alikenes
 so there are no blocks, and the check is a join.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

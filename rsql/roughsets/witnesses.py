@@ -5,8 +5,6 @@ table. So a search runs on the few distinction rows known so far, and each answe
 A failed check brings new witnesses. The distinction table itself is never built.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Sequence

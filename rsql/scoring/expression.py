@@ -1,7 +1,5 @@
 """A form as a Polars expression, which streams."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from rsql.encoding.attribute import MISSING, Attribute

@@ -1,7 +1,5 @@
 """How a classifier did on some rows."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The result of `evaluate` and `cross_validate`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

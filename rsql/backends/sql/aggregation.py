@@ -5,8 +5,6 @@ Where a scan is dear, several such groups share one through `GROUPING SETS`; whe
 separate scans are twice as fast.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass

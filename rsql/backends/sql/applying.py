@@ -1,7 +1,5 @@
 """Testing models on rows that stay in the engine."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping
 

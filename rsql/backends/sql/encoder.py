@@ -3,8 +3,6 @@
 The first rows only guide the plan. Every count, edge and verdict is of the whole table.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """The least and greatest values of a large table's columns."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

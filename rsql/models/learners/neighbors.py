@@ -1,7 +1,5 @@
 """Significance-weighted k-nearest neighbours (Ahmad and Dey, section 5.1)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The model file: readable JSON with a format version. `docs/models.md` describes it."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

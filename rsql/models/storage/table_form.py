@@ -1,7 +1,5 @@
 """The model as one flat table, which the SQL macros write and read. See `docs/models.md`."""
 
-from __future__ import annotations
-
 import json
 import math
 from bisect import bisect_right

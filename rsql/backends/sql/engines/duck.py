@@ -1,8 +1,6 @@
 """The DuckDB engine. It creates nothing in a connection's catalog, and changes no user's
 setting."""
 
-from __future__ import annotations
-
 import logging
 import weakref
 from collections.abc import Callable, Sequence

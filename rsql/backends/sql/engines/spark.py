@@ -1,7 +1,5 @@
 """The Spark engine. It uses the frame's own session, classic or Connect, and makes no view."""
 
-from __future__ import annotations
-
 import logging
 import re
 import secrets

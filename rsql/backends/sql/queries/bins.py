@@ -1,7 +1,5 @@
 """A bin's key in SQL: by a search of the edges or, in half the time, by arithmetic on a grid."""
 
-from __future__ import annotations
-
 from bisect import bisect
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Queries on the blocks into which a set of attributes partitions the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from rsql.backends.sql.queries.labelled import Labelled, key_names

@@ -1,7 +1,5 @@
 """Queries that count values and classes, or bring a bounded number of rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """A model as one self-contained statement, for any SQL dialect."""
 
-from __future__ import annotations
-
 import re
 
 import polars as pl

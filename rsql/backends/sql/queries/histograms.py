@@ -1,7 +1,5 @@
 """Histograms of one column, which close in on its exact quantiles."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

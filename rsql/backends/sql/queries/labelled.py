@@ -1,7 +1,5 @@
 """The first steps of every query: from the source to coded, labelled, weighted rows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

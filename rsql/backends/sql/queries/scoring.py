@@ -1,7 +1,5 @@
 """A model as a query: code the values, add up each class's score, and pick the best class."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -4,8 +4,6 @@ Rows meet in a hash join on their symbols and on grid cells of a few numbers, ea
 the tolerance, so a row looks only at its own cell and the ones beside it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

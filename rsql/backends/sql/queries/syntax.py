@@ -1,7 +1,5 @@
 """Small pieces of SQL, and templates to put them in."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache

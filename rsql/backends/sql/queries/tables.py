@@ -1,7 +1,5 @@
 """How an engine defines the tables that a query reads."""
 
-from __future__ import annotations
-
 import glob
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A column's canonical value and its code, in each dialect."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import polars as pl
