@@ -14,6 +14,7 @@ GROUPS = (
     "significance",
     "reducts",
     "models",
+    "shortcuts",
     "macro",
     "startup",
     "peers",
