@@ -787,7 +787,7 @@ class DecisionTable:
         seed : int, default 0
             Fixes the folds, and each fit.
         group_by : str, optional
-            A column whose equal values stay in one fold. By default rows are dealt one by one.
+            A column whose equal values stay in one fold. By default each row is its own group.
         **fit_options
             The options of `fit` or, with `classifier="neighbors"`, of `fit_neighbors`.
 
@@ -828,7 +828,7 @@ class DecisionTable:
         seed : int, default 0
             Fixes the folds and any sample.
         group_by : str, optional
-            A column whose equal values stay in one fold. By default rows are dealt one by one.
+            A column whose equal values stay in one fold. By default each row is its own group.
 
         Returns
         -------

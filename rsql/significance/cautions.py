@@ -28,11 +28,11 @@ def table_cautions(counts: Counts) -> list[str]:
     baseline = prior_log_loss(classes)
     crowded, telling = [], []
     for (attribute,), cells in zip(counts.subsets, counts.cells, strict=True):
-        shapes = EquivalenceClassCounts.of_cells(cells)
-        fullest = shapes.t[cells.values != MISSING].max(initial=0) if attribute.edges else 0
+        blocks = EquivalenceClassCounts.of_cells(cells)
+        fullest = blocks.t[cells.values != MISSING].max(initial=0) if attribute.edges else 0
         if fullest > CROWDED_BIN * classes.n_rows:
             crowded.append(attribute.name)
-        if 1 - shapes.leave_one_out_log_loss(classes) / baseline >= GIVES_AWAY:
+        if 1 - blocks.leave_one_out_log_loss(classes) / baseline >= GIVES_AWAY:
             telling.append(attribute.name)
     return [
         *_note(crowded, "one bin holds over 90% of the rows, so the bins say little."),
