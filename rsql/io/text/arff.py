@@ -11,7 +11,7 @@ from typing import Any
 from rsql.errors import RsqlError, first_line, missing_extra
 from rsql.io.request import Request
 from rsql.io.source import check_names
-from rsql.io.text.sheet import Batch, Sheet, cell_text, encoding_of, in_batches, open_text
+from rsql.io.text.sheet import Batch, Sheet, cell_text, in_batches, open_text
 
 _DECLARATION = re.compile(r"""\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(.*?)\s*$""", re.IGNORECASE)
 _JAVA_FIELDS = {
@@ -29,7 +29,7 @@ _JAVA_FIELDS = {
 
 
 def read(path: Path, request: Request) -> Sheet:
-    sheet = Sheet(path.name, [])
+    sheet = Sheet()
     sheet.batches = _batches(path, request, sheet)
     return sheet
 
@@ -40,7 +40,7 @@ def _batches(path: Path, request: Request, sheet: Sheet) -> Iterator[Batch]:
     except ImportError as error:
         raise missing_extra("arff", "Reading ARFF") from error
     date_formats: list[str | None] = []
-    with open_text(path, encoding_of(path, request.options.encoding)) as text:
+    with open_text(path, request.options.encoding) as text:
         try:
             data = arff.load(_adapted(text, date_formats), return_type=arff.DENSE_GEN)
             names = [name for name, _ in data["attributes"]]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,6 @@ import polars as pl
 
 from rsql.errors import RsqlError, plural
 from rsql.io.request import Request
-from rsql.io.source import check_width
 from rsql.io.text.sheet import (
     Batch,
     Sheet,
@@ -29,7 +29,6 @@ from rsql.io.text.sheet import (
     open_bytes,
     open_text,
     tidied,
-    unnamed,
 )
 
 DELIMITERS = ("\t", ";", "|", ",")
@@ -72,8 +71,7 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Layout:
-    """The data starts after `skip` lines. Each record has `width` cells, maybe empty ones at its
-    end."""
+    """The data starts after `skip` lines."""
 
     path: Path
     encoding: str
@@ -85,7 +83,7 @@ class Layout:
 def read_delimited(path: Path, request: Request, format_name: str) -> Sheet:
     options = request.options
     has_header = options.header if options.header is not None else format_name != "data"
-    encoding = encoding_of(path, options.encoding)
+    encoding = options.encoding or encoding_of(path)
     lines, skip = _head(path, encoding, options.skip or 0), options.skip or 0
     delimiter = options.delimiter
     if lines and (declared := re.match(r'"?sep=(.)"?\W*$', lines[0])):
@@ -95,37 +93,30 @@ def read_delimited(path: Path, request: Request, format_name: str) -> Sheet:
     rows = [record for _, record in records]
     if not any(map(filled, rows)):
         raise RsqlError(f"{path.name!r} is empty. Give a table with labelled rows.")
-    notes: list[str] = []
-    first = next(index for index, row in enumerate(rows) if filled(row))
-    if has_header:
-        start = first if options.skip is not None else find_header(rows, request.anchors)
-        if start > first:
-            notes.append(
-                f"Skipped {plural(records[start - 1][0], 'line')} above the header of "
-                f"{path.name!r}."
-            )
-        check_width(len(rows[start]))
-        names, skip = column_names(rows[start], request, notes), skip + records[start][0]
-    else:
-        check_width(len(rows[first]))
-        names = [unnamed(position + 1) for position in range(len(rows[first]))]
-    layout = Layout(path, encoding, dialect, skip, names)
-    return Sheet(
-        path.name,
-        batches(layout),
-        notes,
+    sheet = Sheet(
         missing=("?",) if format_name == "data" else (),
         decimal=None if dialect.delimiter == ";" else ".",
         is_headerless=not has_header,
     )
+    first = next(index for index, row in enumerate(rows) if filled(row))
+    header = [""] * len(rows[first])
+    if has_header:
+        start = first if options.skip is not None else find_header(rows, request.anchors)
+        if start > first:
+            above = plural(records[start - 1][0], "line")
+            sheet.notes.append(f"Skipped {above} above the header of {path.name!r}.")
+        header, skip = rows[start], skip + records[start][0]
+    names = column_names(header, request, sheet.notes)
+    sheet.batches = batches(Layout(path, encoding, dialect, skip, names))
+    return sheet
 
 
 def _head(path: Path, encoding: str, skip: int) -> list[str]:
+    lines: list[str] = []
+    size = 0
     with open_text(path, encoding) as text:
-        lines: list[str] = []
-        size = 0
         for line in islice(text, skip, None):
-            lines.append(line.lstrip("\ufeff") if not lines else line)
+            lines.append(line if lines else line.lstrip("\ufeff"))
             size += len(line)
             if (size > HEAD_CHARACTERS and len(lines) >= HEAD_LINES) or len(lines) > 4 * HEAD_LINES:
                 break
@@ -134,35 +125,28 @@ def _head(path: Path, encoding: str, skip: int) -> list[str]:
 
 def _dialect(lines: list[str], delimiter: str | None, request: Request, usual: str) -> Dialect:
     quote = '"' if request.options.quote is None else request.options.quote
-    if delimiter and delimiter == quote:
+    if not delimiter:
+        candidates = [each for each in (*DELIMITERS, ALIGNED) if each != quote]
+        scores = {each: _fit(Dialect(each, quote), lines, request.anchors) for each in candidates}
+        best = max(scores, key=scores.__getitem__)
+        delimiter = best if any(scores[best]) else usual
+    elif delimiter == quote:
         raise RsqlError(f"The delimiter and the quote are both {quote!r}. Change one of them.")
-    candidates = (
-        [delimiter] if delimiter else [each for each in (*DELIMITERS, ALIGNED) if each != quote]
-    )
-    scores = {each: _fit(Dialect(each, quote), lines, request) for each in candidates}
-    best = max(scores, key=scores.__getitem__)
-    dialect = Dialect(best if delimiter or any(scores[best]) else usual, quote)
-    padding = (
-        f"[^{re.escape(dialect.delimiter + quote)} ]{re.escape(quote)} "
-        f"+({re.escape(dialect.delimiter)}|$)"
-    )
-    return replace(
-        dialect, is_padded=bool(quote) and any(re.search(padding, line) for line in lines)
-    )
+    padding = f"[^{re.escape(delimiter + quote)} ]{re.escape(quote)} +({re.escape(delimiter)}|$)"
+    is_padded = bool(quote) and any(re.search(padding, line) for line in lines)
+    return Dialect(delimiter, quote, is_padded)
 
 
-def _fit(dialect: Dialect, lines: list[str], request: Request) -> tuple[bool, float]:
+def _fit(dialect: Dialect, lines: list[str], anchors: Collection[str]) -> tuple[bool, float]:
     """Whether a delimiter sets a wanted name apart, and how evenly it splits the rows below."""
     if not any(dialect.delimiter in line for line in lines):
         return False, 0
     rows = [row for _, row in dialect.records(lines, strict=False) if filled(row)]
-    anchored = [
-        i for i, row in enumerate(rows) if len(row) > 1 and holds_anchor(row, request.anchors)
-    ]
+    anchored = [i for i, row in enumerate(rows) if len(row) > 1 and holds_anchor(row, anchors)]
     widths = Counter(map(len, rows[anchored[0] if anchored else 0 :]))
     width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
     evenness = count / widths.total() if width > 1 else 0
-    is_one_column = any(len(row) == 1 and holds_anchor(row, request.anchors) for row in rows[:1])
+    is_one_column = any(len(row) == 1 and holds_anchor(row, anchors) for row in rows[:1])
     if (dialect.delimiter == ALIGNED and evenness < 0.9) or (is_one_column and not anchored):
         return False, 0
     # Spaces also split text, so any other delimiter that does as well is likelier.
@@ -174,54 +158,43 @@ def batches(layout: Layout) -> Iterator[Batch]:
     done = 0
     is_plain = layout.dialect.delimiter != ALIGNED and layout.dialect.delimiter.isascii()
     if is_plain and layout.skip and layout.path.stat().st_size > SMALL_FILE_BYTES:
-        for batch in _plain_batches(layout):
-            if batch is None:
-                break
-            done += len(batch[layout.names[0]])
-            yield batch
-        else:
+        with suppress(ValueError, EOFError):  # Arrow's errors and Unicode's are ValueErrors
+            for batch in _plain_batches(layout):
+                done += len(batch[layout.names[0]])
+                yield batch
             if done:
                 return
     yield from in_batches(_strict_rows(layout, done), layout.names)
 
 
-def _plain_batches(layout: Layout) -> Iterator[Batch | None]:
+def _plain_batches(layout: Layout) -> Iterator[Batch]:
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
     aliases = [str(index) for index in range(len(layout.names))]
-    quote = layout.dialect.quote
+    delimiter, quote = layout.dialect.delimiter, layout.dialect.quote
     unusual = f"[\r\n]|^ +{re.escape(quote)}" if quote else "[\r\n]"
-    try:
-        with open_bytes(layout.path) as file:
-            reader = arrow_csv.open_csv(
-                file,
-                arrow_csv.ReadOptions(
-                    column_names=aliases,
-                    skip_rows=layout.skip,
-                    encoding=layout.encoding,
-                    block_size=BLOCK_BYTES,
-                    use_threads=False,
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=layout.dialect.delimiter,
-                    quote_char=quote or False,
-                    newlines_in_values=True,
-                ),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(aliases, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            )
-            for block in reader:
-                batch = dict(zip(layout.names, pl.DataFrame(block), strict=True))
-                arrays = zip(layout.names, block.columns, strict=True)
-                untidy = {name: batch[name] for name, array in arrays if not _is_bare(array)}
-                is_unusual = any(cells.str.contains(unusual).any() for cells in untidy.values())
-                yield None if is_unusual else batch | tidied(untidy)
-    except (pa.ArrowInvalid, UnicodeError, EOFError):
-        yield None
+    reading = arrow_csv.ReadOptions(
+        column_names=aliases,
+        skip_rows=layout.skip,
+        encoding=layout.encoding,
+        block_size=BLOCK_BYTES,
+        use_threads=False,
+    )
+    parsing = arrow_csv.ParseOptions(
+        delimiter=delimiter, quote_char=quote or False, newlines_in_values=True
+    )
+    as_text = arrow_csv.ConvertOptions(
+        column_types=dict.fromkeys(aliases, pa.string()), null_values=[""], strings_can_be_null=True
+    )
+    with open_bytes(layout.path) as file:
+        for block in arrow_csv.open_csv(file, reading, parsing, as_text):
+            batch = dict(zip(layout.names, pl.DataFrame(block), strict=True))
+            arrays = zip(layout.names, block.columns, strict=True)
+            untidy = {name: batch[name] for name, array in arrays if not _is_bare(array)}
+            if any(cells.str.contains(unusual).any() for cells in untidy.values()):
+                raise ValueError("Arrow would misread a quote that is left open or follows spaces.")
+            yield batch | tidied(untidy)
 
 
 def _is_bare(array: Any) -> bool:

@@ -16,16 +16,8 @@ MARKERS = (
     *("null", "NULL", "Null", "None", "-", "--", "\u2013", "\u2014", "."),
     *("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!", "#NAME?"),
 )
-_TRUTHS = {
-    "true": True,
-    "t": True,
-    "yes": True,
-    "1": True,
-    "false": False,
-    "f": False,
-    "no": False,
-    "0": False,
-}
+_TRUE, _FALSE = ("true", "t", "yes", "1"), ("false", "f", "no", "0")
+_TRUTHS = {word: word in _TRUE for word in (*_TRUE, *_FALSE)}
 _DTYPES: dict[Kind, pl.DataType] = {
     Kind.TEXT: pl.String(),
     Kind.BOOLEAN: pl.Boolean(),
@@ -35,6 +27,10 @@ _DTYPES: dict[Kind, pl.DataType] = {
     Kind.TIMESTAMP: pl.Datetime("us"),
     Kind.INSTANT: pl.Datetime("us", "UTC"),
 }
+
+
+def _only(options: Collection[str]) -> str | None:
+    return next(iter(options)) if len(options) == 1 else None
 
 
 @dataclass(frozen=True)
@@ -106,11 +102,7 @@ class Evidence:
         return self.verdict((), None, ()).kind is Kind.FLOAT
 
     def _see(self, values: pl.Series) -> None:
-        if (
-            values.is_empty()
-            or self.wanted is Kind.TEXT
-            or (not self.marks and self.formats == set())
-        ):
+        if self.wanted is Kind.TEXT or (not self.marks and self.formats == set()):
             return
         values = values.drop_nulls()
         if len(values) > 5000 and values.head(1000).n_unique() < 500:
@@ -125,11 +117,8 @@ class Evidence:
             self._fail(values.filter(~values.str.to_lowercase().is_in(list(_TRUTHS))), values)
             return
         if self.formats is None:
-            self.formats = (
-                dates.possible_formats(values[0])
-                if self.wanted is None or self.wanted.is_time
-                else set()
-            )
+            may_be_date = self.wanted is None or self.wanted.is_time
+            self.formats = dates.possible_formats(values[0]) if may_be_date else set()
             if self.given_format and dates.parse(values.head(1), self.given_format)[0] is not None:
                 self.formats, self.marks = {self.given_format}, set()
         if self.marks:
@@ -154,10 +143,10 @@ class Evidence:
         if not self.marks:
             self._fail(min(misfits.values(), key=len), values)
             return
-        self.is_code = self.is_code or bool(values.str.contains(numbers.PADDED).any())
-        self.is_whole = self.is_whole and numbers.are_whole(values)
+        self.is_code |= values.str.contains(numbers.PADDED).any()
+        self.is_whole = self.is_whole and not values.str.contains(numbers.NOT_WHOLE).any()
         if self.is_whole:
-            self.is_long = self.is_long or values.cast(pl.Int64, strict=False).has_nulls()
+            self.is_long |= values.cast(pl.Int64, strict=False).has_nulls()
         if len(self.marks) > 1 and not self.separated:
             self.separated = next(iter(values.filter(values.str.contains("[.,]"))), None)
         signed = values.filter(values.str.contains(numbers.CURRENCIES))
@@ -166,45 +155,36 @@ class Evidence:
     def _see_dates(self, values: pl.Series) -> None:
         assert self.formats is not None
         tried = self.formats
-        if dates.are_iso(values):
+        if values.str.contains(dates.LIKE_ISO).all():
             tried = {dates.ISO}
         elif self.local_date is None:
-            self.local_date = next(
-                value for value in values if value[4:5] != "-" or not value[:4].isdigit()
-            )
-            tried = self.formats = self.formats & {
-                *dates.possible_formats(self.local_date),
-                self.given_format,
-            }
+            self.local_date = next(v for v in values if v[4:5] != "-" or not v[:4].isdigit())
+            tried = self.formats & {*dates.possible_formats(self.local_date), self.given_format}
         misfits = {each: values.filter(dates.parse(values, each).is_null()) for each in tried}
         fitting = {each for each in tried if misfits[each].is_empty()}
         if not fitting:
             self._fail(min(misfits.values(), key=len, default=pl.Series([self.local_date])), values)
         if not fitting or tried != {dates.ISO}:
             self.formats = fitting
-        self.has_times = (
-            self.has_times or dates.have_times(values) or "%H" in (self.given_format or "")
-        )
-        self.has_zones = self.has_zones or dates.have_zones(values)
+        self.has_times |= values.str.contains(":").any() or "%H" in (self.given_format or "")
+        self.has_zones |= values.str.contains(dates.ZONED).any()
 
     @property
     def shown_mark(self) -> str | None:
         """The decimal mark, if this column alone settles it."""
-        return next(iter(self.marks)) if len(self.marks) == 1 and self.first else None
+        return _only(self.marks) if self.first else None
 
     @property
     def shown_format(self) -> str | None:
-        return next(iter(self.formats)) if self.formats and len(self.formats) == 1 else None
+        return _only(self.formats or ())
 
     def verdict(
         self, marks: Collection[str], usual_mark: str | None, formats: Collection[str]
     ) -> Reading:
         """`marks` and `formats` are what the other columns, or the training file, have shown."""
         wanted = self.wanted
-        if wanted is Kind.TEXT or (wanted is None and self.first is None):
-            return Reading()
-        if wanted is not None and self.first is None and self.stray is None:
-            return Reading(wanted)
+        if self.first is None and (wanted is None or self.stray is None):
+            return Reading(wanted or Kind.TEXT)
         if self.marks and self.first and not (wanted and wanted.is_time):
             return self._number(marks, usual_mark)
         if self.formats:
@@ -213,11 +193,10 @@ class Evidence:
         wanted = wanted or (Kind.FLOAT if self.is_numeric else None)
         if wanted:
             noun = "number" if wanted.is_number else "date" if wanted.is_time else "truth value"
-            return Reading(
-                problem=f"The column {self.name!r} holds {stray!r}, where a {noun} is "
-                "expected. Mend that cell, or name it in the read option missing_values "
-                "(--missing-values); for another spelling, set decimal (--decimal) or "
-                "date_format (--date-format)."
+            return self._problem(
+                f"holds {stray!r}, where a {noun} is expected. Mend that cell, or name it in the "
+                "read option missing_values (--missing-values); for another spelling, set decimal "
+                "(--decimal) or date_format (--date-format)."
             )
         if not self.was_mostly_typed:
             return Reading()
@@ -231,19 +210,15 @@ class Evidence:
         if is_label and self.wanted is None and not self.is_numeric:
             return Reading()
         if len(self.currencies) > 1:
-            return Reading(
-                problem=f"The column {self.name!r} mixes currencies. Convert it to one, or "
-                "exclude it."
-            )
-        mark = self.shown_mark or (next(iter(shown)) if len(shown) == 1 else None)
+            return self._problem("mixes currencies. Convert it to one, or exclude it.")
+        mark = _only(self.marks) or _only(shown)
         if mark is None and self.separated:
-            mark = "." if not shown and usual == "." and "," not in self.separated else None
-            if mark is None:
-                return Reading(
-                    problem=f"The column {self.name!r} holds {self.separated!r}, where the "
-                    "mark may be a decimal or a thousands separator. Set the read option decimal "
-                    "(--decimal) to '.' or ','."
+            if shown or usual != "." or "," in self.separated:
+                return self._problem(
+                    f"holds {self.separated!r}, where the mark may be a decimal or a thousands "
+                    "separator. Set the read option decimal (--decimal) to '.' or ','."
                 )
+            mark = "."
         kind = Kind.INTEGER if self.is_whole and not self.is_long else Kind.FLOAT
         return Reading(kind, Spelling(decimal=None if self.is_whole else mark), self._marker_note())
 
@@ -254,13 +229,16 @@ class Evidence:
             orders = {each[:2] for each in shown if "%B" not in each}
             formats = {each for each in formats if each[:2] in orders}
         if len(formats) != 1:
-            return Reading(
-                problem=f"The column {self.name!r} holds dates such as {self.local_date!r}, "
-                "where the day or the month may come first. Set the read option date_format "
-                f"(--date-format) to {' or '.join(map(repr, sorted(self.formats)))}."
+            choices = " or ".join(map(repr, sorted(self.formats)))
+            return self._problem(
+                f"holds dates such as {self.local_date!r}, where the day or the month may come "
+                f"first. Set the read option date_format (--date-format) to {choices}."
             )
         kind = Kind.INSTANT if self.has_zones else Kind.TIMESTAMP if self.has_times else Kind.DATE
-        return Reading(kind, Spelling(date_format=next(iter(formats))), self._marker_note())
+        return Reading(kind, Spelling(date_format=_only(formats)), self._marker_note())
+
+    def _problem(self, description: str) -> Reading:
+        return Reading(problem=f"The column {self.name!r} {description}")
 
     def _marker_note(self) -> str | None:
         spelt = ", ".join(map(repr, sorted(self.markers)))

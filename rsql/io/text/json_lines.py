@@ -13,18 +13,18 @@ import polars as pl
 from rsql.errors import RsqlError
 from rsql.io.request import Request
 from rsql.io.source import check_width
-from rsql.io.text.sheet import BATCH_CELLS, Batch, Sheet, cell_text, encoding_of, open_text, tidied
+from rsql.io.text.sheet import BATCH_CELLS, Batch, Sheet, cell_text, open_text, tidied
 
 
 def read(path: Path, request: Request) -> Sheet:
-    sheet = Sheet(path.name, [])
+    sheet = Sheet()
     sheet.batches = _batches(path, request, sheet.ignored)
     return sheet
 
 
 def _batches(path: Path, request: Request, ignored: dict[str, str]) -> Iterator[Batch]:
     """Objects need not share their keys, so a batch is bounded by its rows times its columns."""
-    with open_text(path, encoding_of(path, request.options.encoding)) as text:
+    with open_text(path, request.options.encoding) as text:
         records: list[dict[str, Any]] = []
         names: dict[str, Any] = {}
         for record in chain(_records(text, path.name), [None]):
@@ -52,10 +52,9 @@ def _records(text: IO[str], name: str) -> Iterator[dict[str, Any]]:
     for number, line in enumerate(text, 1):
         content = line.strip(" \t\n\ufeff\x1a\x1e")
         is_array = content.startswith("[")
+        document = content + text.read() if is_array else content or "{}"
         try:
-            parsed = json.loads(content + text.read() if is_array else content or "{}")
-        except UnicodeError:
-            raise
+            parsed = json.loads(document)
         except (ValueError, RecursionError) as error:
             raise _not_records(name, number, "is not valid JSON") from error
         for record in parsed if is_array else [parsed]:

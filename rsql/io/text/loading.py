@@ -31,13 +31,12 @@ def read_sheet(
     format_name: str, path: Path, request: Request, partition: Mapping[str, str | None]
 ) -> Sheet:
     if format_name in _READERS:
-        sheet: Sheet = importlib.import_module(f"{__package__}.{_READERS[format_name]}").read(
-            path, request
-        )
+        reader = importlib.import_module(f"{__package__}.{_READERS[format_name]}")
+        sheet: Sheet = reader.read(path, request)
     else:
         sheet = read_delimited(path, request, format_name)
     if partition:
-        sheet.batches = (_with_partition(batch, partition) for batch in iter(sheet.batches))
+        sheet.batches = (_with_partition(batch, partition) for batch in sheet.batches)
     return sheet
 
 
@@ -109,17 +108,15 @@ class _Loader:
 
     def _evidence(self, name: str, sheet: Sheet) -> Evidence:
         options, known = self.request.options, self.request.known.get(name)
-        wanted = None
+        wanted, is_numeric = None, name in self.request.numeric
         if known:
             wanted = Kind.FLOAT if known.kind is Kind.DURATION else known.kind
         elif name in sheet.numeric:
             wanted = Kind.FLOAT
-        elif (name in sheet.nominal or name in sheet.texts) and name not in self.request.numeric:
+        elif (name in sheet.nominal or name in sheet.texts) and not is_numeric:
             wanted = Kind.TEXT
         marks = {options.decimal} if options.decimal else set(numbers.MARKS)
-        return Evidence(
-            name, wanted, marks, options.date_format, is_numeric=name in self.request.numeric
-        )
+        return Evidence(name, wanted, marks, options.date_format, is_numeric)
 
     def _missing(self, name: str) -> tuple[str, ...]:
         known = self.request.known.get(name)
@@ -147,10 +144,8 @@ class _Loader:
 
     @property
     def _is_small(self) -> bool:
-        return (
-            self.rows <= limits.HELD_ROWS
-            and self.rows * len(self.evidence) <= limits.HELD_CELLS // 2
-        )
+        cells = self.rows * len(self.evidence)
+        return self.rows <= limits.HELD_ROWS and cells <= limits.HELD_CELLS // 2
 
     def finish(self, sheets: Callable[[], Iterable[Sheet]]) -> Source:
         readings, workspace, names = self._readings(), self.spool.workspace, list(self.evidence)
@@ -199,18 +194,17 @@ class _Loader:
             if name == unnamed(index + 1) and name not in self.occupied and not known:
                 continue
             spelling = known.spelling if known else None
-            mark = [spelling.decimal] if spelling and spelling.decimal else []
-            date_format = [spelling.date_format] if spelling and spelling.date_format else []
+            stored_marks = [spelling.decimal] if spelling and spelling.decimal else []
+            stored_formats = [spelling.date_format] if spelling and spelling.date_format else []
             readings[str(index)] = evidence.verdict(
-                {*marks, *mark}, usual, {*formats, *date_format}
+                {*marks, *stored_marks}, usual, {*formats, *stored_formats}
             )
         return readings
 
     def _notes(self) -> list[str]:
         notes = [note for sheet in self.sheets for note in sheet.notes]
-        absent = [
-            name for name in self.evidence if any(name not in seen for seen in self.names_seen)
-        ]
+        everywhere = frozenset(self.evidence).intersection(*self.names_seen)
+        absent = [name for name in self.evidence if name not in everywhere]
         if absent:
             notes.append(f"Some files lack {listing(absent)}; there the values count as missing.")
         if self.repeated_headers:

@@ -8,6 +8,7 @@ MARKS = (".", ",")
 CURRENCIES = "[$€£¥₹]"
 # A code such as 007 is no number.
 PADDED = r"^[+-]?0[0-9]"
+NOT_WHOLE = r"[^0-9+-]"
 _PLAIN = r"^[+-]?(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:[eE][+-]?0*[0-9]{{1,3}})?$"
 _GAPS = "[ \u00a0\u202f'\u2019]"
 
@@ -18,10 +19,6 @@ def unlike(values: pl.Series, mark: str) -> pl.Series:
     if rest.is_empty() or not rest.head(1).str.contains(r"[0-9]|(?i:inf)")[0]:
         return rest
     return rest.filter(_tidy(rest, mark).is_null())
-
-
-def are_whole(values: pl.Series) -> bool:
-    return not values.str.contains(r"[^0-9+-]").any()
 
 
 def doubtful(values: pl.Series, doubles: pl.Series) -> pl.Series:

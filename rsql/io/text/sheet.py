@@ -20,6 +20,7 @@ import polars as pl
 
 from rsql.errors import RsqlError, first_line
 from rsql.io.request import Request
+from rsql.io.source import check_width
 
 BATCH_CELLS = 2_000_000
 HEADER_ROWS = 50
@@ -38,8 +39,7 @@ class Sheet:
     `decimal` is the mark to assume where the numbers do not show it, or None if it is in doubt.
     """
 
-    name: str
-    batches: Iterable[Batch]
+    batches: Iterable[Batch] = ()
     notes: list[str] = field(default_factory=list)
     missing: tuple[str, ...] = ()
     nominal: set[str] = field(default_factory=set)
@@ -60,9 +60,7 @@ def open_bytes(path: Path) -> IO[bytes]:
     return opener(path, "rb")  # type: ignore[no-any-return]
 
 
-def encoding_of(path: Path, given: str | None) -> str:
-    if given:
-        return given
+def encoding_of(path: Path) -> str:
     import chardet
 
     with _decoding(path, "text"), open_bytes(path) as file:
@@ -77,7 +75,8 @@ def encoding_of(path: Path, given: str | None) -> str:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
+def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
+    encoding = encoding or encoding_of(path)
     with _decoding(path, encoding), io.TextIOWrapper(open_bytes(path), encoding) as text:
         yield text
 
@@ -105,7 +104,7 @@ def _name(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.strip())
 
 
-def holds_anchor(row: Sequence[str], anchors: Collection[str]) -> bool:
+def holds_anchor(row: Iterable[str], anchors: Collection[str]) -> bool:
     return any(_name(cell) in anchors for cell in row)
 
 
@@ -114,8 +113,7 @@ def find_header(rows: Sequence[Sequence[str]], anchors: Collection[str]) -> int:
 
     A title above it has a single cell, or few.
     """
-    usual = Counter(map(filled, rows[:1000]))
-    usual.pop(0, None)
+    usual = Counter(filter(None, map(filled, rows[:1000])))
     width = max(usual, key=lambda count: (usual[count], count), default=0)
     full = [i for i, row in enumerate(rows[:HEADER_ROWS]) if 2 * filled(row) > width]
     named = (i for i in full if holds_anchor(rows[i], anchors))
@@ -124,23 +122,22 @@ def find_header(rows: Sequence[Sequence[str]], anchors: Collection[str]) -> int:
 
 def column_names(header: Sequence[str], request: Request, notes: list[str]) -> list[str]:
     """Blank names become `column3` and the like, and repeats get a number."""
+    check_width(len(header))
     given = [_name(cell) for cell in header]
-    taken, names = set(given), []
-    seen: set[str] = set()
+    names: dict[str, None] = {}
+    reserved = set(given)
     for position, name in enumerate(given, 1):
-        if name in seen and (name in request.anchors or name in request.known):
+        if name in names and (name in request.anchors or name in request.known):
             raise RsqlError(f"More than one column is named {name!r}. Rename or drop the repeats.")
         unique = name
-        if not name or name in seen:
+        if not name or name in names:
             unique = f"{name}_{position}" if name else unnamed(position)
-            while unique in taken:
+            while unique in reserved or unique in names:
                 unique += "_"
             if name:
                 notes.append(f"A second column named {name!r} is read as {unique!r}.")
-        seen.add(name or unique)
-        taken.add(unique)
-        names.append(unique)
-    return names
+        names[unique] = None
+    return list(names)
 
 
 def unnamed(position: int) -> str:
@@ -156,13 +153,12 @@ def tidied(batch: Batch) -> Batch:
 
 def in_batches(rows: Iterable[Sequence[str | None]], names: Sequence[str]) -> Iterator[Batch]:
     """Rows of the right length, as columns. There is always a first batch, if an empty one."""
-    rows, size = iter(rows), max(1, BATCH_CELLS // 2 // max(len(names), 1))
+    rows, size = iter(rows), max(1, BATCH_CELLS // 2 // len(names))
     while True:
         chunk = list(islice(rows, size))
         columns = zip(*chunk, strict=True) if chunk else ([] for _ in names)
-        yield tidied(
-            {n: pl.Series(cells, dtype=pl.String) for n, cells in zip(names, columns, strict=True)}
-        )
+        series = (pl.Series(cells, dtype=pl.String) for cells in columns)
+        yield tidied(dict(zip(names, series, strict=True)))
         if len(chunk) < size:
             return
 
@@ -175,8 +171,7 @@ def cell_text(cell: Any, decimal: str | None = None) -> str | None:
         return str(cell).lower()
     if isinstance(cell, float):
         digits = repr(cell).removesuffix(".0")
-        # 1.234 could be read as a thousand and more; 1.2340 cannot.
-        return (digits + "0" * (digits[-4:-3] == "." and "e" not in digits)).replace(
-            ".", decimal or "."
-        )
+        if digits[-4:-3] == "." and "e" not in digits:
+            digits += "0"  # 1.234 could be read as a thousand and more; 1.2340 cannot
+        return digits.replace(".", decimal or ".")
     return str(cell)

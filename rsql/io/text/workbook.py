@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from rsql.errors import RsqlError, first_line, listing, missing_extra, plural, suggestion
 from rsql.io.request import Request
-from rsql.io.source import check_width
 from rsql.io.text.sheet import (
     HEADER_ROWS,
     Sheet,
@@ -17,7 +17,6 @@ from rsql.io.text.sheet import (
     find_header,
     holds_anchor,
     in_batches,
-    unnamed,
 )
 
 
@@ -36,20 +35,18 @@ def read(path: Path, request: Request) -> Sheet:
             f"{first_line(error)}. Save it again as .xlsx."
         ) from error
     options = request.options
-    rows = [
-        [cell_text(cell, options.decimal) or "" for cell in row] for row in cells[options.skip :]
-    ]
+    cells = cells[options.skip :]
+    rows = [[cell_text(cell, options.decimal) or "" for cell in row] for row in cells]
     if not any(map(filled, rows)):
         raise RsqlError(f"The sheet {title!r} of {path.name!r} is empty. Give labelled rows.")
-    check_width(len(rows[0]))
     if options.header is False:
-        names = [unnamed(position + 1) for position in range(len(rows[0]))]
-        return Sheet(path.name, in_batches(rows, names), notes, is_headerless=True)
+        names = column_names([""] * len(rows[0]), request, notes)
+        return Sheet(in_batches(rows, names), notes, is_headerless=True)
     start = 0 if options.skip is not None else find_header(rows, request.anchors)
     if any(map(filled, rows[:start])):
         notes.append(f"Skipped {plural(start, 'line')} above the header of {path.name!r}.")
     names = column_names(rows[start], request, notes)
-    return Sheet(path.name, in_batches(rows[start + 1 :], names), notes)
+    return Sheet(in_batches(rows[start + 1 :], names), notes)
 
 
 def _choose(book: Any, request: Request, name: str) -> tuple[str, list[str]]:
@@ -61,9 +58,7 @@ def _choose(book: Any, request: Request, name: str) -> tuple[str, list[str]]:
         return asked or titles[0], []
     heads = {title: book.get_sheet_by_name(title).to_python(nrows=HEADER_ROWS) for title in titles}
     used = [title for title in titles if heads[title]]
-    naming = [
-        t for t in used if any(holds_anchor(list(map(str, r)), request.anchors) for r in heads[t])
-    ]
+    naming = [t for t in used if holds_anchor(map(str, chain(*heads[t])), request.anchors)]
     fitting = naming or used
     if len(fitting) != 1:
         raise RsqlError(
