@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import rsql
-from tests.tables import alternating
 from tests.io.test_text_files import CLEAN
+from tests.tables import alternating
 
 
 def workbook(frame, path, sheets=("data",), above=()):
@@ -111,6 +111,17 @@ def test_json_keys_may_come_late_and_nested_ones_are_left_out(tmp_path):
     table = rsql.table(tmp_path / "t.jsonl", "class")
     assert values(table) == {"x": {"1.234", None}, "s": {"1.5", None}, "late": {"true", None}}
     assert "Left out 'tags' (nested or binary)." in table.notes
+
+
+def test_json_reads_as_python_wrote_it(tmp_path, refused):
+    lines = f'{{"x": NaN, "id": {10**42}, "class": "a"}}\n'
+    lines += '{"x": 1, "x": 2, "id": 1, "class": "b"}\n'
+    (tmp_path / "t.jsonl").write_text(lines)
+    table = rsql.table(tmp_path / "t.jsonl", "class")
+    assert values(table) == {"x": {"2", None}, "id": {str(10**42), "1"}}
+    (tmp_path / "t.jsonl").write_text(lines + '{"x": }\n')
+    with refused("Line 3", "not valid JSON"):
+        rsql.table(tmp_path / "t.jsonl", "class")
 
 
 def test_text_that_comes_late_in_a_workbook_is_kept(tmp_path):

@@ -1,4 +1,8 @@
-"""CSV and its relatives. Every cell is read as text; types are decided later, from all of them."""
+"""CSV and its relatives. Every cell is read as text; types are decided later, from all of them.
+
+Python's parser defines how a file reads, and Arrow's only speeds up large, plain files. Polars'
+would silently fill a short row with nulls, and read no rows where lines end in a carriage return.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""JSON Lines: an object on each line. One JSON array of objects is read too."""
+"""JSON Lines: an object on each line. One JSON array of objects is read too.
+
+Python's parser is used because those of Polars and Arrow refuse NaN and very long integers, and
+Polars takes the first of two equal keys.
+"""
 
 from __future__ import annotations
 
