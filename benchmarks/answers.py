@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 import rsql
 from benchmarks.workloads import PLANTED, TARGET
@@ -53,6 +54,23 @@ def enough(path: Path, *reducts: Sequence[str], **options: Any) -> None:
         full = table.dependency(**options)
         for attributes in reducts:
             require(table.dependency(attributes, **options) == full, attributes)
+
+
+def exact_reduct(path: Path, attributes: Sequence[str]) -> None:
+    """The attributes settle every row, and none can be dropped. Only the bins are rsql's."""
+    edges = edges_of(path)
+    rows = pl.read_parquet(path, columns=[*attributes, TARGET])
+    rows = rows.with_columns(
+        pl.Series(name, np.digitize(rows[name], edges[name])) for name in edges if name in rows
+    )
+    rows = rows.select(pl.all().rank("dense"))
+
+    def settle(names: Sequence[str]) -> bool:
+        return rows.n_unique(names) == rows.n_unique([*names, TARGET])
+
+    require(settle(attributes), attributes)
+    for dropped in attributes:
+        require(not settle([name for name in attributes if name != dropped]), (dropped, attributes))
 
 
 def edges_of(path: Path) -> dict[str, list[float]]:

@@ -30,6 +30,14 @@ def mixed(rows: int) -> Path:
     return _cached(f"mixed-{rows}", lambda: mixed_chunks(rows))
 
 
+def summed(rows: int) -> Path:
+    """`mixed` with the class saying whether the sum of `PLANTED` is low, middling or high.
+
+    No single value rules a class out, so RSReduct's first heuristic sees no signal.
+    """
+    return _cached(f"summed-{rows}", lambda: mixed_chunks(rows, by_sum=True))
+
+
 def noisy(rows: int) -> Path:
     """`mixed` with 5% of the classes redrawn, so that its exact reduct is nearly a key."""
     return _cached(f"noisy-{rows}", lambda: mixed_chunks(rows, noise=0.05))
@@ -68,7 +76,9 @@ def as_text(parquet: Path, suffix: str = ".csv") -> Path:
     return path
 
 
-def mixed_chunks(rows: int, *, noise: float = 0, log_normal: bool = False) -> Iterator[pa.Table]:
+def mixed_chunks(
+    rows: int, *, noise: float = 0, log_normal: bool = False, by_sum: bool = False
+) -> Iterator[pa.Table]:
     random = np.random.default_rng(0)
     for start in range(0, rows, CHUNK_ROWS):
         size = min(CHUNK_ROWS, rows - start)
@@ -78,7 +88,12 @@ def mixed_chunks(rows: int, *, noise: float = 0, log_normal: bool = False) -> It
         # Fixed extremes put an equal-width edge at 0.5, so that the bins decide the class.
         doubles[:, :2] = [0, 1]
         planted = [integers["i3"], integers["i5"], texts[4], texts[5], 2 * (doubles[0] >= 0.5)]
-        classes = np.where(np.all(planted, axis=0), 2, np.sum(planted, axis=0) >= 7)
+        total = np.sum(planted, axis=0)
+        if by_sum:
+            # The sum runs from 0 to 15, and one value moves either end by 4 at most.
+            classes = np.digitize(total, [7, 9])
+        else:
+            classes = np.where(np.all(planted, axis=0), 2, total >= 7)
         redrawn = random.random(size) < noise
         classes[redrawn] = random.integers(0, 3, redrawn.sum())
         if log_normal:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from benchmarks import answers, workloads
 from benchmarks.job import Job
 from benchmarks.prediction import Prediction
@@ -16,10 +18,9 @@ def run(suite: Suite) -> None:
     )
     suite.compare(
         Ratio(f"10 folds, {name}, against significance", validate, ranking, _learns, 4, 2),
-        Ratio(
-            f"analyze, {name}, against significance", analyze, ranking, answers.same_scores, 12, 5
-        ),
+        Ratio(f"analyze, {name}, against significance", analyze, ranking, _analyzes, 12, 5),
     )
+    _summed(suite, rows)
     prediction = Prediction(path)
     suite.compare(
         Ratio(
@@ -31,6 +32,26 @@ def run(suite: Suite) -> None:
             goal=2,
         )
     )
+
+
+def _summed(suite: Suite, rows: int) -> None:
+    path = workloads.summed(rows)
+    analyze, ranking = Job("ours.analyze", path), Job("ours.significance", path)
+    columns = len(analyze.answer()["reduct"])
+
+    def agree(analysis: dict[str, Any], scores: answers.Scores) -> None:
+        _analyzes(analysis, scores)
+        answers.exact_reduct(path, analysis["reduct"])
+        answers.require(len(analysis["reduct"]) == columns, analysis["reduct"])
+
+    label = f"analyze with a reduct of {columns} columns, summed({rows:,}), against significance"
+    suite.compare(Ratio(label, analyze, ranking, agree, target=25, goal=10))
+
+
+def _analyzes(analysis: dict[str, Any], scores: answers.Scores) -> None:
+    answers.same_scores(analysis["significance"], scores)
+    for errors in analysis["errors"]:
+        _learns(errors, scores)
 
 
 def _learns(errors: dict[str, float], scores: answers.Scores) -> None:

@@ -21,6 +21,7 @@ MAX_EXPONENT = 1.5
 
 def run(suite: Suite) -> None:
     _against_significance(suite)
+    _summed(suite)
     with suite.skipping("all reducts of mushroom"):
         _mushroom(suite)
     _similarity(suite)
@@ -44,6 +45,21 @@ def _against_significance(suite: Suite) -> None:
         return Ratio(label, Job(f"ours.{search}", path), ranking, agree, *targets)
 
     suite.compare(ratio("reduct", 2.5, 1.3), ratio("core", 6), ratio("shortest_reduct", 6))
+
+
+def _summed(suite: Suite) -> None:
+    rows = suite.rows(5_000_000)
+    path = workloads.summed(rows)
+    search, ranking = Job("ours.reduct", path), Job("ours.significance", path)
+    columns = len(search.answer())
+
+    def agree(found: list[str], scores: answers.Scores) -> None:
+        answers.planted_lead(scores)
+        answers.exact_reduct(path, found)
+        answers.require(len(found) == columns, found)
+
+    label = f"reduct of {columns} columns where 5 suffice, summed({rows:,}), against significance"
+    suite.compare(Ratio(label, search, ranking, agree, target=6, goal=3))
 
 
 def _mushroom(suite: Suite) -> None:

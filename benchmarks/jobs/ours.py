@@ -49,13 +49,17 @@ def fit(path: str, **table_options: Any) -> list[str]:
 
 def validate(path: str) -> dict[str, float]:
     with rsql.table(path, TARGET) as table:
-        evaluation = table.cross_validate(folds=10, selection="paper")
-        return {"error": evaluation.error, "baseline": evaluation.baseline_error}
+        return _errors(table.cross_validate(folds=10, selection="paper"))
 
 
-def analyze(path: str) -> dict[str, float]:
+def analyze(path: str) -> dict[str, Any]:
     with rsql.table(path, TARGET) as table:
-        return _by_attribute(table.analyze().significance)
+        analysis = table.analyze()
+        return {
+            "significance": _by_attribute(analysis.significance),
+            "reduct": analysis.reduct.attributes,
+            "errors": [_errors(each) for each in analysis.evaluations.values()],
+        }
 
 
 def predict(path: str, model: str, **options: Any) -> dict[str, int]:
@@ -93,6 +97,10 @@ def _source(path: str, through: str) -> Any:
 
         return dataset.dataset(path)
     return pl.scan_parquet(path) if through == "polars" else path
+
+
+def _errors(evaluation: rsql.Evaluation) -> dict[str, float]:
+    return {"error": evaluation.error, "baseline": evaluation.baseline_error}
 
 
 def _scores(table: rsql.DecisionTable) -> dict[str, float]:
