@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import rsql
-from tests.tables import alternating
 from tests.io.test_text_files import CLEAN
+from tests.tables import alternating
 
 
 def workbook(frame, path, sheets=("data",), above=()):

@@ -1,0 +1,5 @@
+"""Collecting doctests imports every module, so leave out those whose library is not installed."""
+
+from importlib.util import find_spec
+
+collect_ignore_glob = [] if find_spec("pyspark") else ["rsql/spark.py", "rsql/*/spark.py"]
