@@ -279,11 +279,13 @@ class TestSparkAlone:
     def test_spark_connect(self):
         """In a process of its own, since one process cannot hold both kinds of session."""
         program = """if True:
-            import polars as pl, rsql
+            import contextlib, polars as pl, rsql
             from pyspark.sql import SparkSession
             builder = SparkSession.builder.remote("local[2]").config("spark.ui.enabled", "false")
             builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1")
-            with builder.config("spark.sql.shuffle.partitions", "2").getOrCreate() as spark:
+            spark = builder.config("spark.sql.shuffle.partitions", "2").getOrCreate()
+            with contextlib.ExitStack() as stack:
+                stack.callback(spark.stop)
                 columns = "id % 7 a", "id / 3 b", "concat('{', id % 2) c", "id % 14 < 5 AS y"
                 frame = spark.range(300).selectExpr(*columns)
                 table = rsql.table(frame, "y")
