@@ -15,6 +15,7 @@ GROUPS = (
     "reducts",
     "models",
     "shortcuts",
+    "text_shortcuts",
     "macro",
     "startup",
     "peers",

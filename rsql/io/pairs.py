@@ -1,7 +1,5 @@
 """A small text table of names and numbers, such as a list of costs."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from rsql.errors import RsqlError

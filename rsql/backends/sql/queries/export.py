@@ -134,6 +134,8 @@ def _nested(scoring: Scoring, origin: Node, wanted: Outputs) -> Query:
             # OFFSET keeps the engine from copying a stage into each use of it.
             if scoring.dialect in TESTED:
                 step.set("offset", exp.Offset(expression=integer(0)))
+                if scoring.dialect == "sqlite":  # which has no OFFSET without a LIMIT
+                    step.set("limit", exp.Limit(expression=integer(-1)))
             inner = exp.Subquery(this=step, alias=exp.TableAlias(this=exp.to_identifier(stage)))
             needed = ("rsql_joined",) if stage == "rsql_valued" else ("rsql_score",)
             carried = [node.alias for node in nodes if node.alias.startswith(needed)]
