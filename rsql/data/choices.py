@@ -63,13 +63,15 @@ def choose(
             "Name each column in categorical, or in numeric or edges."
         )
     named = included | symbolic | binned
+    unusable = (column.name for column in source.columns if column.kind is Kind.UNUSABLE)
+    unfit = source.ignored | dict.fromkeys(unusable, "nested or binary")
     candidates, left_out, unasked = [], {}, []
     for column in source.columns:
         if column in (target_column, weight_column):
             continue
         if column.name in excluded or (include is not None and column.name not in included):
             left_out[column.name] = "excluded"
-        elif column.name not in named and (reason := _unfit(column, source)):
+        elif column.name not in named and (reason := unfit.get(column.name)):
             left_out[column.name] = reason
             unasked.append(column.name)
         else:
@@ -98,12 +100,6 @@ def check_usable(column: Column) -> None:
             f"The column {column.name!r} is nested or binary, so its values cannot be counted. "
             "Flatten it or turn it into text first."
         )
-
-
-def _unfit(column: Column, source: Source) -> str | None:
-    if column.kind is Kind.UNUSABLE:
-        return "nested or binary"
-    return source.ignored.get(column.name)
 
 
 def _target(source: Source, name: str) -> Column:
@@ -139,11 +135,7 @@ def _edges(name: str, values: Any) -> Edges:
     option = f"Each of the edges of {name!r}"
     if not isinstance(values, Iterable) or isinstance(values, str):
         raise RsqlError(f"The edges of {name!r} must be a list, such as [18, 65], not {values!r}.")
-    edges = {
-        checks.number(
-            option, pl.Series([each]).dt.epoch("us")[0] if isinstance(each, date) else each
-        )
-        for each in values
-    }
+    numbers = (pl.Series([x]).dt.epoch("us")[0] if isinstance(x, date) else x for x in values)
+    edges = {checks.number(option, each) for each in numbers}
     checks.whole(f"The number of edges of {name!r}", len(edges), 0, limits.MAX_BINS)
     return tuple(sorted(edges))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -177,16 +177,12 @@ def _tallies(found: Sequence[Tally | str]) -> list[Tally]:
     return [each for each in found if isinstance(each, Tally)]
 
 
-_COLUMNS = pl.Schema(
-    {
-        "attribute": pl.String(),
-        "kind": pl.String(),
-        "n_values": pl.Int64(),
-        "n_missing": pl.Int64(),
-        "edges": pl.List(pl.Float64),
-        "note": pl.String(),
-    }
-)
+_COLUMNS: dict[str, Any] = {
+    **dict.fromkeys(("attribute", "kind"), pl.String),
+    **dict.fromkeys(("n_values", "n_missing"), pl.Int64),
+    "edges": pl.List(pl.Float64),
+    "note": pl.String,
+}
 
 
 def _describe(

@@ -47,15 +47,6 @@ class Attribute:
     def unseen(self) -> int:
         return self.size - 1
 
-    @property
-    def is_integer_range(self) -> bool:
-        """Whether the column holds integers, and the symbols are small and consecutive."""
-        symbols = self.symbols
-        if self.column.kind is not Kind.INTEGER or symbols.dtype != pl.Int64 or symbols.is_empty():
-            return False
-        low: int = symbols[0]
-        return abs(low) < 2**31 and low + len(symbols) > int(symbols[-1])
-
     def encode(self, values: pl.Series) -> Codes:
         """The code of each canonical value. A value on an edge belongs to the upper bin."""
         if self.edges is not None:
@@ -64,9 +55,8 @@ class Attribute:
             codes = np.full(len(values), self.unseen)
         elif values.dtype == pl.String:
             places = np.arange(1, self.unseen)
-            codes = values.replace_strict(self.symbols, places, default=self.unseen).to_numpy(
-                writable=True
-            )
+            coded = values.replace_strict(self.symbols, places, default=self.unseen)
+            codes = coded.to_numpy(writable=True)
         else:
             symbols, numbers = self.symbols, values.fill_null(0)
             if symbols.dtype != numbers.dtype:

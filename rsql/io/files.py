@@ -41,11 +41,7 @@ def format_of(path: Path) -> str | None:
 
 def is_path(name: str) -> bool:
     """Beside a connection, a bare name is a table's; a path has a slash or a known ending."""
-    return (
-        "/" in name
-        or os.sep in name
-        or (format_of(Path(name)) is not None and bool(_matches(name)))
-    )
+    return "/" in name or os.sep in name or bool(format_of(Path(name)) and _matches(name))
 
 
 def find_files(patterns: Sequence[str | os.PathLike[str]]) -> list[File]:
@@ -110,11 +106,7 @@ def _not_found(pattern: str) -> RsqlError:
     path = Path(pattern)
     if os.path.isdir(path) and pattern:
         return RsqlError(f"The folder {pattern!r} holds no data files. Name a file or a glob.")
-    nearby = (
-        [each.name for each in path.parent.glob("*.*") if format_of(each)]
-        if os.path.isdir(path.parent)
-        else []
-    )
+    nearby = [each.name for each in path.parent.glob("*.*") if format_of(each)]
     hint = suggestion(path.name, sorted(nearby)) if nearby else "Check the path."
     if not path.suffix and "/" not in pattern:
         hint += " For a DuckDB table, pass connection= too."

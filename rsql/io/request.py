@@ -48,11 +48,7 @@ def _checked(name: str, value: Any) -> Any:
         return checks.whole(name, value, 0)
     if name == "missing_values":
         return tuple(map(str, value if isinstance(value, list | tuple | set) else [value]))
-    value = (
-        {"\\t": "\t", "tab": "\t"}.get(str(value), str(value))
-        if name == "delimiter"
-        else str(value)
-    )
+    value = "\t" if name == "delimiter" and value in ("\\t", "tab") else str(value)
     if name in ("delimiter", "quote") and (len(value) > 1 or value in ("\n", "\r", "\0")):
         raise RsqlError(f"{name} must be one character, such as ';' or '\"', not {value!r}.")
     if name == "encoding":

@@ -57,45 +57,19 @@ def class_shares(counts: pl.DataFrame, leading_classes: Sequence[str]) -> str:
         rows=rows,
     )
     value = alt.Y("value:N", sort=None, title=None, axis=alt.Axis(minExtent=125, labelLimit=120))
-    bars = (
-        _chart(shown)
-        .mark_bar()
-        .encode(
-            y=value,
-            x=alt.X(
-                "share:Q",
-                title=None,
-                axis=alt.Axis(format="%", values=[0, 0.5, 1]),
-                scale=alt.Scale(domain=[0, 1]),
-            ),
-            color=alt.Color(
-                "place:N",
-                legend=None,
-                scale=alt.Scale(domain=list(range(len(PALETTE))), range=PALETTE),
-            ),
-            order="place:Q",
-        )
-    )
+    axis, colours = alt.Axis(format="%", values=[0, 0.5, 1]), list(range(len(PALETTE)))
+    share = alt.X("share:Q", title=None, axis=axis, scale=alt.Scale(domain=[0, 1]))
+    colour = alt.Color("place:N", legend=None, scale=alt.Scale(domain=colours, range=PALETTE))
+    bars = _chart(shown).mark_bar().encode(y=value, x=share, color=colour, order="place:Q")
     sizes = _chart(shown.unique("value", maintain_order=True)).mark_text(align="left", color="#555")
     sizes = sizes.encode(y=value, x=alt.value(226), text=alt.Text("rows:Q", format=","))
     return _svg((bars + sizes).properties(width=220, height=alt.Step(19)))
 
 
 def error_curve(curve: pl.DataFrame) -> str:
-    lines = (
-        _chart(curve)
-        .mark_line(point=len(curve) < 60)
-        .encode(
-            x=alt.X(
-                "n_attributes:Q", title="Columns kept", axis=alt.Axis(tickMinStep=1, format="d")
-            ),
-            y=alt.Y("error:Q", title="Error", axis=alt.Axis(format=".0%")),
-            color=alt.Color(
-                "classifier:N",
-                title=None,
-                scale=alt.Scale(range=PALETTE),
-                legend=alt.Legend(orient="top"),
-            ),
-        )
-    )
+    kept = alt.X("n_attributes:Q", title="Columns kept", axis=alt.Axis(tickMinStep=1, format="d"))
+    error = alt.Y("error:Q", title="Error", axis=alt.Axis(format=".0%"))
+    legend = alt.Legend(orient="top")
+    colour = alt.Color("classifier:N", title=None, scale=alt.Scale(range=PALETTE), legend=legend)
+    lines = _chart(curve).mark_line(point=len(curve) < 60).encode(kept, error, colour)
     return _svg(lines.properties(width=WIDTH + 100, height=220))

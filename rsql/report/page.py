@@ -26,6 +26,7 @@ def render(found: Any) -> str:
         "rows", descending=True, maintain_order=True
     )
     coloured = classes["class"][: len(charts.PALETTE) - 1].to_list()
+    others = ["other classes"] if len(classes) > len(coloured) else []
     counts = found.counts.with_columns(label("class"))
     best = min(found.evaluations, key=lambda name: found.evaluations[name].error)
     confusion = found.evaluations[best].confusion.with_columns(label("actual"), label("predicted"))
@@ -47,13 +48,7 @@ def render(found: Any) -> str:
         n_ranked=min(RANKED, len(scores)),
         leading=scores["attribute"][:3].to_list(),
         ranking=charts.ranking(scores.head(RANKED)),
-        legend=list(
-            zip(
-                [*coloured, *["other classes"] * (len(classes) > len(coloured))],
-                charts.PALETTE,
-                strict=False,
-            )
-        ),
+        legend=list(zip([*coloured, *others], charts.PALETTE, strict=False)),
         shares={
             name: charts.class_shares(counts.filter(attribute=name), coloured)
             for name in scores["attribute"][:PROFILED]

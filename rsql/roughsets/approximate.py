@@ -57,11 +57,7 @@ def _ranked(dataset: Dataset, sets: list[Indices], seed: int) -> list[Indices]:
     sample = dataset.backend.sample([attribute.column for attribute in dataset.attributes], seed)
     if not sample.is_whole:
         sample = replace(sample, classes=replace(sample.classes, counts=sample.class_counts))
-    values = [
-        value
-        for start in range(0, len(sets), 64)
-        for value in log_losses(dataset, sets[start : start + 64], sample)
-    ]
+    values = [log_losses(dataset, [each], sample)[0] for each in sets]
     return [sets[place] for place in best_first([-value for value in values])]
 
 

@@ -128,12 +128,8 @@ class Reducts(Shown, Sequence[Reduct]):
         return frame.with_columns(share=pl.col("count") / len(self))
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
-        frame = pl.DataFrame(
-            {
-                "size": [len(reduct.attributes) for reduct in self],
-                "attributes": [", ".join(reduct.attributes) for reduct in self],
-            }
-        )
+        rows = [(len(reduct.attributes), ", ".join(reduct.attributes)) for reduct in self]
+        frame = pl.DataFrame(rows, ["size", "attributes"], orient="row")
         title = f"{plural(len(self), 'reduct')}{'' if self.complete else ', maybe not all'}"
         return title, frame, "[0].attributes, .frequencies"
 

@@ -39,13 +39,9 @@ class Cells(NamedTuple):
         """The cells of a subset that has one value."""
         return Cells(np.zeros(len(classes), np.int64), np.arange(len(classes)), classes.counts)
 
-    def plus(self, other: Cells, n_classes: int, sign: int = 1) -> Cells:
-        return Cells.add_up(
-            np.concatenate([self.values, other.values]),
-            np.concatenate([self.classes, other.classes]),
-            np.concatenate([self.counts, sign * other.counts]),
-            n_classes,
-        )
+    def minus(self, other: Cells, n_classes: int) -> Cells:
+        values, classes, counts = np.hstack([self, other._replace(counts=-other.counts)])
+        return Cells.add_up(values, classes, counts, n_classes)
 
 
 @dataclass(frozen=True, eq=False)

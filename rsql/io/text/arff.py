@@ -1,7 +1,5 @@
 """Weka's ARFF, dense or sparse, through liac-arff."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime

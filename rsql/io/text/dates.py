@@ -1,7 +1,5 @@
 """Dates and times as people write them. A format names the date; any time of day may follow it."""
 
-from __future__ import annotations
-
 import re
 
 import polars as pl

@@ -4,8 +4,6 @@ Python's parser defines how a file reads, and Arrow's only speeds up large, plai
 would silently fill a short row with nulls, and read no rows where lines end in a carriage return.
 """
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """Deciding a column's type from every one of its cells, and converting it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass, field
 

@@ -4,8 +4,6 @@ Python's parser is used because those of Polars and Arrow refuse NaN and very lo
 Polars takes the first of two equal keys.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from itertools import chain

@@ -1,7 +1,5 @@
 """From sheets of text to a typed source: in memory when small, else in temporary Parquet."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Numbers as people write them: either decimal mark, thousands, percent and currency signs."""
 
-from __future__ import annotations
-
 import polars as pl
 
 MARKS = (".", ",")

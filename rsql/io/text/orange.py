@@ -1,7 +1,5 @@
 """Orange's .tab: tab-separated, with kinds and roles in two more header lines, or in prefixes."""
 
-from __future__ import annotations
-
 import re
 from itertools import islice, zip_longest
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What every text reader yields, and how a header is found among the first rows."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import io

@@ -4,8 +4,6 @@ Each batch is typed as the cells so far suggest. When a later cell changes a col
 parts before it are stale, and only those are read again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 

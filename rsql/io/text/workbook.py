@@ -1,7 +1,5 @@
 """Excel and OpenDocument workbooks, through calamine."""
 
-from __future__ import annotations
-
 from itertools import chain
 from pathlib import Path
 from typing import Any

@@ -59,7 +59,7 @@ class InnerFolds:
         codes, size = rows.codes(subset), n_codes(subset) * n_classes
         if size > 4096:
             gone = (Cells(codes[m], rows.labels[m], rows.weights[m]) for m in self.members)
-            return [whole.plus(each, n_classes, sign=-1) for each in gone]
+            return [whole.minus(each, n_classes) for each in gone]
         slots = rows.folds * size + codes * n_classes + rows.labels
         by_fold = np.bincount(slots, rows.weights, FOLDS * size).reshape(FOLDS, size)
         left = whole.counts - by_fold[:, whole.values * n_classes + whole.classes].astype(np.int64)

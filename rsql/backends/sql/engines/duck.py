@@ -11,7 +11,7 @@ import polars as pl
 
 from rsql import limits
 from rsql.backends.sql.queries import tables
-from rsql.backends.sql.queries.syntax import Query, pipeline, render
+from rsql.backends.sql.queries.syntax import Query, columns, pipeline, render, select
 from rsql.errors import closed_table
 from rsql.io.connection import T, connect, run
 from rsql.io.scans import ArrowScan, ParquetScan, RelationScan
@@ -68,7 +68,7 @@ class DuckDBEngine:
         if isinstance(scan, ParquetScan) or (isinstance(scan, ArrowScan) and scan.in_memory):
             return
         path = self._workspace.new_path()
-        self._write(tables.all_columns(range(self._width)), path)
+        self._write(select(columns(f"c{p}" for p in range(self._width)), "source"), path)
         if isinstance(scan, RelationScan) and self._connection is None:
             self._connection = connect(self._workspace)
         self._scan = ParquetScan([path])

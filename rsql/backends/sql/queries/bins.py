@@ -76,7 +76,7 @@ def key(attribute: Attribute, grid: Grid | None, dialect: str, name: str) -> Nod
     if not grid.is_filled:
         # Where a file's statistics put all values in one cell, DuckDB would assume the same of NaN.
         on_grid = "isfinite($cell) AND $cell BETWEEN 1 AND $cells"
-        tests.append(fill(on_grid, cell=cell.copy(), cells=integer(grid.cells)))
+        tests.append(fill(on_grid, cell=cell.copy(), cells=grid.cells))
     is_number = fill("isfinite($x) OR isinf($x)", x=value)
     return case([(every(tests), cell), (is_number, searched)], integer(MISSING))
 
@@ -87,12 +87,8 @@ def _placed(value: Node, grid: Grid, name: str) -> list[Node]:
     The cells start a margin early, so that every edge is just inside one. These are columns of
     their own, since inside a CASE the engine would repeat the arithmetic.
     """
-    steps = fill(
-        "$x * $scale + $shift",
-        x=value.copy(),
-        scale=double(1 / grid.step),
-        shift=double(1 + grid.margin - grid.low / grid.step),
-    )
+    shift = 1 + grid.margin - grid.low / grid.step
+    steps = fill("$x * $scale + $shift", x=value.copy(), scale=1 / grid.step, shift=shift)
     return [
         named(call("FLOOR", steps.copy()), f"{name}_cell"),
         named(fill("FLOOR($steps) - ($steps)", steps=steps), f"{name}_behind"),

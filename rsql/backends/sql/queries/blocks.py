@@ -74,9 +74,8 @@ def mixed_blocks(
     rows: Labelled, classes: Classes, attributes: Sequence[Attribute], limit: int | None = None
 ) -> Query:
     """The hashes of blocks that may hold two classes; with a limit, the smallest blocks."""
-    last = "SELECT block, size FROM mixed" + (
-        f" ORDER BY size, block LIMIT {limit}" if limit else ""
-    )
+    last = "SELECT block, size FROM mixed"
+    last += f" ORDER BY size, block LIMIT {limit}" if limit else ""
     return pipeline(_hashed(rows, classes, attributes), fill(last))
 
 
@@ -125,7 +124,7 @@ def conflicts(
         " ORDER BY $block, place LIMIT $limit",
         keys=columns(keys),
         block=columns(block_keys),
-        limit=integer(limit),
+        limit=limit,
     )
     return pipeline(steps, last)
 
@@ -185,7 +184,7 @@ def leading_cells(rows: Labelled, attributes: Sequence[Attribute], limit: int) -
         " ORDER BY m DESC, t, $order LIMIT $limit",
         keys=columns(keys),
         order=[column(key).asc(nulls_first=True) for key in [*keys, "label"]],
-        limit=integer(limit),
+        limit=limit,
     )
     return pipeline(steps, last)
 
@@ -196,6 +195,6 @@ def verdicts(rows: Labelled, classes: Classes, attributes: Sequence[Attribute], 
     last = fill(
         f"SELECT $keys, {_VERDICT} FROM hashed WHERE block % $step = 0 GROUP BY $keys",
         keys=columns(key_names(len(attributes))),
-        step=integer(step),
+        step=step,
     )
     return pipeline(steps, last)

@@ -79,7 +79,7 @@ def class_counts(rows: Labelled, limit: int) -> Query:
         "SELECT label, $n AS n, COUNT(*) AS stored FROM valued GROUP BY label LIMIT $limit",
         # As doubles, so that weights that add up to too much can be refused.
         n=fill("SUM(CAST(weight AS DOUBLE))") if rows.weight else rows.rows,
-        limit=integer(limit),
+        limit=limit,
     )
     return pipeline(rows.valued([], unlabelled=True), last)
 

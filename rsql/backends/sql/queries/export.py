@@ -49,17 +49,12 @@ def macro(form: AdditiveForm, name: str, wanted: Outputs) -> str:
 def _table(name: str) -> Node:
     """Dots separate schema and table, except inside double quotes or in a path."""
     part = r'"(?:[^"]|"")+"|[^."]+'
-    parts = (
-        re.findall(part, name)
-        if re.fullmatch(rf"(?:{part})(?:\.(?:{part})){{0,2}}", name)
-        else [name]
-    )
-    if "/" in name and '"' not in name:
-        parts = [name]
-    elif len(parts) > 1 or re.fullmatch(part, name):
-        parts = [each[1:-1].replace('""', '"') if each.startswith('"') else each for each in parts]
     if not name:
         raise RsqlError("The table's name is empty. Give the name of the table to predict on.")
+    is_path, parts = "/" in name and '"' not in name, [name]
+    if not is_path and re.fullmatch(rf"(?:{part})(?:\.(?:{part})){{0,2}}", name):
+        parts = re.findall(part, name)
+        parts = [each[1:-1].replace('""', '"') if each.startswith('"') else each for each in parts]
     names = (exp.to_identifier(each, quoted=True) for each in reversed(parts))
     return exp.Table(**dict(zip(("this", "db", "catalog"), names, strict=False)))
 

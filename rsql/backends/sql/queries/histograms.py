@@ -42,7 +42,7 @@ class Histograms:
 
     def first(self) -> Query:
         """Of every labelled row. A value that is not finite is its own cell."""
-        return self._counted(_cell(self.whole, 0, otherwise=column("v")))
+        return self._counted(_cell(self.whole, 0, otherwise="v"))
 
     def finer(self, spans: Sequence[Span], within: Sequence[float]) -> Query:
         """Of the sorted `spans`, which lie `within` these cells of the first histogram.
@@ -50,17 +50,9 @@ class Histograms:
         Arithmetic discards most rows, in a third of the time that a search would take.
         """
         offsets = list(accumulate((span.parts + 1 for span in spans), initial=0))
-        cell = search(
-            column("v"),
-            [span.low for span in spans[1:]],
-            lambda index: _cell(spans[index], offsets[index], otherwise=fill("NULL")),
-            self.rows.dialect,
-        )
-        wanted = fill(
-            "$cell IN ($cells)",
-            cell=_cell(self.whole, 0, otherwise=fill("NULL")),
-            cells=[double(each) for each in within],
-        )
+        edges, dialect = [span.low for span in spans[1:]], self.rows.dialect
+        cell = search(column("v"), edges, lambda i: _cell(spans[i], offsets[i]), dialect)
+        wanted = fill("$own IN ($cells)", own=_cell(self.whole, 0), cells=list(map(double, within)))
         return self._counted(cell, wanted)
 
     def _counted(self, cell: Node, wanted: Node = None) -> Query:
@@ -77,19 +69,12 @@ class Histograms:
         return pipeline(steps, last)
 
 
-def _cell(span: Span, offset: int, otherwise: Node) -> Node:
+def _cell(span: Span, offset: int, otherwise: str = "NULL") -> Node:
     """NaN falls in no span or, where the engine trusts a file's statistics, in a cell NaN."""
     low, high, parts = span
     shrink = 1.0 if math.isfinite(high - low) else 0.5
     place = f"FLOOR(({'v' if shrink == 1 else 'v * 0.5e0'} - $start) / $width * $parts)"
-    return fill(
-        f"CASE WHEN v >= $low AND v <= $high THEN {place}{' + $offset' if offset else ''}"
-        " ELSE $otherwise END",
-        low=double(low),
-        high=double(high),
-        start=double(low * shrink),
-        width=double(high * shrink - low * shrink or 1.0),
-        parts=double(parts),
-        offset=double(offset),
-        otherwise=otherwise,
-    )
+    place += " + $offset" if offset else ""
+    test = f"CASE WHEN v >= $low AND v <= $high THEN {place} ELSE {otherwise} END"
+    scale = {"start": low * shrink, "width": high * shrink - low * shrink or 1.0}
+    return fill(test, low=low, high=high, parts=float(parts), offset=float(offset), **scale)

@@ -71,7 +71,7 @@ class Labelled:
             return {"valued": rows}
         if order := self.folds.order:
             code = bin_code(comparable(order, self.dialect), order.edges or (), self.dialect)
-            key = fill("$code + $last", code=code, last=integer(self.folds.size - 1))
+            key = fill("$code + $last", code=code, last=self.folds.size - 1)
         else:
             key = self.random_key(self.folds.seed, self.folds.group)
         rows.append("expressions", named(key, "fold_key"))
@@ -81,7 +81,7 @@ class Labelled:
                 "SELECT drawn.*, COALESCE(assigned.fold, fold_key % $count) AS fold"
                 f" FROM drawn LEFT JOIN {self.assigned} AS assigned ON fold_key = assigned.key"
             )
-        return {"drawn": rows, "valued": fill(template, count=integer(self.folds.size))}
+        return {"drawn": rows, "valued": fill(template, count=self.folds.size)}
 
     def coded(
         self,

@@ -35,7 +35,7 @@ from rsql.backends.sql.queries.syntax import (
     total,
     where,
 )
-from rsql.backends.sql.queries.values import bin_code, comparable, range_code, symbol_code
+from rsql.backends.sql.queries.values import bin_code, comparable, symbol_code
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, n_codes, split_codes
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Kind
@@ -181,8 +181,6 @@ class Scoring:
         value = column(f"rsql_value_{slot}")
         if attribute.edges is not None:
             return bins.key(attribute, self.grids[slot], self.dialect, value.name)
-        if self.is_tuned and attribute.is_integer_range:
-            return range_code(value, attribute.symbols[0], attribute.symbols[-1])
         return symbol_code(value, attribute.symbols, self.dialect)
 
     def _joint_code(self, subset: AttributeSet) -> Node:

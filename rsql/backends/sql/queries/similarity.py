@@ -15,10 +15,8 @@ from rsql.backends.sql.queries.syntax import (
     Steps,
     column,
     columns,
-    double,
     every,
     fill,
-    integer,
     named,
     pipeline,
 )
@@ -84,24 +82,17 @@ class Alikeness:
         """For required pairs that the chosen attributes confuse, which attributes tell them
         apart."""
         is_pairs = preserve == "pairs"
-        steps = self._neighbours(
-            f"SELECT * FROM {self.stored}{'' if is_pairs else ' WHERE is_pure'}"
-        )
-        apart = [
-            named(fill("NOT ($alike)", alike=self._alike(i)), f"apart{i}") for i in range(width)
-        ]
-        required = [
-            fill("NOT ($alike)", alike=every([self._alike(i) for i in range(width)]))
-        ] * is_pairs
+        steps = self._neighbours(f"SELECT * FROM {self.stored} WHERE is_pure OR {is_pairs}")
+        order = [f"apart{index}" for index in range(width)]
+        apart = [fill(f"NOT ($a) AS {name}", a=self._alike(i)) for i, name in enumerate(order)]
+        differ = fill("NOT ($alike)", alike=every([self._alike(i) for i in range(width)]))
         steps["missed"] = fill(
             "SELECT DISTINCT $apart FROM probes AS a JOIN placed AS b ON $matching",
             apart=apart,
-            matching=every([*self._matching(), *required]),
+            matching=every([*self._matching(), *[differ] * is_pairs]),
         )
-        order = columns(f"apart{index}" for index in range(width))
-        return pipeline(
-            steps, fill(f"SELECT * FROM missed ORDER BY $order LIMIT {limit}", order=order)
-        )
+        last = fill(f"SELECT * FROM missed ORDER BY $order LIMIT {limit}", order=columns(order))
+        return pipeline(steps, last)
 
     def _marked(self) -> Steps:
         """Rows that share a narrow cell are all alike, so a mixed cell needs no join."""
@@ -109,13 +100,9 @@ class Alikeness:
             self._cell(i, 1 - MARGIN, exact=True) if i in self.tolerances else column(f"v{i}")
             for i in self.chosen
         ]
+        is_alone = "MIN(class_code) OVER (PARTITION BY $c) = MAX(class_code) OVER (PARTITION BY $c)"
         steps = {
-            "sifted": fill(
-                "SELECT *, MIN(class_code) OVER (PARTITION BY $cell) = MAX(class_code) OVER "
-                "(PARTITION BY $cell)"
-                f" AS may_be_pure FROM {self.stored}",
-                cell=narrow,
-            )
+            "sifted": fill(f"SELECT *, {is_alone} AS may_be_pure FROM {self.stored}", c=narrow)
         }
         steps |= self._neighbours("SELECT * FROM sifted WHERE may_be_pure")
         steps["opposed"] = fill(
@@ -133,41 +120,27 @@ class Alikeness:
         symbols = [f"v{index}" for index in self.chosen if index not in self.tolerances]
         own = [self._cell(index, 1 + MARGIN) for index in self.grid]
         near = [
-            fill(
-                "$cell + (shift // $place % 3 - 1)",
-                cell=self._cell(index, 1 + MARGIN),
-                place=integer(3**place),
-            )
-            for place, index in enumerate(self.grid)
+            fill("$cell + (shift // $place % 3 - 1)", cell=cell.copy(), place=3**place)
+            for place, cell in enumerate(own)
         ]
+        asked, placed = (fingerprint([*columns(symbols), *each], "duckdb") for each in (near, own))
         return {
             "asking": fill(asking),
             "shifted": fill(f"SELECT *, UNNEST(RANGE({3 ** len(self.grid)})) AS shift FROM asking"),
-            "probes": fill(
-                "SELECT *, $cell AS cell FROM shifted",
-                cell=fingerprint([*columns(symbols), *near], "duckdb"),
-            ),
-            "placed": fill(
-                f"SELECT *, $cell AS cell FROM {self.stored}",
-                cell=fingerprint([*columns(symbols), *own], "duckdb"),
-            ),
+            "probes": fill("SELECT *, $cell AS cell FROM shifted", cell=asked),
+            "placed": fill(f"SELECT *, $cell AS cell FROM {self.stored}", cell=placed),
         }
 
     def _matching(self) -> list[Node]:
-        return [
-            fill("a.cell = b.cell"),
-            fill("a.class_code <> b.class_code"),
-            *map(self._alike, self.chosen),
-        ]
+        opposed = fill("a.cell = b.cell AND a.class_code <> b.class_code")
+        return [opposed, *map(self._alike, self.chosen)]
 
     def _alike(self, index: int) -> Node:
         equal = f"a.v{index} IS NOT DISTINCT FROM b.v{index}"
         if index not in self.tolerances:
             return fill(f"({equal})")
-        reach = double(self.tolerances[index].reach)
-        return fill(
-            f"({equal} OR COALESCE(ABS(a.v{index} - b.v{index}) <= $reach, FALSE))", reach=reach
-        )
+        near = f"COALESCE(ABS(a.v{index} - b.v{index}) <= $reach, FALSE)"
+        return fill(f"({equal} OR {near})", reach=self.tolerances[index].reach)
 
     def _cell(self, index: int, scale: float, *, exact: bool = False) -> Node:
         """A narrow cell keeps missing and infinite values apart; a wide one may lump them."""
@@ -175,4 +148,4 @@ class Alikeness:
         cell = f"FLOOR((v{index} / 2 - $low) / $width)"
         if not exact:
             cell = f"CASE WHEN ISFINITE(v{index}) THEN CAST({cell} AS BIGINT) ELSE -9 END"
-        return fill(cell, low=double(low / 2), width=double(min(reach / 2 * scale, 1e308) or 1.0))
+        return fill(cell, low=low / 2, width=min(reach / 2 * scale, 1e308) or 1.0)

@@ -18,8 +18,8 @@ def _parsed(template: str) -> Node:
     return sqlglot.parse_one(template, read="duckdb")
 
 
-def fill(template: str, **parts: Node | list[Node]) -> Node:
-    """Parse our own SQL, and put a node or a list of nodes at each `$name`.
+def fill(template: str, **parts: Node | list[Node] | float) -> Node:
+    """Parse our own SQL, and put a node, a list of nodes or a number at each `$name`.
 
     Users' names and values enter only as nodes, so they are never parsed.
     """
@@ -27,7 +27,9 @@ def fill(template: str, **parts: Node | list[Node]) -> Node:
     seen = set()
     for slot in list(tree.find_all(exp.Placeholder)):
         part = parts[slot.name]
-        if slot.name in seen:
+        if isinstance(part, int | float):
+            part = literal(part, "duckdb")
+        elif slot.name in seen:
             part = [node.copy() for node in part] if isinstance(part, list) else part.copy()
         seen.add(slot.name)
         slot.replace(list(part) if isinstance(part, list) else part)
@@ -59,10 +61,8 @@ def table(name: str) -> Node:
 
 
 def column(name: str, owner: str | None = None, *, quoted: bool = False) -> Node:
-    identifier = exp.Identifier(this=name, quoted=quoted)
-    if owner is None:
-        return exp.Column(this=identifier)
-    return exp.Column(this=identifier, table=exp.Identifier(this=owner, quoted=False))
+    table = owner and exp.Identifier(this=owner, quoted=False)
+    return exp.Column(this=exp.Identifier(this=name, quoted=quoted), table=table)
 
 
 def columns(names: Iterable[str], owner: str | None = None) -> list[Node]:

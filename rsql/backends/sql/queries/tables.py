@@ -84,10 +84,6 @@ def by_position(origin: str | Node, positions: Sequence[int], row_key: str | Non
     return select(picked or [integer(1)], origin)
 
 
-def all_columns(positions: Sequence[int]) -> Query:
-    return select([column(f"c{position}") for position in positions], "source")
-
-
 def beside(stored: str, name: str, kept: Mapping[str, str]) -> Query:
     """The `kept` columns of `source` in their order, with the stored table's `added` column."""
     picked = [named(column(alias, "source"), shown, quoted=True) for alias, shown in kept.items()]

@@ -48,7 +48,7 @@ def canonical(source: Column, dialect: str, node: Node = None) -> Node:
     if source.kind is Kind.INTEGER:
         return node
     if source.tick:
-        return fill("CAST(TRUNC($x * $tick) AS BIGINT)", x=node, tick=double(source.tick))
+        return fill("CAST(TRUNC($x * $tick) AS BIGINT)", x=node, tick=source.tick)
     return _microseconds(node, source.kind, dialect)
 
 
@@ -67,12 +67,9 @@ def _microseconds(node: Node, kind: Kind, dialect: str) -> Node:
     if dialect == "sqlite":
         # SQLite rounds times to milliseconds, so the fraction is read apart from the rest.
         whole = fill("SUBSTRING($x, 1, 19) || LTRIM(SUBSTRING($x, 20), '.0123456789')", x=node)
-        return fill(
-            "(CAST($seconds AS BIGINT) * 1000000"
-            " + ROUND(CAST('0' || SUBSTRING($x, 20) AS DOUBLE) * 1000000))",
-            seconds=call("STRFTIME", literal("%s", dialect), whole),
-            x=node.copy(),
-        )
+        seconds = call("STRFTIME", literal("%s", dialect), whole)
+        fraction = "ROUND(CAST('0' || SUBSTRING($x, 20) AS DOUBLE) * 1000000)"
+        return fill(f"(CAST($s AS BIGINT) * 1000000 + {fraction})", s=seconds, x=node.copy())
     if dialect in ("spark", "databricks"):
         if kind is Kind.INSTANT:
             return call("UNIX_MICROS", node)
@@ -130,20 +127,6 @@ def symbol_code(value: Node, symbols: pl.Series, dialect: str) -> Node:
     return case([missing, *((test, integer(i + 1)) for i, test in enumerate(tests))], unseen)
 
 
-def range_code(value: Node, low: int, high: int) -> Node:
-    """`symbol_code` for the integers from `low` to `high`, without a search."""
-    return fill(
-        "CASE WHEN $x BETWEEN $low AND $high THEN $x - $before"
-        " WHEN $x IS NULL THEN $missing ELSE $unseen END",
-        x=value,
-        low=integer(low),
-        high=integer(high),
-        before=double(low - 1),  # a narrow integer would overflow
-        missing=integer(MISSING),
-        unseen=integer(high - low + 2),
-    )
-
-
 def fingerprint(nodes: Sequence[Node], dialect: str) -> Node:
     """A 64-bit hash. Equal values agree; a collision can only invent a match."""
     return call("HASH" if dialect == "duckdb" else "XXHASH64", *(nodes or [integer(0)]))
@@ -153,5 +136,5 @@ def random_key(node: Node, seed: int, dialect: str) -> Node:
     """A seeded, evenly spread whole number below `LOTS`."""
     mixed = fingerprint([fingerprint([node, integer(seed)], dialect)], dialect)
     if dialect == "duckdb":
-        return fill("CAST($mixed & $bits AS BIGINT)", mixed=mixed, bits=integer(RANDOM_KEYS - 1))
+        return fill("CAST($mixed & $bits AS BIGINT)", mixed=mixed, bits=RANDOM_KEYS - 1)
     return call("PMOD", mixed, integer(RANDOM_KEYS))
