@@ -56,7 +56,7 @@ def test_searches_by_checking_and_refining(seed, preserve, in_engine_only, queri
     check_searches(
         rsql.table(tiny(seed), "class"), reference.Table(tiny(seed)), seed, preserve=preserve
     )
-    assert any("judged" in query for query in queries())
+    assert any("compared" in query for query in queries())
 
 
 @pytest.mark.parametrize("preserve", PRESERVED)
