@@ -12,7 +12,7 @@ from rsql.models.model import Model, load
 from rsql.models.neighbor_model import NeighborModel
 from rsql.roughsets.results import Reduct, Reducts
 from rsql.significance.result import Significance
-from rsql.validation.metrics import Evaluation
+from rsql.validation.evaluation import Evaluation
 
 __version__ = "1.0.0"
 

@@ -153,7 +153,7 @@ WITH __rsql_set AS MATERIALIZED (
             WHEN n_classes > 1000 THEN format(
                 'The target ''{}'' has {} distinct values, and the limit is 1,000 classes. Group its values first.', target, n_classes)
             WHEN n_classes > 50 AND class_kind <> 'text' AND NOT list_contains(symbolic, target) THEN format(
-                'The target ''{}'' has {} distinct numbers, so it looks like a measurement. Cut it into classes, or name it in categorical.',
+                'The target ''{}'' has {} distinct numbers, so it looks like a measurement. Cut it into classes, name it in categorical, or fit it from Python.',
                 target, n_classes)
         END
     ) AS problem

@@ -1,13 +1,15 @@
 -- Fitting (Ahmad and Dey, section 4) --------------------------------------------------------------
 
--- The columns of a model table, format version 1.
+-- The columns of a model table, format version 2. Version 1 lacks the last two.
 CREATE OR REPLACE TEMP MACRO _rsql_model_columns() AS TABLE
 SELECT NULL::INTEGER AS version, NULL::VARCHAR AS role,
        NULL::VARCHAR AS attribute, NULL::VARCHAR AS value, NULL::DOUBLE AS low, NULL::DOUBLE AS high,
        NULL::VARCHAR AS second_attribute, NULL::VARCHAR AS second_value,
        NULL::DOUBLE AS second_low, NULL::DOUBLE AS second_high,
        NULL::VARCHAR AS class, NULL::DOUBLE AS contribution, NULL::VARCHAR AS kind,
-       NULL::BIGINT AS position, NULL::BIGINT AS n_rows, NULL::DOUBLE[] AS edges, NULL::VARCHAR AS details
+       NULL::BIGINT AS position, NULL::BIGINT AS n_rows, NULL::DOUBLE[] AS edges, NULL::VARCHAR AS details,
+       NULL::DOUBLE[] AS second_edges,
+       NULL::STRUCT(attribute VARCHAR, value VARCHAR, low DOUBLE, high DOUBLE, edges DOUBLE[])[] AS more
 WHERE false;
 
 -- A model, as a table for rsql_predict, rsql_evaluate and Python's Model.from_frame.
@@ -45,14 +47,15 @@ WITH __rsql_cells AS MATERIALIZED (
     SELECT * REPLACE (_rsql_stored(kind, number, text) AS value) FROM __rsql_margins SEMI JOIN __rsql_chosen USING (position)
 ), __rsql_likelihood AS (
     -- Equation 4.1: (θ(v) - 1) · P(t|v), where the class is in the value's support set.
-    SELECT attribute, value, low, high, class, (discriminating_power - 1) * probability AS contribution
+    SELECT attribute, value, low, high, class, (discriminating_power - 1) * probability AS contribution, with_value::BIGINT AS n_rows
     FROM __rsql_kept
     WHERE excess > 0 AND classifier = 'likelihood'
 ), __rsql_bayes AS (
     -- Ours: ln((M + 1) / (N + V)), with V the attribute's number of values.
     SELECT attribute, value, low, high, class,
-           ln((coalesce(count, 0) + 1) / (coalesce(in_class, 0) + max(code) OVER by_attribute - min(code) OVER by_attribute + 1)) AS contribution
-    FROM (SELECT DISTINCT position, attribute, code, value, low, high FROM __rsql_kept)
+           ln((coalesce(count, 0) + 1) / (coalesce(in_class, 0) + max(code) OVER by_attribute - min(code) OVER by_attribute + 1)) AS contribution,
+           with_value::BIGINT AS n_rows
+    FROM (SELECT DISTINCT position, attribute, code, value, low, high, with_value FROM __rsql_kept)
     CROSS JOIN (SELECT class FROM __rsql_classes)
     LEFT JOIN (SELECT position, code, class, count FROM __rsql_kept) USING (position, code, class)
     LEFT JOIN (SELECT DISTINCT position, class, in_class FROM __rsql_kept) USING (position, class)
@@ -62,7 +65,8 @@ WITH __rsql_cells AS MATERIALIZED (
     FROM _rsql_model_columns()
     UNION ALL BY NAME
     SELECT DISTINCT 'model' AS role, target AS attribute, class_kind AS kind,
-           '{"classifier": "' || classifier || '"' || coalesce(', "type": {"name": "' || (MAP {
+           '{"classifier": "' || classifier || '"' || CASE WHEN classifier = 'bayes' THEN ', "link": "softmax"' ELSE '' END
+           || coalesce(', "type": {"name": "' || (MAP {
                'TINYINT': 'Int8', 'SMALLINT': 'Int16', 'INTEGER': 'Int32', 'FLOAT': 'Float32', 'TIME': 'Time',
                'UTINYINT': 'UInt8', 'USMALLINT': 'UInt16', 'UINTEGER': 'UInt32', 'UBIGINT': 'UInt64'
            })[class_type] || '"}', '') || '}' AS details
@@ -74,10 +78,10 @@ WITH __rsql_cells AS MATERIALIZED (
     UNION ALL BY NAME
     SELECT DISTINCT 'attribute' AS role, position, attribute, kind, edges FROM __rsql_cells SEMI JOIN __rsql_chosen USING (position)
     UNION ALL BY NAME
-    SELECT 'term' AS role, position, attribute FROM __rsql_chosen
+    SELECT DISTINCT 'term' AS role, position, attribute, edges FROM __rsql_cells SEMI JOIN __rsql_chosen USING (position)
     UNION ALL BY NAME
     SELECT 'cell' AS role, * FROM (FROM __rsql_likelihood UNION ALL FROM __rsql_bayes)
 )
-SELECT * REPLACE (1 AS version)
+SELECT * REPLACE (2 AS version)
 FROM __rsql_model
 ORDER BY list_position(['model', 'class', 'attribute', 'term', 'cell'], role), position, attribute, low, value, class;

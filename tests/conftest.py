@@ -45,6 +45,13 @@ def either_size(request):
         request.getfixturevalue(request.param)
 
 
+@pytest.fixture(params=["held", pytest.param("as_if_large", marks=pytest.mark.full)])
+def either_size_in_full(request):
+    """For tests that are too slow in the engine to be among the quick ones."""
+    if request.param != "held":
+        request.getfixturevalue(request.param)
+
+
 @pytest.fixture
 def queries(caplog):
     """A function that gives the SQL run so far."""

@@ -21,8 +21,8 @@ def quoted(name):
     return '"' + name.replace('"', '""') + '"'
 
 
-def last_column(rows):
-    return [row[-1] for row in sorted(rows, key=lambda row: row[0])]
+def in_order(rows):
+    return sorted(rows, key=lambda row: row[0])
 
 
 def numbered(frame):
@@ -48,7 +48,18 @@ def in_duckdb(model, frame, folder):
         return connection.sql(query).pl().sort("row number")["prediction"].to_list()
 
 
+def duckdb_rows(query, frame):
+    with duckdb.connect() as connection:
+        connection.from_arrow(numbered(frame).to_arrow()).create_view("given")
+        connection.execute(f"CREATE TABLE {QUALIFIED} AS FROM given")
+        return in_order(connection.sql(query).fetchall())
+
+
 def in_sqlite(model, frame, _):
+    return [row[-1] for row in sqlite_rows(model.to_sql(QUALIFIED, dialect="sqlite"), frame)]
+
+
+def sqlite_rows(query, frame):
     rows = numbered(frame)
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.execute(f"CREATE TABLE {QUALIFIED} ({', '.join(map(quoted, rows.columns))})")
@@ -59,7 +70,7 @@ def in_sqlite(model, frame, _):
         connection.executemany(
             f"INSERT INTO {QUALIFIED} VALUES ({', '.join('?' * rows.width)})", cells
         )
-        return last_column(connection.execute(model.to_sql(QUALIFIED, dialect="sqlite")).fetchall())
+        return in_order(connection.execute(query).fetchall())
 
 
 POSTGRES_TYPES = {
@@ -78,6 +89,10 @@ POSTGRES_TYPES = {
 
 
 def in_postgres(model, frame, _):
+    return [row[-1] for row in postgres_rows(model.to_sql(QUALIFIED, dialect="postgres"), frame)]
+
+
+def postgres_rows(query, frame):
     address = os.environ.get("RSQL_POSTGRES")
     if not address:
         assert not os.environ.get("CI"), "CI must start PostgreSQL"
@@ -98,7 +113,7 @@ def in_postgres(model, frame, _):
         with cursor.copy(f"COPY {QUALIFIED} FROM STDIN") as copy:
             for row in rows.iter_rows():
                 copy.write_row(row)
-        return last_column(cursor.execute(model.to_sql(QUALIFIED, dialect="postgres")).fetchall())
+        return in_order(cursor.execute(query).fetchall())
 
 
 def around(edges):

@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+import rsql
+
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("RSQL_SHARED", ROOT.parent / "shared"))
 CHURN = ROOT / "examples" / "churn.csv"
@@ -17,6 +19,13 @@ if os.environ.get("CI") and not HAS_SHARED:
     raise RuntimeError(f"CI needs the reference data in {SHARED}")
 
 needs_shared = pytest.mark.skipif(not HAS_SHARED, reason="needs the reference data in ../shared")
+
+
+def in_full(*values):
+    """Parameters that only the longer tests take."""
+    return [
+        pytest.param(*(v if isinstance(v, tuple) else [v]), marks=pytest.mark.full) for v in values
+    ]
 
 
 def expected(name):
@@ -94,3 +103,43 @@ def tiny(seed):
 
 def alternating(rows=40, **columns):
     return pl.DataFrame({**columns, "class": ["a", "b"] * (rows // 2)})
+
+
+def planted(seed, rows, target="two"):
+    """A curve, a step, a symbol and a pair, with gaps and noise columns. `truth` is the score from
+    which the target is drawn: "two" or "three" classes, a "number", or a "count"."""
+    random = np.random.default_rng(seed)
+    x, u, v, noise = random.normal(size=(4, rows))
+    shop, is_gap = random.integers(0, 12, rows), random.random(rows) < 0.1
+    truth = np.where(is_gap, -1, np.sin(1.5 * x)) + np.cos(shop) + 1.5 * (u > 0) * np.tanh(v)
+    drawn = {
+        "two": lambda: np.where(random.logistic(size=rows) < truth, "yes", "no"),
+        "three": lambda: (truth[:, None] * [-1, 0, 1] + random.gumbel(size=(rows, 3))).argmax(1),
+        "number": lambda: 50 * (truth + random.normal(size=rows)) - 100,
+        "count": lambda: random.poisson(np.exp(2 + truth / 2)),
+    }[target]()
+    columns = {"x": np.where(is_gap, np.nan, x), "shop": [f"s{k}" for k in shop], "u": u, "v": v}
+    columns |= {"noise": noise, "flag": random.random(rows) < 0.5}
+    return pl.DataFrame({**columns, "truth": truth, "class": drawn})
+
+
+@cache
+def additive(target, **options):
+    """A model of `planted` that has a pair, and for two classes a term of three attributes too."""
+    frame, task = planted(0, 1500, target), "regression" if target == "count" else "auto"
+    if target == "two":
+        frame = with_triple(frame)
+    return rsql.table(frame, "class", exclude="truth", task=task).fit_additive(**options)
+
+
+def with_triple(frame):
+    """Where three more columns are 1 and two unequal bits, the class is usually "yes"."""
+    random = np.random.default_rng(len(frame))
+    bits = random.integers(0, 2, (len(frame), 3))
+    is_set = pl.Series(
+        (bits[:, 0] * (bits[:, 1] ^ bits[:, 2]) == 1) & (random.random(len(frame)) < 0.95)
+    )
+    frame = frame.with_columns(
+        pl.when(is_set).then(pl.lit("yes")).otherwise("class").alias("class")
+    )
+    return frame.with_columns(a=bits[:, 0], b=bits[:, 1].astype(str), c=bits[:, 2] == 1)

@@ -15,6 +15,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def amount(value: float | None) -> str:
+    """With about four digits, and with no exponent at everyday sizes."""
+    return f"{value:,.0f}" if value and 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
 class Shown:
     """A result that shows a title, a frame, its notes, and what to call next."""
 

@@ -22,10 +22,11 @@ from rsql.significance.cautions import table_cautions
 from rsql.significance.result import Significance, significance_of
 from rsql.significance.scores import score
 from rsql.validation.cross_validation import CrossValidation
-from rsql.validation.metrics import Evaluation
+from rsql.validation.evaluation import Evaluation
 
 LEADING = 10
 NEARLY_A_KEY = 0.5
+_CURVE = {"classifier": pl.String, "n_attributes": pl.Int64, "error": pl.Float64}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +40,7 @@ class Analysis(Shown):
     n_rows : int
         The labelled rows.
     classes : polars.DataFrame
-        `class, rows`.
+        `class, rows`. For a number, the quantile classes that the ranking and reducts use.
     significance : Significance
         The ranking.
     counts : polars.DataFrame
@@ -55,7 +56,7 @@ class Analysis(Shown):
     folds : int
         The folds of the cross-validation.
     models : dict of Model
-        Fitted on all rows, under the keys "likelihood" and "bayes".
+        Fitted on all rows, under the keys "likelihood" and "bayes" or, for a number, "additive".
     evaluations : dict of Evaluation
         Cross-validated, under the same keys.
     curve : polars.DataFrame
@@ -93,13 +94,17 @@ class Analysis(Shown):
             partial.write_text(page.render(self), encoding="utf-8")
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
-        errors = ", ".join(f"{name} {each.error:.1%}" for name, each in self.evaluations.items())
+        name, first = next(iter(self.evaluations.items()))
+        if first.error is None:
+            verdict = f"Explained: {first.explained:.1%}"
+        else:
+            errors = (f"{name} {each.error:.1%}" for name, each in self.evaluations.items())
+            verdict = f"Error: {', '.join(errors)}, baseline {first.baseline_error:.1%}"
         title = (
             f"Analysis of {self.target!r}, {plural(self.n_rows, 'row')}. "
-            f"Enough: [{listing((self.approximate or self.reduct).attributes)}]. "
-            f"Error: {errors}, baseline {self.evaluations['likelihood'].baseline_error:.1%}"
+            f"Enough: [{listing((self.approximate or self.reduct).attributes)}]. {verdict}"
         )
-        return title, self.significance.scores.head(LEADING), ".to_html(path), .models['bayes']"
+        return title, self.significance.scores.head(LEADING), f".to_html(path), .models[{name!r}]"
 
 
 def report_page() -> ModuleType:
@@ -113,7 +118,8 @@ def report_page() -> ModuleType:
 def analyze(
     dataset: Dataset, rank_by: str, folds: int | None, seed: int, group_by: object
 ) -> Analysis:
-    learners = {name: kind(dataset, seed=seed) for name, kind in CLASSIFIERS.items()}
+    names = ["additive"] if dataset.target.is_number else ["likelihood", "bayes"]
+    learners = {name: CLASSIFIERS[name](dataset, seed=seed) for name in names}
     count = min(10, dataset.stored_rows) if folds is None else folds
     count = checks.whole("folds", count, 2, limits.MAX_FOLDS)
     validation = CrossValidation(dataset, count, seed, group_by)  # its counts serve the rest too
@@ -147,7 +153,7 @@ def analyze(
         folds=count,
         models={name: Model(Fitted.of(dataset, name, None, fit)) for name, fit in fits.items()},
         evaluations=evaluations,
-        curve=pl.DataFrame(points, ["classifier", "n_attributes", "error"], orient="row"),
+        curve=pl.DataFrame(points, _CURVE, orient="row"),
         notes=list(dict.fromkeys(notes)),
     )
 

@@ -21,7 +21,7 @@ from rsql.io.opening import open_source
 from rsql.io.request import ReadOptions, Request
 from rsql.io.workspace import Workspace
 from rsql.models.fitted import Fitted
-from rsql.models.learners import CLASSIFIERS, learner_for
+from rsql.models.learners import CLASSIFIERS, LEARNERS, learner_for, learner_name
 from rsql.models.learners.neighbors import NeighborLearner
 from rsql.models.model import Model
 from rsql.models.neighbor_model import NeighborModel
@@ -35,7 +35,7 @@ from rsql.significance.pairs import count_pairs
 from rsql.significance.result import Significance, significance_of
 from rsql.significance.scores import MISSING_RULES, RANKINGS, score
 from rsql.validation.cross_validation import CrossValidation
-from rsql.validation.metrics import Evaluation
+from rsql.validation.evaluation import Evaluation
 
 Names = str | Sequence[str]
 Result = TypeVar("Result", bound=Shown)
@@ -46,6 +46,7 @@ def table(
     source: Any,
     target: str,
     *,
+    task: str = "auto",
     include: Names | None = None,
     exclude: Names = (),
     categorical: Names = (),
@@ -68,7 +69,10 @@ def table(
         A file, glob, folder or list of files; a Polars, pandas, Arrow or Spark table; a DuckDB
         relation; or the name of a table in `connection`.
     target : str
-        The column that holds the class. Rows without a class are dropped.
+        The column that holds the class, or the number to predict. Rows without one are dropped.
+    task : {"auto", "classification", "regression"}, default "auto"
+        Whether the target holds classes or a number. "auto" takes a numeric target of more than 50
+        values for a number, unless it is named in `categorical`.
     include : str or list of str, optional
         The only columns to use. By default, all but the target, the weight and identifiers.
     exclude : str or list of str, default ()
@@ -121,12 +125,14 @@ def table(
         connection=connection, memory_limit=memory_limit, threads=threads, progress=progress
     )
     binned = frozenset(map(str, [*checks.several(numeric), *checks.several(edges)]))
+    binned |= {str(target)} if task == "regression" else set()
     request = Request(ReadOptions.of(read_options), frozenset([str(target)]), numeric=binned)
     opened = open_source(source, request, workspace)
     try:
         choices = choose(
             opened,
             target,
+            task=task,
             include=include,
             exclude=exclude,
             categorical=categorical,
@@ -153,7 +159,9 @@ class DecisionTable:
     attributes : list of str
         The columns in use.
     classes : list
-        The target's values, sorted.
+        The target's values, sorted. For a number, the quantile classes that rankings use.
+    task : str
+        "classification" or "regression".
     n_rows : int
         The labelled rows, each counted by its weight.
     edges : dict
@@ -184,7 +192,7 @@ class DecisionTable:
             f"DecisionTable of {plural(len(choices.candidates), 'column')}, with target "
             f"{choices.target.column.name!r}"
         )
-        return f"{printable(title)}\nNext: .analyze(), .significance(), .reduct(), .fit()"
+        return f"{printable(title)}\nNext: .analyze(), .significance(), .reduct(), .fit_additive()"
 
     @contextmanager
     def _working(self, label: str = "Counting") -> Iterator[Dataset]:
@@ -214,6 +222,12 @@ class DecisionTable:
         """The target's values, sorted."""
         with self._working() as dataset:
             return dataset.classes.values.to_list()
+
+    @property
+    def task(self) -> str:
+        """`"classification"`, or `"regression"` if the target is taken as a number."""
+        with self._working() as dataset:
+            return "regression" if dataset.target.is_number else "classification"
 
     @property
     def edges(self) -> dict[str, list[float]]:
@@ -670,14 +684,17 @@ class DecisionTable:
         pairs: bool = False,
         error_costs: str | Mapping[tuple[Any, Any], float] | None = None,
         bias: Mapping[Any, float] | None = None,
+        interactions: int | str = "auto",
+        link: str = "auto",
         seed: int = 0,
     ) -> Model:
-        """Fit the paper's classifier, likelihood(t) = Σ [(θ(v) - 1) · P(t|v) + Δ(t)], or Bayes.
+        """Fit the paper's classifier, likelihood(t) = Σ [(θ(v) - 1) · P(t|v) + Δ(t)], or another.
 
         Parameters
         ----------
-        classifier : {"likelihood", "bayes"}, default "likelihood"
-            Ahmad and Dey's classifier, or naive Bayes, which also gives probabilities.
+        classifier : {"likelihood", "bayes", "additive"}, default "likelihood"
+            Ahmad and Dey's classifier; naive Bayes; or the model of `fit_additive`, which takes
+            only that call's options. If the target is a number, the default means "additive".
         selection : {"auto", "paper", "all"}, default "auto"
             Choose the attributes by validation inside the training rows, by the paper's bar, or
             keep them all.
@@ -698,6 +715,11 @@ class DecisionTable:
             is tuned.
         bias : dict, optional
             `{class: Δ}`, which favours a class; 0 by default. Not allowed with `error_costs`.
+        interactions : int or "auto", default "auto"
+            The most terms of two or more attributes in the additive model. "auto" allows 30.
+        link : {"auto", "identity", "log"}, default "auto"
+            Whether a number's terms add up to it, or to its logarithm, which makes each a
+            multiplier. "auto" takes the log if no value is negative and it explains more.
         seed : int, default 0
             Fixes the inner folds and any sample.
 
@@ -713,22 +735,63 @@ class DecisionTable:
         >>> model.attributes, model.predict(frame.head(2))["prediction"].to_list()
         (['x'], ['a', 'b'])
         """
+        chosen = {"selection": selection, "top": top, "attributes": attributes, "rank_by": rank_by}
+        counted = {"missing": missing, "pairs": pairs, "error_costs": error_costs, "bias": bias}
+        options = {**chosen, **counted, "interactions": interactions, "link": link}
         with self._working("Fitting") as dataset:
-            kind = CLASSIFIERS[checks.choice("classifier", classifier, CLASSIFIERS)]
-            learner = kind(
-                dataset,
-                selection,
-                top,
-                attributes,
-                rank_by,
-                missing,
-                pairs,
-                error_costs,
-                bias,
-                seed,
-            )
+            name = learner_name(dataset, checks.choice("classifier", classifier, CLASSIFIERS))
+            learner = learner_for(dataset, name, options, seed)
             fit = learner.fit(dataset.training_set())
-            return self._noted(Model(Fitted.of(dataset, classifier, learner.costs, fit)))
+            return self._noted(Model(Fitted.of(dataset, name, learner.costs, fit)))
+
+    def fit_additive(
+        self,
+        *,
+        attributes: Names | None = None,
+        interactions: int | str = "auto",
+        link: str = "auto",
+        error_costs: str | Mapping[tuple[Any, Any], float] | None = None,
+        seed: int = 0,
+    ) -> Model:
+        """Fit a constant plus a table for each term, to predict probabilities or a number.
+
+        The evidence chooses the terms and how smooth each is, so there is nothing to tune.
+
+        Parameters
+        ----------
+        attributes : str or list of str, optional
+            The only ones that terms may use. By default, all.
+        interactions : int or "auto", default "auto"
+            The most terms of two or more attributes in the additive model. "auto" allows 30.
+        link : {"auto", "identity", "log"}, default "auto"
+            Whether a number's terms add up to it, or to its logarithm, which makes each a
+            multiplier. "auto" takes the log if no value is negative and it explains more.
+        error_costs : dict or "balanced", optional
+            `{(actual, predicted): cost}`, where other errors cost 1. The class of least expected
+            cost is then predicted, and the probabilities stay as they are.
+        seed : int, default 0
+            Fixes the samples that are taken of a large table.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": range(5, 205), "z": ["a"] * 200, "y": range(0, 600, 3)})
+        >>> model = rsql.table(frame, "y").fit_additive(link="identity")
+        >>> model.attributes, round(model.evaluate(frame).explained, 2)
+        (['x'], 1.0)
+        """
+        return self.fit(
+            classifier="additive",
+            attributes=attributes,
+            interactions=interactions,
+            link=link,
+            error_costs=error_costs,
+            seed=seed,
+        )
 
     def fit_neighbors(
         self,
@@ -766,6 +829,7 @@ class DecisionTable:
         NeighborModel
         """
         with self._working("Fitting") as dataset:
+            learner_name(dataset, "neighbors")
             learner = NeighborLearner(
                 dataset, k, weighted, selection, top, attributes, rank_by, missing
             )
@@ -805,8 +869,10 @@ class DecisionTable:
         """
         with self._working("Validating") as dataset:
             count, seed = checks.whole("folds", folds, 2, limits.MAX_FOLDS), checks.seed(seed)
-            name = fit_options.pop("classifier", "likelihood")
-            learner = learner_for(dataset, name, fit_options, seed)
+            name = checks.choice(
+                "classifier", fit_options.pop("classifier", "likelihood"), LEARNERS
+            )
+            learner = learner_for(dataset, learner_name(dataset, name), fit_options, seed)
             return self._noted(CrossValidation(dataset, count, seed, group_by).evaluate(learner)[0])
 
     def analyze(
@@ -817,7 +883,9 @@ class DecisionTable:
         seed: int = 0,
         group_by: str | None = None,
     ) -> Analysis:
-        """Rank the attributes, find a reduct, and fit and cross-validate both classifiers.
+        """Rank the attributes, find a reduct, and fit and cross-validate models.
+
+        These are the papers' classifier and Bayes or, for a number, the additive model.
 
         Parameters
         ----------

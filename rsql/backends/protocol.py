@@ -15,7 +15,7 @@ from rsql.stats.counts import Cells
 from rsql.stats.equivalence_classes import EquivalenceClassCounts
 from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 from rsql.stats.outcome import Outcome
-from rsql.stats.sums import Moment, Sums
+from rsql.stats.sums import Summand, Sums
 from rsql.stats.tally import Tally
 from rsql.stats.witness_rows import WitnessRows
 
@@ -41,7 +41,7 @@ class Backend(Protocol):
         self,
         keys: Sequence[AttributeSet],
         by: Collection[str] = ("class",),
-        sums: Sequence[Moment] = (),
+        sums: Sequence[Summand] = (),
         held_out: Holdout = NO_HOLDOUT,
     ) -> list[Sums]:
         """For each key, the labelled training rows and their weighted `sums`, by the key's codes
@@ -77,5 +77,5 @@ class Backend(Protocol):
 
     def with_folds(self, rule: FoldRule) -> Self: ...
 
-    def outcomes(self, forms: Mapping[int, AdditiveForm]) -> list[Outcome]:
+    def outcome(self, forms: Mapping[int, AdditiveForm]) -> Outcome:
         """How each fold's model does on that fold."""

@@ -58,16 +58,17 @@ class Scanner:
         most = limits.held_rows(len(wanted))
         first = self.first_rows(wanted, most + 1)
         frame, weights = weighed(first, target.weight)
-        values = frame[target.column.value_alias]
+        values = target.labels(frame)
+        symbols = values.drop_nulls().unique().sort()
+        target.check_measure(len(symbols))  # before the engine groups by every value
         if len(first) > most or isinstance(self.source.scan, SparkScan):
             return self.sql.backend(target, frame, weights)
-        symbols = values.drop_nulls().unique().sort()
         target.check_class_count(len(symbols))
         check_row_count(weights.sum(dtype=np.float64))
         labels = Attribute(target.column, symbols=symbols).encode(values) - 1
         known = labels != NO_CLASS
         counts = class_totals(labels[known], weights[known], len(symbols))
-        classes = Classes(target.column, symbols, counts)
+        classes = Classes(target.column, symbols, counts, target.bins)
         return InMemoryBackend(frame, classes, labels, weights, np.zeros_like(labels))
 
     def first_rows(self, columns: Sequence[Column], limit: int) -> pl.DataFrame:

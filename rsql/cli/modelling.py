@@ -13,6 +13,7 @@ from rsql.cli.options import Flags, choice, take
 from rsql.errors import RsqlError, plural
 from rsql.integrations.macros import script
 from rsql.models.learners import CLASSIFIERS
+from rsql.models.learners.additive.learner import LINKS
 from rsql.models.learners.counting import SELECTIONS
 
 fitting = options.together(
@@ -29,12 +30,15 @@ fitting = options.together(
         help="The cost of an error, or 'balanced'.",
     ),
     option("--bias", multiple=True, metavar="CLASS=AMOUNT", help="Favour a class."),
+    option("--interactions", type=int, help="additive: the most terms of several columns."),
+    choice("--link", LINKS, "additive: how a number's terms combine.  [default: auto]"),
     options.seed,
 )
 outputs = options.together(
     option("--column", default="prediction", show_default=True, help="The name of the new column."),
     option("--likelihoods", is_flag=True, help="Add each class's score."),
-    option("--probabilities", is_flag=True, help="Add each class's probability (Bayes models)."),
+    option("--probabilities", is_flag=True, help="Add each class's probability."),
+    option("--contributions", is_flag=True, help="Add what each column adds to the score."),
 )
 
 
@@ -42,7 +46,7 @@ outputs = options.together(
 @options.source
 @options.labelled()
 @option("--output", "-o", required=True, metavar="FILE", help="The model file to write (JSON).")
-@choice("--classifier", CLASSIFIERS, "[default: likelihood]")
+@choice("--classifier", CLASSIFIERS, "[default: likelihood, or additive for a number]")
 @fitting
 @options.as_json
 @options.reading
@@ -62,7 +66,7 @@ def fit(files: tuple[str, ...], output: str, as_json: bool, **flags: Any) -> Non
             printing.emit_json({**saved, "notes": table.notes})
         else:
             kind, rows = screens.MODEL_NAMES[model.classifier], plural(table.n_rows, "row")
-            printing.say(f"Saved a {kind} of {model.target} to {output}.", "bold")
+            printing.say(f"Saved the {kind} of {model.target} to {output}.", "bold")
             printing.say(f"It was fitted on {rows}, and reads: {screens.some(model.attributes)}")
             printing.notes(table.notes)
 
@@ -107,7 +111,7 @@ def _class_pair(text: str, table: rsql.DecisionTable) -> tuple[str, str]:
 def predict(
     model: str, files: tuple[str, ...], output: str | None, column: str, raw: bool, **flags: Any
 ) -> None:
-    """Write the rows of FILE with the class that MODEL predicts.
+    """Write the rows of FILE with the class or number that MODEL predicts.
 
     \b
     Example:
@@ -123,7 +127,9 @@ def predict(
 @click.command(short_help="Measure a saved model's error, or cross-validate.")
 @click.argument("files", nargs=-1, required=True, metavar="[MODEL] FILE...")
 @options.labelled(required=False)
-@choice("--classifier", [*CLASSIFIERS, "neighbors"], "[default: likelihood]")
+@choice(
+    "--classifier", [*CLASSIFIERS, "neighbors"], "[default: likelihood, or additive for a number]"
+)
 @fitting
 @option("--k", type=int, help="neighbors: how many vote.  [default: 5]")
 @option("--weighted/--no-weighted", default=None, help="neighbors: weigh columns by significance.")

@@ -10,6 +10,7 @@ import click
 from click import option
 
 import rsql
+from rsql.data.choices import TASKS
 from rsql.encoding.edges import METHODS
 from rsql.errors import RsqlError
 from rsql.io.request import FORMATS, ReadOptions
@@ -124,8 +125,9 @@ def labelled(*, required: bool = True) -> Decorator:
             "-t",
             required=required,
             metavar="COL",
-            help="The column that holds the class.",
+            help="The column that holds the class, or the number to predict.",
         ),
+        choice("--task", TASKS, "auto: a target of over 50 numbers is a number.  [default: auto]"),
         names("--include", "Use only these columns, separated by commas."),
         names("--exclude", "Leave these columns out."),
         names("--categorical", "Never bin these columns."),

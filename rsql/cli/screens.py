@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from rsql import Analysis, Evaluation, Reduct
+from rsql._util.display import amount
 from rsql.cli import printing
 from rsql.cli.printing import heading, say
 from rsql.errors import plural
@@ -14,7 +15,11 @@ from rsql.errors import plural
 SHOWN = 10
 BAR = 20
 MOST_CLASSES = 12
-MODEL_NAMES = {"likelihood": "likelihood model", "bayes": "Bayes model"}
+MODEL_NAMES = {
+    "likelihood": "likelihood model",
+    "bayes": "Bayes model",
+    "additive": "additive model",
+}
 
 
 def some(names: list[str], most: int = 20) -> str:
@@ -27,7 +32,8 @@ def analysis(found: Analysis) -> None:
     largest = found.classes.sort("rows", descending=True, maintain_order=True)
     shares = some([f"{label} {rows / found.n_rows:.0%}" for label, rows in largest.rows()], 5)
     size = f"{plural(found.n_rows, 'row')}, {plural(len(scores), 'column')}"
-    say(f"{size}. Target: {found.target} ({shares})")
+    is_number = any(each.error is None for each in found.evaluations.values())
+    say(f"{size}. Target: {found.target} ({'a number' if is_number else shares})")
 
     heading("Which columns matter")
     repeats = {name: f"overlaps with {other}" for name, other in found.overlaps}
@@ -55,6 +61,12 @@ def analysis(found: Analysis) -> None:
             say(f"It takes {len(exact.attributes)}: {some(exact.attributes, 8)}.", "dim", 2)
 
     heading(f"How well they predict ({found.folds}-fold cross-validation)")
+    if is_number:
+        judged, used = found.evaluations["additive"], some(found.models["additive"].attributes, 3)
+        figures = f"{judged.explained:.1%}", amount(judged.rmse), amount(judged.mae)
+        header = ["", "explained", "RMSE", "MAE", "columns used"]
+        printing.table(header, [("additive model", *figures, used)], right=[1, 2, 3])
+        return
     rows = [
         (MODEL_NAMES[name], f"{each.error:.1%}", each.auc, some(found.models[name].attributes, 3))
         for name, each in found.evaluations.items()
@@ -90,11 +102,16 @@ def reduct_json(reduct: Reduct) -> dict[str, Any]:
 
 
 def evaluation(found: Evaluation) -> None:
+    if found.per_class is None or found.confusion is None:
+        _number_evaluation(found)
+        return
     error = f"Error {found.error:.1%} on {plural(found.n_rows, 'row')}"
     say(f"{error}; the baseline errs {found.baseline_error:.1%}.", "bold")
     figures = [f"Balanced error {found.balanced_error:.1%}"]
     figures += [f"AUC {found.auc:.3f}"] if found.auc is not None else []
-    if abs(found.penalty - found.error) > 1e-12:
+    if found.explained is not None:
+        figures.append(f"log loss {found.log_loss:.3f} ({found.explained:.1%} explained)")
+    if abs((found.penalty or 0) - (found.error or 0)) > 1e-12:
         figures.append(f"penalty {found.penalty:.3f} a row")
     say(", ".join(figures) + ".")
     say()
@@ -105,6 +122,17 @@ def evaluation(found: Evaluation) -> None:
         say()
         rows = [(actual, *(counts.get((actual, each), 0) for each in labels)) for actual in labels]
         printing.table(["actual \\ predicted", *labels], rows)
+
+
+def _number_evaluation(found: Evaluation) -> None:
+    errors = f"RMSE {amount(found.rmse)} and MAE {amount(found.mae)}"
+    explained = "" if found.explained is None else f", which explains {found.explained:.1%}"
+    say(f"{errors} on {plural(found.n_rows, 'row')}{explained}.", "bold")
+    say()
+    assert found.calibration is not None
+    means = enumerate(found.calibration.select("predicted", "actual").rows(), 1)
+    rows = [(tenth, amount(predicted), amount(actual)) for tenth, (predicted, actual) in means]
+    printing.table(["tenth", "mean predicted", "mean actual"], rows, right=[1, 2])
 
 
 def evaluation_json(found: Evaluation) -> dict[str, Any]:

@@ -16,6 +16,8 @@ from rsql.encoding.edges import METHODS, Binning
 from rsql.errors import RsqlError, listing, suggestion
 from rsql.io.source import Source
 
+TASKS = ("auto", "classification", "regression")
+
 
 @dataclass(frozen=True)
 class Choices:
@@ -26,6 +28,7 @@ class Choices:
     """
 
     target: Target
+    task: str
     candidates: list[Column]
     possible_ids: set[str]
     left_out: dict[str, str]
@@ -37,6 +40,7 @@ def choose(
     source: Source,
     target: object,
     *,
+    task: object,
     include: object,
     exclude: object,
     categorical: object,
@@ -62,6 +66,7 @@ def choose(
             f"{listing(sorted(symbolic & binned))} cannot be categorical and binned too. "
             "Name each column in categorical, or in numeric or edges."
         )
+    task = _task(task, target_column, target_column.name in symbolic)
     named = included | symbolic | binned
     unusable = (column.name for column in source.columns if column.kind is Kind.UNUSABLE)
     unfit = source.ignored | dict.fromkeys(unusable, "nested or binary")
@@ -79,7 +84,8 @@ def choose(
             candidates.append(_as_number(column) if column.name in binned else column)
     source.check_readable(column.name for column in candidates)
     return Choices(
-        Target(target_column, weight_column, target_column.name in symbolic),
+        Target(target_column, weight_column, task == "classification"),
+        task,
         candidates,
         {column.name for column in candidates} - named - source.nominal,
         left_out,
@@ -114,6 +120,17 @@ def _target(source: Source, name: str) -> Column:
     source.check_readable([name])
     check_usable(source.by_name[name])
     return source.by_name[name]
+
+
+def _task(given: object, target: Column, is_categorical: bool) -> str:
+    task = checks.choice("task", given, TASKS)
+    if task == "regression" and (is_categorical or not target.kind.is_number):
+        cause = "is named in categorical" if is_categorical else f"holds {target.kind}"
+        raise RsqlError(
+            f"task='regression' needs a target of numbers, but {target.name!r} {cause}. Give it "
+            "as a number, or leave task out."
+        )
+    return "classification" if is_categorical else task
 
 
 def _weight(source: Source, name: object, target: Column) -> Column:

@@ -12,15 +12,22 @@ from rsql._util.progress import Progress
 from rsql.backends.protocol import Backend
 from rsql.backends.scanner import Scanner
 from rsql.data.choices import Choices
+from rsql.data.numeric_target import cut_target
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Codes
-from rsql.encoding.classes import Classes, class_totals
+from rsql.encoding.classes import Classes, LooksLikeAMeasure, Target, class_totals
 from rsql.encoding.columns import Column
 from rsql.errors import RsqlError, listing, plural
 from rsql.io.source import Source
 from rsql.stats.counts import Counts
 from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.tally import Tally
+
+
+class _Opened(NamedTuple):
+    backend: Backend
+    target: Target
+    has_negatives: bool
 
 
 class _Learnt(NamedTuple):
@@ -44,15 +51,36 @@ class Dataset:
         return Scanner(self.source)
 
     @cached_property
-    def backend(self) -> Backend:
+    def _opened(self) -> _Opened:
+        choices, target = self.choices, self.choices.target
         with self.progress.step("Counting the classes"):
-            return self.scanner.backend(self.choices.candidates, self.choices.target)
+            try:
+                if choices.task != "regression":
+                    return _Opened(self.scanner.backend(choices.candidates, target), target, False)
+            except LooksLikeAMeasure:
+                if not target.column.kind.is_number:
+                    raise
+            target, has_negatives = cut_target(self.scanner, target)
+            return _Opened(self.scanner.backend(choices.candidates, target), target, has_negatives)
+
+    @property
+    def backend(self) -> Backend:
+        return self._opened.backend
+
+    @property
+    def target(self) -> Target:
+        """Unlike the one in `choices`, it knows whether it is a number."""
+        return self._opened.target
+
+    @property
+    def target_has_negatives(self) -> bool:
+        return self._opened.has_negatives
 
     def backend_with(self, extra: Column | None) -> Backend:
         """The backend, with one more column at hand."""
-        if extra is None or extra in (*self.choices.candidates, *self.choices.target.columns):
+        if extra is None or extra in (*self.choices.candidates, *self.target.columns):
             return self.backend
-        return self.scanner.backend([*self.choices.candidates, extra], self.choices.target)
+        return self.scanner.backend([*self.choices.candidates, extra], self.target)
 
     @property
     def classes(self) -> Classes:
@@ -146,7 +174,14 @@ class Dataset:
         used = [self.choices.target.column.name, *self.positions, *self._learnt.identifiers]
         notes = [*self.source.notes, *filter(None, map(self.source.column_notes.get, used))]
         if self.backend.unlabelled:
-            notes.append(f"Dropped {plural(self.backend.unlabelled, 'row')} with no class.")
+            lacking = "target value" if self.target.is_number else "class"
+            notes.append(f"Dropped {plural(self.backend.unlabelled, 'row')} with no {lacking}.")
+        if self.target.is_number:
+            notes.append(
+                f"{self.target.column.name!r} is taken as a number. Models predict it, while "
+                f"rankings and reducts tell apart {len(self.classes)} quantile classes of it. If "
+                "its values are codes, use task='classification'."
+            )
         reasons: dict[str, list[str]] = {}
         for name in (*self.choices.unasked, *self._learnt.identifiers):
             reasons.setdefault(self.left_out[name], []).append(name)

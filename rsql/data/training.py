@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from rsql.backends.memory.backend import InMemoryBackend
@@ -26,11 +27,17 @@ class TrainingSet:
     def classes(self) -> Classes:
         return self.counts.classes
 
+    @cached_property
+    def attributes(self) -> AttributeSet:
+        return tuple(attribute for (attribute,) in self.counts.subsets)
+
     def count(self, subsets: Sequence[AttributeSet]) -> list[Cells]:
         return list(map(Cells.of_sums, self.backend.aggregate(subsets, held_out=self.held_out)))
 
     def sample(self, seed: int, size: int | None = None) -> InMemoryBackend:
         if (seed, size) not in self.shared:
-            rows = self.backend.sample([a.column for (a,) in self.counts.subsets], seed, size)
+            target = [self.classes.column] if self.classes.bins else []
+            columns = [*(attribute.column for attribute in self.attributes), *target]
+            rows = self.backend.sample(columns, seed, size)
             self.shared[seed, size] = rows.take(self.held_out.trains(rows.folds))
         return self.shared[seed, size]  # type: ignore[no-any-return]

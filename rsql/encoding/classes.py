@@ -1,4 +1,4 @@
-"""The target's classes."""
+"""The target: its classes, or the number that it measures."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from rsql import limits
-from rsql.encoding.attribute import Attribute, Codes
+from rsql.encoding.attribute import Attribute, Codes, Edges
 from rsql.encoding.columns import Column
 from rsql.errors import RsqlError, suggestion
 
@@ -17,11 +17,15 @@ NO_CLASS = -1
 
 @dataclass(frozen=True, eq=False)
 class Classes:
-    """The sorted canonical `symbols` of the target, and how many rows each has."""
+    """The sorted canonical `symbols` of the target, and how many rows each has.
+
+    Where a number has been cut into classes, the symbols are the codes of its `bins`.
+    """
 
     column: Column
     symbols: pl.Series
     counts: Codes
+    bins: Attribute | None = None
 
     def __post_init__(self) -> None:
         self.column.check_exact(self.symbols)
@@ -36,10 +40,14 @@ class Classes:
     @cached_property
     def values(self) -> pl.Series:
         """The classes in the target's own type."""
+        if self.bins:
+            return pl.Series("class", self.labels)
         return self.column.restore(self.symbols).alias("class")
 
     @cached_property
     def labels(self) -> list[str]:
+        if self.bins:
+            return [str(self.bins.labels[code]) for code in self.symbols]
         return [self.column.label(symbol) for symbol in self.symbols]
 
     @cached_property
@@ -60,12 +68,52 @@ class Classes:
 
 
 @dataclass(frozen=True)
+class Measure:
+    """A numeric target, with its mean over so many training rows."""
+
+    column: Column
+    mean: float
+    n_rows: int
+
+
+class LooksLikeAMeasure(RsqlError):
+    """The target has too many ordered values to be taken for classes unasked."""
+
+
+@dataclass(frozen=True)
 class Target:
-    """The column to predict, and any that says how often each row occurred."""
+    """The column to predict, and any that says how often each row occurred.
+
+    A number has `edges`, which cut it into classes for whatever needs some.
+    """
 
     column: Column
     weight: Column | None = None
     is_categorical: bool = False
+    edges: Edges | None = None
+
+    @property
+    def is_number(self) -> bool:
+        return self.edges is not None
+
+    @cached_property
+    def bins(self) -> Attribute | None:
+        return None if self.edges is None else Attribute(self.column, self.edges)
+
+    def labels(self, frame: pl.DataFrame) -> pl.Series:
+        """Each row's class symbol, or null, from a frame of canonical values."""
+        values = frame[self.column.value_alias]
+        return pl.Series(self.bins.encode(values)).replace(0, None) if self.bins else values
+
+    def check_measure(self, distinct: int) -> None:
+        """The target has at least so many distinct values."""
+        may_be_one = self.column.kind.is_ordered and not (self.is_categorical or self.is_number)
+        if may_be_one and distinct > limits.MAX_NUMERIC_CLASSES:
+            raise LooksLikeAMeasure(
+                f"The target {self.column.name!r} has more than {limits.MAX_NUMERIC_CLASSES} "
+                "distinct times, so it looks like a measurement. Turn it into a number, cut it "
+                "into classes or, if these are classes, name it in categorical."
+            )
 
     @property
     def columns(self) -> list[Column]:
@@ -74,12 +122,13 @@ class Target:
     def check_class_count(self, count: int) -> None:
         """Refuse a target with too few classes or too many."""
         name = repr(self.column.name)
+        self.check_measure(count)
         if count == 0:
             raise RsqlError(
                 f"The target {name} has no values: the table is empty, or every class is missing. "
                 "Give a table with labelled rows."
             )
-        if count == 1:
+        if count == 1 and not self.is_number:
             raise RsqlError(
                 f"The target {name} has only one class, so there is nothing to tell apart. "
                 "Choose another target, or add rows of another class."
@@ -88,13 +137,6 @@ class Target:
             raise RsqlError(
                 f"The target {name} has {count:,} distinct values, and the limit is "
                 f"{limits.MAX_CLASSES:,} classes. Choose another target, or group its values first."
-            )
-        is_number = self.column.kind.is_ordered and not self.is_categorical
-        if count > limits.MAX_NUMERIC_CLASSES and is_number:
-            raise RsqlError(
-                f"The target {name} has {count:,} distinct numbers, so it looks like a "
-                "measurement. Cut it into classes first or, if these are class codes, name it in "
-                "categorical."
             )
 
 

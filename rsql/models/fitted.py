@@ -31,27 +31,50 @@ class Fitted:
         return Fitted(fit.model, classifier, TrainingSchema.of(dataset), costs, notes)
 
     def outputs(
-        self, name: object, *, likelihoods: object = False, probabilities: object = False
+        self,
+        name: object,
+        likelihoods: object = False,
+        probabilities: object = False,
+        contributions: object = False,
     ) -> Outputs:
+        form, names = self.form, [checks.text("output", name)]
         wanted = {
             "likelihood": checks.flag("likelihoods", likelihoods),
             "probability": checks.flag("probabilities", probabilities),
         }
-        if probabilities and self.classifier != "bayes":
+        if form.is_number and any(wanted.values()):
+            raise RsqlError(
+                "This model predicts a number, which has no probabilities or likelihoods. Leave "
+                "them out, or fit on a table opened with task='classification'."
+            )
+        if probabilities and form.link is None:
             raise RsqlError(
                 "This model gives likelihoods, which are not probabilities. Ask for likelihoods, "
-                "or fit with classifier='bayes'."
+                "or fit with classifier='additive' or classifier='bayes'."
             )
-        labels = self.form.classes.labels
-        names = [f"{prefix}_{label}" for prefix in wanted if wanted[prefix] for label in labels]
-        return Outputs([checks.text("output", name), *names], *wanted.values())
+        for prefix in filter(wanted.__getitem__, wanted):
+            names += [f"{prefix}_{label}" for label in form.classes.labels]
+        if checks.flag("contributions", contributions):
+            if len(form.constants) > 2:
+                raise RsqlError(
+                    f"contributions are for a number or two classes, and this model has "
+                    f"{len(form.constants)} classes. Use explain, which gives them by class."
+                )
+            names += [f"contribution_{column.name}" for column in form.columns]
+        return Outputs(names, wanted["likelihood"], wanted["probability"], bool(contributions))
 
     @cached_property
     def portable(self) -> AdditiveForm:
         """For data whose types are unknown: whole numbers may come as floats, with NaN."""
+        attributes = self.form.attributes
+        huge = {
+            a.column
+            for a in attributes
+            if a.column.kind is Kind.INTEGER and any(abs(s) >= 2**53 for s in a.symbols)
+        }
 
         def widened(a: Attribute) -> Attribute:
-            is_exact = a.column.kind is Kind.INTEGER and all(abs(s) < 2**53 for s in a.symbols)
+            is_exact = a.column.kind is Kind.INTEGER and a.column not in huge
             return replace(a, column=replace(a.column, kind=Kind.FLOAT)) if is_exact else a
 
         return self.form.over(widened)

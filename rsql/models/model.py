@@ -13,27 +13,27 @@ from rsql._util import checks
 from rsql._util.display import Shown
 from rsql.errors import listing, machine_faults, plural
 from rsql.io.workspace import Workspace, check_connection
-from rsql.models import applying
+from rsql.models import applying, explaining
 from rsql.models.fitted import Fitted
-from rsql.models.storage import document, table_form
+from rsql.models.storage import document, reading, table_form
 from rsql.scoring import expression
-from rsql.validation.metrics import Evaluation
+from rsql.validation.evaluation import Evaluation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Shown):
-    """A constant for each class, plus a contribution for each attribute, value and class.
+    """A constant plus a table of contributions for each term: a score for each class, or a number.
 
-    The highest total wins. Get one from `DecisionTable.fit`, `rsql.load` or `Model.from_frame`.
+    Get one from `DecisionTable.fit` or `fit_additive`, `rsql.load` or `Model.from_frame`.
 
     Attributes
     ----------
     attributes : list of str
         The columns that it reads.
     classes : list
-        The classes that it can predict, sorted.
+        The classes that it can predict, sorted. There are none for a number.
     classifier : str
-        "likelihood" or "bayes".
+        "likelihood", "bayes" or "additive".
     target : str
         The name of the column that it predicts.
     notes : list of str
@@ -53,16 +53,17 @@ class Model(Shown):
     @property
     def attributes(self) -> list[str]:
         """The columns that it reads, in the training table's order."""
-        return [attribute.name for attribute in self._fitted.form.attributes]
+        return [column.name for column in self._fitted.form.columns]
 
     @property
     def classes(self) -> list[Any]:
         """The classes that it can predict, sorted."""
-        return self._fitted.form.classes.values.to_list()
+        form = self._fitted.form
+        return [] if form.is_number else form.classes.values.to_list()
 
     @property
     def classifier(self) -> str:
-        """`"likelihood"` or `"bayes"`."""
+        """`"likelihood"`, `"bayes"` or `"additive"`."""
         return self._fitted.classifier
 
     @property
@@ -83,12 +84,13 @@ class Model(Shown):
         output: str = "prediction",
         likelihoods: bool = False,
         probabilities: bool = False,
+        contributions: bool = False,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
         memory_limit: str | int | None = None,
         threads: int | None = None,
     ) -> Any:
-        """Add the predicted class to each row. A value not seen in training contributes 0.
+        """Add the predicted class or number to each row. A value unseen in training contributes 0.
 
         Parameters
         ----------
@@ -100,7 +102,10 @@ class Model(Shown):
             Whether to add each class's score, as `likelihood_<class>`. Scores are not
             probabilities.
         probabilities : bool, default False
-            Whether to add `probability_<class>`. Only a Bayes model has them.
+            Whether to add `probability_<class>`. The likelihood classifier has none.
+        contributions : bool, default False
+            Whether to add `contribution_<attribute>`: what each adds to a number's score, or to the
+            second of two classes' over the first's. An interaction is shared equally.
         connection : duckdb.DuckDBPyConnection, optional
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
@@ -127,7 +132,7 @@ class Model(Shown):
         ['x', 'prediction', 'probability_a', 'probability_b']
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
-        wanted = self._fitted.outputs(output, likelihoods=likelihoods, probabilities=probabilities)
+        wanted = self._fitted.outputs(output, likelihoods, probabilities, contributions)
         return applying.predict(self._fitted, source, wanted, read_options, workspace)
 
     @machine_faults()
@@ -177,9 +182,10 @@ class Model(Shown):
         Returns
         -------
         polars.DataFrame
-            `attribute, value, class, contribution`; for pairs also `second_attribute,
-            second_value`. A class's contributions sum to its score. Its constant, if it has one, is
-            the row whose `attribute` is null.
+            `attribute, value, class, contribution`; if a term has several attributes, also
+            `second_attribute, second_value`, which list all but its first. A class's contributions
+            sum to its score. Its constant, if it has one, is the row whose `attribute` is null. For
+            a number `class` is null, and the score is the prediction or its logarithm.
 
         Examples
         --------
@@ -188,7 +194,26 @@ class Model(Shown):
         >>> rsql.table(frame, "y").fit().explain({"x": "red"}).row(0)
         ('x', 'red', 'a', 1.0)
         """
-        return applying.explain(self._fitted, row)
+        return explaining.explain(self._fitted, row)
+
+    def terms(self) -> pl.DataFrame:
+        """List the model's tables: all that it knows, but for the constant that `explain` shows.
+
+        Returns
+        -------
+        polars.DataFrame
+            `term, attributes, values, class, contribution, rows`, with a row for each term, cell
+            and class. `term` counts from 1, `attributes` and `values` are lists of text, and `rows`
+            are the cell's in training. For a number, `class` is null.
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "y": ["a", "b"] * 3})
+        >>> rsql.table(frame, "y").fit().terms().row(1)
+        (1, ['x'], ['blue'], 'b', 1.0, 3)
+        """
+        return explaining.terms(self._fitted.form)
 
     def to_sql(
         self,
@@ -198,6 +223,7 @@ class Model(Shown):
         output: str = "prediction",
         likelihoods: bool = False,
         probabilities: bool = False,
+        contributions: bool = False,
     ) -> str:
         """Write the model as a query, which needs no rsql where it runs.
 
@@ -215,7 +241,10 @@ class Model(Shown):
             Whether to add each class's score, as `likelihood_<class>`. Scores are not
             probabilities.
         probabilities : bool, default False
-            Whether to add `probability_<class>`. Only a Bayes model has them.
+            Whether to add `probability_<class>`. The likelihood classifier has none.
+        contributions : bool, default False
+            Whether to add `contribution_<attribute>`: what each adds to a number's score, or to the
+            second of two classes' over the first's. An interaction is shared equally.
 
         Returns
         -------
@@ -234,7 +263,7 @@ class Model(Shown):
         """
         from rsql.backends.sql.queries import export
 
-        wanted = self._fitted.outputs(output, likelihoods=likelihoods, probabilities=probabilities)
+        wanted = self._fitted.outputs(output, likelihoods, probabilities, contributions)
         return export.select_statement(self._fitted.portable, str(table), str(dialect), wanted)
 
     def to_polars(self) -> pl.Expr:
@@ -292,7 +321,7 @@ class Model(Shown):
         -------
         Model
         """
-        return Model(document.fitted_from(table_form.document_in(frame), "The table"))
+        return Model(reading.fitted_from(table_form.document_in(frame), "The table"))
 
     @machine_faults()
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -310,7 +339,7 @@ class Model(Shown):
         return document.document_of(self._fitted)
 
     def __setstate__(self, state: document.Document) -> None:
-        object.__setattr__(self, "_fitted", document.fitted_from(state, "The pickle"))
+        object.__setattr__(self, "_fitted", reading.fitted_from(state, "The pickle"))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Model) and document.text_of(self._fitted) == document.text_of(
@@ -322,12 +351,13 @@ class Model(Shown):
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
         used = f"{plural(len(self.attributes), 'attribute')}: [{listing(self.attributes, 20)}]"
-        title = f"Model ({self.classifier}) of {self.target!r} from {used}"
-        return (
-            title,
-            None,
-            ".predict(data), .evaluate(data), .explain(row), .to_sql(table), .save(path)",
+        form, then = (
+            self._fitted.form,
+            ".terms(), .predict(data), .explain(row), .to_sql(table), .save(path)",
         )
+        kind = self.classifier + (f", {form.link} link" if form.is_number else "")
+        summary = explaining.summary(form) if self.classifier == "additive" and form.terms else None
+        return f"Model ({kind}) of {self.target!r} from {used}", summary, then
 
 
 Model.__module__ = "rsql"  # the name under which a pickle finds it
@@ -345,4 +375,4 @@ def load(path: str | os.PathLike[str]) -> Model:
     -------
     Model
     """
-    return Model(document.load(path))
+    return Model(reading.load(path))

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from rsql import limits
@@ -19,8 +18,9 @@ from rsql.io.workspace import Workspace
 from rsql.models.learners.neighbors import Space
 from rsql.models.schema import TrainingSchema, check_free, match
 from rsql.scoring.form import winners
-from rsql.stats.outcome import Outcome, concordant_pairs
-from rsql.validation.metrics import Evaluation, evaluation_of
+from rsql.stats.outcome import Outcome
+from rsql.validation.evaluation import Evaluation
+from rsql.validation.metrics import evaluation_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,20 +119,9 @@ class NeighborModel(Shown):
             columns = [match(attribute.column, opened) for attribute in self._space.attributes]
             target = self._schema.target_in(opened)
             frame, weights = weighed(self._read(opened, [*columns, *target.columns]), target.weight)
-        classes, votes = self._space.classes, self._votes(frame, columns)
-        labels = classes.encode(frame[target.column.value_alias])
-        cells = pl.DataFrame(
-            {
-                "label": frame[target.column.value_alias],
-                "chosen": winners(votes, classes),
-                "n": weights,
-            }
-        )
-        known = np.isin(labels, (0, 1))
-        concordant = (
-            concordant_pairs(votes, labels * known, weights * known) if len(classes) == 2 else None
-        )
-        return evaluation_of([(Outcome(cells, concordant), len(columns))], classes, None, [])
+        values, space = [frame[column.value_alias] for column in columns], self._space
+        outcome = Outcome.of([space.results(0, values, target.labels(frame), weights)])
+        return evaluation_of(outcome, {0: space}, space.classes, None, [])
 
     def _open(self, data: Any, connection: Any, read_options: object) -> Scanner:
         columns = [attribute.column for attribute in self._space.attributes]

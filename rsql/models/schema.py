@@ -62,12 +62,12 @@ class TrainingSchema:
             )
         return Scanner(source)
 
-    def target_in(self, scanner: Scanner) -> Target:
+    def target_in(self, scanner: Scanner, *, is_number: bool = False) -> Target:
         """The training table's weight counts, if it is there."""
-        column = match(self.target, scanner)
-        if self.weight not in scanner.source.by_name:
-            return Target(column)
-        return Target(column, match(Column.of(str(self.weight), 0, pl.Float64()), scanner))
+        weight = None
+        if self.weight is not None and self.weight in scanner.source.by_name:
+            weight = match(Column.of(self.weight, 0, pl.Float64()), scanner)
+        return Target(match(self.target, scanner), weight, edges=() if is_number else None)
 
 
 def match(wanted: Column, scanner: Scanner) -> Column:
@@ -104,13 +104,14 @@ def _family(kind: Kind) -> object:
 
 def bind(form: AdditiveForm, scanner: Scanner) -> AdditiveForm:
     """The same form over the columns of another source."""
-    lacking = [a.name for a in form.attributes if a.name not in scanner.source.by_name]
+    lacking = [each.name for each in form.columns if each.name not in scanner.source.by_name]
     if len(lacking) > 1:
         raise RsqlError(
             f"The model needs the columns {listing(lacking)}, which the data lacks. Add or "
             "rename them."
         )
-    return form.over(lambda a: replace(a, column=match(a.column, scanner)))
+    found = {column: match(column, scanner) for column in form.columns}
+    return form.over(lambda attribute: replace(attribute, column=found[attribute.column]))
 
 
 def check_free(names: Sequence[str], source: Source) -> None:

@@ -5,13 +5,13 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from rsql._util.display import printable
+from rsql._util.display import amount, printable
 from rsql.report import charts
 
 RANKED = 20
 PROFILED = 6
 MOST_CLASSES = 12
-NAMES = {"likelihood": "Likelihood model", "bayes": "Bayes model"}
+NAMES = {"likelihood": "Likelihood model", "bayes": "Bayes model", "additive": "Additive model"}
 
 
 def render(found: Any) -> str:
@@ -29,7 +29,12 @@ def render(found: Any) -> str:
     others = ["other classes"] if len(classes) > len(coloured) else []
     counts = found.counts.with_columns(label("class"))
     best = min(found.evaluations, key=lambda name: found.evaluations[name].error)
-    confusion = found.evaluations[best].confusion.with_columns(label("actual"), label("predicted"))
+    confusion = found.evaluations[best].confusion
+    cells = (
+        []
+        if confusion is None
+        else confusion.with_columns(label("actual"), label("predicted")).rows()
+    )
     rules = dict(found.significance.rules().select(label("class"), "conditions").rows())
     shown = classes.head(MOST_CLASSES)
     environment = jinja2.Environment(
@@ -39,11 +44,12 @@ def render(found: Any) -> str:
         finalize=_printable,
         trim_blocks=True,
     )
-    environment.filters |= {"percent": "{:.1%}".format, "grouped": "{:,}".format}
+    environment.filters |= {"percent": "{:.1%}".format, "grouped": "{:,}".format, "amount": amount}
     return environment.get_template("page.html").render(
         found=found,
         names=NAMES,
         best=best,
+        is_number=confusion is None,
         n_attributes=len(scores),
         n_ranked=min(RANKED, len(scores)),
         leading=scores["attribute"][:3].to_list(),
@@ -57,7 +63,7 @@ def render(found: Any) -> str:
         classes=shown.rows(),
         n_classes=len(classes),
         rules=rules,
-        confusion={(actual, predicted): count for actual, predicted, count in confusion.rows()},
+        confusion={(actual, predicted): count for actual, predicted, count in cells},
     )
 
 

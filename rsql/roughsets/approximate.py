@@ -10,7 +10,7 @@ from itertools import combinations
 from rsql import limits
 from rsql._util.ordering import TIE, best_first
 from rsql.backends.protocol import Backend
-from rsql.data.dataset import Dataset
+from rsql.roughsets.encoded import Encoded
 from rsql.roughsets.masks import mask_of
 from rsql.stats.equivalence_classes import prior_log_loss
 
@@ -20,7 +20,7 @@ Indices = tuple[int, ...]
 
 
 def log_losses(
-    dataset: Dataset, sets: Sequence[Indices], rows: Backend | None = None
+    dataset: Encoded, sets: Sequence[Indices], rows: Backend | None = None
 ) -> list[float]:
     """Q of each set of attributes."""
     rows = rows or dataset.backend
@@ -30,7 +30,7 @@ def log_losses(
     ]
 
 
-def approximate_reduct(dataset: Dataset, min_gain: float, seed: int) -> int:
+def approximate_reduct(dataset: Encoded, min_gain: float, seed: int) -> int:
     current = prior_log_loss(dataset.classes)
     bar = min_gain * current + TIE
     chosen: Indices = ()
@@ -52,7 +52,7 @@ def approximate_reduct(dataset: Dataset, min_gain: float, seed: int) -> int:
     return mask_of(chosen)
 
 
-def _ranked(dataset: Dataset, sets: list[Indices], seed: int) -> list[Indices]:
+def _ranked(dataset: Encoded, sets: list[Indices], seed: int) -> list[Indices]:
     """Best first, by a sample, which is the whole of a small table."""
     sample = dataset.backend.sample([attribute.column for attribute in dataset.attributes], seed)
     if not sample.is_whole:
@@ -61,7 +61,7 @@ def _ranked(dataset: Dataset, sets: list[Indices], seed: int) -> list[Indices]:
     return [sets[place] for place in best_first([-value for value in values])]
 
 
-def _best(dataset: Dataset, ranked: list[Indices]) -> tuple[Indices, float]:
+def _best(dataset: Encoded, ranked: list[Indices]) -> tuple[Indices, float]:
     """The best of the leading sets on the whole table."""
     leading = sorted(ranked[:SHORTLIST])
     values = log_losses(dataset, leading)

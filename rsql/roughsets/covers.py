@@ -26,6 +26,19 @@ class Clock:
             raise OutOfTime
 
 
+class StepBudget(Clock):
+    """A limit that is met at the same point on every machine."""
+
+    def __init__(self, steps: int) -> None:
+        super().__init__(None)
+        self._left = steps
+
+    def check(self) -> None:
+        self._left -= 1
+        if self._left < 0:
+            raise OutOfTime
+
+
 class Covers:
     """`hits[a]` has a bit for each distinction row that attribute a meets.
 

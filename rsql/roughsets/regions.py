@@ -7,9 +7,10 @@ import polars as pl
 from rsql._util.display import unused_name
 from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import AttributeSet
+from rsql.roughsets.encoded import Encoded
 
 
-def dependency(dataset: Dataset, attributes: AttributeSet) -> float:
+def dependency(dataset: Encoded, attributes: AttributeSet) -> float:
     (blocks,) = dataset.backend.equivalence_classes([attributes], mixed_only=True)
     return blocks.dependency(dataset.classes)
 
@@ -26,8 +27,8 @@ def partition(dataset: Dataset, attributes: AttributeSet) -> Any:
     names = [attribute.name for attribute in attributes]
     for name in ("rows", *(f"count_{label}" for label in dataset.classes.labels)):
         names.append(unused_name(name, set(names)))
-    return dataset.scanner.sql.partition(dataset.choices.target, dataset.classes, attributes, names)
+    return dataset.scanner.sql.partition(dataset.target, dataset.classes, attributes, names)
 
 
 def positive_region(dataset: Dataset, attributes: AttributeSet) -> Any:
-    return dataset.scanner.sql.positive_region(dataset.choices.target, dataset.classes, attributes)
+    return dataset.scanner.sql.positive_region(dataset.target, dataset.classes, attributes)

@@ -23,7 +23,7 @@ SEED_ROWS = 1_500
 
 
 def neighbourhoods(dataset: Dataset, similarity: float) -> Neighbourhoods:
-    scanner, target = dataset.scanner, dataset.choices.target
+    scanner, target = dataset.scanner, dataset.target
     scanner.refuse_spark("similarity is", "Leave it out, so that numbers are compared by bin.")
     return Neighbourhoods(scanner.sql, target, dataset.classes, dataset.attributes, similarity)
 

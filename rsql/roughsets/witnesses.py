@@ -13,7 +13,7 @@ import numpy as np
 
 from rsql import limits
 from rsql._util.ordering import best_first
-from rsql.data.dataset import Dataset
+from rsql.roughsets.encoded import Encoded
 from rsql.roughsets.masks import mask_of, members
 from rsql.roughsets.measures import information
 from rsql.roughsets.pool import RowPool
@@ -25,7 +25,7 @@ PRESERVED = ("positive_region", "pairs")
 class Witnesses(ABC):
     """`masks` are the known distinction rows: a reduct must meet each of them."""
 
-    def __init__(self, dataset: Dataset, preserve: str) -> None:
+    def __init__(self, dataset: Encoded, preserve: str) -> None:
         self.dataset = dataset
         self.preserve = preserve
         self.width = len(dataset.attributes)
@@ -100,7 +100,7 @@ class Witnesses(ABC):
 class EqualityWitnesses(Witnesses):
     """Rows are alike when their codes are equal."""
 
-    def __init__(self, dataset: Dataset, preserve: str) -> None:
+    def __init__(self, dataset: Encoded, preserve: str) -> None:
         super().__init__(dataset, preserve)
         self._fetched: RowPool | None = None
         self._seed_pool(verified=False)

@@ -1,8 +1,9 @@
 """A form as a Polars expression, which streams."""
 
+import numpy as np
 import polars as pl
 
-from rsql.encoding.attribute import MISSING, Attribute
+from rsql.encoding.attribute import MISSING, Attribute, Floats
 from rsql.encoding.columns import Kind
 from rsql.scoring.form import TIE, AdditiveForm, Outputs, Term
 
@@ -12,38 +13,54 @@ def outputs(form: AdditiveForm, wanted: Outputs) -> pl.Expr:
 
     Each stage is a struct, so that no part is computed twice.
     """
-    classes = form.classes
+    terms = [term for term in form.terms if len(term.values)]
     # Without terms, any column gives the expression its length.
-    terms = [_adds(term) for term in form.terms if len(term.values)]
     nothing = pl.first().is_null().cast(pl.Float64) * 0
-    totals = _total(terms) if terms else pl.concat_arr([nothing] * len(classes))
-    sums = [
-        pl.field("totals").arr.get(t) + constant
+    added = [_adds(term, term.contributions) for term in terms]
+    fields = {"totals": _total(added or [pl.concat_arr([nothing] * len(form.constants))])}
+    for index, column in enumerate(form.columns if wanted.contributions else ()):
+        own = [_adds(t, form.share(t)) for t in form.terms_of(column) if t in terms]
+        fields[f"share_{index}"] = _total(own or [nothing])
+    stage = pl.struct(each.alias(name) for name, each in fields.items()).struct.with_fields(
+        (pl.field("totals").arr.get(t) + constant).alias(f"score_{t}")
         for t, constant in enumerate(form.constants.tolist())
-    ]
-    scores = [pl.field(f"score_{t}") for t in range(len(classes))]
-    best = pl.field("best")
-    *contenders, last = classes.precedence
-    chosen = pl.coalesce(*(pl.when(scores[t] >= best - TIE).then(t) for t in contenders), last)
-    results = [
-        chosen.replace_strict(
-            range(len(classes)), classes.values, return_dtype=classes.column.dtype
-        )
-    ]
-    if wanted.likelihoods:
-        results += scores
-    if wanted.probabilities:
-        results += [(each - best).exp() / pl.field("odds") for each in scores]
-    stage = pl.struct(totals=totals).struct.with_fields(
-        each.alias(f"score_{t}") for t, each in enumerate(sums)
     )
-    stage = stage.struct.with_fields(best=pl.max_horizontal(scores))
-    if wanted.probabilities:
-        stage = stage.struct.with_fields(
-            odds=pl.sum_horizontal((each - best).exp() for each in scores)
-        )
+    if form.is_number:
+        results = [pl.field("score_0").exp() if form.link == "log" else pl.field("score_0")]
+    else:
+        stage, results = _classified(form, wanted, stage)
+    results += [pl.field(name) for name in fields if name != "totals"]
     named = pl.struct(each.alias(name) for each, name in zip(results, wanted.names, strict=True))
     return stage.struct.with_fields(outputs=named).struct.field("outputs")
+
+
+def _classified(
+    form: AdditiveForm, wanted: Outputs, stage: pl.Expr
+) -> tuple[pl.Expr, list[pl.Expr]]:
+    classes = form.classes
+
+    def fields(name: str) -> list[pl.Expr]:
+        return [pl.field(f"{name}_{t}") for t in range(len(classes))]
+
+    def adding(stage: pl.Expr, name: str, values: list[pl.Expr]) -> pl.Expr:
+        return stage.struct.with_fields(each.alias(f"{name}_{t}") for t, each in enumerate(values))
+
+    merits = scores = fields("score")
+    stage, best = stage.struct.with_fields(best=pl.max_horizontal(scores)), pl.field("best")
+    if wanted.probabilities or form.savings is not None:
+        stage = stage.struct.with_fields(odds=pl.sum_horizontal((s - best).exp() for s in scores))
+        stage = adding(stage, "chance", [(s - best).exp() / pl.field("odds") for s in scores])
+    if form.savings is not None:
+        chances, merits = fields("chance"), fields("merit")
+        expected = [
+            pl.sum_horizontal(0.0, *(p * s for p, s in zip(chances, column, strict=True) if s))
+            for column in form.savings.T.tolist()
+        ]
+        stage = adding(stage, "merit", expected).struct.with_fields(best=pl.max_horizontal(merits))
+    *contenders, last = classes.precedence
+    chosen = pl.coalesce(*(pl.when(merits[t] >= best - TIE).then(t) for t in contenders), last)
+    label = chosen.replace_strict(range(len(classes)), classes.values, return_dtype=form.dtype)
+    return stage, [label, *scores * wanted.likelihoods, *fields("chance") * wanted.probabilities]
 
 
 def _code(attribute: Attribute) -> pl.Expr:
@@ -65,13 +82,13 @@ def _code(attribute: Attribute) -> pl.Expr:
     return values.replace_strict(keys.unique(maintain_order=True), codes, default=attribute.unseen)
 
 
-def _adds(term: Term) -> pl.Expr:
-    """An array with a contribution for each class."""
+def _adds(term: Term, table: Floats) -> pl.Expr:
+    """The table's row for the term's cell: a number, or an array with one for each class."""
     code = _code(term.attributes[0])
     for attribute in term.attributes[1:]:
         code = code * attribute.size + _code(attribute)
-    adds = pl.Series(term.contributions)
-    zeros = pl.lit([0.0] * term.contributions.shape[1], adds.dtype)
+    adds = pl.Series(table)
+    zeros = pl.lit(np.zeros(table.shape[1:]).tolist(), adds.dtype)
     return code.replace_strict(pl.Series(term.values), adds, default=zeros, return_dtype=adds.dtype)
 
 

@@ -1,4 +1,4 @@
-"""The additive form of every model: a constant for each class, plus contributions."""
+"""The additive form of every model: a constant for each class, or for a number, plus terms."""
 
 from __future__ import annotations
 
@@ -8,31 +8,39 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from rsql.encoding.attribute import Attribute, AttributeSet, Codes, Floats, n_codes
-from rsql.encoding.classes import Classes
+from rsql.encoding.classes import Classes, Measure
+from rsql.encoding.columns import Column
 
 TIE = 1e-9
+# The log of a share of 0, for a class that a training fold lacks.
+NEVER = -1e6
 
 
 class Outputs(NamedTuple):
-    """The new columns: the prediction, then each class's likelihood and probability as asked."""
+    """The new columns: the prediction, then as asked each class's likelihood and probability, and
+    each column's contribution."""
 
     names: list[str]
     likelihoods: bool
     probabilities: bool
+    contributions: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
     """What one subset adds: `contributions[i, t]` to class t where its code is `values[i]`.
 
-    `values` is sorted, and any other code adds nothing.
+    `values` is sorted, and any other code adds nothing. `rows` are the cells' training rows, where
+    they are known.
     """
 
     attributes: AttributeSet
     values: Codes
     contributions: Floats
+    rows: Codes | None = None
 
     def at(self, codes: Codes) -> Floats:
         """The contributions of each row: rows by classes."""
@@ -55,14 +63,40 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class AdditiveForm:
-    classes: Classes
+    """There is a score for each class, or one for a number.
+
+    `link` says what the scores are: "softmax" inputs, the number by "identity" or its "log", or
+    None for likelihoods. With `costs`, the class of least expected cost is predicted.
+    """
+
+    target: Classes | Measure
     constants: Floats
     terms: Sequence[Term]
+    link: str | None = None
+    costs: Floats | None = None
+
+    @property
+    def is_number(self) -> bool:
+        return isinstance(self.target, Measure)
+
+    @property
+    def classes(self) -> Classes:
+        assert isinstance(self.target, Classes)
+        return self.target
+
+    @property
+    def dtype(self) -> pl.DataType:
+        """Of the prediction."""
+        return pl.Float64() if self.is_number else self.target.column.dtype
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return list(dict.fromkeys(attribute.column for attribute in self.attributes))
 
     @cached_property
     def attributes(self) -> list[Attribute]:
-        """Those that the terms use, in column order."""
-        used = {attribute for term in self.terms for attribute in term.attributes}
+        """Those that the terms use, in column order. A column may be binned in several ways."""
+        used = dict.fromkeys(attribute for term in self.terms for attribute in term.attributes)
         return sorted(used, key=lambda attribute: attribute.column.position)
 
     def over(self, change: Callable[[Attribute], Attribute]) -> AdditiveForm:
@@ -74,11 +108,13 @@ class AdditiveForm:
     def relative(self) -> AdditiveForm:
         """Each score less the first class's: the same winners and probabilities, with one sum
         fewer."""
+        if self.is_number:
+            return self
         terms = [
             replace(term, contributions=term.contributions - term.contributions[:, :1])
             for term in self.terms
         ]
-        return AdditiveForm(self.classes, self.constants - self.constants[0], terms)
+        return replace(self, constants=self.constants - self.constants[0], terms=terms)
 
     def merged(self, codes: int) -> AdditiveForm:
         """The same scores from fewer terms: small ones are joined, up to so many codes each."""
@@ -96,6 +132,35 @@ class AdditiveForm:
         for term in self.terms:
             scores += term.at(codes_of(term.attributes))
         return scores
+
+    def means(self, scores: Floats) -> Floats:
+        """Each class's probability, or the predicted number."""
+        if self.is_number:
+            return np.exp(scores) if self.link == "log" else scores
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    @cached_property
+    def savings(self) -> Floats | None:
+        """Actual by predicted class: how much less than the worst a prediction costs, up to 1.
+        Unlike the costs, most of these are 0."""
+        if self.costs is None:
+            return None
+        savings = self.costs.max(axis=1, keepdims=True) - self.costs
+        return np.asarray(savings / (savings.max() or 1))
+
+    def choose(self, scores: Floats) -> Codes:
+        merits = scores if self.savings is None else self.means(scores) @ self.savings
+        return winners(merits, self.classes)
+
+    def share(self, term: Term) -> Floats:
+        """What each of its attributes adds to the number's score, or to the second class's over
+        the first's. An interaction is shared equally."""
+        adds = term.contributions
+        return (adds[:, 0] if self.is_number else adds[:, 1] - adds[:, 0]) / len(term.attributes)
+
+    def terms_of(self, column: Column) -> list[Term]:
+        return [term for term in self.terms if any(a.column == column for a in term.attributes)]
 
 
 def winners(scores: Floats, classes: Classes) -> Codes:

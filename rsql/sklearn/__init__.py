@@ -13,7 +13,14 @@ try:
 except ImportError as error:
     raise ImportError(str(missing_extra("sklearn", "rsql.sklearn"))) from error
 
+from rsql.sklearn.additive import AdditiveClassifier, AdditiveRegressor
 from rsql.sklearn.classifier import SignificanceClassifier
 from rsql.sklearn.selectors import ReductSelector, SignificanceSelector
 
-__all__ = ["ReductSelector", "SignificanceClassifier", "SignificanceSelector"]
+__all__ = [
+    "AdditiveClassifier",
+    "AdditiveRegressor",
+    "ReductSelector",
+    "SignificanceClassifier",
+    "SignificanceSelector",
+]

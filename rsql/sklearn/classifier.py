@@ -1,21 +1,14 @@
 """`Model` as a scikit-learn classifier."""
 
 from collections.abc import Iterable, Mapping
-from inspect import signature
 from typing import Any
 
-import numpy as np
-import polars as pl
-from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
-from sklearn.utils.metaestimators import available_if
-
 from rsql.api.decision_table import DecisionTable
-from rsql.sklearn import inputs
-from rsql.sklearn.base import TABLE_OPTIONS, Columns, TableEstimator
+from rsql.sklearn.base import Columns
+from rsql.sklearn.predictors import ModelClassifier
 
 
-class SignificanceClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
+class SignificanceClassifier(ModelClassifier):
     """`DecisionTable.fit` as a scikit-learn classifier.
 
     Parameters
@@ -102,74 +95,7 @@ class SignificanceClassifier(ClassifierMixin, TableEstimator):  # type: ignore[m
         self.binning = binning
 
     def _learn(self, opened: DecisionTable) -> Iterable[str]:
-        names = signature(SignificanceClassifier).parameters.keys() - TABLE_OPTIONS
-        self.model_ = opened.fit(**{name: getattr(self, name) for name in names})
-        classes = np.array(self.model_.classes)
-        self._order = np.argsort(classes)
-        self.classes_ = classes[self._order]
-        return self.model_.attributes
+        return self._fit_model(opened.fit, SignificanceClassifier)
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Predict each row's class.
-
-        Parameters
-        ----------
-        X : array or frame of shape (n_rows, n_columns)
-            Rows with the columns that `fit` saw.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-        """
-        winners, _ = self._apply(X)
-        return self.classes_[winners]
-
-    def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """Score each row for each class. The scores are not probabilities.
-
-        Parameters
-        ----------
-        X : array or frame of shape (n_rows, n_columns)
-            Rows with the columns that `fit` saw.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes) or (n_rows,)
-            The likelihood of each of `classes_` or, with two, the second's less the first's.
-        """
-        winners, scores = self._apply(X, likelihoods=True)
-        # rsql gives a tie to the more frequent class, and scikit-learn would give it to the first.
-        tied = np.flatnonzero(scores.argmax(axis=1) != winners)
-        scores[tied, winners[tied]] = np.nextafter(scores[tied].max(axis=1), np.inf)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
-
-    @available_if(lambda self: self.classifier == "bayes")  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Estimate each class's probability. Only `classifier="bayes"` has this method.
-
-        Parameters
-        ----------
-        X : array or frame of shape (n_rows, n_columns)
-            Rows with the columns that `fit` saw.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            In the order of `classes_`.
-        """
-        return self._apply(X, probabilities=True)[1]
-
-    def _apply(self, X: Any, **wanted: Any) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-        """Each row's place in `classes_`, and the wanted scores in the order of `classes_`."""
-        X = self._checked(X)
-        frame, output = self._chosen(X), self._unused_name("prediction")
-        if not self.support_.any():
-            frame = pl.DataFrame({"row": np.arange(len(X))})
-        with inputs.input_errors():
-            result = self.model_.predict(frame, output=output, **wanted)
-        places = {label: place for place, label in enumerate(self.classes_.tolist())}
-        winners = np.array([places[label] for label in result[output].to_list()], dtype=np.intp)
-        if not wanted:
-            return winners, np.empty((len(X), 0))
-        names = list(result.columns[-len(places) :])
-        return winners, np.column_stack([result[names[t]].to_numpy() for t in self._order])
+    def _has_probabilities(self) -> bool:
+        return self.classifier != "likelihood"

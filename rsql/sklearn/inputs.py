@@ -77,17 +77,17 @@ def _is_missing(value: object) -> bool:
     return value is None or is_pandas_missing(value)
 
 
-def labels(y: Any, n_rows: int) -> pl.Series:
-    """The class of each row, null where it is missing."""
+def labels(y: Any, n_rows: int, *, is_number: bool) -> pl.Series:
+    """The class or number of each row, null where it is missing."""
     if y is None:
-        raise InputError("fit requires y to be passed, but the target y is None. Give the classes.")
+        raise InputError("fit requires y to be passed, but the target y is None. Give the target.")
     if not isinstance(y, pl.Series) and not (hasattr(y, "iloc") and y.ndim == 1):
         y = column_or_1d(np.array(y, dtype=object) if isinstance(y, list | tuple) else y, warn=True)
     found = y if isinstance(y, pl.Series) else series(y)
     if len(found) != n_rows:
-        raise InputError(f"X has {n_rows:,} rows and y has {len(found):,}. Give each row a class.")
-    if found.dtype.is_float():
+        raise InputError(f"X has {n_rows:,} rows and y has {len(found):,}. Give each row a target.")
+    if found.dtype.is_float() and not is_number:
         found = found.fill_nan(None)
         if (found.is_infinite() | (found != found.floor())).any():
-            raise InputError("Unknown label type: y is continuous. Cut it into classes first.")
+            raise InputError("Unknown label type: y is continuous. Use AdditiveRegressor.")
     return found

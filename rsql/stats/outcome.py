@@ -1,6 +1,9 @@
-"""How a classifier did on some rows."""
+"""How a model did on some rows. It is summed from *results*: a frame with a row's `fold`, its
+canonical `label`, its `chosen` class, a `score` that orders the rows, its count `n`, and `SUMMED`.
+"""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -8,16 +11,99 @@ import polars as pl
 from rsql.encoding.attribute import Codes, Floats
 from rsql.scoring.form import TIE
 
+# Each times the row's weight, and 0 unless its label is `known` to the model. `actual` is the
+# number, or whether the class is the second of two, or the chosen one of many; `predicted` is its
+# mean. `loss` is the log loss or the squared error, and `baseline` that of the training mean.
+SUMMED = ("known", "predicted", "actual", "loss", "absolute", "baseline")
+# As in scikit-learn, so that one impossible row leaves the log loss finite.
+LEAST_CHANCE = float(np.finfo(float).eps)
+
 
 class Outcome(NamedTuple):
-    """`cells` has `label` (the canonical actual class), `chosen` (a class number) and `n`.
+    """`cells` sums the results by fold, label and chosen class. For two classes, its `concordant`
+    counts the pairs of rows in a fold, one of each class, that the scores put in the right order;
+    a tie counts half.
 
-    For two classes, `concordant` counts the pairs of rows, one of each class, that the scores put
-    in the right order; a tie counts half.
+    `curve` sums them by score, lowest first, with running sums named `…_so_far` and the widest
+    gap `ks` between two classes' shares. Of its rows, those that pass no whole percent of all the
+    rows may be left out.
     """
 
     cells: pl.DataFrame
-    concordant: float | None = None
+    curve: pl.DataFrame
+
+    @staticmethod
+    def of(parts: Sequence[pl.DataFrame]) -> "Outcome":
+        results, known, actual = pl.concat(parts), pl.col("known"), pl.col("actual")
+        firsts = results.group_by("fold", "score").agg(firsts=(known - actual).sum()).sort("score")
+        outranked = pl.col("firsts").cum_sum().over("fold") - pl.col("firsts") / 2
+        cells = (
+            results.join(
+                firsts.with_columns(outranked=outranked),
+                on=["fold", "score"],
+                maintain_order="left",
+            )
+            .with_columns(concordant=actual * pl.col("outranked"))
+            .group_by("fold", "label", "chosen")
+            .agg(pl.col("n", "loss", "absolute", "baseline", "concordant").sum())
+        )
+        sums = pl.col("known", "actual", "predicted")
+        points = results.filter(known > 0).group_by("score").agg(sums.sum()).sort("score")
+        gaps = actual.cum_sum() / actual.sum() - (known - actual).cum_sum() / (known - actual).sum()
+        running = sums.cum_sum().name.suffix("_so_far")
+        return Outcome(cells, points.with_columns(running, ks=gaps.abs().max().fill_nan(None)))
+
+
+def class_results(
+    fold: int,
+    labels: pl.Series,
+    own: Codes,
+    weights: Codes,
+    scores: Floats,
+    chosen: Codes,
+    chances: Floats | None = None,
+) -> pl.DataFrame:
+    """`own` is each label's class number, which is out of range if the model does not know it."""
+    rows, count = np.arange(len(own)), scores.shape[1]
+    ranked = np.ones_like(chosen) if count == 2 else chosen
+    parts: dict[str, Any] = {"known": np.ones(len(own)), "actual": own == ranked}
+    margins = scores[:, 1] - scores[:, 0] if count == 2 else np.zeros(len(own))
+    if chances is not None:
+        parts["predicted"] = chances[rows, ranked]
+        parts["loss"] = -np.log(chances[rows, own.clip(0, count - 1)].clip(LEAST_CHANCE))
+        margins = margins if count == 2 else parts["predicted"]
+    known = weights * ((own >= 0) & (own < count))
+    return _results(fold, labels, chosen, np.floor(margins / TIE + 0.5), weights, known, parts)
+
+
+def number_results(
+    fold: int, actual: Floats, weights: Codes, predicted: Floats, mean: float
+) -> pl.DataFrame:
+    """Of labelled rows. `mean` is the training rows'."""
+    parts = {
+        "known": np.ones(len(actual)),
+        "predicted": predicted,
+        "actual": actual,
+        "loss": (actual - predicted) ** 2,
+        "absolute": np.abs(actual - predicted),
+        "baseline": (actual - mean) ** 2,
+    }
+    zeros = np.zeros_like(weights)
+    return _results(fold, pl.Series(zeros), zeros, predicted, weights, weights, parts)
+
+
+def _results(
+    fold: int,
+    labels: pl.Series,
+    chosen: Codes,
+    score: Floats,
+    n: Codes,
+    known: Codes,
+    parts: dict[str, Any],
+) -> pl.DataFrame:
+    sums = {name: (known * parts.get(name, 0)).astype(np.float64) for name in SUMMED}
+    keys = {"fold": np.full(len(n), fold), "label": labels, "chosen": chosen, "score": score}
+    return pl.DataFrame({**keys, "n": n, **sums})
 
 
 def concordant_pairs(scores: Floats, is_second: Codes, weights: Codes | Floats) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from rsql.encoding.attribute import Codes, Floats
 from rsql.encoding.columns import Column
+from rsql.scoring.form import AdditiveForm
 
 
 class Moment(NamedTuple):
@@ -14,6 +15,17 @@ class Moment(NamedTuple):
     column: Column
     power: int = 1
     centre: float = 0.0
+
+
+class Derivatives(NamedTuple):
+    """Of a model's loss in its scores, for some of their `columns`: first each gradient, which is
+    the outcome less its mean, and then each curvature."""
+
+    form: AdditiveForm
+    columns: list[int]
+
+
+Summand = Moment | Derivatives
 
 
 class Sums(NamedTuple):

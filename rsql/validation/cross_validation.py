@@ -11,8 +11,9 @@ from rsql.data.dataset import Dataset
 from rsql.data.training import TrainingSet
 from rsql.encoding.columns import Column
 from rsql.errors import RsqlError, listing
+from rsql.validation.evaluation import Evaluation
 from rsql.validation.learner import Learner
-from rsql.validation.metrics import Evaluation, evaluation_of
+from rsql.validation.metrics import evaluation_of
 from rsql.validation.splitters import assign_folds
 
 
@@ -38,15 +39,14 @@ class CrossValidation:
         return list(map(self._evaluation, learners, models))
 
     def _evaluation(self, learner: Learner[Any], by_fold: dict[int, Any]) -> Evaluation:
-        sizes = [len(model.attributes) for model in by_fold.values()]
-        results = list(zip(learner.test(by_fold, self.backend), sizes, strict=True))
-        return evaluation_of(results, self.dataset.classes, learner.costs, self._notes())
+        outcome = learner.test(by_fold, self.backend)
+        return evaluation_of(outcome, by_fold, self.dataset.classes, learner.costs, self._notes())
 
     def _notes(self) -> list[str]:
         classes = self.dataset.classes
         small = np.array(classes.labels, object)[classes.counts < self.rule.count]
         notes = []
-        if len(small):
+        if len(small) and not self.dataset.target.is_number:
             notes.append(f"Fewer rows than folds, so some folds lack the classes {listing(small)}.")
         if classes.n_rows >= 2 * self.dataset.stored_rows:
             notes.append(

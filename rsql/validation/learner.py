@@ -14,8 +14,8 @@ M = TypeVar("M")
 
 @dataclass(frozen=True)
 class Fit(Generic[M]):
-    """`model` has `attributes`. `curve` maps a number of attributes to its error in the validation
-    that chose them. `cautions` are further notes, which a fold need not work out."""
+    """`model` is `metrics.Tested`. `curve` maps a number of attributes to its error in the
+    validation that chose them. `cautions` are further notes, which a fold need not work out."""
 
     model: M
     notes: Sequence[str] = ()
@@ -30,5 +30,5 @@ class Learner(Protocol[M]):
 
     def fit(self, training: TrainingSet) -> Fit[M]: ...
 
-    def test(self, models: Mapping[int, M], backend: Backend) -> list[Outcome]:
+    def test(self, models: Mapping[int, M], backend: Backend) -> Outcome:
         """How each fold's model does on that fold."""

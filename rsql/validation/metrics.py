@@ -1,83 +1,88 @@
-"""The result of `evaluate` and `cross_validate`."""
+"""From how models did on some rows, to an `Evaluation`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 import polars as pl
 
-from rsql._util.display import Shown
 from rsql.encoding.attribute import Floats
-from rsql.encoding.classes import NO_CLASS, Classes
+from rsql.encoding.classes import Classes, Measure
+from rsql.encoding.columns import Column
 from rsql.errors import RsqlError, listing, plural
-from rsql.stats.outcome import Outcome
+from rsql.stats.outcome import LEAST_CHANCE, Outcome
+from rsql.validation import curves
+from rsql.validation.evaluation import Evaluation
 
 RARELY_PREDICTED = 0.05
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Shown):
-    """How well a classifier predicts. The errors and `auc` run from 0 to 1.
+class Tested(Protocol):
+    """What the measures need to know of a model."""
 
-    Attributes
-    ----------
-    n_rows : int
-        The rows tested.
-    error : float
-        The share misclassified.
-    baseline_error : float
-        The error of always naming the class that was most frequent in training.
-    balanced_error : float
-        The mean of the classes' errors.
-    auc : float or None
-        The area under the ROC curve; None unless there are two classes.
-    penalty : float
-        The mean cost of a row. Without costs it equals `error`.
-    confusion : polars.DataFrame
-        `actual, predicted, count`.
-    per_class : polars.DataFrame
-        `class, rows, predicted, recall, precision`.
-    per_fold : polars.DataFrame
-        `fold, rows, error, penalty, n_attributes`.
-    notes : list of str
-        What was dropped or guessed, and what may mislead.
-    """
+    @property
+    def target(self) -> Classes | Measure: ...
 
-    n_rows: int
-    error: float
-    baseline_error: float
-    balanced_error: float
-    auc: float | None
-    penalty: float
-    confusion: pl.DataFrame
-    per_class: pl.DataFrame
-    per_fold: pl.DataFrame
-    notes: list[str]
+    @property
+    def link(self) -> str | None: ...
 
-    def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
-        title = (
-            f"Error {self.error:.1%} on {plural(self.n_rows, 'row')} (baseline "
-            f"{self.baseline_error:.1%})"
-        )
-        return title, self.per_class, ".confusion, .balanced_error, .auc, .per_fold"
+    @property
+    def columns(self) -> list[Column]: ...
 
 
 def evaluation_of(
-    folds: Sequence[tuple[Outcome, int]],
-    classes: Classes,
+    outcome: Outcome,
+    models: Mapping[int, Tested],
+    target: Classes | Measure,
     costs: Floats | None,
     notes: Sequence[str],
 ) -> Evaluation:
-    """From each fold's outcome and number of attributes."""
-    notes, size = list(notes), len(classes)
-    cells = pl.concat(
-        outcome.cells.with_columns(fold=fold) for fold, (outcome, _) in enumerate(folds)
+    """`models` are by fold, and `target` is that of all the training rows."""
+    notes, cells = list(notes), outcome.cells.sort("fold", "label", "chosen")
+    is_number = isinstance(next(iter(models.values())).target, Measure)
+    if unlabelled := int(cells["n"].filter(cells["label"].is_null()).sum()):
+        lacking = "target value" if is_number else "class"
+        notes.append(f"Dropped {plural(unlabelled, 'row')} with no {lacking}.")
+    outcome = outcome._replace(cells=cells.drop_nulls("label"))
+    if is_number or isinstance(target, Measure):
+        return _of_numbers(outcome, models, target.column, notes)
+    return _of_classes(outcome, models, target, costs, notes)
+
+
+def _of_numbers(
+    outcome: Outcome, models: Mapping[int, Tested], target: Column, notes: list[str]
+) -> Evaluation:
+    cells = outcome.cells
+    n_rows = int(cells["n"].sum())
+    loss, absolute, baseline = (
+        cells.select("loss", "absolute", "baseline").to_numpy().sum(axis=0).tolist()
     )
+    if not n_rows or not math.isfinite(loss):
+        fault = "holds an infinite value" if n_rows else "has no values"
+        raise RsqlError(f"The target {target.name!r} {fault}. Give rows with a finite number.")
+    rows = pl.col("n").sum()
+    means = {"rmse": (pl.col("loss").sum() / rows).sqrt(), "mae": pl.col("absolute").sum() / rows}
+    return Evaluation(
+        n_rows=n_rows,
+        per_fold=_per_fold(cells, models, means),
+        notes=notes,
+        explained=1 - loss / baseline if baseline else None,
+        rmse=math.sqrt(loss / n_rows),
+        mae=absolute / n_rows,
+        calibration=curves.calibration(outcome.curve),
+    )
+
+
+def _of_classes(
+    outcome: Outcome,
+    models: Mapping[int, Tested],
+    classes: Classes,
+    costs: Floats | None,
+    notes: list[str],
+) -> Evaluation:
+    (cells, curve), size = outcome, len(classes)
     actual = classes.encode(cells["label"])
-    if (actual == NO_CLASS).any():
-        unlabelled = int(cells["n"].filter(actual == NO_CLASS).sum())
-        notes.append(f"Dropped {plural(unlabelled, 'row')} with no class.")
-        cells, actual = cells.filter(actual != NO_CLASS), actual[actual != NO_CLASS]
     if not (actual < size).any():
         found = listing(cells["label"].unique().sort()) or "no labelled rows"
         raise RsqlError(
@@ -105,17 +110,31 @@ def evaluation_of(
             f"{listing(np.array(classes.labels, object)[rare.to_numpy()])}. "
             "If that class matters, use error_costs='balanced'."
         )
+    known, is_binary = cells.filter(pl.col("actual") < size), size == 2
+    has_chances = all(model.link for model in models.values())
+    loss, baseline = float(known["loss"].sum()), _baseline_loss(known, models)
+    means = {
+        name: pl.col(of).sum() / pl.col("n").sum()
+        for name, of in (("error", "wrong"), ("penalty", "cost"))
+    }
     return Evaluation(
         n_rows=n_rows,
         error=int(cells["wrong"].sum()) / n_rows,
         baseline_error=1 - per_class["rows"][classes.precedence[0]] / n_rows,
         balanced_error=float(by_label["wrong"].to_numpy().mean()),
-        auc=_auc([outcome for outcome, _ in folds], cells) if size == 2 else None,
+        auc=_auc(cells) if is_binary else None,
         penalty=float(cells["cost"].sum()) / n_rows,
         confusion=_confusion(cells, classes, is_known=not len(strangers)),
         per_class=per_class,
-        per_fold=_per_fold(cells, [attributes for _, attributes in folds]),
+        per_fold=_per_fold(cells, models, means),
         notes=notes,
+        explained=1 - loss / baseline if has_chances and baseline else None,
+        log_loss=loss / int(known["n"].sum()) if has_chances else None,
+        ks=curve["ks"][0] if is_binary else None,
+        calibration=curves.calibration(curve) if has_chances else None,
+        thresholds=curves.thresholds(curve, classes.precedence[1], as_chance=has_chances)
+        if is_binary
+        else None,
     )
 
 
@@ -146,18 +165,28 @@ def _confusion(cells: pl.DataFrame, classes: Classes, *, is_known: bool) -> pl.D
     return pl.DataFrame({"actual": actual, "predicted": predicted, "count": summed["count"]})
 
 
-def _per_fold(cells: pl.DataFrame, attributes: list[int]) -> pl.DataFrame:
-    rows = pl.col("n").sum()
-    summed = cells.group_by("fold").agg(
-        rows=rows, error=pl.col("wrong").sum() / rows, penalty=pl.col("cost").sum() / rows
-    )
-    return summed.sort("fold").with_columns(
-        n_attributes=pl.lit(pl.Series(attributes)).gather("fold")
-    )
+def _per_fold(
+    cells: pl.DataFrame, models: Mapping[int, Tested], means: dict[str, pl.Expr]
+) -> pl.DataFrame:
+    sizes = {fold: len(model.columns) for fold, model in models.items()}
+    summed = cells.group_by("fold").agg(rows=pl.col("n").sum(), **means).sort("fold")
+    sized = summed.with_columns(n_attributes=pl.col("fold").replace_strict(sizes))
+    return sized.cast({"fold": pl.Int32})
 
 
-def _auc(outcomes: Sequence[Outcome], cells: pl.DataFrame) -> float | None:
+def _baseline_loss(cells: pl.DataFrame, models: Mapping[int, Tested]) -> float:
+    """The log loss of each fold's training shares."""
+    loss = 0.0
+    for (fold,), own in cells.group_by("fold", maintain_order=True):
+        trained = models[fold].target
+        assert isinstance(trained, Classes)
+        shares = (trained.counts / max(trained.n_rows, 1)).clip(LEAST_CHANCE)
+        loss -= float(own["n"].to_numpy() @ np.log(shares[own["actual"].to_numpy()]))
+    return loss
+
+
+def _auc(cells: pl.DataFrame) -> float | None:
     """Over the pairs of rows within each fold: the folds' models score on different scales."""
     sizes = [pl.col("n").filter(pl.col("actual") == t).sum().cast(pl.Float64) for t in (0, 1)]
     pairs = float(cells.group_by("fold").agg(pairs=sizes[0] * sizes[1])["pairs"].sum())
-    return sum(outcome.concordant or 0 for outcome in outcomes) / pairs if pairs else None
+    return float(cells["concordant"].sum()) / pairs if pairs else None

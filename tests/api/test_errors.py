@@ -24,9 +24,9 @@ FRAME = messy(0)
         (pl.DataFrame(), {}, ["empty", "labelled rows"]),
         (FRAME.select("class"), {}, ["No column is left", "include"]),
         (
-            alternating(120, y=[i % 60 for i in range(120)]),
+            alternating(120, y=pl.int_range(120, eager=True).cast(pl.Date)),
             {"target": "y"},
-            ["'y' has 60", "categorical"],
+            ["'y' has more than 50 distinct times", "categorical"],
         ),
         (
             alternating(2400, y=[f"{i % 1200}" for i in range(2400)]),

@@ -19,10 +19,11 @@ import rsql
 from rsql import limits
 from rsql.backends.sql import encoder
 from rsql.stats.folds import Holdout
-from rsql.stats.sums import Moment
+from rsql.stats.sums import Derivatives, Moment
 from rsql.validation.splitters import assign_folds
 from tests import runners
-from tests.tables import alternating, data, data_files, messy, tiny
+from tests.models.test_additive_deployment import KINDS, model_and_rows, wanted_outputs
+from tests.tables import alternating, data, data_files, messy, planted, tiny
 
 # One cluster serves all of them, so they must not be spread over test processes.
 on_spark = [pytest.mark.spark, pytest.mark.filterwarnings("ignore")]
@@ -189,6 +190,37 @@ def test_models_cross_between_engines(engine):
         assert there.evaluate(engine.source(frame)).auc == there.evaluate(frame).auc
 
 
+@pytest.mark.parametrize("target", ["two", "three", "count"])
+def test_aggregate_sums_a_models_derivatives(target, engine):
+    frame, task = planted(1, 600, target), "regression" if target == "count" else "auto"
+    held = rsql.table(frame, "class", task=task, exclude="truth")
+    form = held.fit_additive(interactions=0)._fitted.form
+    columns = list(range(len(form.constants)))
+    found = [
+        table._dataset.backend.aggregate(
+            [form.terms[0].attributes, ()], (), [Derivatives(form, columns)]
+        )
+        for table in engine.tables(frame, task=task, exclude="truth")
+    ]
+    for here, there in zip(*found, strict=True):
+        np.testing.assert_allclose(np.column_stack(here), np.column_stack(there), atol=1e-9)
+    gradients, curvatures = found[0][1].totals.reshape(2, -1)
+    assert (np.abs(gradients) < 1e-3 * curvatures).all()
+
+
+def test_an_additive_model_of_a_table_larger_than_its_sample(engine, monkeypatch):
+    frame = planted(1, 3000, "number").select("x", "shop", "class")
+    table, held = engine.tables(frame)
+    whole = held.fit_additive(interactions=0)
+    monkeypatch.setattr(limits, "ADDITIVE_ROWS", 600)
+    model = table.fit_additive(interactions=0)
+    assert "'shop'" in model.notes[0]
+    found, wanted = (model.evaluate(each) for each in (engine.source(frame), frame))
+    assert (found.rmse, found.mae) == pytest.approx((wanted.rmse, wanted.mae), abs=1e-9)
+    assert_frame_equal(found.calibration, wanted.calibration)
+    assert found.explained == pytest.approx(whole.evaluate(frame).explained, abs=0.02)
+
+
 def test_validation_and_analysis_repeat(engine):
     table, held = engine.tables(messy(5, 200), include=["word", "grade", "level", "count"])
     found = table.analyze(folds=3)
@@ -248,6 +280,19 @@ class TestSparkAlone:
             }
         )
         self.exported(spark, rsql.table(frame, "order").fit(selection="all"), frame)
+
+    @pytest.mark.parametrize("kind", KINDS)
+    def test_additive_models_exported_and_predicted(self, kind, spark):
+        model, rows = model_and_rows(kind)
+        rows, outputs = runners.numbered(rows), wanted_outputs(model)
+        to_spark(spark, rows).createOrReplaceTempView("today")
+        try:
+            query = model.to_sql("today", dialect="spark", **outputs)
+            for result in (spark.sql(query), model.predict(spark.table("today"), **outputs)):
+                found = pl.DataFrame(result.toArrow()).sort("row number")
+                assert_frame_equal(found, model.predict(rows, **outputs), rel_tol=0, abs_tol=1e-9)
+        finally:
+            spark.catalog.dropTempView("today")
 
     def test_exported_sql_of_large_models(self, spark):
         random = np.random.default_rng(0)

@@ -216,7 +216,7 @@ def test_sources_and_no_shadowing(connection, tmp_path):
         ("fit('t', 'class')", "exactly one of"),
         ("predict('t', 't')", "'t' is not an rsql model"),
         ("evaluate('t', 't')", "'t' is not an rsql model"),
-        ("predict('t', 'newer')", "version 2"),
+        ("predict('t', 'newer')", "version 3"),
         ("predict('m', 'm')", "needs the column 'word'"),
     ],
 )
@@ -226,7 +226,7 @@ def test_errors_name_the_cause(call, words, connection):
         "t": messy(0),
         "none": messy(0).clear(),
         "m": model,
-        "newer": model.with_columns(version=2),
+        "newer": model.with_columns(version=3),
     }
     for name, frame in tables.items():
         connection.register(name, frame)

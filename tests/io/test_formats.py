@@ -45,7 +45,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_formats_agree(name, tmp_path, either_size):
+def test_formats_agree(name, tmp_path, either_size_in_full):
     WRITERS[name](CLEAN, tmp_path / name)
     table, clean = rsql.table(tmp_path / name, "class"), rsql.table(CLEAN, "class")
     assert table.counts().equals(clean.counts())
@@ -196,7 +196,9 @@ def test_partitions_that_cannot_be_joined(parts, words, tmp_path, refused):
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
-def test_folder_names_are_values_and_only_below_the_given_path(suffix, tmp_path, either_size):
+def test_folder_names_are_values_and_only_below_the_given_path(
+    suffix, tmp_path, either_size_in_full
+):
     for zip_code, year in (("007", 2023), ("7", 2024)):
         folder = tmp_path / "run=1" / f"zip={zip_code}" / f"year={year}"
         folder.mkdir(parents=True)
@@ -211,7 +213,7 @@ def test_a_delta_folder_is_not_read_as_plain_files(tmp_path, refused):
         rsql.table(tmp_path, "class")
 
 
-def test_nested_binary_and_repeated_columns(tmp_path, refused, either_size):
+def test_nested_binary_and_repeated_columns(tmp_path, refused, either_size_in_full):
     frame = alternating(x=[1, 2] * 20, tags=[[1]] * 40, blob=[b"\0"] * 40, point=[{"a": 1}] * 40)
     frame.write_parquet(tmp_path / "t.parquet")
     for source in (frame, frame.to_arrow(), frame.to_pandas(), tmp_path / "t.parquet"):

@@ -63,7 +63,7 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("kind", SOURCES)
-def test_every_source_gives_the_same_answers(kind, tmp_path, request, either_size):
+def test_every_source_gives_the_same_answers(kind, tmp_path, request, either_size_in_full):
     frame = messy(len(kind))
     with (
         rsql.table(frame, "class") as plain,
@@ -95,7 +95,7 @@ def as_polars(rows):
         ("view", "DuckDBPyRelation"),
     ],
 )
-def test_rows_come_back_in_kind_and_outlive_the_table(kind, result, tmp_path, either_size):
+def test_rows_come_back_in_kind_and_outlive_the_table(kind, result, tmp_path, either_size_in_full):
     frame, names = messy(3), ["word", "grade"]
     given = SOURCES[kind](frame, tmp_path)
     with rsql.table(target="class", **given) as table:
@@ -121,7 +121,7 @@ def test_pandas_keeps_its_index_and_types():
 
 
 @pytest.mark.parametrize("kind", ["shuffled", "lazy", "arrow", "parquet", "csv"])
-def test_names_are_text_and_case_matters(kind, tmp_path, either_size):
+def test_names_are_text_and_case_matters(kind, tmp_path, either_size_in_full):
     names = [
         "x",
         "X",
@@ -219,7 +219,7 @@ def test_a_column_named_like_the_engines_row_position_is_only_a_column(
 
 
 @pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
-def test_durations_in_an_arrow_stream_keep_their_unit(unit, either_size):
+def test_durations_in_an_arrow_stream_keep_their_unit(unit, either_size_in_full):
     seconds = pa.array([100 * (i % 2) + i for i in range(60)], pa.duration("s"))
     data = alternating(60).to_arrow().append_column("wait", seconds.cast(pa.duration(unit)))
     model = rsql.table(data.to_reader(), "class").fit()

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import rsql
-from tests.tables import messy
+from tests.tables import additive, in_full, messy, planted, with_triple
 
 # Kept for ever: every later release must read them. Never regenerate these files.
 VERSION_1 = Path(__file__).parent
@@ -50,7 +50,7 @@ def test_a_model_survives_a_file_a_table_and_a_pickle(options, bins, tmp_path):
         assert copy.predict(messy(2), likelihoods=True).equals(
             model.predict(messy(2), likelihoods=True)
         )
-    assert json.loads((tmp_path / "model.json").read_text())["version"] == 1
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == 2
 
 
 def test_a_pickle_names_only_the_public_class():
@@ -69,7 +69,7 @@ def test_a_pickle_names_only_the_public_class():
 def test_files_that_are_no_model(tmp_path, refused):
     text, path = (VERSION_1 / "v1-bayes.json").read_text(), tmp_path / "model.json"
     for content, words in (
-        (text.replace('"version": 1', '"version": 2'), ["version 2", "upgrade"]),
+        (text.replace('"version": 1', '"version": 3'), ["version 3", "upgrade"]),
         (text[: len(text) // 2], ["cut short"]),
         ('{"model": "xgboost"}', ["not an rsql model"]),
         ("[" * 100_000, ["no model file"]),
@@ -104,9 +104,13 @@ def places(node):
             yield from places(node[key])
 
 
-@pytest.mark.parametrize("name", ["likelihood", "pairs"])
+@pytest.mark.parametrize("name", ["likelihood", "pairs", *in_full("two", "count")])
 def test_any_damage_gives_a_model_or_an_error(name, tmp_path):
-    chance, text, refusals = random.Random(0), (VERSION_1 / f"v1-{name}.json").read_text(), 0
+    chance, refusals, path, rows = random.Random(0), 0, VERSION_1 / f"v1-{name}.json", messy(0, 40)
+    if name in ("two", "count"):
+        path, rows = tmp_path / "whole.json", with_triple(planted(0, 10))
+        additive(name, interactions=2 * (name == "two")).save(path)
+    text = path.read_text()
     junk = [
         None,
         True,
@@ -135,7 +139,7 @@ def test_any_damage_gives_a_model_or_an_error(name, tmp_path):
         (tmp_path / "model.json").write_text(json.dumps(document))
         try:
             model = rsql.load(tmp_path / "model.json")
-            assert model.predict(messy(0, 40))["prediction"].null_count() == 0
+            assert model.predict(rows)["prediction"].null_count() == 0
             model.save(tmp_path / "again.json")
         except rsql.RsqlError:
             refusals += 1

@@ -7,7 +7,7 @@ from tests.tables import data, data_path, expected
 
 
 @pytest.mark.parametrize("case", expected("significance"))
-def test_scores_selection_and_model(case, either_size):
+def test_scores_selection_and_model(case, either_size_in_full):
     table = rsql.table(data_path(case["file"]), "class", binning="width")
     found = table.significance(missing=case["missing"])
     rows = {
@@ -38,7 +38,7 @@ def test_scores_selection_and_model(case, either_size):
 
 
 @pytest.mark.parametrize("case", expected("extensions"))
-def test_extensions(case, either_size):
+def test_extensions(case, either_size_in_full):
     path = data_path(case["file"])
     table = rsql.table(path, "class")
     for found, wanted in (

@@ -14,7 +14,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rsql
-from rsql.sklearn import ReductSelector, SignificanceClassifier, SignificanceSelector
+from rsql.sklearn import (
+    AdditiveClassifier,
+    AdditiveRegressor,
+    ReductSelector,
+    SignificanceClassifier,
+    SignificanceSelector,
+)
 from tests.tables import ROOT
 
 CHURN = pl.read_csv(ROOT / "examples/churn.csv").head(600)
@@ -43,6 +49,23 @@ each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 )
 def test_the_conventions_hold(estimator, check):
     check(estimator)
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore:No features were selected")
+@parametrize_with_checks([AdditiveClassifier(), AdditiveRegressor()])
+def test_the_additive_estimators_keep_the_conventions(estimator, check):
+    check(estimator)
+
+
+def test_the_additive_estimators_agree_with_the_table():
+    wanted = rsql.table(CHURN, "churned").fit_additive().predict(CHURN, probabilities=True)
+    assert AdditiveClassifier().fit(X, Y).predict_proba(X) == pytest.approx(
+        wanted[:, -2:].to_numpy()
+    )
+    others, fee = CHURN.drop("monthly_fee"), CHURN["monthly_fee"]
+    wanted = rsql.table(CHURN, "monthly_fee").fit_additive().predict(CHURN)["prediction"]
+    assert AdditiveRegressor().fit(others, fee).predict(others) == pytest.approx(wanted.to_numpy())
 
 
 @each_kind

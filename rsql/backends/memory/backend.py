@@ -19,15 +19,15 @@ from rsql.encoding.attribute import (
     as_doubles,
     join_codes,
 )
-from rsql.encoding.classes import NO_CLASS, Classes, class_totals
+from rsql.encoding.classes import NO_CLASS, Classes, Measure, class_totals
 from rsql.encoding.columns import Column
 from rsql.encoding.edges import Binning
-from rsql.scoring.form import AdditiveForm, winners
+from rsql.scoring.form import AdditiveForm
 from rsql.stats.counts import Cells
 from rsql.stats.equivalence_classes import EquivalenceClassCounts, block_sizes
 from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
-from rsql.stats.outcome import Outcome, concordant_pairs
-from rsql.stats.sums import Moment, Sums
+from rsql.stats.outcome import Outcome, class_results, number_results
+from rsql.stats.sums import Moment, Summand, Sums
 from rsql.stats.tally import Tally
 from rsql.stats.witness_rows import WitnessRows
 
@@ -83,7 +83,8 @@ class InMemoryBackend:
         for attribute in subset:
             if attribute not in self._codes:
                 self._codes[attribute] = attribute.encode(self.values(attribute.column))
-        return join_codes(subset, [self._codes[attribute] for attribute in subset])
+        codes = [self._codes[attribute] for attribute in subset]
+        return join_codes(subset, codes or [np.zeros_like(self.labels)])
 
     def blocks(self, attributes: AttributeSet) -> Codes:
         return block_numbers(((self.codes((a,)), a.size) for a in attributes), len(self))
@@ -105,18 +106,28 @@ class InMemoryBackend:
         self,
         keys: Sequence[AttributeSet],
         by: Collection[str] = ("class",),
-        sums: Sequence[Moment] = (),
+        sums: Sequence[Summand] = (),
         held_out: Holdout = NO_HOLDOUT,
     ) -> list[Sums]:
         rows = self.labelled.take(held_out.trains(self.labelled.folds))
         strata = rows.labels * ("class" in by), rows.folds * ("fold" in by)
-        amounts = np.reshape([rows._amounts(each) for each in sums], (len(sums), len(rows)))
-        totals = (amounts * rows.weights).T
+        amounts = np.hstack([np.empty((len(rows), 0)), *map(rows._amounts, sums)])
+        totals = amounts * rows.weights[:, None]
         return [Sums(rows.codes(key), *strata, rows.weights, totals).merged() for key in keys]
 
-    def _amounts(self, moment: Moment) -> Floats:
-        values = as_doubles(self.values(moment.column))
-        return np.where(np.isnan(values), 0, (values - moment.centre) ** moment.power)
+    def _amounts(self, summand: Summand) -> Floats:
+        """Rows by the summand's columns."""
+        if isinstance(summand, Moment):
+            values = as_doubles(self.values(summand.column))[:, None]
+            return np.where(np.isnan(values), 0, (values - summand.centre) ** summand.power)
+        form = summand.form
+        means = form.means(self.scores(form))[:, summand.columns]
+        if not form.is_number:
+            return np.hstack(
+                [(self.labels[:, None] == summand.columns) - means, means * (1 - means)]
+            )
+        gradients = as_doubles(self.values(form.target.column))[:, None] - means
+        return np.hstack([gradients, means if form.link == "log" else np.ones_like(means)])
 
     def equivalence_classes(
         self, sets: Sequence[AttributeSet], *, mixed_only: bool = False
@@ -169,18 +180,24 @@ class InMemoryBackend:
             return pl.int_range(len(self), eager=True)
         return self.values(rule.group).rank("dense").fill_null(0).cast(pl.Int64)
 
-    def outcomes(self, forms: Mapping[int, AdditiveForm]) -> list[Outcome]:
-        tested = (self.labelled.take(self.labelled.folds == fold) for fold in forms)
-        pairs = zip(tested, forms.values(), strict=True)
-        return [rows.outcome(rows.scores(form), form.classes) for rows, form in pairs]
+    def outcome(self, forms: Mapping[int, AdditiveForm]) -> Outcome:
+        return Outcome.of([self.in_fold(fold)._results(fold, form) for fold, form in forms.items()])
 
-    def outcome(self, scores: Floats, trained: Classes) -> Outcome:
-        cells = self._cells(winners(scores, trained))
-        labels = self.classes.symbols.gather(cells.classes)
-        frame = pl.DataFrame({"label": labels, "chosen": cells.values, "n": cells.counts})
-        if len(self.classes) != 2:
-            return Outcome(frame)
-        return Outcome(frame, concordant_pairs(scores, self.labels, self.weights))
+    def in_fold(self, fold: int) -> InMemoryBackend:
+        return self.labelled.take(self.labelled.folds == fold)
+
+    def _results(self, fold: int, form: AdditiveForm) -> pl.DataFrame:
+        scores = self.scores(form)
+        if isinstance(form.target, Measure):
+            actual, predicted = as_doubles(self.values(form.target.column)), form.means(scores)
+            return number_results(fold, actual, self.weights, predicted[:, 0], form.target.mean)
+        labels, chances = (
+            self.classes.symbols.gather(self.labels),
+            form.means(scores) if form.link else None,
+        )
+        return class_results(
+            fold, labels, self.labels, self.weights, scores, form.choose(scores), chances
+        )
 
     def _cells(self, codes: Codes) -> Cells:
         return Cells.add_up(codes, self.labels, self.weights, len(self.classes))

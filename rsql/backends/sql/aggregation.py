@@ -24,7 +24,7 @@ from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.grid import Grid
 from rsql.stats.counts import too_many_cells
 from rsql.stats.folds import Holdout
-from rsql.stats.sums import Moment, Sums
+from rsql.stats.sums import Summand, Sums
 
 # A group's hash table should stay in the processor's cache.
 GROUP_CELLS = 12_000
@@ -63,7 +63,7 @@ class Aggregator:
     engine: Engine
     rows: Labelled
     classes: Classes
-    sums: Sequence[Moment] = ()
+    sums: Sequence[Summand] = ()
 
     @property
     def packs(self) -> bool:
@@ -85,7 +85,7 @@ class Aggregator:
             codes = {a: key_codes(a, values)[kept] for a, values in group.keys.items()}
             classes, folds, counts, totals = (part[kept] for part in group[1:])
             for index in indices:
-                values = join_codes(keys[index], [codes[a] for a in keys[index]])
+                values = join_codes(keys[index], [codes[a] for a in keys[index]] or [0 * counts])
                 found[index] = Sums(values, classes, folds * by_fold, counts, totals).merged()
                 size += len(found[index].counts)
         return [found[index] for index in range(len(keys))]
@@ -111,7 +111,7 @@ class Aggregator:
             return self._slots(subsets[index]) > counting.ARRAY_SLOTS, -cells(subsets[index])
 
         groups = _groups(subsets, sorted(range(len(subsets)), key=turn), fits)
-        if not self.engine.scans_are_cheap:
+        if self.sums or not self.engine.scans_are_cheap:
             for scan in _scans(groups, cells):
                 yield from self._scanned(scan, limit)
             return
@@ -144,7 +144,7 @@ class Aggregator:
     ) -> Iterator[tuple[list[int], Grouped | None]]:
         keys = list(dict.fromkeys(a for group in groups for a in group.attributes))
         sets = [[keys.index(a) for a in group.attributes] for group in groups]
-        query = counting.grouped(self.rows, keys, sets, self.sums)
+        query = counting.grouped(self.rows, keys, sets, self.sums, self.engine.store)
         frame = self.engine.fetch(counting.limited(query, limit + 1))
         for group, members in zip(groups, sets, strict=True):
             if len(frame) > limit:
@@ -156,13 +156,13 @@ class Aggregator:
             yield group.subsets, self._grouped(group, canonical_frame(part))
 
     def _grouped(self, group: _Group, part: pl.DataFrame) -> Grouped:
-        zeros = np.zeros(len(part), np.int64)
+        zeros, totals = np.zeros(len(part), np.int64), part.select("^s\\d+$")
         return Grouped(
             dict(zip(group.attributes, part, strict=False)),
             self.classes.encode(part["label"]) if self.rows.by_class else zeros,
             part["fold"].to_numpy() if self.rows.folds else zeros,
             part["n"].to_numpy(),
-            part[:, part.width - len(self.sums) :].to_numpy().reshape(len(part), len(self.sums)),
+            np.column_stack([np.empty((len(part), 0)), *totals]),
         )
 
 

@@ -9,7 +9,7 @@ from rsql import limits
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.backends.sql.aggregation import SCAN_KEYS, Aggregator, common_bins, key_codes
 from rsql.backends.sql.engines.protocol import Engine
-from rsql.backends.sql.queries import counting, scoring
+from rsql.backends.sql.queries import counting, outcomes
 from rsql.backends.sql.queries.labelled import Labelled
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Column, canonical_frame
@@ -20,20 +20,23 @@ from rsql.stats.outcome import Outcome
 JOINT_CELLS = 400_000
 
 
-def outcome(engine: Engine, sql: Labelled, form: AdditiveForm, fold: int | None = None) -> Outcome:
-    query = scoring.outcome(sql, form, engine.store, fold)
-    frame = canonical_frame(engine.fetch(counting.limited(query, limits.MAX_CELLS + 1)))
-    check_cell_count(len(frame))
-    concordant = float(frame["concordant"].sum()) if "concordant" in frame.columns else None
-    return Outcome(frame.select("label", "chosen", "n"), concordant)
+def outcome(engine: Engine, rows: Labelled, forms: Mapping[int, AdditiveForm]) -> Outcome:
+    """One scan for each fold. Only sums come back."""
+    stored = [
+        engine.store(outcomes.results(rows, f, engine.store, fold)) for fold, f in forms.items()
+    ]
+    query = outcomes.cells(stored, is_binary=len(next(iter(forms.values())).constants) == 2)
+    cells = canonical_frame(engine.fetch(counting.limited(query, limits.MAX_CELLS + 1)))
+    check_cell_count(len(cells))
+    return Outcome(cells, canonical_frame(engine.fetch(outcomes.curve(stored))).sort("score"))
 
 
-def fold_outcomes(aggregator: Aggregator, forms: Mapping[int, AdditiveForm]) -> list[Outcome]:
-    """One joint count serves all the folds when their models read few values; else a scan each."""
-    joint = _joint_counts(aggregator, forms.values())
-    if joint is not None:
-        return joint.outcomes(forms)
-    return [outcome(aggregator.engine, aggregator.rows, each, fold) for fold, each in forms.items()]
+def fold_outcome(aggregator: Aggregator, forms: Mapping[int, AdditiveForm]) -> Outcome:
+    """One joint count serves all the folds when their classifiers read few values."""
+    joint = None if aggregator.rows.target.is_number else _joint_counts(aggregator, forms.values())
+    if joint is None:
+        return outcome(aggregator.engine, aggregator.rows, forms)
+    return joint.outcome(forms)
 
 
 def _joint_counts(

@@ -11,7 +11,7 @@ import polars as pl
 from rsql import limits
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.backends.sql.aggregation import SCAN_CELLS, SCAN_KEYS, Aggregator, key_codes
-from rsql.backends.sql.applying import fold_outcomes
+from rsql.backends.sql.applying import fold_outcome
 from rsql.backends.sql.encoder import SqlEncoder
 from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.queries import blocks, counting
@@ -27,7 +27,7 @@ from rsql.stats.counts import Cells
 from rsql.stats.equivalence_classes import EquivalenceClassCounts
 from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 from rsql.stats.outcome import Outcome
-from rsql.stats.sums import Moment, Sums
+from rsql.stats.sums import Summand, Sums
 from rsql.stats.tally import Tally
 from rsql.stats.witness_rows import WitnessRows
 
@@ -76,7 +76,7 @@ class SqlBackend:
         self,
         keys: Sequence[AttributeSet],
         by: Collection[str] = ("class",),
-        sums: Sequence[Moment] = (),
+        sums: Sequence[Summand] = (),
         held_out: Holdout = NO_HOLDOUT,
     ) -> list[Sums]:
         folds = self.sql.folds if "fold" in by or held_out != NO_HOLDOUT else None
@@ -193,5 +193,5 @@ class SqlBackend:
         assigned = None if rule.assigned is None else self.engine.store(rule.assigned)
         return replace(self, sql=replace(self.sql, folds=rule, assigned=assigned))
 
-    def outcomes(self, forms: Mapping[int, AdditiveForm]) -> list[Outcome]:
-        return fold_outcomes(Aggregator(self.engine, self.sql, self.classes), forms)
+    def outcome(self, forms: Mapping[int, AdditiveForm]) -> Outcome:
+        return fold_outcome(Aggregator(self.engine, self.sql, self.classes), forms)

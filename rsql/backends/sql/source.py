@@ -53,7 +53,7 @@ class SqlSource:
 
     def labelled(self, target: Target) -> Labelled:
         """The start of every query. The weights are taken to be sound."""
-        return Labelled(self.engine.dialect, target.column, target.weight)
+        return Labelled(self.engine.dialect, target)
 
     def _check_weights(self, target: Target) -> None:
         if target.weight:
@@ -70,8 +70,9 @@ class SqlSource:
             count = self.engine.fetch(counting.distinct_count(rows, target.column)).item()
         target.check_class_count(count)
         check_row_count(float(found["n"].sum()))
-        classes = Classes(target.column, known["label"], known["n"].to_numpy().astype(np.int64))
-        labels = classes.encode(first_rows[target.column.value_alias])
+        counts = known["n"].to_numpy().astype(np.int64)
+        classes = Classes(target.column, known["label"], counts, target.bins)
+        labels = classes.encode(target.labels(first_rows))
         head = InMemoryBackend(first_rows, classes, labels, weights, np.zeros_like(labels))
         unlabelled = int(found["n"].sum()) - classes.n_rows
         rows = replace(rows, may_lack_class=unlabelled > 0)
@@ -88,9 +89,7 @@ class SqlSource:
         return self._source.filtered(self.engine, build)
 
     def predict(self, form: AdditiveForm, wanted: Outputs) -> Any:
-        added = dict.fromkeys(wanted.names, pl.Float64()) | {
-            wanted.names[0]: form.classes.column.dtype
-        }
+        added = dict.fromkeys(wanted.names, pl.Float64()) | {wanted.names[0]: form.dtype}
         build = partial(scoring.prediction, form, self.engine.dialect, self.engine.store, wanted)
         return self._source.extended(self.engine, build, added)
 
@@ -102,4 +101,4 @@ class SqlSource:
 
     def outcome(self, form: AdditiveForm, target: Target) -> Outcome:
         self._check_weights(target)
-        return applying.outcome(self.engine, self.labelled(target), form)
+        return applying.outcome(self.engine, self.labelled(target), {0: form})

@@ -7,17 +7,17 @@ from rsql.encoding.classes import Classes, class_totals
 from rsql.models.learners.costs import Penalty
 from rsql.models.learners.counting import Choice, CountingLearner, empty_table
 from rsql.models.learners.inner_folds import FOLDS, InnerFolds
-from rsql.scoring.form import Term
+from rsql.scoring.form import NEVER, Term
 from rsql.significance.scores import Scores
 
 MOST_CANDIDATES = 200
 CANDIDATE_CELLS = 20_000_000
 LEAST_GAIN = 1e-3
-# The log of a share of 0, for a class that a training fold lacks.
-NEVER = -1e6
 
 
 class BayesLearner(CountingLearner):
+    link = "softmax"
+
     def term(self, scored: Scores, subset: int) -> Term:
         """ln((M + 1) / (N + V)), with V the number of values."""
         cells, classes = scored.counts.cells[subset], scored.counts.classes

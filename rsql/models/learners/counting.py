@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from rsql.significance.cautions import selection_cautions
 from rsql.significance.pairs import count_pairs
 from rsql.significance.scores import MISSING_RULES, RANKINGS, Scores, score
 from rsql.stats.outcome import Outcome
+from rsql.stats.sums import sum_by
 from rsql.validation.learner import Fit
 
 SELECTIONS = ("auto", "paper", "all")
@@ -54,6 +55,7 @@ class CountingLearner(ABC):
     error_costs: object = None
     bias: object = None
     seed: int = 0
+    link: ClassVar[str | None] = None
 
     def __post_init__(self) -> None:
         if self.top is not None and self.attributes is not None:
@@ -107,10 +109,12 @@ class CountingLearner(ABC):
         scored, (chosen, curve) = self.select(training, costs, notes)
         terms, size = [], 0
         for subset in sorted(chosen):
-            terms.append(self.term(scored, subset))
+            term, cells = self.term(scored, subset), scored.counts.cells[subset]
+            values, rows = sum_by(cells.values, cells.counts)
+            terms.append(replace(term, rows=rows[np.searchsorted(values, term.values)]))
             size += terms[-1].contributions.size
             check_model_size(size)
-        form = AdditiveForm(training.classes, self.constants(training.classes), terms)
+        form = AdditiveForm(training.classes, self.constants(training.classes), terms, self.link)
         if costs is not None:
             rows = self._sample(training, "The model was tuned to the costs", notes)
             form = self.tuned(form, rows, Penalty.of(rows, form.classes, costs))
@@ -118,8 +122,8 @@ class CountingLearner(ABC):
             notes.append(NO_ATTRIBUTES)
         return Fit(form, notes, curve, partial(selection_cautions, scored, sorted(chosen)))
 
-    def test(self, models: Mapping[int, AdditiveForm], backend: Backend) -> list[Outcome]:
-        return backend.outcomes(models)
+    def test(self, models: Mapping[int, AdditiveForm], backend: Backend) -> Outcome:
+        return backend.outcome(models)
 
     def select(
         self, training: TrainingSet, costs: Floats | None, notes: list[str]

@@ -13,12 +13,13 @@ from rsql.backends.memory.backend import InMemoryBackend
 from rsql.backends.protocol import Backend
 from rsql.data.dataset import Dataset
 from rsql.data.training import TrainingSet
-from rsql.encoding.attribute import Attribute, Floats, as_doubles
+from rsql.encoding.attribute import Attribute, Codes, Floats, as_doubles
 from rsql.encoding.classes import Classes
+from rsql.encoding.columns import Column
 from rsql.errors import RsqlError
 from rsql.models.learners.likelihood import LikelihoodLearner
-from rsql.scoring.form import TIE
-from rsql.stats.outcome import Outcome
+from rsql.scoring.form import TIE, winners
+from rsql.stats.outcome import Outcome, class_results
 from rsql.validation.learner import Fit
 
 BLOCK_CELLS = 250_000
@@ -35,6 +36,15 @@ class Space:
     rows: InMemoryBackend
     classes: Classes
     k: int
+    link = None
+
+    @property
+    def target(self) -> Classes:
+        return self.classes
+
+    @property
+    def columns(self) -> list[Column]:
+        return [attribute.column for attribute in self.attributes]
 
     @cached_property
     def _points(self) -> list[Floats]:
@@ -90,9 +100,11 @@ class Space:
                 squares += weight**2 * apart
             yield start, squares
 
-    def outcome(self, rows: InMemoryBackend) -> Outcome:
-        votes = self.votes([rows.values(a.column) for a in self.attributes], len(rows))
-        return rows.outcome(votes, self.classes)
+    def results(
+        self, fold: int, values: Sequence[pl.Series], labels: pl.Series, weights: Codes
+    ) -> pl.DataFrame:
+        votes, own = self.votes(values, len(labels)), self.classes.encode(labels)
+        return class_results(fold, labels, own, weights, votes, winners(votes, self.classes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +152,15 @@ class NeighborLearner:
         rows = training.sample(0, self.dataset.stored_rows)
         return Fit(Space(attributes, are_numbers, weights, rows, training.classes, int(self.k)))
 
-    def test(self, models: Mapping[int, Space], backend: Backend) -> list[Outcome]:
+    def test(self, models: Mapping[int, Space], backend: Backend) -> Outcome:
         columns = [attribute.column for attribute in self.dataset.attributes]
         rows = backend.sample(columns, 0, self.dataset.stored_rows)
-        return [space.outcome(rows.take(rows.folds == fold)) for fold, space in models.items()]
+        parts = []
+        for fold, space in models.items():
+            tested = rows.in_fold(fold)
+            values, labels = (
+                map(tested.values, space.columns),
+                rows.classes.symbols.gather(tested.labels),
+            )
+            parts.append(space.results(fold, list(values), labels, tested.weights))
+        return Outcome.of(parts)

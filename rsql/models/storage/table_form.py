@@ -9,7 +9,8 @@ import polars as pl
 
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError
-from rsql.models.storage.document import FORMAT, VERSION, Document, check_version, damaged
+from rsql.models.storage.document import FORMAT, VERSION, Document
+from rsql.models.storage.reading import check_version, damaged
 
 _MEMBER = {
     "attribute": pl.String(),
@@ -30,11 +31,14 @@ SCHEMA = pl.Schema(
         "n_rows": pl.Int64(),
         "edges": pl.List(pl.Float64),
         "details": pl.String(),
+        "second_edges": pl.List(pl.Float64),
+        "more": pl.List(pl.Struct({**_MEMBER, "edges": pl.List(pl.Float64)})),
     }
 )
-_PREFIXES = ("", "second_")
+_NEW_IN_VERSION_2 = ("second_edges", "more")
 _DETAILS: Document = {
     "classifier": "likelihood",
+    "link": None,
     "weight": None,
     "headerless_width": None,
     "notes": [],
@@ -53,57 +57,55 @@ _USUAL_TYPES: dict[str, Document] = {
 
 
 def frame_of(document: Document) -> pl.DataFrame:
-    target, attributes = (
-        document["target"],
-        {entry["name"]: entry for entry in document["attributes"]},
-    )
-    labeller = Column("", 0, pl.Null(), Kind(target["kind"]))
-    labels = [
-        labeller.label(_value(target["kind"], str(each["value"]))) for each in document["classes"]
-    ]
-    details = {name: document[name] for name in _DETAILS}
-    rows = [{"role": "model", **_column_row(target, details)}]
-    rows += [
-        {
-            "role": "class",
-            "class": label,
-            "value": str(each["value"]),
-            "n_rows": each["rows"],
-            "contribution": each["constant"],
+    target, measure = document["target"], document["measure"]
+    rows = [{"role": "model", **_column_row(target, {name: document[name] for name in _DETAILS})}]
+    labeller, labels = Column("", 0, pl.Null(), Kind(target["kind"])), []
+    for each in [measure] if measure else document["classes"]:
+        value = str(each["mean" if measure else "value"])
+        labels.append(None if measure else labeller.label(_value(target["kind"], value)))
+        row: Document = {
+            "role": "measure" if measure else "class",
+            "class": labels[-1],
+            "value": value,
         }
-        for label, each in zip(labels, document["classes"], strict=True)
-    ]
-    rows += [
-        {
-            "role": "attribute",
-            "position": position,
-            "edges": entry["edges"],
-            **_column_row(entry, {}),
-        }
-        for position, entry in enumerate(attributes.values(), 1)
-    ]
+        rows.append({**row, "n_rows": each["rows"], "contribution": each["constant"]})
+    first_edges: Document = {}
+    for term in reversed(document["terms"]):
+        first_edges |= zip(term["attributes"], term["edges"], strict=True)
+    for position, entry in enumerate(document["attributes"], 1):
+        row = {"role": "attribute", "position": position, "edges": first_edges[entry["name"]]}
+        rows.append({**row, **_column_row(entry, {})})
     for position, term in enumerate(document["terms"], 1):
-        names = {
-            f"{prefix}attribute": name
-            for prefix, name in zip(_PREFIXES, term["attributes"], strict=False)
-        }
-        rows.append({"role": "term", "position": position, **names})
+        members = list(zip(term["attributes"], term["edges"], strict=True))
+        described = _spread([{"attribute": name, "edges": edges} for name, edges in members])
+        rows.append({"role": "term", "position": position, **described})
         for cell in term["cells"]:
-            row = {"role": "cell", **names}
-            for prefix, name, value in zip(
-                _PREFIXES, term["attributes"], cell["values"], strict=False
-            ):
-                if value is not None and (edges := attributes[name]["edges"]) is not None:
-                    row[f"{prefix}low"], row[f"{prefix}high"] = [-math.inf, *edges, math.inf][
-                        value : value + 2
-                    ]
-                elif value is not None:
-                    row[f"{prefix}value"] = str(value)
-            adding = [pair for pair in zip(labels, cell["adds"], strict=True) if pair[1]] or [
-                (labels[0], 0.0)
+            row = _spread([_member(*m, v) for m, v in zip(members, cell["values"], strict=True)])
+            row |= {"role": "cell", "n_rows": cell["rows"]}
+            adding = [pair for pair in zip(labels, cell["adds"], strict=True) if pair[1]]
+            rows += [
+                {**row, "class": c, "contribution": x} for c, x in adding or [(labels[0], 0.0)]
             ]
-            rows += [{**row, "class": label, "contribution": adds} for label, adds in adding]
     return pl.DataFrame(rows, SCHEMA).with_columns(version=pl.lit(VERSION, pl.Int32))
+
+
+def _member(name: str, edges: list[float] | None, value: Any) -> Document:
+    if value is None or edges is None:
+        return {"attribute": name, "value": None if value is None else str(value)}
+    low, high = [-math.inf, *edges, math.inf][value : value + 2]
+    return {"attribute": name, "low": low, "high": high}
+
+
+def _spread(members: list[Document]) -> Document:
+    """The first two attributes have columns of their own, and any others are listed in `more`."""
+    second = {f"second_{key}": value for each in members[1:2] for key, value in each.items()}
+    blank = dict.fromkeys([*_MEMBER, "edges"])
+    return {**members[0], **second, "more": [blank | each for each in members[2:]] or None}
+
+
+def _members(row: Document) -> list[Document]:
+    second = {key: row[f"second_{key}"] for key in (*_MEMBER, "edges")}
+    return [row, *([second] if second["attribute"] is not None else []), *(row["more"] or [])]
 
 
 def _column_row(entry: Document, details: Document) -> Document:
@@ -124,6 +126,8 @@ def document_in(table: Any) -> Document:
         frame = pl.DataFrame()
     if "role" in frame.columns and "version" in frame.columns and len(frame):
         check_version(frame["version"][0], "The table")
+        if frame["version"][0] == 1:
+            frame = frame.with_columns(**dict.fromkeys(_NEW_IN_VERSION_2))
     if set(SCHEMA) - set(frame.columns) or frame.is_empty():
         raise RsqlError(
             "The table is not an rsql model. Give one made by rsql_fit or Model.to_frame."
@@ -140,55 +144,54 @@ def _document(frame: pl.DataFrame) -> Document:
 
     (model,) = rows("model")
     classes = sorted(rows("class"), key=lambda row: _value(model["kind"], row["value"]))
-    places = {row["class"]: place for place, row in enumerate(classes)}
+    places = {row["class"]: place for place, row in enumerate(classes)} or {None: 0}
     attributes = {
         row["attribute"]: {**_column_entry(row), "edges": row["edges"]} for row in rows("attribute")
     }
-    terms: dict[tuple[str, ...], dict[tuple[Any, ...], list[float]]] = {
-        _names(row): {} for row in rows("term")
-    }
-    for row in rows("cell"):
-        values = tuple(
-            _key(row, prefix, attributes[name])
-            for prefix, name in zip(_PREFIXES, _names(row), strict=False)
+    edges, cells = {}, {}
+    for row in rows("term"):
+        own = [attributes[m["attribute"]] if model["version"] == 1 else m for m in _members(row)]
+        edges[_names(row)], cells[_names(row)] = (
+            [each["edges"] for each in own],
+            dict[Any, Document](),
         )
-        terms[_names(row)].setdefault(values, [0.0] * len(classes))[places[row["class"]]] += row[
+    for row in rows("cell"):
+        names = _names(row)
+        pairs = zip(_members(row), edges[names], strict=True)
+        values = [_key(m, attributes[m["attribute"]]["kind"], cuts) for m, cuts in pairs]
+        empty = {"values": values, "adds": [0.0] * len(places), "rows": row["n_rows"]}
+        cells[names].setdefault(tuple(values), empty)["adds"][places[row["class"]]] += row[
             "contribution"
         ]
     details = json.loads(model["details"] or "{}")
+    measures = [{"mean": float(row["value"]), **_constant(row)} for row in rows("measure")]
     return {
         "format": FORMAT,
-        "version": VERSION,
+        "version": model["version"],
         **{name: details.get(name, usual) for name, usual in _DETAILS.items()},
         "target": _column_entry(model),
-        "classes": [
-            {
-                "value": _value(model["kind"], row["value"]),
-                "rows": row["n_rows"],
-                "constant": row["contribution"],
-            }
-            for row in classes
-        ],
+        "classes": [{"value": _value(model["kind"], r["value"]), **_constant(r)} for r in classes],
+        "measure": next(iter(measures), None),
         "attributes": list(attributes.values()),
         "terms": [
-            {
-                "attributes": list(names),
-                "cells": [{"values": list(k), "adds": adds} for k, adds in cells.items()],
-            }
-            for names, cells in terms.items()
+            {"attributes": list(names), "edges": edges[names], "cells": list(own.values())}
+            for names, own in cells.items()
         ],
     }
 
 
+def _constant(row: Document) -> Document:
+    return {"rows": row["n_rows"], "constant": row["contribution"]}
+
+
 def _names(row: Document) -> tuple[str, ...]:
-    return tuple(name for name in (row["attribute"], row["second_attribute"]) if name is not None)
+    return tuple(member["attribute"] for member in _members(row))
 
 
-def _key(row: Document, prefix: str, attribute: Document) -> Any:
-    if attribute["edges"] is None:
-        return _value(attribute["kind"], row[f"{prefix}value"])
-    low = row[f"{prefix}low"]
-    return None if low is None else bisect_right(attribute["edges"], low)
+def _key(member: Document, kind: str, edges: list[float] | None) -> Any:
+    if edges is None:
+        return _value(kind, member["value"])
+    return None if member["low"] is None else bisect_right(edges, member["low"])
 
 
 def _column_entry(row: Document) -> Document:

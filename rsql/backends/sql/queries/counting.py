@@ -8,6 +8,8 @@ from sqlglot import exp
 
 from rsql.backends.sql.queries.bins import codes_by_key
 from rsql.backends.sql.queries.labelled import Labelled, key_names
+from rsql.backends.sql.queries.scoring import Store
+from rsql.backends.sql.queries.summands import coded_with
 from rsql.backends.sql.queries.syntax import (
     Node,
     Query,
@@ -16,7 +18,6 @@ from rsql.backends.sql.queries.syntax import (
     cast,
     column,
     columns,
-    double,
     fill,
     integer,
     literal,
@@ -33,7 +34,7 @@ from rsql.encoding.attribute import Attribute
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, Kind
 from rsql.stats.folds import FoldRule
-from rsql.stats.sums import Moment
+from rsql.stats.sums import Summand
 
 ARRAY_SLOTS = 2**16
 
@@ -95,7 +96,11 @@ def distinct_count(
 
 
 def grouped(
-    rows: Labelled, keys: Sequence[Attribute], sets: Sequence[Sequence[int]], sums: Sequence[Moment]
+    rows: Labelled,
+    keys: Sequence[Attribute],
+    sets: Sequence[Sequence[int]],
+    sums: Sequence[Summand],
+    store: Store,
 ) -> Query:
     """Count and sum by each set of keys in one scan. `absent` has a bit for each key outside a
     row's set."""
@@ -111,19 +116,16 @@ def grouped(
         tuples = [columns([*(names[i] for i in members), *rows.strata]) for members in sets]
         grouping = exp.GroupingSets(expressions=[exp.Tuple(expressions=each) for each in tuples])
         absent, group = total(bits), exp.Group(expressions=[grouping])
-    totals = [named(_total(each, rows.dialect), f"s{i}") for i, each in enumerate(sums)]
-    last = select([*picked, named(absent, "absent"), named(rows.rows, "n"), *totals], "coded")
-    last.set("group", group)
-    carry = list(dict.fromkeys(each.column.alias for each in sums))
-    return pipeline(rows.coded(keys, carry=carry, unlabelled=rows.by_class), last)
-
-
-def _total(moment: Moment, dialect: str) -> Node:
-    return fill(
-        f"COALESCE(SUM(weight * POWER($x - $centre, {moment.power})), 0e0)",
-        x=cast(canonical(moment.column, dialect), "DOUBLE"),
-        centre=double(moment.centre),
+    steps, summands = coded_with(rows, keys, sums, store)
+    totals = [
+        named(fill("COALESCE(SUM(weight * ($x)), 0e0)", x=each), f"s{index}")
+        for index, each in enumerate(summands)
+    ]
+    last = select(
+        [*picked, named(absent, "absent"), named(rows.rows, "n"), *totals], list(steps)[-1]
     )
+    last.set("group", group if picked else None)
+    return pipeline(steps, last)
 
 
 def packed(rows: Labelled, keys: Sequence[Attribute], classes: Classes) -> Query:

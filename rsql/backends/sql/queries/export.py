@@ -21,6 +21,7 @@ from rsql.backends.sql.queries.syntax import (
     render,
     select,
 )
+from rsql.encoding.attribute import Attribute
 from rsql.errors import RsqlError, listing
 from rsql.scoring.form import AdditiveForm, Outputs
 
@@ -60,7 +61,7 @@ def _table(name: str) -> Node:
 
 
 def _query(form: AdditiveForm, origin: Node, dialect: str, wanted: Outputs) -> Query:
-    names = [attribute.name for attribute in form.attributes]
+    names = [each.name for each in form.columns]
     folded = [name.lower() for name in names]
     if dialect in _IGNORE_CASE and len(set(folded)) < len(folded):
         twins = [name for name in names if folded.count(name.lower()) > 1]
@@ -75,7 +76,10 @@ def _query(form: AdditiveForm, origin: Node, dialect: str, wanted: Outputs) -> Q
         lookups.extend(_lookup(name, frame, dialect))
         return name
 
-    scoring = Scoring(form, dialect, lambda a: column(a.name, "data", quoted=True), store)
+    def read(attribute: Attribute) -> Node:
+        return column(attribute.name, "data", quoted=True)
+
+    scoring = Scoring(form, dialect, read, store, False, wanted.probabilities, wanted.contributions)
     query = (_staged if dialect in _CAN_DROP_COLUMNS else _nested)(scoring, origin, wanted)
     if lookups:
         query.set("with_", exp.With(expressions=[*lookups, *query.ctes]))
@@ -108,34 +112,40 @@ def _staged(scoring: Scoring, origin: Node, wanted: Outputs) -> Query:
         named(node, name, quoted=True)
         for node, name in zip(scoring.outputs(wanted), wanted.names, strict=True)
     ]
-    return pipeline(
-        steps, select([exp.Star(except_=columns(scoring.helpers)), *outputs], "rsql_judged")
-    )
+    working = columns(node.alias for step in steps.values() for node in step.expressions[1:])
+    return pipeline(steps, select([exp.Star(except_=working), *outputs], list(steps)[-1]))
 
 
 def _nested(scoring: Scoring, origin: Node, wanted: Outputs) -> Query:
     """A subquery for each output, so that the working columns neither show nor count toward the
     engine's limit on columns."""
     picked: list[Node] = [exp.Column(this=exp.Star(), table=exp.to_identifier("data"))]
+    stages = scoring.stages()
     for name, output in zip(wanted.names, scoring.outputs(wanted), strict=True):
-        inner = None
-        carried: list[str] = []
-        for stage, nodes in scoring.stages():
-            step = exp.Select(
-                expressions=[*columns(carried), *nodes] or [named(integer(1), "rsql_one")]
-            )
-            if inner:
-                step.set("from_", exp.From(this=inner))
-            # OFFSET keeps the engine from copying a stage into each use of it.
-            if scoring.dialect in TESTED:
-                step.set("offset", exp.Offset(expression=integer(0)))
-                if scoring.dialect == "sqlite":  # which has no OFFSET without a LIMIT
-                    step.set("limit", exp.Limit(expression=integer(-1)))
-            inner = exp.Subquery(this=step, alias=exp.TableAlias(this=exp.to_identifier(stage)))
-            needed = ("rsql_joined",) if stage == "rsql_valued" else ("rsql_score",)
-            carried = [node.alias for node in nodes if node.alias.startswith(needed)]
-        picked.append(named(exp.Subquery(this=select([output], inner)), name, quoted=True))
+        inner = _stages_for([output], stages, scoring.dialect)
+        picked.append(named(exp.Subquery(this=inner), name, quoted=True))
     origin.set("alias", exp.TableAlias(this=exp.to_identifier("data")))
     query = select(picked, origin)
     query.set("joins", scoring.joins())
+    return query
+
+
+def _stages_for(nodes: list[Node], stages: list[tuple[str, list[Node]]], dialect: str) -> Query:
+    """A SELECT of the nodes, over only those columns of the stages that they need."""
+    query = exp.Select(expressions=nodes)
+    needed = dict.fromkeys(c.name for n in nodes for c in n.find_all(exp.Column) if not c.table)
+    for index in reversed(range(len(stages))):
+        stage, defined = stages[index]
+        if own := {node.alias: node for node in defined if node.alias in needed}:
+            picked = [own[name].copy() if name in own else column(name) for name in needed]
+            inner = _stages_for(picked, stages[:index], dialect)
+            if (
+                dialect in TESTED
+            ):  # OFFSET keeps the engine from copying a stage into each use of it
+                inner.set("offset", exp.Offset(expression=integer(0)))
+            if dialect == "sqlite":  # which has no OFFSET without a LIMIT
+                inner.set("limit", exp.Limit(expression=integer(-1)))
+            alias = exp.TableAlias(this=exp.to_identifier(stage))
+            query.set("from_", exp.From(this=exp.Subquery(this=inner, alias=alias)))
+            break
     return query

@@ -18,6 +18,7 @@ from rsql.backends.sql.queries.syntax import (
 )
 from rsql.backends.sql.queries.values import bin_code, canonical, comparable, random_key
 from rsql.encoding.attribute import Attribute
+from rsql.encoding.classes import Target
 from rsql.encoding.columns import Column
 from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 
@@ -27,12 +28,15 @@ class Labelled:
     """`assigned` names the stored table of the folds' `assigned` keys."""
 
     dialect: str
-    target: Column
-    weight: Column | None = None
+    target: Target
     folds: FoldRule | None = None
     assigned: str | None = None
     may_lack_class: bool = True
     by_class: bool = True
+
+    @property
+    def weight(self) -> Column | None:
+        return self.target.weight
 
     @property
     def rows(self) -> Node:
@@ -60,7 +64,10 @@ class Labelled:
     def valued(self, values: Sequence[Node], *, unlabelled: bool = False) -> Steps:
         """The step `valued`: these expressions over the source, `label`, `weight` and any
         `fold`."""
-        label = canonical(self.target, self.dialect)
+        label = canonical(self.target.column, self.dialect)
+        if cut := self.target.bins:
+            code = bin_code(comparable(cut, self.dialect), cut.edges or (), self.dialect)
+            label = fill("NULLIF($code, 0)", code=code)
         weight = cast(column(self.weight.alias), "BIGINT") if self.weight else integer(1)
         rows = select([*values, named(label, "label"), named(weight, "weight")], "source")
         if self.weight:

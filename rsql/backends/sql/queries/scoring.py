@@ -1,7 +1,7 @@
 """A model as a query: code the values, add up each class's score, and pick the best class."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,6 @@ import polars as pl
 from sqlglot import exp
 
 from rsql.backends.sql.queries import bins
-from rsql.backends.sql.queries.labelled import Labelled
 from rsql.backends.sql.queries.syntax import (
     Node,
     Query,
@@ -33,12 +32,11 @@ from rsql.backends.sql.queries.syntax import (
     table,
     text,
     total,
-    where,
 )
 from rsql.backends.sql.queries.values import bin_code, comparable, symbol_code
-from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, n_codes, split_codes
+from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Floats, n_codes, split_codes
 from rsql.encoding.classes import Classes
-from rsql.encoding.columns import Kind
+from rsql.encoding.columns import Column, Kind
 from rsql.encoding.grid import Grid
 from rsql.scoring.form import TIE, AdditiveForm, Outputs, Term
 
@@ -59,6 +57,7 @@ class Scoring:
 
     `read` gives an attribute's column, and `store` turns a lookup table into a table's name.
     `is_tuned` gives up plain SQL for speed in DuckDB, and needs the columns' types to be known.
+    The last two add stages for each class's probability, and for each column's contribution.
     """
 
     form: AdditiveForm
@@ -66,11 +65,16 @@ class Scoring:
     read: Callable[[Attribute], Node]
     store: Store
     is_tuned: bool = False
-    helpers: list[str] = field(default_factory=list)
+    needs_chances: bool = False
+    needs_shares: bool = False
 
     @cached_property
     def joined(self) -> list[Term]:
-        large = [term for term in self.form.terms if len(term.values) > INLINE_VALUES]
+        def is_listed(term: Term) -> bool:
+            is_quick = all(len(a.symbols) <= INLINE_VALUES for a in term.attributes)
+            return self.dialect == "duckdb" and is_quick and n_codes(term.attributes) <= LIST_SLOTS
+
+        large = [t for t in self.form.terms if len(t.values) > INLINE_VALUES and not is_listed(t)]
         return sorted(large, key=lambda term: -len(term.values))[:MOST_JOINS]
 
     @cached_property
@@ -84,9 +88,9 @@ class Scoring:
         attributes = list(self.slots)
         return bins.grids(attributes, self.dialect) if self.is_tuned else [None] * len(attributes)
 
-    @property
-    def score_names(self) -> list[str]:
-        return [f"rsql_score_{t}" for t in range(len(self.form.classes))]
+    def names(self, kind: str) -> list[str]:
+        """Of the columns that hold each class's "score", "odds" or "merit"."""
+        return [f"rsql_{kind}_{t}" for t in range(len(self.form.constants))]
 
     def joins(self) -> list[Node]:
         joins = []
@@ -114,6 +118,7 @@ class Scoring:
                     keys[name] = key
                     matches.append(exp.EQ(this=probe, expression=column(name, alias)))
             adds = {f"adds_{t}": each for t, each in enumerate(term.contributions.T)}
+            adds |= {"share": self.form.share(term)} if self.needs_shares else {}
             lookup = table(self.store(pl.DataFrame({**keys, **adds})))
             lookup.set("alias", exp.TableAlias(this=exp.to_identifier(alias)))
             joins.append(exp.Join(this=lookup, side="LEFT", on=every(matches)))
@@ -128,19 +133,46 @@ class Scoring:
                 a, self.grids[index], self.dialect, f"rsql_value_{index}", self.read(a)
             )
         ]
-        for t in range(len(self.form.classes) if self.joined else 0):
-            found = [column(f"adds_{t}", f"lookup_{i}") for i in range(len(self.joined))]
-            adds = total([call("COALESCE", each, double(0)) for each in found])
+        for t in range(len(self.form.constants) if self.joined else 0):
+            adds = total([self._looked_up(term, f"adds_{t}") for term in self.joined])
             values.append(named(adds, f"rsql_joined_{t}"))
+        for index, term in enumerate(self.joined if self.needs_shares else ()):
+            values.append(named(self._looked_up(term, "share"), f"rsql_joined_share_{index}"))
         codes = [named(self._code(a), f"rsql_code_{index}") for a, index in self.slots.items()]
-        scores = [named(self._score(t), name) for t, name in enumerate(self.score_names)]
-        best = named(self._greatest(columns(self.score_names)), "rsql_best")
-        stages = [("valued", values), ("coded", codes), ("scored", scores), ("judged", [best])]
-        self.helpers = [node.alias for _, nodes in stages for node in nodes]
-        return [(f"rsql_{name}", nodes) for name, nodes in stages]
+        scores = [named(self._score(t), name) for t, name in enumerate(self.names("score"))]
+        for index, each in enumerate(self.form.columns if self.needs_shares else ()):
+            scores.append(named(self._share(each), f"rsql_share_{index}"))
+        stages = {"valued": values, "coded": codes, "scored": scores}
+        if not self.form.is_number:
+            stages |= self._class_stages()
+        return [(f"rsql_{name}", nodes) for name, nodes in stages.items()]
+
+    def _class_stages(self) -> dict[str, list[Node]]:
+        scores, odds, savings = self.names("score"), self.names("odds"), self.form.savings
+        stages = {"compared": [named(self._greatest(columns(scores)), "rsql_best")]}
+        if self.needs_chances or savings is not None:
+            # PostgreSQL raises an error where a result would underflow.
+            test = "CASE WHEN $score - rsql_best > -600 THEN EXP($score - rsql_best) ELSE 0e0 END"
+            pairs = zip(scores, odds, strict=True)
+            stages["raised"] = [named(fill(test, score=column(s)), name) for s, name in pairs]
+            stages["summed"] = [named(total(columns(odds)), "rsql_total")]
+        if savings is not None:
+            merits = self.names("merit")
+            pairs_of = zip(savings.T.tolist(), merits, strict=True)
+            stages["priced"] = [named(self._expected(each), name) for each, name in pairs_of]
+            stages["weighed"] = [named(self._greatest(columns(merits)), "rsql_best_merit")]
+        return stages
+
+    def _expected(self, amounts: list[float]) -> Node:
+        parts = [
+            exp.Mul(this=self.mean(t), expression=double(amount))
+            for t, amount in enumerate(amounts)
+            if amount
+        ]
+        return total(parts or [cast(double(0), "DOUBLE")])
 
     def steps(self, origin: Node, carried: list[Node]) -> Steps:
-        """The stages as named steps, of which the last is `rsql_judged`."""
+        """The stages as named steps, of which the last has every working column."""
         origin.set("alias", exp.TableAlias(this=exp.to_identifier("data")))
         steps: Steps = {}
         for name, nodes in self.stages():
@@ -156,24 +188,34 @@ class Scoring:
         return case([(self._is_best(t), result(t)) for t in contenders], result(last))
 
     def _is_best(self, t: int) -> Node:
-        rivals = [name for name in self.score_names if name != self.score_names[t]]
+        is_priced = self.form.costs is not None
+        names = self.names("merit" if is_priced else "score")
+        rivals = [name for name in names if name != names[t]]
         # A comparison or two cost less than finding the greatest score.
-        bars = rivals if len(rivals) <= 2 else ["rsql_best"]
-        test = "$score >= $bar - $tie"
-        score = column(self.score_names[t])
-        return every([fill(test, score=score.copy(), bar=column(b), tie=double(TIE)) for b in bars])
+        bars = rivals if len(rivals) <= 2 else ["rsql_best_merit" if is_priced else "rsql_best"]
+        test = "$own >= $bar - $tie"
+        return every(
+            [fill(test, own=column(names[t]), bar=column(b), tie=double(TIE)) for b in bars]
+        )
+
+    def mean(self, t: int) -> Node:
+        """A class's probability, or the predicted number."""
+        if self.form.is_number:
+            return fill("EXP(rsql_score_0)" if self.form.link == "log" else "rsql_score_0")
+        return exp.Div(this=column(f"rsql_odds_{t}"), expression=column("rsql_total"), typed=True)
 
     def outputs(self, wanted: Outputs) -> list[Node]:
-        classes = self.form.classes
-        outputs = [self.choice(lambda t: _class_literal(classes, t, self.dialect))]
+        form = self.form
+        if form.is_number:
+            outputs = [self.mean(0)]
+        else:
+            outputs = [self.choice(lambda t: _class_literal(form.classes, t, self.dialect))]
         if wanted.likelihoods:
-            outputs += columns(self.score_names)
+            outputs += columns(self.names("score"))
         if wanted.probabilities:
-            # PostgreSQL raises an error where exp() would underflow.
-            odds = "CASE WHEN $score - rsql_best > -700 THEN EXP($score - rsql_best) ELSE 0e0 END"
-            each = [fill(odds, score=column(name)) for name in self.score_names]
-            whole = exp.Paren(this=total([node.copy() for node in each]))
-            outputs += [exp.Div(this=node, expression=whole.copy(), typed=True) for node in each]
+            outputs += map(self.mean, range(len(form.constants)))
+        if wanted.contributions:
+            outputs += columns(f"rsql_share_{index}" for index in range(len(form.columns)))
         return outputs
 
     def _code(self, attribute: Attribute) -> Node:
@@ -192,22 +234,34 @@ class Scoring:
         parts = [constant] if self.form.constants[t] or not self.is_tuned else []
         if self.joined:
             parts.append(column(f"rsql_joined_{t}"))
-        for term in self.form.terms:
-            adds = term.contributions[:, t]
-            if term in self.joined or not adds.any():
-                continue
-            code = self._joint_code(term.attributes)
-            if self.dialect == "duckdb" and n_codes(term.attributes) <= LIST_SLOTS:
-                dense = np.zeros(n_codes(term.attributes))
-                dense[term.values] = adds
-                listed = exp.Array(expressions=[double(each) for each in dense.tolist()])
-                place = cast(exp.Add(this=code, expression=integer(1)), "BIGINT")
-                parts.append(call("LIST_EXTRACT", listed, place))
-            else:
-                cells = zip(term.values.tolist(), adds.tolist(), strict=True)
-                branches = [(integer(value), double(each)) for value, each in cells if each]
-                parts.append(case(branches, double(0), code))
-        return total(parts or [constant])
+        inline = (term for term in self.form.terms if term not in self.joined)
+        tables = ((term, term.contributions[:, t]) for term in inline)
+        return total(
+            [*parts, *(self._adds(*each) for each in tables if each[1].any())] or [constant]
+        )
+
+    def _share(self, of: Column) -> Node:
+        parts = [
+            column(f"rsql_joined_share_{self.joined.index(term)}")
+            if term in self.joined
+            else self._adds(term, self.form.share(term))
+            for term in self.form.terms_of(of)
+        ]
+        return cast(total(parts), "DOUBLE")
+
+    def _looked_up(self, term: Term, name: str) -> Node:
+        return call("COALESCE", column(name, f"lookup_{self.joined.index(term)}"), double(0))
+
+    def _adds(self, term: Term, adds: Floats) -> Node:
+        code = self._joint_code(term.attributes)
+        if self.dialect == "duckdb" and n_codes(term.attributes) <= LIST_SLOTS:
+            dense = np.zeros(n_codes(term.attributes))
+            dense[term.values] = adds
+            listed = exp.Array(expressions=[double(each) for each in dense.tolist()])
+            place = cast(exp.Add(this=code, expression=integer(1)), "BIGINT")
+            return call("LIST_EXTRACT", listed, place)
+        cells = zip(term.values.tolist(), adds.tolist(), strict=True)
+        return case([(integer(value), double(x)) for value, x in cells if x], double(0), code)
 
     def _greatest(self, nodes: list[Node]) -> Node:
         if len(nodes) > 100:  # SQLite's limit on arguments
@@ -253,17 +307,21 @@ def _class_literal(classes: Classes, t: int, dialect: str) -> Node:
     return cast(literal(symbol, dialect), type_name) if type_name else literal(symbol, dialect)
 
 
-def _over_source(form: AdditiveForm, dialect: str, store: Store) -> Scoring:
+def over_source(
+    form: AdditiveForm, dialect: str, store: Store, chances: bool, shares: bool = False
+) -> Scoring:
     is_tuned = dialect == "duckdb"
-    form = form.merged(min(MERGED_SLOTS, INLINE_VALUES)) if is_tuned else form
-    return Scoring(form, dialect, lambda a: column(a.column.alias, "data"), store, is_tuned)
+    form = form.merged(min(MERGED_SLOTS, INLINE_VALUES)) if is_tuned and not shares else form
+    return Scoring(
+        form, dialect, lambda a: column(a.column.alias, "data"), store, is_tuned, chances, shares
+    )
 
 
 def prediction(
     form: AdditiveForm, dialect: str, store: Store, wanted: Outputs, kept: dict[str, str]
 ) -> Query:
     """The source's `kept` columns under their output names, then the outputs."""
-    scoring = _over_source(form, dialect, store)
+    scoring = over_source(form, dialect, store, wanted.probabilities, wanted.contributions)
     # A join may reorder the rows, and users expect them as they came.
     is_reordered = bool(scoring.joined) and dialect == "duckdb"
     carried = columns(dict.fromkeys([*kept, *(["row_key"] if is_reordered else [])]), "data")
@@ -271,41 +329,5 @@ def prediction(
     picked = zip(
         [*columns(kept), *scoring.outputs(wanted)], [*kept.values(), *wanted.names], strict=True
     )
-    last = select([named(node, name, quoted=True) for node, name in picked], "rsql_judged")
+    last = select([named(node, name, quoted=True) for node, name in picked], list(steps)[-1])
     return pipeline(steps, last.order_by("row_key", copy=False) if is_reordered else last)
-
-
-def outcome(rows: Labelled, form: AdditiveForm, store: Store, fold: int | None) -> Query:
-    """Rows by actual `label` and `chosen` class; for two classes, the `concordant` pairs too."""
-    rows = replace(rows, folds=None) if fold is None else rows
-    steps = rows.valued(columns(a.column.alias for a in form.attributes), unlabelled=True)
-    steps["tested"] = fill("SELECT * FROM valued")
-    if fold is not None:
-        where(steps["tested"], fill("fold = $fold", fold=integer(fold)))
-    scoring = _over_source(form, rows.dialect, store)
-    steps |= scoring.steps(table("tested"), columns(["label", "weight"], "data"))
-    is_binary = len(form.classes) == 2
-    margin = "FLOOR((rsql_score_1 - rsql_score_0) / 1e-9 + 0.5e0)" if is_binary else "0"
-    steps["chosen"] = fill(
-        f"SELECT label, weight, $chosen AS chosen, {margin} AS margin FROM rsql_judged",
-        chosen=scoring.choice(integer),
-    )
-    steps["cells"] = fill(
-        "SELECT label, chosen, margin, $rows AS n FROM chosen GROUP BY label, chosen, margin",
-        rows=rows.rows,
-    )
-    if not is_binary:
-        return pipeline(steps, fill("SELECT label, chosen, n FROM cells"))
-    first, second = (literal(symbol, rows.dialect) for symbol in form.classes.symbols)
-    steps["ranked"] = fill(
-        "SELECT *, SUM($firsts) OVER (ORDER BY margin)"
-        " - 0.5e0 * SUM($firsts) OVER (PARTITION BY margin) AS outranked FROM cells",
-        firsts=fill("CASE WHEN label = $first THEN n ELSE 0 END", first=first),
-    )
-    last = fill(
-        "SELECT label, chosen, CAST(SUM(n) AS BIGINT) AS n,"
-        " SUM(CASE WHEN label = $second THEN n * outranked ELSE 0e0 END) AS concordant"
-        " FROM ranked GROUP BY label, chosen",
-        second=second,
-    )
-    return pipeline(steps, last)

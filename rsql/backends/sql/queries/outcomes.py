@@ -1,0 +1,144 @@
+"""How a model does on the rows: the SQL twin of `rsql.stats.outcome`."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from rsql.backends.sql.queries.labelled import Labelled
+from rsql.backends.sql.queries.scoring import Scoring, Store, over_source
+from rsql.backends.sql.queries.summands import as_double
+from rsql.backends.sql.queries.syntax import (
+    Node,
+    Query,
+    case,
+    column,
+    columns,
+    double,
+    fill,
+    integer,
+    named,
+    pipeline,
+    select,
+    table,
+    where,
+)
+from rsql.backends.sql.queries.values import symbol_code
+from rsql.encoding.classes import Measure
+from rsql.scoring.form import AdditiveForm
+from rsql.stats.outcome import LEAST_CHANCE, SUMMED
+
+
+def results(rows: Labelled, form: AdditiveForm, store: Store, fold: int) -> Query:
+    """Of one fold's rows or, if there are no folds, of all."""
+    read = [*(each.alias for each in form.columns), rows.target.column.alias]
+    steps = rows.valued(columns(read), unlabelled=True)
+    steps["tested"] = fill("SELECT * FROM valued")
+    if rows.folds:
+        where(steps["tested"], fill("fold = $fold", fold=integer(fold)))
+    scoring = over_source(form, rows.dialect, store, chances=form.link == "softmax")
+    steps |= scoring.steps(table("tested"), columns(["label", "weight", read[-1]], "data"))
+    if isinstance(form.target, Measure):
+        known = fill("label IS NOT NULL")
+        parts = _of_numbers(scoring, as_double(rows.target.column, rows.dialect), form.target.mean)
+    else:
+        code = symbol_code(column("label"), form.classes.symbols, rows.dialect)
+        steps["classed"] = fill(
+            f"SELECT *, $code - 1 AS own, $chosen AS chosen FROM {list(steps)[-1]}",
+            code=code,
+            chosen=scoring.choice(integer),
+        )
+        known, parts = fill(f"own BETWEEN 0 AND {len(form.classes) - 1}"), _of_classes(scoring)
+    picked = [named(node, name) for name, node in {**parts, "is_known": known}.items()]
+    steps["rated"] = select([*columns(["label", "weight"]), *picked], list(steps)[-1])
+    sums = [
+        fill(f"SUM(CASE WHEN is_known THEN weight * {name} ELSE 0e0 END) AS {name}")
+        if name in parts
+        else fill(f"0e0 AS {name}")
+        for name in SUMMED
+    ]
+    last = fill(
+        f"SELECT {fold} AS fold, label, chosen, score, $rows AS n, $sums FROM rated"
+        " GROUP BY label, chosen, score",
+        rows=rows.rows,
+        sums=sums,
+    )
+    return pipeline(steps, last)
+
+
+def _of_numbers(scoring: Scoring, y: Node, mean: float) -> dict[str, Node]:
+    return {
+        "chosen": integer(0),
+        "score": scoring.mean(0),
+        "known": double(1),
+        "predicted": scoring.mean(0),
+        "actual": y,
+        "loss": fill("POWER($y - $x, 2)", y=y.copy(), x=scoring.mean(0)),
+        "absolute": fill("ABS($y - $x)", y=y.copy(), x=scoring.mean(0)),
+        "baseline": fill("POWER($y - $mean, 2)", y=y.copy(), mean=double(mean)),
+    }
+
+
+def _of_classes(scoring: Scoring) -> dict[str, Node]:
+    count = len(scoring.form.classes)
+
+    def chance(of: str) -> Node:
+        return case([(integer(t), scoring.mean(t)) for t in range(count)], double(0), column(of))
+
+    actual = fill(f"CASE WHEN own = {1 if count == 2 else 'chosen'} THEN 1e0 ELSE 0e0 END")
+    parts = {"chosen": column("chosen"), "known": double(1), "actual": actual}
+    margin = fill("rsql_score_1 - rsql_score_0" if count == 2 else "0e0")
+    if scoring.needs_chances:
+        parts["predicted"] = scoring.mean(1) if count == 2 else chance("chosen")
+        parts["loss"] = fill(
+            "-LN(GREATEST($p, $least))", p=chance("own"), least=double(LEAST_CHANCE)
+        )
+        margin = margin if count == 2 else chance("chosen")
+    return {**parts, "score": fill("FLOOR(($margin) / 1e-9 + 0.5e0)", margin=margin)}
+
+
+def cells(stored: Sequence[str], *, is_binary: bool) -> Query:
+    """From each fold's stored `results`."""
+    outranked = (
+        "SUM(known - actual) OVER (PARTITION BY fold ORDER BY score)"
+        " - 0.5e0 * SUM(known - actual) OVER (PARTITION BY fold, score)"
+    )
+    ranked = fill(f"SELECT *, {outranked if is_binary else '0e0'} AS outranked FROM results")
+    last = fill(
+        "SELECT fold, label, chosen, CAST(SUM(n) AS BIGINT) AS n, SUM(loss) AS loss,"
+        " SUM(absolute) AS absolute, SUM(baseline) AS baseline,"
+        " SUM(actual * outranked) AS concordant FROM ranked GROUP BY fold, label, chosen"
+    )
+    return pipeline({"results": _united(stored), "ranked": ranked}, last)
+
+
+def curve(stored: Sequence[str]) -> Query:
+    """Only the scores at which the rows so far pass a whole percent."""
+    sums = ("known", "actual", "predicted")
+    steps = {
+        "results": _united(stored),
+        "points": fill(
+            f"SELECT score, {', '.join(f'SUM({s}) AS {s}' for s in sums)} FROM results"
+            " WHERE known > 0 GROUP BY score"
+        ),
+        "running": fill(
+            f"SELECT *, {', '.join(f'SUM({s}) OVER (ORDER BY score) AS {s}_so_far' for s in sums)},"
+            " SUM(known) OVER () AS all_known, SUM(actual) OVER () AS all_actual FROM points"
+        ),
+        "gaps": fill(
+            "SELECT *, MAX(ABS(actual_so_far / NULLIF(all_actual, 0) - (known_so_far -"
+            " actual_so_far) / NULLIF(all_known - all_actual, 0))) OVER () AS ks FROM running"
+        ),
+    }
+    last = fill(
+        "SELECT * FROM gaps WHERE FLOOR(100 * known_so_far / all_known)"
+        " >= CEIL(100 * (known_so_far - known) / all_known)"
+    )
+    return pipeline(steps, last)
+
+
+def _united(stored: Sequence[str]) -> Query:
+    """In a shallow tree, since there may be a thousand folds."""
+    if len(stored) == 1:
+        return select([exp.Star()], stored[0])
+    halves = (_united(half).subquery(copy=False) for half in (stored[::2], stored[1::2]))
+    return exp.Union(this=next(halves), expression=next(halves), distinct=False)

@@ -1,0 +1,166 @@
+"""Fitting terms in turn, each to what the others leave, on rows in memory."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rsql.encoding.attribute import AttributeSet, Codes, Floats
+from rsql.models.learners.additive.evidence import VARIANCES, Posterior, best_posterior
+from rsql.models.learners.additive.losses import Loss
+
+# The evidence, in nats, that keeps a term, beyond the odds against it. The first must show that
+# there is any signal at all. After it a weak term, being shrunk, costs little if it is false.
+FIRST_BAR = 3.0
+SINGLE_BAR = 0.3
+INTERACTION_MARGIN = 2.0
+# The least for a term of several attributes, which is harder to read.
+INTERACTION_BAR = 5.0
+MOST_SWEEPS = 6
+SETTLED_GAIN = 0.1  # in nats
+
+
+@dataclass(eq=False)
+class Candidate:
+    """A possible term. `codes` are its cells' joint codes, sorted, and `cells` gives each row's.
+
+    While it is in the model it has `values`, outputs by cells.
+    """
+
+    attributes: AttributeSet
+    codes: Codes
+    cells: Codes
+    bases: Sequence[Floats]
+    variances: Floats = field(default_factory=lambda: VARIANCES)
+    values: Floats | None = None
+    last: Posterior | None = None
+
+    @property
+    def evidence(self) -> float:
+        return self.last.evidence if self.last else -math.inf
+
+    def weigh(self, gradients: Floats, curvatures: Floats, *, reshape: bool = True) -> Posterior:
+        """From its cells' sums. Without `reshape`, it keeps the basis that it last chose."""
+        weighted = gradients if self.values is None else gradients + self.values * curvatures
+        bases = [self.last.basis] if self.last and not reshape else self.bases
+        self.last = best_posterior(bases, weighted, curvatures, self.variances)
+        return self.last
+
+
+def prior_odds_bar(offered: int, kept: int) -> float:
+    """The log odds against one more candidate, when so many of those offered have been kept.
+
+    The best of many useless columns shows some evidence by luck, and this allows for it.
+    """
+    return math.log(max(offered - kept, 1) / (kept + 1))
+
+
+class Backfit:
+    def __init__(self, loss: Loss, singles: Sequence[Candidate]) -> None:
+        self.loss, self.singles = loss, singles
+        self.interactions: list[Candidate] = []
+        self.constant = loss.start()
+        self.scores = np.repeat(self.constant[:, None], len(loss.weights), axis=1)
+        self._update()
+
+    @property
+    def terms(self) -> list[Candidate]:
+        return [each for each in (*self.singles, *self.interactions) if each.values is not None]
+
+    @property
+    def freedom(self) -> float:
+        return sum(term.last.freedom for term in self.terms if term.last)
+
+    def _update(self) -> None:
+        self.gradients, self.curvatures = self.loss.derivatives(self.scores)
+        self.dispersion = self.loss.dispersion(self.gradients, self.curvatures, self.freedom)
+
+    def weigh(self, candidate: Candidate, *, reshape: bool = True) -> Posterior:
+        cells, size = candidate.cells, len(candidate.codes)
+        gradients, curvatures = (
+            np.array([np.bincount(cells, output, size) for output in each]) / self.dispersion
+            for each in (self.gradients, self.curvatures)
+        )
+        return candidate.weigh(gradients, curvatures, reshape=reshape)
+
+    def bar(self, candidate: Candidate) -> float:
+        if len(candidate.attributes) > 1:
+            return INTERACTION_BAR
+        others = sum(each.values is not None and each is not candidate for each in self.singles)
+        odds = max(0, prior_odds_bar(len(self.singles), others))
+        return odds + (SINGLE_BAR if others else FIRST_BAR)
+
+    def entry_bar(self, odds: float) -> float:
+        """For a new interaction, with these log odds against it."""
+        margin = INTERACTION_MARGIN + (0 if self.terms else FIRST_BAR)
+        return max(INTERACTION_BAR, odds + margin)
+
+    def step(self, candidate: Candidate, posterior: Posterior, rate: float) -> float:
+        """Move a share of the way to the posterior mean, and say about how many nats it gains."""
+        before = 0 * posterior.values if candidate.values is None else candidate.values
+        limit = self.loss.longest_step
+        change = (rate * (posterior.values - before)).clip(-limit, limit)
+        candidate.values = before + change
+        moves = change.take(candidate.cells, axis=1)
+        gain = float(np.vdot(moves**2, self.curvatures)) / self.dispersion / 2
+        self.scores += moves
+        self._update()
+        return gain
+
+    def _departures(self, candidate: Candidate) -> tuple[Floats, Floats]:
+        """What a term adds to each row beyond its mean, and that mean."""
+        assert candidate.values is not None
+        adds = candidate.values.take(candidate.cells, axis=1)
+        mean = np.vecdot(adds, self.curvatures) / (self.curvatures.sum(axis=1) + 1e-300)
+        return adds - mean[:, None], mean
+
+    def drop(self, candidate: Candidate) -> None:
+        """Its mean moves to the constant."""
+        if candidate.values is not None:
+            departures, mean = self._departures(candidate)
+            candidate.values, self.constant = None, self.constant + mean
+            self.scores -= departures
+            self._update()
+
+    def _overlooked(self, candidate: Candidate) -> float:
+        """The evidence that a quadratic loss misses. Where a term all but separates the classes,
+        its curvatures vanish, and it would seem to be worth nothing."""
+        if candidate.values is None:
+            return 0
+        moves, _ = self._departures(candidate)
+        rise = self.loss.total(self.scores - moves) - self.loss.total(self.scores)
+        quadratic = np.vdot(moves, self.gradients) + np.vdot(moves**2, self.curvatures) / 2
+        return float(rise - quadratic) / self.dispersion
+
+    def sweep(self, candidates: Sequence[Candidate], rate: float, *, choose: bool) -> None:
+        """Step each, strongest first. To `choose` is to reconsider its shape, and whether it is
+        in the model at all."""
+        for candidate in strongest_first(candidates):
+            posterior = self.weigh(candidate, reshape=choose)
+            shortfall = self.bar(candidate) - posterior.evidence
+            if not choose or shortfall <= 0 or shortfall <= self._overlooked(candidate):
+                self.step(candidate, posterior, rate)
+            else:
+                self.drop(candidate)
+
+    def converge(self, candidates: Sequence[Candidate]) -> None:
+        """Step them until a sweep gains next to nothing."""
+        for _ in range(MOST_SWEEPS):
+            gains = [
+                self.step(c, self.weigh(c, reshape=False), 1) for c in strongest_first(candidates)
+            ]
+            if sum(gains) < SETTLED_GAIN:
+                return
+
+    def step_constant(self) -> None:
+        change = self.gradients.sum(axis=1) / (self.curvatures.sum(axis=1) + 1e-300)
+        change = change.clip(-self.loss.longest_step, self.loss.longest_step)
+        self.constant = self.constant + change
+        self.scores += change[:, None]
+        self._update()
+
+
+def strongest_first(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Rounded, so that the order of summing does not decide between equals."""
+    return sorted(candidates, key=lambda each: -round(max(each.evidence, -1e9), 5))

@@ -1,0 +1,87 @@
+"""One term's Newton step under a Gaussian prior, and the evidence for that prior.
+
+A term's cells have summed gradients G and curvatures H. With its current values f, they estimate
+z = f + G/H with precision H. The model of z is c + Bθ: a free constant, and a basis B whose
+coefficients are independent with variance τ². The evidence is the log of z's marginal likelihood
+over that with the constant alone.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rsql.encoding.attribute import Floats
+
+# τ², in quarter decades. The widest allows effects of about ±4 log-odds or standard deviations,
+# which keeps the scores modest where the classes can be separated perfectly.
+VARIANCES = 10 ** np.arange(-7, 1.3, 0.25)
+WORKING_CELLS = 1_000_000
+
+# A basis has a row for each cell of a run. The term's cells are runs of that length, each with
+# coefficients of its own, so a run of one cell makes them all independent.
+INDEPENDENT = np.ones((1, 1))
+
+
+class Posterior(NamedTuple):
+    """`values` is outputs by cells, with the constant. `freedom` is their effective number,
+    and `uncertainty` works out their variances."""
+
+    evidence: float
+    values: Floats
+    basis: Floats
+    freedom: float
+    uncertainty: Callable[[], Floats]
+
+
+def best_posterior(
+    bases: Sequence[Floats], weighted: Floats, precision: Floats, variances: Floats = VARIANCES
+) -> Posterior:
+    """Under the basis and variance with the most evidence. `weighted` is H·z, and `precision` is
+    H, both outputs by cells. The outputs share the prior."""
+    total = precision.sum(axis=1, keepdims=True) + 1e-300
+    mean = weighted.sum(axis=1, keepdims=True) / total
+    centred = weighted - mean * precision
+    found = (_posterior(basis, centred, precision, total, variances) for basis in bases)
+    best = max(found, key=lambda each: round(each.evidence, 6))
+    return best._replace(values=best.values + mean)
+
+
+def _posterior(
+    basis: Floats, weighted: Floats, precision: Floats, total: Floats, variances: Floats
+) -> Posterior:
+    """In the eigenvectors of BᵀHB the coefficients are independent, so every variance is cheap."""
+    outputs, (run, rank) = len(weighted), basis.shape
+    runs = precision.reshape(outputs, -1, 1, run)
+    gram = (basis.T * runs) @ basis
+    spectrum, axes = np.linalg.eigh(gram) if rank > 1 else (gram, np.ones_like(gram))
+    spectrum = spectrum.reshape(outputs, -1).clip(0)
+    signal, level = (
+        (each.reshape(runs.shape) @ basis @ axes).reshape(outputs, -1)
+        for each in (weighted, precision)
+    )
+
+    def solve(variance: Floats) -> tuple[Floats, Floats, Floats]:
+        """The evidence, the constant and each coefficient's posterior variance."""
+        inflation = 1 + variance[:, None, None] * spectrum
+        spread = variance[:, None, None] / inflation
+        left = np.maximum(total[:, 0] - np.vecdot(spread, level**2), 1e-12 * total[:, 0])
+        constant = -np.vecdot(spread, signal * level) / left
+        fit = np.vecdot(spread, signal**2) + constant**2 * left
+        cost = np.log(inflation).sum(axis=2) + np.log(left / total[:, 0])
+        return (fit - cost).sum(axis=1) / 2, constant, spread
+
+    batches = min(len(variances), 1 + len(variances) * spectrum.size // WORKING_CELLS)
+    evidence = np.concatenate([solve(each)[0] for each in np.array_split(variances, batches)])
+    best = int(np.argmax(evidence.round(6)))
+    _, (constant,), (spread,) = solve(variances[best : best + 1])
+    coefficients = (spread * (signal - constant[:, None] * level)).reshape(outputs, -1, rank, 1)
+    values = ((axes @ coefficients)[..., 0] @ basis.T).reshape(outputs, -1) + constant[:, None]
+
+    def uncertainty() -> Floats:
+        return np.asarray((basis @ axes) ** 2 @ spread.reshape(coefficients.shape)).reshape(
+            outputs, -1
+        )
+
+    freedom = float((spread * spectrum).sum())
+    return Posterior(float(evidence[best]), values, basis, freedom, uncertainty)

@@ -1,0 +1,114 @@
+"""Terms of two attributes, and of three where one of the pairs has been found."""
+
+import math
+from collections.abc import Sequence
+from functools import partial, reduce
+from itertools import combinations
+
+import numpy as np
+
+from rsql.encoding.attribute import Floats, join_codes
+from rsql.models.learners.additive.axes import Axis
+from rsql.models.learners.additive.backfitting import (
+    Backfit,
+    Candidate,
+    prior_odds_bar,
+    strongest_first,
+)
+from rsql.models.learners.additive.evidence import INDEPENDENT
+
+LEADING = 24
+EXTENDED_PAIRS = 8
+ADDED_IN_A_ROUND = 10
+# By the number of attributes: the bins on each side, and the most basis columns of a smooth
+# surface. The first grid screens, and the evidence chooses among the others.
+GRIDS = {2: ((16, 24), (6, 36), (12, 100), (32, 200)), 3: ((5, 36), (5, 100), (10, 200))}
+MOST_CELLS = 8192
+# A finer grid is harder to read, so it must bring this many more nats.
+FINER_BAR = 2.0
+
+Sides = tuple[Axis, ...]
+
+
+def pairs(fit: Backfit, axes: Sequence[Axis]) -> list[Sides]:
+    return list(combinations(_leading(fit, axes, LEADING), 2))
+
+
+def triples(fit: Backfit, axes: Sequence[Axis]) -> list[Sides]:
+    """The strongest pairs, each with one more attribute."""
+    found = [term for term in strongest_first(fit.terms) if len(term.attributes) == 2]
+    columns = [{attribute.column for attribute in term.attributes} for term in found]
+    extended = (
+        tuple(axis for axis in axes if axis is third or axis.attribute.column in pair)
+        for pair in columns[:EXTENDED_PAIRS]
+        for third in _leading(fit, axes, LEADING // 2)
+    )
+    return [sides for sides in dict.fromkeys(extended) if len(sides) == 3]
+
+
+def _leading(fit: Backfit, axes: Sequence[Axis], count: int) -> list[Axis]:
+    varied = {single: axis for single, axis in zip(fit.singles, axes, strict=True) if len(axis) > 1}
+    leading = strongest_first(list(varied))[:count]
+    return [axis for single, axis in varied.items() if single in leading]
+
+
+def add_best(fit: Backfit, offered: Sequence[Sides], room: int) -> int:
+    """Add the best few that the model lacks, and say how many."""
+    taken = [{attribute.column for attribute in term.attributes} for term in fit.interactions]
+
+    def screened(sides: Sides) -> float:
+        bins, rank = GRIDS[len(sides)][0]
+        if {side.attribute.column for side in sides} in taken or _size(sides, bins) > MOST_CELLS:
+            return -math.inf
+        return round(fit.weigh(_product(sides, bins, rank)).evidence, 5)
+
+    evidence, added = {sides: screened(sides) for sides in offered}, 0
+    for sides in sorted(offered, key=lambda each: -evidence[each])[: 3 * ADDED_IN_A_ROUND]:
+        bar = fit.entry_bar(prior_odds_bar(len(offered), len(taken) + added))
+        if added >= min(room, ADDED_IN_A_ROUND) or evidence[sides] < bar - 1:
+            break
+        if added and screened(sides) < max(bar - 1, evidence[sides] / 3):
+            continue  # those added since have told most of it
+        best = _on_best_grid(fit, sides)
+        if best.last and best.evidence >= bar:
+            fit.interactions.append(best)
+            fit.step(best, best.last, 0.7)
+            added += 1
+    return added
+
+
+def _on_best_grid(fit: Backfit, sides: Sides) -> Candidate:
+    _, coarsest, *finer = GRIDS[len(sides)]
+    best = _product(sides, *coarsest)
+    fit.weigh(best)
+    for bins, rank in finer:
+        if len(best.codes) < _size(sides, bins) <= MOST_CELLS:
+            other = _product(sides, bins, rank)
+            best = other if fit.weigh(other).evidence > best.evidence + FINER_BAR else best
+    return best
+
+
+def _size(sides: Sides, bins: int) -> int:
+    return math.prod(len(side.coarse(bins)) for side in sides)
+
+
+def _product(sides: Sides, bins: int, rank: int) -> Candidate:
+    """Smooth along each side that has an order, or else with independent cells."""
+    axes = sorted((side.coarse(bins) for side in sides), key=lambda axis: axis.is_ordered)
+    bases = [INDEPENDENT]
+    if ordered := [axis.side for axis in axes if axis.is_ordered]:
+        rank = rank if len(ordered) == len(axes) else rank // 3  # each symbol has its own solve
+        bases.insert(0, reduce(partial(_surface, rank=rank), ordered)[:, :rank])
+    attributes, cells = tuple(axis.attribute for axis in axes), axes[0].cells
+    for axis in axes[1:]:
+        cells = cells * len(axis) + axis.cells
+    codes = join_codes(attributes, list(np.ix_(*(axis.codes for axis in axes))))
+    return Candidate(attributes, codes.ravel(), cells, bases)
+
+
+def _surface(first: Floats, second: Floats, rank: int) -> Floats:
+    """The broadest of the products of the two sides' columns."""
+    sizes = np.outer((first**2).sum(axis=0), (second**2).sum(axis=0))
+    broadest = np.argsort(-sizes.round(9), axis=None, kind="stable")[:rank]
+    rows, columns = np.unravel_index(broadest, sizes.shape)
+    return (first[:, None, rows] * second[None, :, columns]).reshape(-1, len(broadest))

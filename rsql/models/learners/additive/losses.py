@@ -1,0 +1,118 @@
+"""What the additive model minimises. Scores, gradients and curvatures are outputs by rows."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rsql.encoding.attribute import Floats
+
+WIDEST_LOG = 300  # e to this power can still be squared
+
+
+@dataclass(frozen=True, eq=False)
+class Loss(ABC):
+    """`outcomes` is outputs by rows: 1 or 0 for a class, or a number of about unit size."""
+
+    outcomes: Floats
+    weights: Floats
+    # A Newton step from far away can overshoot without bound.
+    longest_step = 2.0
+
+    @cached_property
+    def mean(self) -> Floats:
+        return np.asarray(self.outcomes @ self.weights / self.weights.sum())
+
+    @abstractmethod
+    def start(self) -> Floats:
+        """The best constant."""
+
+    @abstractmethod
+    def moments(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The mean of each outcome, and its variance but for the dispersion."""
+
+    @abstractmethod
+    def cumulant(self, scores: Floats) -> Floats:
+        """Each row's loss, plus its outcome times its score. The mean is its derivative."""
+
+    def total(self, scores: Floats) -> float:
+        return float((self.cumulant(scores) - (self.outcomes * scores).sum(axis=0)) @ self.weights)
+
+    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
+        """Each row's gradient, downhill, and its curvature."""
+        means, variances = self.moments(scores)
+        return (self.outcomes - means) * self.weights, variances * self.weights
+
+    def dispersion(self, gradients: Floats, curvatures: Floats, freedom: float) -> float:
+        """What divides the derivatives, once so many parameters have been fitted."""
+        return 1.0
+
+
+class Logistic(Loss):
+    """Two classes. The one output is the log-odds of the second."""
+
+    def start(self) -> Floats:
+        return np.log(self.mean / (1 - self.mean))
+
+    def cumulant(self, scores: Floats) -> Floats:
+        return np.asarray(np.logaddexp(0, scores[0]))
+
+    def moments(self, scores: Floats) -> tuple[Floats, Floats]:
+        shares = 1 / (1 + np.exp(-scores.clip(-WIDEST_LOG, WIDEST_LOG)))
+        return shares, shares * (1 - shares)
+
+
+class Softmax(Loss):
+    """An output for each of many classes."""
+
+    def cumulant(self, scores: Floats) -> Floats:
+        return np.asarray(np.logaddexp.reduce(scores))
+
+    def start(self) -> Floats:
+        return np.log(self.mean)
+
+    def moments(self, scores: Floats) -> tuple[Floats, Floats]:
+        shares = np.exp(scores - scores.max(axis=0))
+        shares /= shares.sum(axis=0)
+        return shares, shares * (1 - shares)
+
+    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
+        """K outputs step at once with K - 1 degrees of freedom, so each is that much stiffer."""
+        gradients, curvatures = super().derivatives(scores)
+        return gradients, curvatures * (len(scores) / (len(scores) - 1))
+
+
+class Squared(Loss):
+    """A number, by the identity link."""
+
+    longest_step = np.inf
+
+    def start(self) -> Floats:
+        return self.mean
+
+    def cumulant(self, scores: Floats) -> Floats:
+        return np.asarray(scores[0] ** 2 / 2)
+
+    def moments(self, scores: Floats) -> tuple[Floats, Floats]:
+        return scores, np.ones_like(scores)
+
+    def dispersion(self, gradients: Floats, curvatures: Floats, freedom: float) -> float:
+        left = max(1 - (freedom + 1) / self.weights.sum(), 0.1)
+        return max(float((gradients**2 / self.weights).sum() / curvatures.sum() / left), 1e-8)
+
+
+class Poisson(Squared):
+    """A number from 0 up, by the log link. Predictions stay means."""
+
+    longest_step = 2.0
+
+    def start(self) -> Floats:
+        return np.log(self.mean)
+
+    def moments(self, scores: Floats) -> tuple[Floats, Floats]:
+        means = np.exp(scores.clip(-WIDEST_LOG, WIDEST_LOG))
+        return means, means
+
+    def cumulant(self, scores: Floats) -> Floats:
+        return np.asarray(self.moments(scores)[0][0])

@@ -1,0 +1,108 @@
+"""Passes over a table that is larger than its sample, for what the sample cannot settle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rsql._util.progress import Progress
+from rsql.data.training import TrainingSet
+from rsql.encoding.attribute import Codes, Floats
+from rsql.models.learners.additive.assembly import raw_form
+from rsql.models.learners.additive.backfitting import Backfit, Candidate, strongest_first
+from rsql.models.learners.additive.response import Response
+from rsql.stats.sums import Derivatives, Sums
+
+# A cell with fewer rows in the sample is thin: its log-odds are no surer than about ±0.2.
+THIN_ROWS = 100
+# An interaction always has thin corners. It needs the table only if so many rows lie in them,
+# and the sample is under half of the table.
+THIN_SHARE = 0.05
+ROUNDS = 5
+# A step that gains less than this, in nats a row, ends a term's passes.
+LEAST_GAIN = 1e-4
+
+
+@dataclass(frozen=True)
+class WholeTable:
+    training: TrainingSet
+    fit: Backfit
+    response: Response
+    progress: Progress
+
+    def refine(self) -> list[Candidate]:
+        """Judge and step the thin terms on all the rows, and return those that are kept."""
+        fit = self.fit
+        thin = [each for each in dict.fromkeys([*fit.singles, *fit.terms]) if self._is_thin(each)]
+        with self.progress.step("Judging terms on all rows"):
+            for candidate, sums in zip(thin, self._derivatives(thin), strict=True):
+                candidate.weigh(*sums)
+        moving = [each for each in strongest_first(thin) if each.evidence >= fit.bar(each)]
+        for candidate in thin:
+            if candidate not in moving:
+                fit.drop(candidate)
+        for number in range(1, ROUNDS + 1 if moving else 0):
+            with self.progress.step(f"Fitting on all rows, round {number}"):
+                moving = [each for each in moving if self._step(each) > LEAST_GAIN]
+            fit.converge([each for each in fit.terms if each not in thin])
+            if not moving:
+                break
+        fit.sweep([each for each in fit.terms if each not in thin], 1, choose=True)
+        with self.progress.step("Fitting the constant on all rows"):
+            self._step_constant()
+        return [each for each in thin if each.values is not None]
+
+    def _is_thin(self, candidate: Candidate) -> bool:
+        rows = np.bincount(candidate.cells, minlength=len(candidate.codes))
+        if len(candidate.attributes) == 1:
+            return bool((rows < THIN_ROWS).any())
+        would_learn_more = self.training.backend.stored.sum() > 2 * len(candidate.cells)
+        return bool(would_learn_more and rows[rows < THIN_ROWS].sum() > THIN_SHARE * rows.sum())
+
+    def _step(self, candidate: Candidate) -> float:
+        ((gradients, curvatures),) = self._derivatives([candidate])
+        posterior = candidate.weigh(gradients, curvatures)
+        change = posterior.values - (0 if candidate.values is None else candidate.values)
+        if posterior.evidence >= self.fit.bar(candidate):
+            self.fit.step(candidate, posterior, 1)
+        else:
+            self.fit.drop(candidate)
+        return float((curvatures * change**2).sum() / 2 / self.training.classes.n_rows)
+
+    def _step_constant(self) -> None:
+        """Until each class's predicted rows, or the predicted total, match the table's."""
+        everything = Candidate((), np.zeros(1, np.int64), np.empty(0, np.int64), [])
+        for _ in range(ROUNDS):
+            ((gradients, curvatures),) = self._derivatives([everything])
+            change = (gradients / (curvatures + 1e-300))[:, 0].clip(-2, 2)
+            self.fit.constant = self.fit.constant + change
+            if np.abs(change).max() < 0.01:
+                return
+
+    def _derivatives(self, candidates: Sequence[Candidate]) -> list[tuple[Floats, Floats]]:
+        """Each one's G and H by cell, in the units of the sample's loss."""
+        response = self.response
+        summand = Derivatives(raw_form(self.fit, response), response.columns.tolist())
+        keys, held_out = [each.attributes for each in candidates], self.training.held_out
+        found = self.training.backend.aggregate(keys, (), [summand], held_out)
+        outputs = len(response.columns)
+        stiffness = outputs / (outputs - 1) if outputs > 1 else response.unit
+        tables = (
+            _by_cell(each, sums, sums.totals).T
+            for each, sums in zip(candidates, found, strict=True)
+        )
+        divisor = self.fit.dispersion * response.scale
+        return [(each[:outputs] / divisor, each[outputs:] * stiffness / divisor) for each in tables]
+
+    def rows(self) -> list[Codes]:
+        """The training rows in each cell of each term."""
+        terms, training = self.fit.terms, self.training
+        found = training.backend.aggregate([t.attributes for t in terms], (), (), training.held_out)
+        return [_by_cell(term, sums, sums.counts) for term, sums in zip(terms, found, strict=True)]
+
+
+def _by_cell(candidate: Candidate, sums: Sums, amounts: Any) -> Any:
+    table = np.zeros((len(candidate.codes), *amounts.shape[1:]), amounts.dtype)
+    table[np.searchsorted(candidate.codes, sums.values)] = amounts
+    return table
