@@ -23,6 +23,7 @@ GROUPS = (
     "largest",
     "scaling",
     "accuracy",
+    "additive",
     "papers",
     "spark",
 )

@@ -5,7 +5,10 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
 
 from benchmarks.job import ROOT
 from benchmarks.suite import Unavailable
@@ -21,3 +24,25 @@ def file(name: str) -> Path:
 
 def catalogue() -> dict[str, dict[str, Any]]:
     return json.loads(file("datasets.json").read_text())
+
+
+class Split(NamedTuple):
+    """A real table's rows to learn from and to test on. The last column is `target`."""
+
+    train: pl.DataFrame
+    test: pl.DataFrame
+    task: str
+
+
+def real_names() -> list[str]:
+    return list(json.loads(file("real/index.json").read_text()))
+
+
+def split(name: str) -> Split:
+    """At most 60,000 shuffled rows, of which the last quarter is held out."""
+    entry = json.loads(file("real/index.json").read_text())[name]
+    frame = pl.read_parquet(file(f"real/{entry['file']}"))
+    frame = frame.drop(entry.get("weight_column", []))  # a sampling weight is no attribute
+    frame = frame[np.random.default_rng(0).permutation(len(frame))[:60_000]]
+    cut = len(frame) - len(frame) // 4
+    return Split(frame[:cut], frame[cut:], entry["task"])

@@ -17,6 +17,7 @@ from benchmarks.jobs import TARGET
 PLANTED = ["i3", "i5", "t4", "t5", "d0"]
 CARDINALITIES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
 CHUNK_ROWS = 500_000
+SHOPS = 40_000
 # More than rsql holds in memory, so that warming up imports all that the job will use.
 WARM_UP_ROWS = 25_000
 FOLDER = Path(os.environ.get("RSQL_WORKLOADS", Path(tempfile.gettempdir()) / "rsql-workloads"))
@@ -46,6 +47,27 @@ def noisy(rows: int) -> Path:
 def skewed(rows: int) -> Path:
     """`mixed` with log-normal doubles, which `binning="auto"` cuts by quantiles."""
     return _cached(f"skewed-{rows}", lambda: mixed_chunks(rows, log_normal=True))
+
+
+def shops(rows: int) -> Path:
+    """A text column of 40,000 shops and three normal numbers. `log_odds` is the truth: their
+    effects' sum, from which the class is drawn."""
+
+    def chunks() -> Iterator[pa.Table]:
+        random = np.random.default_rng(0)
+        effects = random.normal(0, 0.7, SHOPS)
+        for start in range(0, rows, CHUNK_ROWS):
+            size = min(CHUNK_ROWS, rows - start)
+            shop, numbers = random.integers(0, SHOPS, size), random.normal(size=(3, size))
+            log_odds = effects[shop] + numbers.sum(axis=0)
+            classes = (random.logistic(size=size) < log_odds).astype(np.int64)
+            columns = {
+                "shop": _labels("s", shop, SHOPS),
+                **{f"x{i}": x for i, x in enumerate(numbers)},
+            }
+            yield pa.table({**columns, "log_odds": log_odds, TARGET: _labels("c", classes, 2)})
+
+    return _cached(f"shops-{rows}", chunks)
 
 
 def wide(columns: int = 5_000, rows: int = 2_000) -> Path:

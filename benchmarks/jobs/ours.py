@@ -47,6 +47,13 @@ def fit(path: str, **table_options: Any) -> list[str]:
         return table.fit().attributes
 
 
+def fit_additive(path: str, model: str, **table_options: Any) -> list[str]:
+    with rsql.table(path, TARGET, **table_options) as table:
+        fitted = table.fit_additive()
+    fitted.save(model)
+    return fitted.attributes
+
+
 def validate(path: str) -> dict[str, float]:
     with rsql.table(path, TARGET) as table:
         return _errors(table.cross_validate(folds=10, selection="paper"))

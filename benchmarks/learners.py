@@ -1,0 +1,98 @@
+"""Other tools' predictions for a split's test rows: a number, or a probability for each class."""
+
+from __future__ import annotations
+
+import warnings
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegressionCV, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from benchmarks.real import Split
+from benchmarks.suite import Unavailable
+
+
+def explained(split: Split, predicted: np.ndarray) -> float:
+    """The share of the loss removed, against the training rows' mean or class shares."""
+    train, test = (frame["target"].to_numpy() for frame in split[:2])
+    if split.task == "regression":
+        return 1 - np.mean((test - predicted) ** 2) / np.mean((test - train.mean()) ** 2)
+    classes, counts = np.unique(train, return_counts=True)
+    own = np.searchsorted(classes, test)
+    chances = predicted[np.arange(len(own)), own].clip(np.finfo(float).eps)
+    return 1 - np.log(chances).mean() / np.log(counts[own] / len(train)).mean()
+
+
+def linear(split: Split) -> np.ndarray:
+    """Logistic or ridge regression, with its penalty chosen by cross-validation."""
+    numbers = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
+    encoder = make_column_transformer(
+        (
+            OneHotEncoder(handle_unknown="ignore", min_frequency=10),
+            make_column_selector(dtype_include="category"),
+        ),
+        remainder=numbers,
+    )
+    if split.task == "regression":
+        model = RidgeCV(np.logspace(-2, 4, 13))
+    else:
+        model = LogisticRegressionCV(
+            Cs=np.logspace(-3, 1, 5), cv=3, scoring="neg_log_loss", max_iter=300
+        )
+    train, y, test = _tables(split)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return _predicted(make_pipeline(encoder, model).fit(train, y), test)
+
+
+def lightgbm(split: Split) -> np.ndarray:
+    """At a rate of 0.05, stopped early on the last fifth of the training rows."""
+    peer = _peer("lightgbm", "lightgbm")
+    kind = peer.LGBMRegressor if split.task == "regression" else peer.LGBMClassifier
+    train, y, test = _tables(split)
+    cut = len(y) - len(y) // 5
+    model = kind(learning_rate=0.05, n_estimators=5000, random_state=0, verbose=-1)
+    stopping = [peer.early_stopping(50, verbose=False)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        model.fit(train[:cut], y[:cut], eval_set=[(train[cut:], y[cut:])], callbacks=stopping)
+    return _predicted(model, test)
+
+
+def ebm(split: Split) -> np.ndarray:
+    """InterpretML's explainable boosting machine, with two outer bags."""
+    peer = _peer("interpret.glassbox", "interpret-core")
+    is_number = split.task == "regression"
+    kind = peer.ExplainableBoostingRegressor if is_number else peer.ExplainableBoostingClassifier
+    train, y, test = _tables(split)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return _predicted(kind(outer_bags=2, random_state=0, n_jobs=-1).fit(train, y), test)
+
+
+def _peer(module: str, package: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise Unavailable(f"run: pip install {package}") from error
+
+
+def _tables(split: Split) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame]:
+    """Times become numbers, and text becomes categories."""
+    both = pl.concat(split[:2]).drop("target")
+    both = both.with_columns((pl.selectors.temporal() | pl.selectors.boolean()).cast(pl.Int64))
+    table = both.cast({pl.selectors.numeric(): pl.Float64}).to_pandas()
+    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
+    return table[: len(split.train)], split.train["target"].to_numpy(), table[len(split.train) :]
+
+
+def _predicted(model: Any, rows: pd.DataFrame) -> np.ndarray:
+    return model.predict_proba(rows) if hasattr(model, "predict_proba") else model.predict(rows)
