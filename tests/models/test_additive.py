@@ -186,6 +186,40 @@ def test_noise_gives_the_constant(rows, width, seed, target):
     assert any("constant" in note for note in model.notes)
 
 
+@pytest.mark.parametrize("seed", [19, *in_full(23)])
+def test_huge_values_of_a_skewed_target_earn_no_term(seed):
+    random = np.random.default_rng(seed)
+    frame = pl.DataFrame(random.normal(size=(21_000, 8)))
+    frame = frame.with_columns(y=np.exp(2 * random.normal(size=21_000)))[:1000]
+    assert rsql.table(frame, "y").fit_additive().attributes == []
+
+
+def test_an_outlier_in_the_target_is_pointed_at():
+    x, noise = np.random.default_rng(0).normal(size=(2, 1000))
+    frame = pl.DataFrame({"x": x, "y": x + 0.3 * noise})
+    assert rsql.table(frame, "y").fit_additive().notes == []
+    frame[0, "y"] = 300
+    notes = rsql.table(frame, "y").fit_additive().notes
+    assert any("99% of the variance of 'y' comes from 1 row in 1,000" in note for note in notes)
+
+
+def test_long_codes_stay_apart():
+    frame = pl.DataFrame({"code": 2**60 + np.arange(200) % 4, "y": np.arange(200) % 2})
+    assert rsql.table(frame, "y").fit_additive().evaluate(frame).error == 0
+
+
+@pytest.mark.full
+def test_many_classes_in_grouped_folds_keep_their_scoring_steps_apart(as_if_large, queries):
+    """Without the fence DuckDB plans these queries for minutes."""
+    frame = planted(0, 1500, "three").drop("truth")
+    table = rsql.table(frame, "class")
+    found = table.cross_validate(classifier="additive", folds=2, group_by="shop")
+    scoring = [sql for sql in queries() if "rsql_total" in sql]
+    assert found.explained > 0
+    assert scoring
+    assert all("AS fence" in sql for sql in scoring)
+
+
 def test_more_columns_than_rows_with_a_signal():
     cells = np.random.default_rng(0).normal(size=(260, 70))
     frame = pl.DataFrame(cells).with_columns(y=cells[:, 5] > 0)

@@ -36,7 +36,7 @@ def results(rows: Labelled, form: AdditiveForm, store: Store, fold: int) -> Quer
     if rows.folds:
         where(steps["tested"], fill("fold = $fold", fold=integer(fold)))
     scoring = over_source(form, rows.dialect, store, chances=form.link == "softmax")
-    steps |= scoring.steps(table("tested"), columns(["label", "weight", read[-1]], "data"))
+    steps |= scoring.steps_to_sum(table("tested"), columns(["label", "weight", read[-1]], "data"))
     if isinstance(form.target, Measure):
         known = fill("label IS NOT NULL")
         parts = _of_numbers(scoring, as_double(rows.target.column, rows.dialect), form.target.mean)

@@ -182,6 +182,14 @@ class Scoring:
             steps[name], origin, carried = step, table(name), [exp.Star()]
         return steps
 
+    def steps_to_sum(self, origin: Node, carried: list[Node]) -> Steps:
+        """Under an aggregate and over a join, DuckDB would write each stage out in those that read
+        it, and plan for minutes. It does not look through an UNNEST."""
+        steps = self.steps(origin, carried)
+        if self.dialect == "duckdb":
+            steps["rsql_fenced"] = fill(f"SELECT *, UNNEST([1]) AS fence FROM {list(steps)[-1]}")
+        return steps
+
     def choice(self, result: Callable[[int], Node]) -> Node:
         """`result` of the winning class."""
         *contenders, last = self.form.classes.precedence

@@ -47,7 +47,7 @@ def _derivatives(
 ) -> list[Node]:
     form, dialect = summand.form, rows.dialect
     scoring = over_source(form.relative(), dialect, store, chances=True)
-    steps |= scoring.steps(table("coded"), columns(kept, "data"))
+    steps |= scoring.steps_to_sum(table("coded"), columns(kept, "data"))
     if form.is_number:
         gradient = fill(
             "$y - $mean", y=as_double(rows.target.column, dialect), mean=scoring.mean(0)

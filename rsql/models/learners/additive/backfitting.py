@@ -84,6 +84,15 @@ class Backfit:
         )
         return candidate.weigh(gradients, curvatures, reshape=reshape)
 
+    def support(self, candidate: Candidate) -> float:
+        """Its last evidence, discounted if the rows that it would move are noisier than the rest.
+        Else a few huge values of a skewed target would each earn a term."""
+        if candidate.values is not None or candidate.last is None or candidate.evidence <= 0:
+            return candidate.evidence
+        moves, _ = self._departures(candidate.last.values, candidate.cells)
+        noise = self.loss.dispersion_along(moves, self.gradients, self.curvatures)
+        return candidate.evidence / max(noise / self.dispersion, 1)
+
     def bar(self, candidate: Candidate) -> float:
         if len(candidate.attributes) > 1:
             return INTERACTION_BAR
@@ -108,17 +117,16 @@ class Backfit:
         self._update()
         return gain
 
-    def _departures(self, candidate: Candidate) -> tuple[Floats, Floats]:
+    def _departures(self, values: Floats, cells: Codes) -> tuple[Floats, Floats]:
         """What a term adds to each row beyond its mean, and that mean."""
-        assert candidate.values is not None
-        adds = candidate.values.take(candidate.cells, axis=1)
+        adds = values.take(cells, axis=1)
         mean = np.vecdot(adds, self.curvatures) / (self.curvatures.sum(axis=1) + 1e-300)
         return adds - mean[:, None], mean
 
     def drop(self, candidate: Candidate) -> None:
         """Its mean moves to the constant."""
         if candidate.values is not None:
-            departures, mean = self._departures(candidate)
+            departures, mean = self._departures(candidate.values, candidate.cells)
             candidate.values, self.constant = None, self.constant + mean
             self.scores -= departures
             self._update()
@@ -128,7 +136,7 @@ class Backfit:
         its curvatures vanish, and it would seem to be worth nothing."""
         if candidate.values is None:
             return 0
-        moves, _ = self._departures(candidate)
+        moves, _ = self._departures(candidate.values, candidate.cells)
         rise = self.loss.total(self.scores - moves) - self.loss.total(self.scores)
         quadratic = np.vdot(moves, self.gradients) + np.vdot(moves**2, self.curvatures) / 2
         return float(rise - quadratic) / self.dispersion
@@ -138,7 +146,7 @@ class Backfit:
         in the model at all."""
         for candidate in strongest_first(candidates):
             posterior = self.weigh(candidate, reshape=choose)
-            shortfall = self.bar(candidate) - posterior.evidence
+            shortfall = self.bar(candidate) - self.support(candidate)
             if not choose or shortfall <= 0 or shortfall <= self._overlooked(candidate):
                 self.step(candidate, posterior, rate)
             else:

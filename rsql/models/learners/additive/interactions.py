@@ -70,7 +70,7 @@ def add_best(fit: Backfit, offered: Sequence[Sides], room: int) -> int:
         if added and screened(sides) < max(bar - 1, evidence[sides] / 3):
             continue  # those added since have told most of it
         best = _on_best_grid(fit, sides)
-        if best.last and best.evidence >= bar:
+        if best.last and fit.support(best) >= bar:
             fit.interactions.append(best)
             fit.step(best, best.last, 0.7)
             added += 1

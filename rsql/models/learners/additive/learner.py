@@ -13,7 +13,7 @@ from rsql.backends.memory.backend import InMemoryBackend
 from rsql.backends.protocol import Backend
 from rsql.data.dataset import Dataset
 from rsql.data.training import TrainingSet
-from rsql.encoding.attribute import MISSING, Floats, as_doubles
+from rsql.encoding.attribute import MISSING, Attribute, Floats, as_doubles
 from rsql.encoding.classes import Measure
 from rsql.errors import RsqlError, listing
 from rsql.models.learners.additive import response
@@ -117,6 +117,7 @@ class AdditiveLearner:
             ]
         if not fit.terms and self.attributes != []:
             notes.append(NO_SIGNAL)
+        notes += chosen.cautions()
         costs = cost_matrix(self.error_costs, training.classes)
         return Fit(replace(centred_form(fit, chosen, counts), costs=costs), notes)
 
@@ -129,8 +130,7 @@ class AdditiveLearner:
         binning, axes = self.dataset.choices.binning, []
         bins = min(MOST_BINS, max(8, 8 * MOST_BINS // outputs))  # each output has its own solve
         for attribute, cells in zip(training.attributes, training.counts.cells, strict=True):
-            is_flag = attribute.edges is None and len(attribute.symbols) <= 2
-            if binning.may_cut(attribute.column) and not is_flag:
+            if binning.may_cut(attribute.column) and not _stays_symbolic(attribute):
                 own = None if attribute.name in binning.given else bins
                 axes.append(Axis.of_bins(attribute, cells.values[0] == MISSING, rows, own))
             else:
@@ -161,7 +161,8 @@ class AdditiveLearner:
         searched = tuple(attribute for attribute, single in both if single in leading)
         for candidate in reduct_candidates(training, searched, rows, self.seed):
             bar = fit.entry_bar(math.log(math.comb(len(searched), len(candidate.attributes))))
-            if len(fit.interactions) < self._room and fit.weigh(candidate).evidence >= bar:
+            fit.weigh(candidate)
+            if len(fit.interactions) < self._room and fit.support(candidate) >= bar:
                 fit.interactions.append(candidate)
                 for _ in range(2):
                     fit.sweep([candidate], 0.9, choose=False)
@@ -172,6 +173,13 @@ class AdditiveLearner:
                 continue
             fit.sweep([*fit.singles, *fit.interactions], 0.9, choose=True)
             fit.sweep(fit.terms, 1, choose=False)
+
+
+def _stays_symbolic(attribute: Attribute) -> bool:
+    """A flag, or long codes that would merge as doubles."""
+    symbols = attribute.symbols
+    is_cuttable = len(symbols) > 2 and len(np.unique(as_doubles(symbols))) == len(symbols)
+    return attribute.edges is None and not is_cuttable
 
 
 def _singles(axes: Sequence[Axis], of: Response) -> Backfit:

@@ -48,6 +48,10 @@ class Loss(ABC):
         """What divides the derivatives, once so many parameters have been fitted."""
         return 1.0
 
+    def dispersion_along(self, moves: Floats, gradients: Floats, curvatures: Floats) -> float:
+        """The same, with each row counted by the square of its move: a sandwich estimate."""
+        return 1.0
+
 
 class Logistic(Loss):
     """Two classes. The one output is the log-odds of the second."""
@@ -100,6 +104,10 @@ class Squared(Loss):
     def dispersion(self, gradients: Floats, curvatures: Floats, freedom: float) -> float:
         left = max(1 - (freedom + 1) / self.weights.sum(), 0.1)
         return max(float((gradients**2 / self.weights).sum() / curvatures.sum() / left), 1e-8)
+
+    def dispersion_along(self, moves: Floats, gradients: Floats, curvatures: Floats) -> float:
+        squares = np.vdot(moves**2, gradients**2 / self.weights)
+        return float(squares / (np.vdot(moves**2, curvatures) + 1e-300))
 
 
 class Poisson(Squared):

@@ -7,8 +7,13 @@ import numpy as np
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.encoding.attribute import Codes, Floats, as_doubles
 from rsql.encoding.classes import Classes, Measure
+from rsql.errors import plural
 from rsql.models.learners.additive.losses import Logistic, Loss, Poisson, Softmax, Squared
 from rsql.scoring.form import NEVER
+
+# A target's values are extreme if so small a share of the rows holds half of its variance.
+OUTLYING_SHARE = 0.002
+FEWEST_JUDGED = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,20 @@ class Response:
         table = np.zeros((values.shape[1], len(self.offsets)))
         table[:, self.columns] = values.T * self.unit
         return table
+
+    def cautions(self) -> list[str]:
+        weights = self.loss.weights
+        if isinstance(self.target, Classes) or len(weights) < FEWEST_JUDGED:
+            return []
+        held = np.cumsum(np.sort(weights * (self.loss.outcomes[0] - self.loss.mean) ** 2)[::-1])
+        count = int(np.searchsorted(held, held[-1] / 2)) + 1
+        if not held[-1] or count > max(1, OUTLYING_SHARE * len(weights)):
+            return []
+        return [
+            f"{held[count - 1] / held[-1]:.0%} of the variance of {self.target.column.name!r} "
+            f"comes from {plural(count, 'row')} in {len(weights):,}, which can hide what tells the "
+            "rest. Check its extreme values, or predict its logarithm."
+        ]
 
 
 def of_classes(classes: Classes, rows: InMemoryBackend) -> Response:
