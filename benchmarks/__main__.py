@@ -24,6 +24,7 @@ GROUPS = (
     "scaling",
     "accuracy",
     "additive",
+    "selection",
     "papers",
     "spark",
 )

@@ -47,24 +47,28 @@ def linear(split: Split) -> np.ndarray:
         model = LogisticRegressionCV(
             Cs=np.logspace(-3, 1, 5), cv=3, scoring="neg_log_loss", max_iter=300
         )
-    train, y, test = _tables(split)
+    train, y, test = tables(split)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return _predicted(make_pipeline(encoder, model).fit(train, y), test)
 
 
 def lightgbm(split: Split) -> np.ndarray:
+    return _predicted(fitted_lightgbm(split), tables(split)[2])
+
+
+def fitted_lightgbm(split: Split) -> Any:
     """At a rate of 0.05, stopped early on the last fifth of the training rows."""
     peer = _peer("lightgbm", "lightgbm")
     kind = peer.LGBMRegressor if split.task == "regression" else peer.LGBMClassifier
-    train, y, test = _tables(split)
+    train, y, _ = tables(split)
     cut = len(y) - len(y) // 5
     model = kind(learning_rate=0.05, n_estimators=5000, random_state=0, verbose=-1)
     stopping = [peer.early_stopping(50, verbose=False)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         model.fit(train[:cut], y[:cut], eval_set=[(train[cut:], y[cut:])], callbacks=stopping)
-    return _predicted(model, test)
+    return model
 
 
 def ebm(split: Split) -> np.ndarray:
@@ -72,7 +76,7 @@ def ebm(split: Split) -> np.ndarray:
     peer = _peer("interpret.glassbox", "interpret-core")
     is_number = split.task == "regression"
     kind = peer.ExplainableBoostingRegressor if is_number else peer.ExplainableBoostingClassifier
-    train, y, test = _tables(split)
+    train, y, test = tables(split)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return _predicted(kind(outer_bags=2, random_state=0, n_jobs=-1).fit(train, y), test)
@@ -85,7 +89,7 @@ def _peer(module: str, package: str) -> ModuleType:
         raise Unavailable(f"run: pip install {package}") from error
 
 
-def _tables(split: Split) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame]:
+def tables(split: Split) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame]:
     """Times become numbers, and text becomes categories."""
     both = pl.concat(split[:2]).drop("target")
     both = both.with_columns((pl.selectors.temporal() | pl.selectors.boolean()).cast(pl.Int64))

@@ -47,7 +47,7 @@ WITH __rsql_set AS MATERIALIZED (
 ), __rsql_first_rows AS (
     FROM query_table(source) LIMIT 2000
 ), __rsql_glimpse AS (
-    SELECT position, count(DISTINCT number) AS seen, count(*) AS looked_at
+    SELECT position, count(DISTINCT number) AS seen, count(number) AS looked_at, bool_and(number = floor(number)) AS is_whole
     FROM _rsql_long('__rsql_first_rows', target)
     WHERE class_number IS NOT NULL OR class_text IS NOT NULL
     GROUP BY position
@@ -55,7 +55,7 @@ WITH __rsql_set AS MATERIALIZED (
     -- A column with a `step` surely has many values, is no row counter, and may get equal widths.
     SELECT position, lowest,
            CASE WHEN may_be_binned AND seen > greatest(n_bins, 100) AND method <> 'quantile'
-                 AND NOT (kind = 'integer' AND seen = looked_at AND lowest >= 0)
+                 AND NOT (is_whole AND seen = looked_at AND lowest >= 0)
                  AND highest - lowest BETWEEN 1e-290 AND 1e290
                 THEN (highest - lowest) / n_bins END AS step,
            1e-9 + 2e-13 * greatest(abs(lowest), abs(highest)) / step AS margin
@@ -76,8 +76,10 @@ WITH __rsql_set AS MATERIALIZED (
             THEN 'an identifier: it has more than 100,000 different values'
         WHEN kind = 'text' AND sum(n) FILTER (text IS NOT NULL) BETWEEN 30 AND (count(DISTINCT text) * 20 - 1) // 19
             THEN 'an identifier: nearly every value is different'
-        WHEN kind = 'integer' AND sum(n) >= 30 AND count(DISTINCT number) = sum(n)
-         AND min(number) IN (0, 1) AND max(number) - min(number) + 1 = sum(n)
+        WHEN (kind = 'integer' OR (kind = 'float' AND count(DISTINCT number) < sum(n))) AND sum(n) >= 30
+         AND count(DISTINCT number) = sum(n) FILTER (number IS NOT NULL) AND bool_and(number = floor(number))
+         AND min(number) BETWEEN 0 AND 1 + sum(n) - count(DISTINCT number)
+         AND 20 * count(DISTINCT number) >= 19 * greatest(max(number), sum(n))
             THEN 'an identifier: it counts the rows'
     END AS note
     FROM __rsql_rough JOIN __rsql_columns USING (position)

@@ -51,16 +51,14 @@ WITH __rsql_cells AS MATERIALIZED (
     FROM __rsql_kept
     WHERE excess > 0 AND classifier = 'likelihood'
 ), __rsql_bayes AS (
-    -- Ours: ln((M + 1) / (N + V)), with V the attribute's number of values.
+    -- Ours: ln((M + 2π) / ((T + 2)·π)), with π the class's share.
     SELECT attribute, value, low, high, class,
-           ln((coalesce(count, 0) + 1) / (coalesce(in_class, 0) + max(code) OVER by_attribute - min(code) OVER by_attribute + 1)) AS contribution,
+           ln((coalesce(count / in_class, 0) * sum(count) OVER (PARTITION BY position) + 2) / (with_value + 2)) AS contribution,
            with_value::BIGINT AS n_rows
     FROM (SELECT DISTINCT position, attribute, code, value, low, high, with_value FROM __rsql_kept)
     CROSS JOIN (SELECT class FROM __rsql_classes)
-    LEFT JOIN (SELECT position, code, class, count FROM __rsql_kept) USING (position, code, class)
-    LEFT JOIN (SELECT DISTINCT position, class, in_class FROM __rsql_kept) USING (position, class)
+    LEFT JOIN (SELECT position, code, class, count, in_class FROM __rsql_kept) USING (position, code, class)
     WHERE classifier = 'bayes'
-    WINDOW by_attribute AS (PARTITION BY position)
 ), __rsql_model AS (
     FROM _rsql_model_columns()
     UNION ALL BY NAME

@@ -105,6 +105,29 @@ def alternating(rows=40, **columns):
     return pl.DataFrame({**columns, "class": ["a", "b"] * (rows // 2)})
 
 
+COUNTERS_WITH_GAPS = {
+    "null": [None if i == 18 else i for i in range(1, 41)],
+    "first_null": [None, *range(2, 41)],
+    "nan": [np.nan if i == 18 else float(i) for i in range(40)],
+    "skipped": [i for i in range(1, 42) if i != 7],
+}
+NO_COUNTERS = {
+    "many_nulls": [None if i % 10 == 0 else i for i in range(1, 41)],
+    "late_start": list(range(2, 42)),
+    "sparse": list(range(0, 80, 2)),
+    "repeated": [*range(1, 39), None, 38],
+    "fraction": [*map(float, range(1, 39)), np.nan, 38.5],
+    "floats": list(map(float, range(40))),
+}
+
+
+def one_odd_row():
+    """`rare` marks one bad row, and `useful` most of the bad rows and a fifth of the good."""
+    i = np.arange(1000)
+    columns = {"rare": i == 0, "useful": (i < 30) | (i >= 810)}
+    return pl.DataFrame({**columns, "class": np.where(i < 50, "bad", "good")})
+
+
 def planted(seed, rows, target="two"):
     """A curve, a step, a symbol and a pair, with gaps and noise columns. `truth` is the score from
     which the target is drawn: "two" or "three" classes, a "number", or a "count"."""

@@ -12,12 +12,12 @@ import polars as pl
 from rsql import limits
 from rsql._util import checks
 from rsql._util.display import Shown, printable
-from rsql.api import analysis
 from rsql.api.analysis import Analysis
+from rsql.api.analyzing import analyze
 from rsql.data.choices import choose
 from rsql.data.dataset import Dataset
 from rsql.errors import closed_table, machine_faults, plural
-from rsql.io.opening import open_source
+from rsql.io.opening import is_file_source, open_source
 from rsql.io.request import ReadOptions, Request
 from rsql.io.workspace import Workspace
 from rsql.models.fitted import Fitted
@@ -26,16 +26,20 @@ from rsql.models.learners.neighbors import NeighborLearner
 from rsql.models.model import Model
 from rsql.models.neighbor_model import NeighborModel
 from rsql.models.schema import TrainingSchema
+from rsql.models.selection.procedure import select
+from rsql.models.selection.result import Selection
 from rsql.roughsets import measures, regions, searches, shortlist
 from rsql.roughsets.results import Reduct, Reducts
 from rsql.roughsets.searches import ExactSearch
 from rsql.roughsets.umda import Evolution
 from rsql.significance.cautions import table_cautions
+from rsql.significance.importance import Importance
 from rsql.significance.pairs import count_pairs
 from rsql.significance.result import Significance, significance_of
 from rsql.significance.scores import MISSING_RULES, RANKINGS, score
 from rsql.validation.cross_validation import CrossValidation
 from rsql.validation.evaluation import Evaluation
+from rsql.validation.splitters import Splitting
 
 Names = str | Sequence[str]
 Result = TypeVar("Result", bound=Shown)
@@ -145,7 +149,7 @@ def table(
     except BaseException:
         workspace.close()
         raise
-    return DecisionTable(Dataset(opened, choices))
+    return DecisionTable(Dataset(opened, choices, read_options if is_file_source(source) else None))
 
 
 class DecisionTable:
@@ -192,7 +196,7 @@ class DecisionTable:
             f"DecisionTable of {plural(len(choices.candidates), 'column')}, with target "
             f"{choices.target.column.name!r}"
         )
-        return f"{printable(title)}\nNext: .analyze(), .significance(), .reduct(), .fit_additive()"
+        return f"{printable(title)}\nNext: .analyze(), .importance(), .reduct(), .fit_additive()"
 
     @contextmanager
     def _working(self, label: str = "Counting") -> Iterator[Dataset]:
@@ -270,6 +274,87 @@ class DecisionTable:
         with self._working() as dataset:
             return dataset.counts.describe(dataset.counts.frame)
 
+    def importance(self) -> pl.DataFrame:
+        """Rank the attributes by the share of the uncertainty that each removes alone.
+
+        Each row is predicted from the other rows that have its value, so rare values and columns
+        with many values gain nothing by chance.
+
+        Returns
+        -------
+        polars.DataFrame
+            Best first: `attribute, information, information_value, missing_share`. `information`
+            is a share of the log loss, or of a number's variance. `information_value` is the credit
+            modellers' measure, and null unless there are two classes.
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 50, "z": [1] * 100, "y": ["a", "b"] * 50})
+        >>> found = rsql.table(frame, "y").importance()
+        >>> found["attribute"].to_list(), found["information"].round(2).to_list()
+        (['x', 'z'], [0.99, 0.0])
+        """
+        with self._working():
+            return self._importance.frame()
+
+    @cached_property
+    def _importance(self) -> Importance:
+        return Importance(self._dataset)
+
+    def select_attributes(
+        self,
+        *,
+        top: int | None = None,
+        tolerance: float = 0.05,
+        keep: Names = (),
+        attribute_costs: Mapping[str, float] | None = None,
+        group_by: str | None = None,
+        order_by: str | None = None,
+        seed: int = 0,
+    ) -> Selection:
+        """Find the few attributes from which the additive model predicts about as well as from all.
+
+        They are chosen on two thirds of the rows, and measured on the rest.
+
+        Parameters
+        ----------
+        top : int, optional
+            Choose this many, however little the last adds. By default `tolerance` decides.
+        tolerance : float, default 0.05
+            The share of what all the attributes explain that may be lost. A loss within one
+            standard error is allowed too.
+        keep : str or list of str, default ()
+            Attributes that are chosen first, and never dropped.
+        attribute_costs : dict, optional
+            `{name: cost}`. Each pick is then the best for its cost. An attribute that is not named
+            costs 1.
+        group_by : str, optional
+            A column whose equal values stay in one fold. By default each row is its own group.
+        order_by : str, optional
+            A time or number by which to validate, each stretch on the rows before it. It is then no
+            attribute. By default the rows are shuffled.
+        seed : int, default 0
+            Fixes the folds and any sample.
+
+        Returns
+        -------
+        Selection
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"a": [0, 0, 1, 1] * 30, "b": [0, 1] * 60, "c": [0, 1, 2] * 40})
+        >>> t = rsql.table(frame.with_columns(y=pl.col("a") ^ pl.col("b")), "y")
+        >>> few = t.select_attributes()
+        >>> few.attributes, few.error
+        (['a', 'b'], 0.0)
+        """
+        with self._working("Selecting") as dataset:
+            splitting, seed = Splitting.of(dataset, group_by, order_by), checks.seed(seed)
+            options = top, tolerance, keep, attribute_costs
+            return self._noted(select(splitting.narrowed(dataset), splitting, seed, *options))
+
     def significance(
         self, *, missing: str = "value", rank_by: str = "significance", pairs: bool = False
     ) -> Significance:
@@ -313,7 +398,8 @@ class DecisionTable:
         Parameters
         ----------
         top : int, default 10
-            How many to list. All of `keep` are listed in any case.
+            The most to list. The list ends sooner if no attribute adds anything. All of `keep` are
+            listed in any case.
         keep : str or list of str, default ()
             The first picks. By default the list starts with the best single attribute.
 
@@ -321,7 +407,8 @@ class DecisionTable:
         -------
         polars.DataFrame
             `attribute, gain, overlaps_with`, in order of choice. `gain` is the bits a row that an
-            attribute adds beside `overlaps_with`, the earlier pick that leaves it the least.
+            attribute adds beside the earlier pick that leaves it the least. `overlaps_with` names
+            that pick, if it takes away at least a fifth of what the attribute gains alone.
 
         Examples
         --------
@@ -838,9 +925,15 @@ class DecisionTable:
             )
 
     def cross_validate(
-        self, *, folds: int = 10, seed: int = 0, group_by: str | None = None, **fit_options: Any
+        self,
+        *,
+        folds: int = 10,
+        seed: int = 0,
+        group_by: str | None = None,
+        order_by: str | None = None,
+        **fit_options: Any,
     ) -> Evaluation:
-        """Measure the error on rows that a model has not seen, over stratified folds.
+        """Measure the error on rows that a model has not seen, over stratified or ordered folds.
 
         Edges, selection and Δ are learnt again for each fold.
 
@@ -852,6 +945,9 @@ class DecisionTable:
             Fixes the folds, and each fit.
         group_by : str, optional
             A column whose equal values stay in one fold. By default each row is its own group.
+        order_by : str, optional
+            A time or number by which to validate, each stretch on the rows before it. It is then no
+            attribute. By default the rows are shuffled.
         **fit_options
             The options of `fit` or, with `classifier="neighbors"`, of `fit_neighbors`.
 
@@ -872,8 +968,11 @@ class DecisionTable:
             name = checks.choice(
                 "classifier", fit_options.pop("classifier", "likelihood"), LEARNERS
             )
+            splitting = Splitting.of(dataset, group_by, order_by)
+            dataset = splitting.narrowed(dataset)
             learner = learner_for(dataset, learner_name(dataset, name), fit_options, seed)
-            return self._noted(CrossValidation(dataset, count, seed, group_by).evaluate(learner)[0])
+            validation = CrossValidation(dataset, *splitting.folded(dataset, count, seed))
+            return self._noted(validation.evaluate(learner)[0])
 
     def analyze(
         self,
@@ -882,21 +981,29 @@ class DecisionTable:
         folds: int | None = None,
         seed: int = 0,
         group_by: str | None = None,
+        order_by: str | None = None,
+        test: Any = None,
     ) -> Analysis:
-        """Rank the attributes, find a reduct, and fit and cross-validate models.
+        """Find which attributes matter, which few are enough, and how well they predict.
 
-        These are the papers' classifier and Bayes or, for a number, the additive model.
+        The models are the additive one and, for classes, the papers' classifier and Bayes.
 
         Parameters
         ----------
         rank_by : {"adjusted", "significance"}, default "adjusted"
-            The score that orders the attributes.
+            The score that orders the papers' ranking.
         folds : int, optional
-            By default 10, or one for each row if there are fewer.
+            By default 10, or 5 past 20,000 rows, and no more than the rows, groups or times allow.
         seed : int, default 0
             Fixes the folds and any sample.
         group_by : str, optional
             A column whose equal values stay in one fold. By default each row is its own group.
+        order_by : str, optional
+            A time or number by which to validate, each stretch on the rows before it. It is then no
+            attribute. By default the rows are shuffled.
+        test : path, list of paths, frame, relation or table name, optional
+            Rows on which to judge the models, in place of folds. Files take the table's
+            `read_options`.
 
         Returns
         -------
@@ -912,4 +1019,6 @@ class DecisionTable:
         """
         checks.choice("rank_by", rank_by, RANKINGS)
         with self._working("Analysing") as dataset:
-            return self._noted(analysis.analyze(dataset, rank_by, folds, seed, group_by))
+            splitting = Splitting.of(dataset, group_by, order_by)
+            found = analyze(dataset, splitting, rank_by, folds, checks.seed(seed), test)
+            return self._noted(found)

@@ -12,15 +12,17 @@ from click.exceptions import Exit
 
 import rsql
 from rsql._util.display import printable
-from rsql.cli import modelling, selecting
+from rsql.cli import modelling, papers, selecting
 from rsql.errors import RsqlError, machine_faults
 
 
 @click.group(
     commands=[
         selecting.analyze,
-        selecting.rank,
-        selecting.reduct,
+        selecting.importance,
+        selecting.select,
+        papers.rank,
+        papers.reduct,
         modelling.fit,
         modelling.predict,
         modelling.evaluate,

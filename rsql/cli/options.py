@@ -1,9 +1,11 @@
 """Flags that several commands share, and their translation into Python's options."""
 
 import csv
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from inspect import signature
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,7 +14,8 @@ from click import option
 import rsql
 from rsql.data.choices import TASKS
 from rsql.encoding.edges import METHODS
-from rsql.errors import RsqlError
+from rsql.errors import RsqlError, first_line
+from rsql.io.pairs import read_pairs
 from rsql.io.request import FORMATS, ReadOptions
 from rsql.significance.scores import MISSING_RULES, RANKINGS
 
@@ -65,6 +68,29 @@ def number_in(flag: str, text: str, example: str) -> float:
         raise RsqlError(f"{flag}: {text!r} is not a number. Write it like {example}.") from error
 
 
+def costs(values: Sequence[str]) -> dict[str, float]:
+    """Of `--attribute-costs`."""
+    found: dict[str, float] = {}
+    for value in values:
+        if "=" in value and not Path(value).exists():
+            found |= assignments("--attribute-costs", [value], "x_ray=40")
+        else:
+            found |= _cost_file(value)
+    return found
+
+
+def _cost_file(path: str) -> dict[str, float]:
+    """A JSON object, or a table of two columns: name and cost."""
+    remedy = "Give name=cost, a JSON object of costs, or a table of names and costs."
+    if path.lower().endswith(".json"):
+        try:
+            return dict(json.loads(Path(path).read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            cause = f"The costs in {path!r} cannot be read: {first_line(error)}"
+            raise RsqlError(f"{cause}. {remedy}") from error
+    return read_pairs(path, remedy)
+
+
 def _bins(_context: object, _parameter: object, value: str) -> int | None:
     if value.lower() != "none" and not value.isdecimal():
         raise RsqlError(
@@ -89,11 +115,16 @@ missing = choice(
 )
 pairs = option("--pairs", is_flag=True, default=None, help="Use pairs of columns.")
 rank_by = choice("--rank-by", RANKINGS, "The score that orders the columns.")
-folding = together(
-    option("--folds", type=int, help="Folds of the cross-validation.  [default: 10]"),
+splitting = together(
     option(
         "--group-by", metavar="COL", help="Keep rows that share this column's value in one fold."
     ),
+    option(
+        "--order-by", metavar="COL", help="Test each stretch of this time on the rows before it."
+    ),
+)
+folding = together(
+    option("--folds", type=int, help="Folds of the cross-validation.  [default: 10]"), splitting
 )
 reading = together(
     choice(

@@ -3,7 +3,8 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -33,9 +34,38 @@ def say(text: str = "", style: str | None = None, indent: int = 0) -> None:
     _wrap(_console(sys.stdout), text, style, " " * indent, " " * indent)
 
 
-def heading(text: str) -> None:
+def heading(text: str, aside: str = "") -> None:
     say()
-    say(text, "bold")
+    say(f"{text} ({aside})" if aside else text, "bold")
+
+
+@contextmanager
+def at_most(width: int) -> Iterator[None]:
+    """Wrap text no wider than this."""
+    consoles = {each: each.width for each in map(_console, (sys.stdout, sys.stderr))}
+    for console, before in consoles.items():
+        console.width = min(before, width)
+    try:
+        yield
+    finally:
+        for console, before in consoles.items():
+            console.width = before
+
+
+def width_of(text: str) -> int:
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def shortened(text: str, width: int) -> str:
+    """Cut in the middle, since long names often differ at the end."""
+    text = shown = printable(text)
+    half = width // 2
+    while width_of(shown) > width:
+        half -= 1
+        shown = f"{text[:half]}..{text[-half:]}"
+    return shown
 
 
 def notes(texts: Iterable[str]) -> None:
@@ -59,23 +89,23 @@ def _wrap(console: "Console", text: str, style: str | None, first: str, later: s
 
 
 def table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[int] = ()
+    header: Sequence[str] | None, rows: Iterable[Sequence[object]], *, right: Sequence[int] = ()
 ) -> None:
     """Numbers, and the columns in `right`, are aligned to the right."""
-    from rich.cells import cell_len
-
     rows = list(rows)
-    texts = [[_cell(value) for value in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
+    texts = [[_cell(value) for value in row] for row in ([header] if header else []) + rows]
+    widths = [max(map(width_of, column)) for column in zip(*texts, strict=True)]
     numeric = (i for row in rows[:50] for i, cell in enumerate(row) if type(cell) in (int, float))
     to_right = {*right, *numeric}
     lines = []
     for row in texts:
-        gaps = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
+        gaps = [" " * (width - width_of(text)) for text, width in zip(row, widths, strict=True)]
         cells = (gaps[i] + text if i in to_right else text + gaps[i] for i, text in enumerate(row))
         lines.append(f"  {'  '.join(cells)}".rstrip())
-    _console(sys.stdout).print(lines[0], style="dim", soft_wrap=True)
-    sys.stdout.writelines(f"{line}\n" for line in lines[1:])
+    console = _console(sys.stdout)
+    if header:
+        console.print(lines.pop(0), style="dim", soft_wrap=True)
+    sys.stdout.writelines(f"{line}\n" for line in lines)
 
 
 def frame(rows: pl.DataFrame) -> None:

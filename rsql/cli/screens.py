@@ -1,19 +1,16 @@
 """What the commands print for a person, and the same as JSON."""
 
-import sys
 from dataclasses import fields
 from typing import Any
 
 import polars as pl
 
-from rsql import Analysis, Evaluation, Reduct
+from rsql import Evaluation, Reduct, Selection
 from rsql._util.display import amount
 from rsql.cli import printing
-from rsql.cli.printing import heading, say
+from rsql.cli.printing import say
 from rsql.errors import plural
 
-SHOWN = 10
-BAR = 20
 MOST_CLASSES = 12
 MODEL_NAMES = {
     "likelihood": "likelihood model",
@@ -25,75 +22,6 @@ MODEL_NAMES = {
 def some(names: list[str], most: int = 20) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more if names else "(none)"
-
-
-def analysis(found: Analysis) -> None:
-    scores = found.significance.scores
-    largest = found.classes.sort("rows", descending=True, maintain_order=True)
-    shares = some([f"{label} {rows / found.n_rows:.0%}" for label, rows in largest.rows()], 5)
-    size = f"{plural(found.n_rows, 'row')}, {plural(len(scores), 'column')}"
-    is_number = any(each.error is None for each in found.evaluations.values())
-    say(f"{size}. Target: {found.target} ({'a number' if is_number else shares})")
-
-    heading("Which columns matter")
-    repeats = {name: f"overlaps with {other}" for name, other in found.overlaps}
-    block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
-    leading = scores.head(SHOWN).select("attribute", "adjusted", "significance")
-    ranking = [
-        (name, adjusted, block * round(BAR * max(adjusted, 0)), raw, repeats.get(name))
-        for name, adjusted, raw in leading.rows()
-    ]
-    printing.table(["column", "score", "", "raw", ""], ranking)
-    legend = "0 is no better than chance, 1 tells the class. Raw is before allowing for chance."
-    more = f" {len(scores) - SHOWN:,} more: see `rsql rank`." if len(scores) > SHOWN else ""
-    say(legend + more, "dim", 2)
-
-    heading("Which few are enough")
-    exact = found.reduct
-    if found.approximate is None:
-        say(some(exact.attributes), "cyan", 2)
-        settled = f"settle the class of {exact.dependency:.1%} of the rows"
-        say(f"These {len(exact.attributes)} {settled}, as all the columns do.", indent=2)
-    else:
-        say(f"{some(found.approximate.attributes)}   (allowing for noise)", "cyan", 2)
-        say(str(found.why_approximate), "dim", 2)
-        if exact.attributes:
-            say(f"It takes {len(exact.attributes)}: {some(exact.attributes, 8)}.", "dim", 2)
-
-    heading(f"How well they predict ({found.folds}-fold cross-validation)")
-    if is_number:
-        judged, used = found.evaluations["additive"], some(found.models["additive"].attributes, 3)
-        figures = f"{judged.explained:.1%}", amount(judged.rmse), amount(judged.mae)
-        header = ["", "explained", "RMSE", "MAE", "columns used"]
-        printing.table(header, [("additive model", *figures, used)], right=[1, 2, 3])
-        return
-    rows = [
-        (MODEL_NAMES[name], f"{each.error:.1%}", each.auc, some(found.models[name].attributes, 3))
-        for name, each in found.evaluations.items()
-    ]
-    baseline = f"{found.evaluations['likelihood'].baseline_error:.1%}"
-    rows.append(("baseline", baseline, None, f"always says {largest['class'][0]}"))
-    header = ["", "error", "" if rows[0][2] is None else "AUC", "columns used"]
-    printing.table(header, rows, right=[1])
-
-
-def analysis_json(found: Analysis) -> dict[str, Any]:
-    return {
-        "target": found.target,
-        "n_rows": found.n_rows,
-        "classes": found.classes,
-        "attributes": found.significance.scores,
-        "overlaps": [{"attribute": name, "overlaps_with": other} for name, other in found.overlaps],
-        "reduct": reduct_json(found.reduct),
-        "approximate_reduct": found.approximate and reduct_json(found.approximate),
-        "why_approximate": found.why_approximate,
-        "folds": found.folds,
-        "models": {
-            name: {"attributes": model.attributes, **evaluation_json(found.evaluations[name])}
-            for name, model in found.models.items()
-        },
-        "notes": found.notes,
-    }
 
 
 def reduct_json(reduct: Reduct) -> dict[str, Any]:
@@ -137,3 +65,23 @@ def _number_evaluation(found: Evaluation) -> None:
 
 def evaluation_json(found: Evaluation) -> dict[str, Any]:
     return {each.name: getattr(found, each.name) for each in fields(found) if each.name != "notes"}
+
+
+def selection(few: Selection, width: int) -> None:
+    """Its columns, and their figures beside those of all the `width` columns."""
+    if count := len(few.attributes):
+        say(some(few.attributes), "cyan", 2)
+    rows = [
+        ({0: "none", 1: "this one"}.get(count, f"these {count:,}"), few.explained, few.error),
+        (f"all {width:,}", few.explained_all, few.error_all),
+    ]
+    header = ["", "explained", "" if few.error is None else "error"]
+    printing.table(header, [(name, *map(percent, shares)) for name, *shares in rows], right=[1, 2])
+
+
+def selection_json(few: Selection) -> dict[str, Any]:
+    return {each.name: getattr(few, each.name) for each in fields(few) if each.name != "notes"}
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:z.1%}"

@@ -1,5 +1,7 @@
 """A source and the user's choices, with what has been counted from them so far."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +13,7 @@ from rsql._util import checks
 from rsql._util.progress import Progress
 from rsql.backends.protocol import Backend
 from rsql.backends.scanner import Scanner
-from rsql.data.choices import Choices
+from rsql.data.choices import Choices, check_usable
 from rsql.data.numeric_target import cut_target
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Codes
@@ -39,6 +41,9 @@ class _Learnt(NamedTuple):
 class Dataset:
     source: Source
     choices: Choices
+    read_options: object = None
+    # The dataset that this one narrows, and whose rows it shares.
+    _wider: Dataset | None = None
     # Empty until the table is counted, whole or in folds.
     _known: list[_Learnt] = field(default_factory=list, init=False, repr=False)
 
@@ -48,10 +53,12 @@ class Dataset:
 
     @cached_property
     def scanner(self) -> Scanner:
-        return Scanner(self.source)
+        return self._wider.scanner if self._wider else Scanner(self.source)
 
     @cached_property
     def _opened(self) -> _Opened:
+        if self._wider:
+            return self._wider._opened
         choices, target = self.choices, self.choices.target
         with self.progress.step("Counting the classes"):
             try:
@@ -78,9 +85,31 @@ class Dataset:
 
     def backend_with(self, extra: Column | None) -> Backend:
         """The backend, with one more column at hand."""
+        if self._wider:
+            return self._wider.backend_with(extra)
         if extra is None or extra in (*self.choices.candidates, *self.target.columns):
             return self.backend
         return self.scanner.backend([*self.choices.candidates, extra], self.target)
+
+    def column(self, option: str, name: object) -> Column:
+        """The one that an option names, as the table reads it. It may be no attribute."""
+        if self._wider:
+            return self._wider.column(option, name)
+        column = self.source.by_name[checks.name(option, name, self.source.by_name)]
+        if column == self.choices.target.column:
+            raise RsqlError(f"{option} cannot be the target. Name another column.")
+        check_usable(column)
+        self.source.check_readable([column.name])
+        return next((each for each in self.choices.candidates if each.name == column.name), column)
+
+    def without(self, column: Column | None, role: str) -> Dataset:
+        """The same rows, with a column that has another role as no attribute."""
+        if column is None or column not in self.choices.candidates:
+            return self
+        others = [each for each in self.choices.candidates if each != column]
+        left_out = self.choices.left_out | {column.name: role}
+        choices = replace(self.choices, candidates=others, left_out=left_out)
+        return Dataset(self.source, choices, self.read_options, self)
 
     @property
     def classes(self) -> Classes:

@@ -1,5 +1,7 @@
 """Which columns name the rows and do not describe them. Counts include unlabelled rows."""
 
+from rsql.encoding.columns import Kind
+
 FEWEST_ROWS = 30
 DISTINCT_SHARE = 0.95
 MOST_TEXT_VALUES = 100_000
@@ -17,6 +19,13 @@ def text_reason(distinct: int, present: int) -> str | None:
     return None
 
 
-def spans_the_rows(lowest: float | None, highest: float | None, rows: int) -> bool:
-    """Whether integers with these extremes count the rows, given that they all differ."""
-    return rows >= FEWEST_ROWS and (lowest, highest) in ((0, rows - 1), (1, rows))
+def counts_the_rows(lowest: float, highest: float, present: int, rows: int) -> bool:
+    """Whether so many whole numbers, all different, count the rows from 0 or 1. One in twenty may
+    be lacking, as a missing cell or as a number that is skipped."""
+    starts_in_time = 0 <= lowest <= 1 + rows - present
+    return rows >= FEWEST_ROWS and starts_in_time and 20 * present >= 19 * max(highest, rows)
+
+
+def may_count(kind: Kind, has_gaps: bool) -> bool:
+    """pandas turns integers into floats to hold a gap."""
+    return kind is Kind.INTEGER or (kind is Kind.FLOAT and has_gaps)

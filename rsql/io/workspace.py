@@ -38,6 +38,14 @@ class Workspace:
             check_connection(connection)
             self.refuse_limits("a connection of your own")
 
+    def sibling(self) -> "Workspace":
+        """The same resources, with a folder of its own."""
+        other = Workspace(
+            connection=self.connection, memory_limit=self.memory_limit, threads=self.threads
+        )
+        other.progress = self.progress
+        return other
+
     def refuse_limits(self, owner: str) -> None:
         if self.memory_limit is not None or self.threads is not None:
             raise RsqlError(

@@ -1,14 +1,18 @@
 """Running a model on new data."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
 
 from rsql.backends.scanner import Scanner
-from rsql.errors import RsqlError, first_line
+from rsql.data.dataset import Dataset
+from rsql.errors import RsqlError, first_line, listing
+from rsql.io.opening import is_file_source
 from rsql.io.workspace import Workspace
 from rsql.models.fitted import Fitted
-from rsql.models.schema import bind, check_free
+from rsql.models.schema import TrainingSchema, bind, check_free, match
 from rsql.scoring import expression
 from rsql.scoring.form import Outputs
 from rsql.validation.evaluation import Evaluation
@@ -39,11 +43,28 @@ def predict(
 
 
 def evaluate(fitted: Fitted, data: Any, read_options: object, workspace: Workspace) -> Evaluation:
-    with (
-        open_data(fitted, data, read_options, workspace) as scanner,
-        workspace.progress.step("Scoring"),
-    ):
+    with open_data(fitted, data, read_options, workspace) as scanner:
+        return evaluate_in(fitted, scanner)
+
+
+def evaluate_in(fitted: Fitted, scanner: Scanner) -> Evaluation:
+    with scanner.source.workspace.progress.step("Scoring"):
         form = bind(fitted.form, scanner)
         target = fitted.schema.target_in(scanner, is_number=form.is_number)
         outcome = scanner.sql.outcome(form, target)
         return evaluation_of(outcome, {0: form}, form.target, fitted.costs, scanner.source.notes)
+
+
+@contextmanager
+def open_test(dataset: Dataset, data: Any) -> Iterator[Scanner]:
+    """Rows on which to judge any model of the dataset. A fault shows now, before any is fitted."""
+    columns, schema = [each.column for each in dataset.attributes], TrainingSchema.of(dataset)
+    options = dataset.read_options if is_file_source(data) else None
+    with schema.open(data, columns, options, dataset.source.workspace.sibling()) as scanner:
+        needed = [*columns, schema.target]
+        if lacking := [each.name for each in needed if each.name not in scanner.source.by_name]:
+            remedy = "" if schema.target.name in lacking else ", or exclude it from the table"
+            raise RsqlError(f"The test table lacks {listing(lacking)}. Add what it lacks{remedy}.")
+        for column in needed:
+            match(column, scanner)
+        yield scanner

@@ -28,16 +28,15 @@ def _chart(rows: pl.DataFrame) -> Any:
 
 
 def ranking(scores: pl.DataFrame) -> str:
-    base = _chart(
-        scores.select("attribute", "adjusted", "selected", end=pl.col("adjusted").clip(0))
-    )
+    base = _chart(scores.select("attribute", "information", "matters"))
     base = base.encode(y=alt.Y("attribute:N", sort=None, title=None))
+    share = alt.Axis(format="~%")
     bars = base.mark_bar().encode(
-        x=alt.X("end:Q", title="Score: 0 is chance, 1 tells the class"),
-        color=alt.when("datum.selected").then(alt.value(BLUE)).otherwise(alt.value(GREY)),
+        x=alt.X("information:Q", title="The share of the uncertainty that it removes", axis=share),
+        color=alt.when("datum.matters").then(alt.value(BLUE)).otherwise(alt.value(GREY)),
     )
     figures = base.mark_text(align="left", dx=4).encode(
-        x="end:Q", text=alt.Text("adjusted:Q", format=".2f")
+        x="information:Q", text=alt.Text("information:Q", format=".1%")
     )
     return _svg((bars + figures).properties(width=WIDTH + 40, height=alt.Step(22)))
 

@@ -21,7 +21,9 @@ def render(found: Any) -> str:
     def label(name: str) -> pl.Expr:
         return pl.col(name).replace_strict(values, [str(value) for value in values])
 
-    scores = found.significance.scores
+    scores = found.importance.with_columns(
+        matters=pl.col("attribute").is_in(list(found.directions))
+    )
     classes = found.classes.with_columns(label("class")).sort(
         "rows", descending=True, maintain_order=True
     )
@@ -30,11 +32,9 @@ def render(found: Any) -> str:
     counts = found.counts.with_columns(label("class"))
     best = min(found.evaluations, key=lambda name: found.evaluations[name].error)
     confusion = found.evaluations[best].confusion
-    cells = (
-        []
-        if confusion is None
-        else confusion.with_columns(label("actual"), label("predicted")).rows()
-    )
+    is_known = confusion is not None and confusion["actual"].dtype == values.dtype != pl.String
+    named = [label("actual"), label("predicted")] if is_known else []
+    cells = [] if confusion is None else confusion.with_columns(named).rows()
     rules = dict(found.significance.rules().select(label("class"), "conditions").rows())
     shown = classes.head(MOST_CLASSES)
     environment = jinja2.Environment(
@@ -44,7 +44,7 @@ def render(found: Any) -> str:
         finalize=_printable,
         trim_blocks=True,
     )
-    environment.filters |= {"percent": "{:.1%}".format, "grouped": "{:,}".format, "amount": amount}
+    environment.filters |= {"percent": "{:z.1%}".format, "grouped": "{:,}".format, "amount": amount}
     return environment.get_template("page.html").render(
         found=found,
         names=NAMES,
@@ -52,7 +52,7 @@ def render(found: Any) -> str:
         is_number=confusion is None,
         n_attributes=len(scores),
         n_ranked=min(RANKED, len(scores)),
-        leading=scores["attribute"][:3].to_list(),
+        leading=list(found.directions)[:3],
         ranking=charts.ranking(scores.head(RANKED)),
         legend=list(zip([*coloured, *others], charts.PALETTE, strict=False)),
         shares={

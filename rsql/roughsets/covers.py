@@ -27,13 +27,14 @@ class Clock:
 
 
 class StepBudget(Clock):
-    """A limit that is met at the same point on every machine."""
+    """A limit that is met at the same point on every machine, unless the time is up first."""
 
-    def __init__(self, steps: int) -> None:
-        super().__init__(None)
+    def __init__(self, steps: int, time_limit: float | None = None) -> None:
+        super().__init__(time_limit)
         self._left = steps
 
     def check(self) -> None:
+        super().check()
         self._left -= 1
         if self._left < 0:
             raise OutOfTime

@@ -11,13 +11,16 @@ from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import AttributeSet
 from rsql.roughsets import approximate, exhaustive, regions
 from rsql.roughsets.core import core
-from rsql.roughsets.covers import Clock
+from rsql.roughsets.covers import Clock, StepBudget
 from rsql.roughsets.masks import members
 from rsql.roughsets.measures import costs_of, heuristic_order
 from rsql.roughsets.results import NO_POSITIVE_REGION, Reduct, Reducts, reduct_of
 from rsql.roughsets.shortest import cheapest_reduct
 from rsql.roughsets.umda import Evolution
 from rsql.roughsets.witnesses import PRESERVED, EqualityWitnesses, Witnesses
+
+BRIEF_STEPS, BRIEF_SECONDS = 20_000, 5
+NEARLY_A_KEY = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,13 @@ class ExactSearch:
         notes = self._notes() if is_optimal else [*self._notes(), note]
         return reduct_of(self.dataset, best, self._dependency, notes, is_optimal)
 
+    def briefly(self) -> Reduct:
+        """The shortest that is found in a few steps or, on a large table, seconds."""
+        budget = StepBudget(BRIEF_STEPS, BRIEF_SECONDS)
+        costs = [1.0] * len(self.dataset.attributes)
+        best, is_optimal = cheapest_reduct(self._witnesses, costs, budget)
+        return reduct_of(self.dataset, best, self._dependency, self._notes(), is_optimal)
+
     def every(self, max_size: object, max_reducts: object, time_limit: object) -> Reducts:
         size = math.inf if max_size is None else checks.whole("max_size", max_size, 0)
         most, clock = checks.whole("max_reducts", max_reducts, 1), Clock(time_limit)
@@ -86,6 +96,18 @@ def approximate_reduct(dataset: Dataset, min_gain: object, seed: object) -> Redu
     attributes = tuple(dataset.attributes[index] for index in members(mask))
     note = "No attribute, and no pair of them, tells enough about the class to be kept."
     return reduct_of(dataset, mask, regions.dependency(dataset, attributes), [] if mask else [note])
+
+
+def why_it_misleads(dataset: Dataset, exact: Reduct) -> str | None:
+    if not exact.attributes:
+        return "The exact reduct is empty: rows that agree on every column never all share a class."
+    blocks = dataset.backend.equivalence_classes([dataset.subset(exact.attributes)])[0].n_blocks
+    if blocks <= NEARLY_A_KEY * dataset.classes.n_rows:
+        return None
+    return (
+        f"The exact reduct is nearly a key: it cuts {dataset.classes.n_rows:,} rows into "
+        f"{blocks:,} groups, so it memorises rows more than it explains them."
+    )
 
 
 def dependency(dataset: Dataset, attributes: AttributeSet, similarity: float | None) -> float:

@@ -20,6 +20,8 @@ from rsql.stats.counts import Cells
 from rsql.stats.equivalence_classes import EquivalenceClassCounts, prior_log_loss
 
 FIRST_BATCH = 6
+# An earlier pick overlaps with an attribute if it takes away this share of what that gains alone.
+OVERLAP_SHARE = 0.2
 
 
 def shortlist(dataset: Dataset, top: int, keep: Sequence[int]) -> pl.DataFrame:
@@ -49,8 +51,13 @@ def shortlist(dataset: Dataset, top: int, keep: Sequence[int]) -> pl.DataFrame:
                     gains[index], limiting[index] = alone[earlier] - joint, earlier
                 compared[index] = len(chosen)
             batch *= 4
-        chosen.append(int(order[0]))
-        rows.append((names[chosen[-1]], gains[chosen[-1]], names[limiting[chosen[-1]]]))
+        best = int(order[0])
+        if gains[best] <= TIE and best not in keep:
+            break
+        chosen.append(best)
+        taken, own = own_gains[best] - gains[best], own_gains[best]
+        is_overlap = own > TIE and taken >= OVERLAP_SHARE * own - TIE
+        rows.append((names[best], gains[best], names[limiting[best]] if is_overlap else None))
     schema = pl.Schema(
         {"attribute": pl.String(), "gain": pl.Float64(), "overlaps_with": pl.String()}
     )

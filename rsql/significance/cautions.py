@@ -1,18 +1,25 @@
 """Notes on what may mislead in a table's scores."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from rsql.encoding.attribute import MISSING, AttributeSet
-from rsql.errors import listing
+from rsql.encoding.attribute import MISSING, AttributeSet, Floats
+from rsql.errors import listing, plural
+from rsql.significance.importance import Importance
 from rsql.significance.scores import Scores, score
-from rsql.stats.counts import Counts
-from rsql.stats.equivalence_classes import EquivalenceClassCounts, prior_log_loss
+from rsql.stats.counts import Cells, Counts
+from rsql.stats.equivalence_classes import EquivalenceClassCounts, block_sizes, prior_log_loss
 
 NEAR_CHANCE = 0.1
 CROWDED_BIN = 0.9
 GIVES_AWAY = 0.8
+# Of the variance. Ten bins of a copy of the target tell about 0.95 of it.
+GIVES_NUMBER_AWAY = 0.9
+# A value is rare with up to so many rows. Twice as many are a handful, if the table is far larger.
+RARE_ROWS = 5
+HANDFUL_SHARE = 0.02
 
 
 def name_of(subset: AttributeSet) -> str:
@@ -24,20 +31,39 @@ def _note(names: Sequence[str], text: str) -> list[str]:
 
 
 def table_cautions(counts: Counts) -> list[str]:
-    classes = counts.classes
-    baseline = prior_log_loss(classes)
-    crowded, telling = [], []
+    return [*bin_cautions(counts), *_leaks(_telling(counts), counts)]
+
+
+def bin_cautions(counts: Counts) -> list[str]:
+    crowded = []
     for (attribute,), cells in zip(counts.subsets, counts.cells, strict=True):
-        blocks = EquivalenceClassCounts.of_cells(cells)
-        fullest = blocks.t[cells.values != MISSING].max(initial=0) if attribute.edges else 0
-        if fullest > CROWDED_BIN * classes.n_rows:
+        sizes = block_sizes(cells)[cells.values != MISSING]
+        if attribute.edges and sizes.max(initial=0) > CROWDED_BIN * counts.classes.n_rows:
             crowded.append(attribute.name)
-        if 1 - blocks.leave_one_out_log_loss(classes) / baseline >= GIVES_AWAY:
-            telling.append(attribute.name)
+    return _note(crowded, "one bin holds over 90% of the rows, so the bins say little.")
+
+
+def leak_cautions(importance: Importance) -> list[str]:
+    """A number's quantile classes and a copy's even bins can miss each other."""
+    dataset, names = importance.dataset, _telling(importance.dataset.counts)
+    if dataset.target.is_number:
+        telling = np.flatnonzero(importance.information >= GIVES_NUMBER_AWAY)
+        names += [dataset.attributes[index].name for index in telling]
+    return _leaks(list(dict.fromkeys(names)), dataset.counts)
+
+
+def _telling(counts: Counts) -> list[str]:
+    most = (1 - GIVES_AWAY) * prior_log_loss(counts.classes)
     return [
-        *_note(crowded, "one bin holds over 90% of the rows, so the bins say little."),
-        *_note(telling, "alone, this nearly gives the class away. Is it known before the outcome?"),
+        name_of(subset)
+        for subset, cells in zip(counts.subsets, counts.cells, strict=True)
+        if EquivalenceClassCounts.of_cells(cells).leave_one_out_log_loss(counts.classes) <= most
     ]
+
+
+def _leaks(names: Sequence[str], counts: Counts) -> list[str]:
+    of = "target" if counts.classes.bins else "class"
+    return _note(names, f"alone, this nearly gives the {of} away. Is it known before the outcome?")
 
 
 def selection_cautions(scores: Scores, selected: Sequence[int]) -> list[str]:
@@ -52,7 +78,27 @@ def selection_cautions(scores: Scores, selected: Sequence[int]) -> list[str]:
     rows, n_rows = np.array([cells.counts.sum() for cells in present.cells]), counts.classes.n_rows
     notes = _note(names[is_lucky].tolist(), "selected, but scores little above chance.")
     notes += _note(names[2 * rows < n_rows].tolist(), "selected, but mostly missing.")
+    notes += _resting_on_few_rows(counts, significance)
     if (rows < n_rows).any():
         owed = 2 * score(present).table["significance"].to_numpy() < significance
         notes += _note(names[owed].tolist(), "the score comes mostly from which rows are missing.")
     return notes
+
+
+def _resting_on_few_rows(counts: Counts, significance: Floats) -> list[str]:
+    """Those that lose half of their score without a handful of rows of rare values."""
+    handful = min(2 * RARE_ROWS, HANDFUL_SHARE * counts.classes.n_rows)
+    names: dict[int, list[str]] = {}
+    for index, cells in enumerate(counts.cells):
+        is_rare = block_sizes(cells) <= RARE_ROWS
+        if 0 < (rows := int(cells.counts[is_rare].sum())) <= handful:
+            common = Cells(*(part[~is_rare] for part in cells))
+            rest = replace(counts.only([index]), cells=[common])
+            if 2 * score(rest).table["significance"].item() < significance[index]:
+                names.setdefault(rows, []).append(name_of(counts.subsets[index]))
+    text = "selected, but the score rests on {}. Importance allows for that."
+    return [
+        note
+        for rows, each in sorted(names.items())
+        for note in _note(each, text.format("one row" if rows == 1 else plural(rows, "row")))
+    ]

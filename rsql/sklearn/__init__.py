@@ -15,11 +15,12 @@ except ImportError as error:
 
 from rsql.sklearn.additive import AdditiveClassifier, AdditiveRegressor
 from rsql.sklearn.classifier import SignificanceClassifier
-from rsql.sklearn.selectors import ReductSelector, SignificanceSelector
+from rsql.sklearn.selectors import AdditiveSelector, ReductSelector, SignificanceSelector
 
 __all__ = [
     "AdditiveClassifier",
     "AdditiveRegressor",
+    "AdditiveSelector",
     "ReductSelector",
     "SignificanceClassifier",
     "SignificanceSelector",

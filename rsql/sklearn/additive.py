@@ -101,8 +101,6 @@ class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
     [30.0]
     """
 
-    _task = "regression"
-
     def __init__(
         self,
         *,
@@ -115,6 +113,10 @@ class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
         self.link = link
         self.seed = seed
         self.categorical = categorical
+
+    @property
+    def _task(self) -> str:
+        return "regression"
 
     def _learn(self, opened: DecisionTable) -> Iterable[str]:
         return self._fit_model(opened.fit_additive, AdditiveRegressor)

@@ -21,7 +21,10 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     """An estimator that learns from a `DecisionTable`, and chooses some of its attributes."""
 
     categorical: Columns
-    _task = "classification"
+
+    @property
+    def _task(self) -> str:
+        return "classification"
 
     def _learn(self, opened: DecisionTable) -> Iterable[str]:
         """Set the fitted attributes, and give the names of the chosen columns."""
@@ -36,7 +39,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             A NumPy array, or a pandas or Polars frame, with text and missing values as they are. An
             array's columns are named `x0`, `x1` and so on.
         y : array-like of shape (n_rows,)
-            The classes, or the numbers for a regressor. Rows with none are dropped.
+            The classes, or the numbers to predict. Rows with none are dropped.
 
         Returns
         -------
@@ -44,7 +47,10 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         """
         self.__dict__.pop("support_", None)
         X = inputs.checked(X)
-        classes = inputs.labels(y, len(X), is_number=self._task == "regression")
+        classes = inputs.labels(y, len(X), is_number=self._task != "classification")
+        task = (
+            "regression" if self._task == "auto" and inputs.has_fractions(classes) else self._task
+        )
         validate_data(self, X, skip_check_array=True)
         names = self._names()
         target = self._unused_name("y")
@@ -53,7 +59,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             given = [self._name("categorical", each) for each in checks.several(self.categorical)]
             options = {name: getattr(self, name) for name in TABLE_OPTIONS if hasattr(self, name)}
             options["categorical"] = given
-            with table(frame, target, task=self._task, **options) as opened:
+            with table(frame, target, task=task, **options) as opened:
                 chosen = set(self._learn(opened))
                 self.notes_ = opened.notes
         self.support_ = np.array([name in chosen for name in names])

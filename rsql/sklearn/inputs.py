@@ -86,8 +86,13 @@ def labels(y: Any, n_rows: int, *, is_number: bool) -> pl.Series:
     found = y if isinstance(y, pl.Series) else series(y)
     if len(found) != n_rows:
         raise InputError(f"X has {n_rows:,} rows and y has {len(found):,}. Give each row a target.")
-    if found.dtype.is_float() and not is_number:
-        found = found.fill_nan(None)
-        if (found.is_infinite() | (found != found.floor())).any():
-            raise InputError("Unknown label type: y is continuous. Use AdditiveRegressor.")
-    return found
+    if not is_number and has_fractions(found):
+        raise InputError("Unknown label type: y is continuous. Use AdditiveRegressor.")
+    return found.fill_nan(None) if found.dtype.is_float() else found
+
+
+def has_fractions(values: pl.Series) -> bool:
+    if not values.dtype.is_float():
+        return False
+    values = values.fill_nan(None)
+    return (values.is_infinite() | (values != values.floor())).any()

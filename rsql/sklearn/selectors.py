@@ -19,6 +19,10 @@ class _Selector(SelectorMixin, TableEstimator):  # type: ignore[misc]
     def _get_support_mask(self) -> Any:
         return TableEstimator.get_support(self)
 
+    def _costs(self, given: object) -> dict[str, float]:
+        costs = checks.mapping("attribute_costs", given, "{'scan': 40}")
+        return {self._name("attribute_costs", column): cost for column, cost in costs.items()}
+
     def transform(self, X: Any) -> Any:
         """Keep the chosen columns, with their types.
 
@@ -208,10 +212,7 @@ class ReductSelector(_Selector):
         method = checks.choice("method", self.method, ("rsreduct", "shortest", "approximate"))
         exact: dict[str, Any] = {"preserve": self.preserve, "similarity": self.similarity}
         if self.attribute_costs is not None:
-            costs = checks.mapping("attribute_costs", self.attribute_costs, "{'scan': 40}")
-            exact["attribute_costs"] = {
-                self._name("attribute_costs", column): cost for column, cost in costs.items()
-            }
+            exact["attribute_costs"] = self._costs(self.attribute_costs)
         if method == "rsreduct":
             found = opened.reduct(heuristic=self.heuristic, **exact)
         elif method == "shortest":
@@ -220,3 +221,87 @@ class ReductSelector(_Selector):
             found = opened.approximate_reduct(min_gain=self.min_gain)
         self.dependency_, self.optimal_ = found.dependency, found.optimal
         return found.attributes
+
+
+class AdditiveSelector(_Selector):
+    """Keep the few columns of `DecisionTable.select_attributes`, for classes or a number.
+
+    Parameters
+    ----------
+    top : int, optional
+        Keep this many, however little the last adds. By default `tolerance` decides.
+    tolerance : float, default 0.05
+        The share of what all the columns explain that may be lost.
+    keep : str, int or list of them, default ()
+        Columns, by name or position, that are always kept.
+    attribute_costs : dict, optional
+        Costs by name or position. Each pick is then the best for its cost. Other columns cost 1.
+    group_by : str or int, optional
+        A column whose equal values stay in one fold.
+    order_by : str or int, optional
+        A column of times or numbers in whose order to validate. It is never kept.
+    task : {"auto", "classification", "regression"}, default "auto"
+        "auto" takes `y` for a number if it has fractions, or more than 50 numeric values.
+    seed : int, default 0
+        Fixes the folds and any sample.
+    categorical : str, int or list of them, default ()
+        Columns, by name or position, that are neither binned nor left out as identifiers.
+
+    Attributes
+    ----------
+    selection_ : rsql.Selection
+        The columns in the order chosen, and what they explain.
+    support_ : ndarray of bool
+        Which columns were chosen.
+    notes_ : list of str
+        What was dropped, left out or guessed.
+    n_features_in_ : int
+        The number of columns that `fit` saw.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> X, y = [[1, "red"], [1, "blue"]] * 30, ["a", "b"] * 30
+    >>> AdditiveSelector().fit(X, y).get_feature_names_out().tolist()
+    ['x1']
+    """
+
+    def __init__(
+        self,
+        *,
+        top: int | None = None,
+        tolerance: float = 0.05,
+        keep: Columns = (),
+        attribute_costs: Mapping[Any, float] | None = None,
+        group_by: str | int | None = None,
+        order_by: str | int | None = None,
+        task: str = "auto",
+        seed: int = 0,
+        categorical: Columns = (),
+    ) -> None:
+        self.top = top
+        self.tolerance = tolerance
+        self.keep = keep
+        self.attribute_costs = attribute_costs
+        self.group_by = group_by
+        self.order_by = order_by
+        self.task = task
+        self.seed = seed
+        self.categorical = categorical
+
+    @property
+    def _task(self) -> str:
+        return self.task
+
+    def _learn(self, opened: DecisionTable) -> Iterable[str]:
+        self.selection_ = opened.select_attributes(
+            top=self.top,
+            tolerance=self.tolerance,
+            keep=[self._name("keep", each) for each in checks.several(self.keep)],
+            attribute_costs=self._costs(self.attribute_costs),
+            group_by=None if self.group_by is None else self._name("group_by", self.group_by),
+            order_by=None if self.order_by is None else self._name("order_by", self.order_by),
+            seed=self.seed,
+        )
+        return self.selection_.attributes

@@ -70,13 +70,16 @@ class Tally:
         return as_doubles(self.values)
 
     def identifier_reason(self) -> str | None:
+        present, rows = int(self.counts[self.codes != MISSING].sum()), int(self.counts.sum())
         if self.column.kind is Kind.TEXT:
-            present = int(self.counts[self.codes != MISSING].sum())
             return identifiers.text_reason(len(self.values), present)
-        if self.column.kind is Kind.INTEGER and len(self.values) == self.counts.sum() > 0:
-            counts = identifiers.spans_the_rows(self.values[0], self.values[-1], len(self.values))
-            return identifiers.ROW_COUNTER if counts else None
-        return None
+        is_counter = (
+            identifiers.may_count(self.column.kind, present < rows)
+            and len(self.values) == present > 0
+            and identifiers.counts_the_rows(self.points[0], self.points[-1], present, rows)
+            and (self.points % 1 == 0).all()
+        )
+        return identifiers.ROW_COUNTER if is_counter else None
 
     def resolve(
         self, binning: Binning, n_classes: int, held_out: Holdout = NO_HOLDOUT

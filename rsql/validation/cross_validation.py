@@ -1,29 +1,28 @@
 """Cross-validation. One count by fold serves every fold, and nothing is learnt from test rows."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rsql._util import checks
-from rsql.data.choices import check_usable
+from rsql.backends.protocol import Backend
 from rsql.data.dataset import Dataset
 from rsql.data.training import TrainingSet
-from rsql.encoding.columns import Column
-from rsql.errors import RsqlError, listing
+from rsql.encoding.attribute import Codes
+from rsql.errors import listing, plural
+from rsql.stats.folds import FoldRule
 from rsql.validation.evaluation import Evaluation
 from rsql.validation.learner import Learner
 from rsql.validation.metrics import evaluation_of
-from rsql.validation.splitters import assign_folds
 
 
 class CrossValidation:
-    def __init__(self, dataset: Dataset, count: int, seed: int, group_by: object) -> None:
-        group = _group(dataset, group_by)
-        backend = dataset.backend_with(group)
-        self.dataset, self.rule = dataset, assign_folds(backend, count, seed, group)
-        self.backend = backend.with_folds(self.rule)
-        self._tallies = dataset.tally(self.backend)
+    """`backend` has the dataset's rows in the folds of `rule`."""
+
+    def __init__(self, dataset: Dataset, backend: Backend, rule: FoldRule) -> None:
+        self.dataset, self.backend, self.rule = dataset, backend, rule
+        self._tallies = dataset.tally(backend)
 
     def training_sets(self) -> Iterator[TrainingSet]:
         for held_out in self.rule.holdouts:
@@ -40,12 +39,13 @@ class CrossValidation:
 
     def _evaluation(self, learner: Learner[Any], by_fold: dict[int, Any]) -> Evaluation:
         outcome = learner.test(by_fold, self.backend)
-        return evaluation_of(outcome, by_fold, self.dataset.classes, learner.costs, self._notes())
+        return evaluation_of(outcome, by_fold, self.dataset.classes, learner.costs, self._notes)
 
+    @cached_property
     def _notes(self) -> list[str]:
         classes = self.dataset.classes
         small = np.array(classes.labels, object)[classes.counts < self.rule.count]
-        notes = []
+        notes = self._notes_on_order() if self.rule.order else []
         if len(small) and not self.dataset.target.is_number:
             notes.append(f"Fewer rows than folds, so some folds lack the classes {listing(small)}.")
         if classes.n_rows >= 2 * self.dataset.stored_rows:
@@ -55,15 +55,32 @@ class CrossValidation:
             )
         return notes
 
+    def _notes_on_order(self) -> list[str]:
+        assert self.rule.order
+        name, (*stretches, timeless) = self.rule.order.name, self._rows_by_fold_and_class()
+        notes = []
+        if timeless.any():
+            rows = plural(int(timeless.sum()), "row")
+            notes.append(f"Dropped {rows} with no {name!r} from the validation.")
+        if self.dataset.target.is_number:
+            return notes
+        if single := [number for number, each in enumerate(stretches, 1) if (each > 0).sum() == 1]:
+            notes.append(
+                f"Of the {len(stretches)} stretches of {name!r}, these hold a single class: "
+                f"{listing(single)}. They say little about a model. Use fewer folds, and check "
+                "that the rows were not gathered class by class."
+            )
+        is_late = (stretches[0] == 0) & np.any(stretches, axis=0)
+        if is_late.any():
+            late = listing(np.array(self.dataset.classes.labels, object)[is_late])
+            notes.append(
+                f"The first stretch of {name!r} lacks the classes {late}. A model is wrong on a "
+                "class until it has seen it, and those rows swamp the log loss."
+            )
+        return notes
 
-def _group(dataset: Dataset, name: object) -> Column | None:
-    if name is None:
-        return None
-    group = dataset.source.by_name[checks.name("group_by", name, dataset.source.by_name)]
-    if group == dataset.choices.target.column:
-        raise RsqlError(
-            "group_by cannot be the target: no class would be seen in training. Name another "
-            "column."
-        )
-    check_usable(group)
-    return next((each for each in dataset.choices.candidates if each.name == group.name), group)
+    def _rows_by_fold_and_class(self) -> Codes:
+        tally = self._tallies[0]
+        rows = np.zeros((self.rule.size, len(self.dataset.classes) + 1), np.int64)
+        np.add.at(rows, (tally.folds, tally.classes), tally.counts)
+        return rows[:, :-1]  # the last column has the rows with no class

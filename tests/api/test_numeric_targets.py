@@ -58,7 +58,7 @@ def test_fit_validate_and_analyze_mean_the_additive_model(either_size_in_full):
     assert validated.explained == pytest.approx(found.evaluations["additive"].explained)
     assert 0.2 < validated.explained < model.evaluate(FRAME).explained
     assert (validated.error, validated.confusion, validated.log_loss) == (None, None, None)
-    assert "Explained" in repr(found)
+    assert f"all explain {found.selection.explained_all:.1%}" in repr(found)
 
 
 @pytest.mark.parametrize(

@@ -221,10 +221,21 @@ def test_an_additive_model_of_a_table_larger_than_its_sample(engine, monkeypatch
     assert found.explained == pytest.approx(whole.evaluate(frame).explained, abs=0.02)
 
 
+def test_importance_of_a_number_and_validation_in_order(engine):
+    frame = planted(0, 300, "number").drop("truth").with_columns(day=pl.int_range(300) % 30)
+    table, held = engine.tables(frame)
+    assert_frame_equal(table.importance(), held.importance())
+    options = {"folds": 2, "order_by": "day", "interactions": 0}
+    found, wanted = table.cross_validate(**options), held.cross_validate(**options)
+    assert_frame_equal(found.per_fold, wanted.per_fold)
+
+
 def test_validation_and_analysis_repeat(engine):
     table, held = engine.tables(messy(5, 200), include=["word", "grade", "level", "count"])
     found = table.analyze(folds=3)
-    assert found.reduct == held.reduct()
+    assert found.reduct == held.shortest_reduct()
+    assert_frame_equal(found.importance, held.importance())
+    assert_frame_equal(found.selection.path, held.select_attributes().path)
     evaluation = found.evaluations["bayes"]
     assert evaluation.error < evaluation.baseline_error - 0.2
     assert evaluation.per_fold["rows"].max() - evaluation.per_fold["rows"].min() <= 1

@@ -12,22 +12,24 @@ from tests.tables import CHURN
 ON = (CHURN, "--target", "churned")
 
 
+@pytest.mark.full
 def test_analyze_fits_one_screen(run):
     done = run("analyze", *ON, "--folds", 3)
     assert done.status == 0
     lines = done.out.splitlines()
     assert len(lines) < 35
-    assert max(map(len, lines)) <= 100
-    for words in ("support_calls", "nearly a key", "3-fold cross-validation", "baseline"):
+    assert max(map(len, lines)) <= 80
+    for words in ("support_calls", "3-fold cross-validation", "guessing"):
         assert words in done.out
     assert "Left out 'customer_id'" in done.err
     document = json.loads(run("analyze", *ON, "--folds", 3, "--json").out)
     wanted = rsql.table(CHURN, "churned").cross_validate(folds=3, classifier="bayes")
     assert document["models"]["bayes"]["error"] == wanted.error < wanted.baseline_error
+    assert "nearly a key" in document["why_approximate"]
 
 
 def test_analyze_says_which_columns_overlap(run, tmp_path):
-    pl.read_csv(CHURN).with_columns(term=pl.col("contract").str.to_uppercase()).write_csv(
+    pl.read_csv(CHURN)[:400].with_columns(term=pl.col("contract").str.to_uppercase()).write_csv(
         tmp_path / "t.csv"
     )
     lines = run("analyze", tmp_path / "t.csv", "-t", "churned", "--folds", 2).out.splitlines()

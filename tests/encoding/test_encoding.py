@@ -12,7 +12,7 @@ import pytest
 
 import rsql
 from tests import reference
-from tests.tables import alternating
+from tests.tables import COUNTERS_WITH_GAPS, NO_COUNTERS, alternating
 
 
 def test_identifiers_are_left_out_with_a_note_unless_named(route):
@@ -40,6 +40,18 @@ def test_identifiers_are_left_out_with_a_note_unless_named(route):
     )
     assert named.attributes == ["name", "from_one", "from_two", "with_a_repeat", "sparse"]
     assert rsql.table(frame, "class", include=["from_zero"]).attributes == ["from_zero"]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "is_counter"),
+    [
+        *((numbers, True) for numbers in COUNTERS_WITH_GAPS.values()),
+        *((numbers, False) for numbers in NO_COUNTERS.values()),
+    ],
+)
+def test_a_row_counter_may_have_a_few_gaps(numbers, is_counter, either_size):
+    table = rsql.table(alternating(id=numbers, x=["p", "q"] * 20), "class")
+    assert ("id" not in table.attributes) == is_counter
 
 
 def test_text_with_very_many_values_is_an_identifier_wherever_they_lie():

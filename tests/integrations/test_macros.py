@@ -15,7 +15,16 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import rsql
-from tests.tables import ROOT, data, data_files, messy, tiny
+from tests.tables import (
+    COUNTERS_WITH_GAPS,
+    NO_COUNTERS,
+    ROOT,
+    alternating,
+    data,
+    data_files,
+    messy,
+    tiny,
+)
 
 full = pytest.mark.full
 AWKWARD = [
@@ -112,6 +121,14 @@ def compare(connection, frame, path, seed, **options):
         loaded.predict(frame, likelihoods=True), model.predict(frame, likelihoods=True)
     )
     compare_scoring(connection, model, from_sql if seed % 2 else model.to_frame(), frame, path)
+
+
+def test_row_counters_with_gaps(connection, tmp_path):
+    path = tmp_path / "t.parquet"
+    alternating(**COUNTERS_WITH_GAPS, **NO_COUNTERS).write_parquet(path)
+    found = macro(connection, "columns", str(path), "class")
+    same(found, rsql.table(path, "class").columns())
+    assert found.filter(kind="left_out")["attribute"].to_list() == list(COUNTERS_WITH_GAPS)
 
 
 def compare_scoring(connection, model, model_table, frame, path):

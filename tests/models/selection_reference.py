@@ -69,12 +69,13 @@ def likelihood_terms(values, labels):
 
 
 def bayes_terms(values, labels):
-    """ln((M + 1) / (N + V))."""
-    seen, by_class, both = set(values), Counter(labels), Counter(zip(values, labels, strict=True))
+    """ln((M + 2π) / ((T + 2)·π))."""
+    seen, both = Counter(values), Counter(zip(values, labels, strict=True))
+    shares = {t: size / len(labels) for t, size in Counter(labels).items()}
     return {
-        (v, t): math.log((both[v, t] + 1) / (c + len(seen)))
-        for v in seen
-        for t, c in by_class.items()
+        (v, t): math.log((both[v, t] + 2 * share) / ((size + 2) * share))
+        for v, size in seen.items()
+        for t, share in shares.items()
     }
 
 

@@ -4,8 +4,6 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn import metrics
-from sklearn.naive_bayes import CategoricalNB
-from sklearn.preprocessing import OrdinalEncoder
 
 import rsql
 from tests import reference
@@ -28,15 +26,30 @@ def test_likelihoods_follow_the_paper(seed, either_size):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_bayes_equals_scikit_learn(seed):
+def test_bayes_multiplies_each_values_shrunken_shares(seed):
     frame = labelled(seed)
-    symbols = np.array(
-        [list(map(str, column)) for column in reference.Table(frame).columns.values()]
-    )
-    codes = OrdinalEncoder().fit_transform(symbols.T)
+    is_class = frame["class"].to_dummies().select(pl.all().cast(pl.Float64)).to_numpy()
+    wanted = prior = is_class.mean(axis=0)
+    for column in reference.Table(frame).columns.values():
+        is_alike = np.equal.outer(*[np.array(list(map(str, column)), object)] * 2)
+        wanted = wanted * (is_alike @ is_class + 2 * prior) / prior
     model = rsql.table(frame, "class").fit(classifier="bayes", selection="all")
     found = model.predict(frame, probabilities=True).select("^probability_.*$").to_numpy()
-    assert found == pytest.approx(CategoricalNB().fit(codes, frame["class"]).predict_proba(codes))
+    assert found == pytest.approx(wanted / wanted.sum(axis=1, keepdims=True))
+
+
+def test_one_good_row_is_no_sign_of_risk():
+    frame = pl.DataFrame({"x": ["common"] * 1000 + ["rare"], "y": ["bad"] * 30 + ["good"] * 971})
+    model = rsql.table(frame, "y").fit(classifier="bayes", selection="all")
+    chance = model.predict(frame[-1:], probabilities=True)["probability_bad"].item()
+    assert chance == pytest.approx(0.02, abs=0.001)
+
+
+def test_bayes_says_when_its_probabilities_are_tilted():
+    table = rsql.table(labelled(0), "class")
+    for options in ({}, {"error_costs": "balanced"}, {"bias": {"c0": 1}}):
+        notes = table.fit(classifier="bayes", top=2, **options).notes
+        assert any("tilt" in note for note in notes) == bool(options)
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def test_the_report_in_a_browser(tmp_path):
         assert all(chart.locator(".role-mark path").count() >= 2 for chart in charts)
         assert "<script>" in charts[0].text_content()
         bars = [bar.bounding_box()["width"] for bar in charts[0].locator(".mark-rect path").all()]
-        scores = found.significance.scores["adjusted"].clip(0).to_numpy()
+        scores = found.importance["information"].to_numpy()
         assert np.array(bars) / bars[0] == pytest.approx(scores / scores[0], abs=0.01)
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
         browser.close()

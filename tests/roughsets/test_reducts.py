@@ -253,10 +253,21 @@ def test_shortlist(seed, keep, either_size):
     chosen, gains = keep[:1] or [min(wanted.names, key=lambda name: q[name,])], []
     while len(chosen) < 6:
         gain = {a: min(q[s,] - q[s, a] for s in chosen) for a in wanted.names if a not in chosen}
+        if len(chosen) >= len(keep) and max(gain.values()) <= 1e-12:
+            break
         chosen.append(keep[len(chosen)] if len(chosen) < len(keep) else max(gain, key=gain.get))
         gains.append(gain[chosen[-1]])
     found = rsql.table(messy(seed), "class").shortlist(top=6, keep=keep)
     assert found["attribute"].to_list() == chosen
     assert found["gain"][1:].to_list() == pytest.approx(gains)
     for name, gain, other in found[1:].rows():
-        assert math.isclose(q[other,] - q[other, name], gain, abs_tol=1e-9)
+        alone = wanted.surprise(()) - q[name,]
+        assert (other is not None) == (alone > 0 and gain <= 0.8 * alone)
+        assert other is None or math.isclose(q[other,] - q[other, name], gain, abs_tol=1e-9)
+
+
+def test_a_shortlist_stops_and_independent_columns_do_not_overlap():
+    i = np.arange(400)
+    frame = pl.DataFrame({"p": i % 2, "q": i // 2 % 2, "n": i // 4 % 5, "y": i % 4 == 3})
+    found = rsql.table(frame, "y").shortlist().select("attribute", "overlaps_with")
+    assert found.rows() == [("p", None), ("q", None)]

@@ -48,6 +48,7 @@ def test_extensions(case, either_size_in_full):
         assert found == {name: pytest.approx(edges, abs=1e-9) for name, edges in wanted.items()}
     scores = dict(table.significance().scores.select("attribute", "significance").rows())
     assert scores == pytest.approx(case["significance"], abs=1e-9)
-    assert table.shortlist(top=len(case["shortlist"]))["attribute"].to_list() == case["shortlist"]
+    wanted = case["shortlist"][: case["shortlist_length"]]
+    assert table.shortlist(top=5)["attribute"].to_list() == wanted
     bayes = table.fit(classifier="bayes", selection="all")
-    assert round(bayes.evaluate(path).error * table.n_rows) == case["bayes_training_errors"]
+    assert round(bayes.evaluate(path).error * table.n_rows) == case["shrunk_bayes_training_errors"]

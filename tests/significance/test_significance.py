@@ -12,7 +12,7 @@ import pytest
 import rsql
 from rsql.significance.chance import mean_deviation
 from tests import reference
-from tests.tables import alternating, messy
+from tests.tables import alternating, messy, one_odd_row
 
 
 @pytest.mark.parametrize("binning", ["auto", "width", "quantile"])
@@ -128,3 +128,9 @@ def test_knowledge():
     assert rsql.table(twins, "class").significance().similar_attributes().rows() == [
         ("a", "b", 1.0)
     ]
+
+
+def test_a_score_that_rests_on_one_row_is_pointed_at():
+    notes = rsql.table(one_odd_row(), "class").significance(rank_by="adjusted").notes
+    assert [note[:6] for note in notes if "rests on one row" in note] == ["'rare'"]
+    assert rsql.table(one_odd_row(), "class", exclude="rare").significance().notes == []

@@ -17,6 +17,7 @@ import rsql
 from rsql.sklearn import (
     AdditiveClassifier,
     AdditiveRegressor,
+    AdditiveSelector,
     ReductSelector,
     SignificanceClassifier,
     SignificanceSelector,
@@ -53,7 +54,7 @@ def test_the_conventions_hold(estimator, check):
 
 @pytest.mark.full
 @pytest.mark.filterwarnings("ignore:No features were selected")
-@parametrize_with_checks([AdditiveClassifier(), AdditiveRegressor()])
+@parametrize_with_checks([AdditiveClassifier(), AdditiveRegressor(), AdditiveSelector()])
 def test_the_additive_estimators_keep_the_conventions(estimator, check):
     check(estimator)
 
@@ -89,6 +90,14 @@ def test_significance_agrees_with_the_table(method):
 @pytest.mark.parametrize(
     ("selector", "ask"),
     [
+        (
+            AdditiveSelector(top=2, keep=1, attribute_costs={"support_calls": 50}),
+            lambda t: (
+                t.select_attributes(
+                    top=2, keep=X.columns[1], attribute_costs={"support_calls": 50}
+                ).attributes
+            ),
+        ),
         (SignificanceSelector(method="shortlist", top=3), lambda t: t.shortlist(top=3)[:, 0]),
         (ReductSelector(heuristic=2), lambda t: t.reduct(heuristic=2).attributes),
         (ReductSelector(method="shortest"), lambda t: t.shortest_reduct().attributes),
@@ -219,3 +228,9 @@ def test_without_scikit_learn_the_import_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "rsql.sklearn")
     with pytest.raises(ImportError, match=r"rsql's folder, run: pip install '\.\[sklearn\]'"):
         importlib.import_module("rsql.sklearn")
+
+
+def test_the_additive_selector_takes_a_number_and_an_order():
+    cells = np.random.default_rng(0).normal(size=(200, 3))
+    selector = AdditiveSelector(order_by=0).fit(cells, (cells[:, 0] + cells[:, 2] > 0) + 0.5)
+    assert (selector.get_support(indices=True).tolist(), selector.selection_.error) == ([2], None)

@@ -7,15 +7,16 @@ import polars as pl
 import pytest
 
 import rsql
-from rsql.validation.cross_validation import CrossValidation
+from rsql.validation.splitters import Splitting
 from tests.tables import alternating, messy
 
 
 def folds_of(table, count, seed=0, group_by=None):
     """Each row's fold, by its `id`."""
     dataset = table._dataset
+    backend, _ = Splitting.of(dataset, group_by, None).folded(dataset, count, seed)
     id_column = dataset.source.by_name["id"]
-    rows = CrossValidation(dataset, count, seed, group_by).backend.sample([id_column], 0, 10**6)
+    rows = backend.sample([id_column], 0, 10**6)
     return dict(zip(rows.values(id_column), rows.folds.tolist(), strict=True))
 
 

@@ -88,17 +88,22 @@ class SqlEncoder:
         return [min(both) for both in zip(*halves, strict=True)]
 
     def _find_row_counters(self, columns: Sequence[Column]) -> None:
-        engine, rows = self.engine, self.rows
+        engine, rows, total = self.engine, self.rows, self.total_rows
         for column in columns:
-            seen = self.preview.values(column)
-            if column.kind is not Kind.INTEGER or seen.has_nulls() or seen.n_unique() < len(seen):
+            if not column.kind.is_number:
                 continue
-            if not seen.is_between(0, self.total_rows).all():
+            seen = as_doubles(self.preview.values(column).drop_nulls())
+            if not ((seen >= 0) & (seen < 2 * total) & (np.floor(seen) == seen)).all():
                 continue
-            low, high = engine.fetch(counting.stored_extremes([column], rows.weight)).row(0)
+            if len(np.unique(seen)) < len(seen):
+                continue
+            low, high, present, fractions = engine.fetch(counting.span(rows, column)).row(0)
             if (
-                identifiers.spans_the_rows(low, high, self.total_rows)
-                and engine.fetch(counting.distinct_count(rows, column)).item() == self.total_rows
+                present
+                and not fractions
+                and identifiers.may_count(column.kind, present < total)
+                and identifiers.counts_the_rows(low, high, present, total)
+                and engine.fetch(counting.distinct_count(rows, column)).item() == present
             ):
                 self.found[column] = identifiers.ROW_COUNTER
 

@@ -40,7 +40,9 @@ def learner_for(dataset: Dataset, name: str, options: Mapping[str, Any], seed: i
     """Another learner's option is refused, unless it is left as `fit` has it."""
     kind = LEARNERS[name]
     own = [each.name for each in fields(kind)[1:]]
-    checks.keywords("cross_validate", options, [*_DEFAULTS, "classifier", "folds", "group_by"])
+    checks.keywords(
+        "cross_validate", options, [*_DEFAULTS, "classifier", "folds", "group_by", "order_by"]
+    )
     for option, value in options.items():
         usual = "auto" if option == "selection" else _DEFAULTS[option]
         if option not in own and not (type(value) is type(usual) and value == usual):

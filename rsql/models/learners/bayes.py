@@ -1,31 +1,46 @@
 """Naive Bayes (ours), from the same counts as the papers' classifier."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import Floats
 from rsql.encoding.classes import Classes, class_totals
 from rsql.models.learners.costs import Penalty
 from rsql.models.learners.counting import Choice, CountingLearner, empty_table
 from rsql.models.learners.inner_folds import FOLDS, InnerFolds
-from rsql.scoring.form import NEVER, Term
+from rsql.scoring.form import NEVER, AdditiveForm, Term
 from rsql.significance.scores import Scores
+from rsql.validation.learner import Fit
 
 MOST_CANDIDATES = 200
 CANDIDATE_CELLS = 20_000_000
 LEAST_GAIN = 1e-3
+TILTED = (
+    "The costs or the bias tilt this model's probabilities, which are then no longer true rates. "
+    "With classifier='additive', costs leave the probabilities as they are."
+)
 
 
 class BayesLearner(CountingLearner):
     link = "softmax"
 
+    def fit(self, training: TrainingSet) -> Fit[AdditiveForm]:
+        fit = super().fit(training)
+        is_tilted = self.costs is not None or self.deltas.any()
+        return replace(fit, notes=[*fit.notes, TILTED]) if is_tilted else fit
+
     def term(self, scored: Scores, subset: int) -> Term:
-        """ln((M + 1) / (N + V)), with V the number of values."""
+        """ln((M + 2π) / ((T + 2)·π)), with π = N/n. A value is taken to have two more rows, shared
+        as the classes are, so that one seen rarely says little."""
         cells, classes = scored.counts.cells[subset], scored.counts.classes
         values, rows = np.unique(cells.values, return_inverse=True)
         counts = empty_table(len(values), classes)
         counts[rows, cells.classes] = cells.counts
         totals = class_totals(cells.classes, cells.counts, len(classes))
-        adds = np.log((counts + 1) / (totals + len(values)))
+        shares = totals.clip(1) / max(totals.sum(), 1)
+        adds = np.log((counts / shares + 2) / (counts.sum(axis=1, keepdims=True) + 2))
         return Term(scored.counts.subsets[subset], values, adds)
 
     def constants(self, classes: Classes) -> Floats:

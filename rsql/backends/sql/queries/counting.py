@@ -95,6 +95,17 @@ def distinct_count(
     return pipeline(steps, fill(last))
 
 
+def span(rows: Labelled, of: Column) -> Query:
+    """A number's extremes, the rows that have it, and how many of those are not whole."""
+    value = named(cast(canonical(of, rows.dialect), "DOUBLE"), "v")
+    last = fill(
+        "SELECT MIN(v) AS low, MAX(v) AS high, $n AS n,"
+        " COUNT(CASE WHEN v <> FLOOR(v) THEN 1 END) AS fractions FROM valued WHERE v IS NOT NULL",
+        n=rows.rows,
+    )
+    return pipeline(rows.valued([value], unlabelled=True), last)
+
+
 def grouped(
     rows: Labelled,
     keys: Sequence[Attribute],
@@ -152,15 +163,14 @@ def limited(query: Query, limit: int) -> Query:
     return query.limit(integer(limit), copy=False)
 
 
-def stored_extremes(source: Sequence[Column], weight: Column | None = None) -> Query:
+def stored_extremes(source: Sequence[Column]) -> Query:
     """Plain minima and maxima, which Parquet statistics answer without a scan."""
     ends = [
         named(cast(call(function, column(each.alias)), "DOUBLE"), f"{end}{each.position}")
         for each in source
         for function, end in (("MIN", "low"), ("MAX", "high"))
     ]
-    query = select(ends, "source")
-    return where(query, fill("$weight > 0", weight=column(weight.alias))) if weight else query
+    return select(ends, "source")
 
 
 def extremes(rows: Labelled, source: Sequence[Column], *, finite: bool) -> Query:

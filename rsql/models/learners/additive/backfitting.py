@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -57,7 +58,7 @@ def prior_odds_bar(offered: int, kept: int) -> float:
 
 
 class Backfit:
-    def __init__(self, loss: Loss, singles: Sequence[Candidate]) -> None:
+    def __init__(self, loss: Loss, singles: list[Candidate]) -> None:
         self.loss, self.singles = loss, singles
         self.interactions: list[Candidate] = []
         self.constant = loss.start()
@@ -72,7 +73,15 @@ class Backfit:
     def freedom(self) -> float:
         return sum(term.last.freedom for term in self.terms if term.last)
 
+    def copy(self) -> "Backfit":
+        other = copy(self)
+        other.singles = list(map(copy, self.singles))
+        other.interactions = [copy(each) for each in self.interactions if each.values is not None]
+        other.scores, other._weighed = self.scores.copy(), {}
+        return other
+
     def _update(self) -> None:
+        self._weighed: dict[Candidate, Posterior] = {}
         self.gradients, self.curvatures = self.loss.derivatives(self.scores)
         self.dispersion = self.loss.dispersion(self.gradients, self.curvatures, self.freedom)
 
@@ -145,10 +154,12 @@ class Backfit:
         """Step each, strongest first. To `choose` is to reconsider its shape, and whether it is
         in the model at all."""
         for candidate in strongest_first(candidates):
-            posterior = self.weigh(candidate, reshape=choose)
+            posterior = self._weighed.get(candidate) or self.weigh(candidate, reshape=choose)
             shortfall = self.bar(candidate) - self.support(candidate)
             if not choose or shortfall <= 0 or shortfall <= self._overlooked(candidate):
                 self.step(candidate, posterior, rate)
+            elif candidate.values is None:
+                self._weighed[candidate] = posterior  # it holds until the scores next move
             else:
                 self.drop(candidate)
 

@@ -1,42 +1,36 @@
 """The additive model's options, and the order of its work."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from rsql import limits
-from rsql._util import checks
+from rsql._util import blas, checks
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.backends.protocol import Backend
 from rsql.data.dataset import Dataset
 from rsql.data.training import TrainingSet
-from rsql.encoding.attribute import MISSING, Attribute, Floats, as_doubles
+from rsql.encoding.attribute import Floats
 from rsql.encoding.classes import Measure
 from rsql.errors import RsqlError, listing
-from rsql.models.learners.additive import response
 from rsql.models.learners.additive.assembly import centred_form
-from rsql.models.learners.additive.axes import Axis
-from rsql.models.learners.additive.backfitting import Backfit, Candidate, strongest_first
-from rsql.models.learners.additive.interactions import add_best, pairs, triples
-from rsql.models.learners.additive.reducts import reduct_candidates
+from rsql.models.learners.additive.backfitting import Candidate
+from rsql.models.learners.additive.design import axes_of, responses_of
+from rsql.models.learners.additive.growth import MOST_INTERACTIONS, complete, fit_singles
+from rsql.models.learners.additive.reducts import blocks_of, reduct_sets
 from rsql.models.learners.additive.response import Response
 from rsql.models.learners.additive.whole_table import WholeTable
 from rsql.models.learners.costs import cost_matrix
 from rsql.models.learners.counting import check_model_size
 from rsql.scoring.form import AdditiveForm
+from rsql.stats.folds import NO_HOLDOUT
 from rsql.stats.outcome import Outcome
 from rsql.stats.sums import Moment
 from rsql.validation.learner import Fit
 
 LINKS = ("auto", "identity", "log")
-MOST_BINS = 64
-MOST_INTERACTIONS = 30
-ROUNDS = (pairs, pairs, triples, pairs)
-# Half steps at first let correlated attributes share what they tell.
-FIRST_RATES = (0.5, 0.5, 0.9)
 NO_SIGNAL = (
     "No column tells enough about the target to be worth a term, so the model is a constant."
 )
@@ -90,6 +84,10 @@ class AdditiveLearner:
         return backend.outcome(models)
 
     def fit(self, training: TrainingSet) -> Fit[AdditiveForm]:
+        with blas.one_thread():
+            return self._fit(training)
+
+    def _fit(self, training: TrainingSet) -> Fit[AdditiveForm]:
         progress, notes = self.dataset.progress, []
         if self.attributes is not None:
             training = replace(training, counts=training.counts.only(self._named), shared={})
@@ -97,19 +95,22 @@ class AdditiveLearner:
         check_model_size(outputs * sum(attribute.size for attribute in training.attributes))
         with progress.step("Taking a sample"):
             rows = training.sample(self.seed, self._sample_size(len(training.attributes), outputs))
+        is_sample = rows.class_counts.sum() < training.classes.n_rows
+        table = training if is_sample and self._passes_over(training) else None
+
+        def blocks(indices: list[int]) -> Iterator[Candidate]:
+            searched = tuple(training.attributes[index] for index in indices)
+            return (blocks_of(s, rows, table) for s in reduct_sets(searched, rows, self.seed))
+
         with progress.step("Fitting each attribute"):
-            axes = self._axes(training, rows, outputs)
-            fits = [(_singles(axes, each), each) for each in self._responses(training, rows)]
-            fit, chosen = fits[0] if len(fits) == 1 else min(fits, key=lambda f: _risk(*f))
+            axes = axes_of(training, rows, self.dataset.choices.binning)
+            fit, chosen = fit_singles(axes, self._responses(training, rows))
         if len(chosen.columns):  # a fold may hold one class only
             with progress.step("Looking for interactions"):
-                self._add_interactions(fit, axes, training, rows)
-                fit.sweep([*fit.singles, *fit.interactions], 0.9, choose=True)
-                fit.converge(fit.terms)
-                fit.step_constant()
-        if rows.class_counts.sum() < training.classes.n_rows and len(chosen.columns):
-            whole = WholeTable(training, fit, chosen, progress)
-            notes.append(_sample_note(len(rows), whole.refine()))
+                complete(fit, axes, blocks, self._room)
+        if table and len(chosen.columns):
+            whole = WholeTable(table, fit, chosen, progress)
+            notes.append(self._refine(whole, len(rows)))
             counts = whole.rows()
         else:
             counts = [
@@ -121,87 +122,47 @@ class AdditiveLearner:
         costs = cost_matrix(self.error_costs, training.classes)
         return Fit(replace(centred_form(fit, chosen, counts), costs=costs), notes)
 
-    def _sample_size(self, width: int, outputs: int) -> int:
+    def _sample_size(self, width: int, outputs: int) -> int | None:
         """A row takes its values, its cells, and a few doubles for each output."""
         size = limits.ADDITIVE_CELLS // (width + 4 * outputs)
         return min(max(size, limits.held_rows(width + outputs)), limits.ADDITIVE_ROWS)
 
-    def _axes(self, training: TrainingSet, rows: InMemoryBackend, outputs: int) -> list[Axis]:
-        binning, axes = self.dataset.choices.binning, []
-        bins = min(MOST_BINS, max(8, 8 * MOST_BINS // outputs))  # each output has its own solve
-        for attribute, cells in zip(training.attributes, training.counts.cells, strict=True):
-            if binning.may_cut(attribute.column) and not _stays_symbolic(attribute):
-                own = None if attribute.name in binning.given else bins
-                axes.append(Axis.of_bins(attribute, cells.values[0] == MISSING, rows, own))
-            else:
-                axes.append(Axis.of_symbols(attribute, np.unique(cells.values), rows))
-        return axes
+    def _passes_over(self, training: TrainingSet) -> bool:
+        """Whether passes over the whole table follow a fit on a sample."""
+        return True
+
+    def _refine(self, whole: WholeTable, sampled: int) -> str:
+        """Make those passes, and say what they did."""
+        names = [" + ".join(a.name for a in each.attributes) for each in whole.refine()]
+        whole.step_constant()
+        what = (
+            f"The constant and the terms of {listing(names)} were" if names else "The constant was"
+        )
+        return f"The terms come from a sample of {sampled:,} rows. {what} then fitted on all rows."
 
     def _responses(self, training: TrainingSet, rows: InMemoryBackend) -> list[Response]:
-        target, classes = self.dataset.target, training.classes
-        if not target.is_number:
-            return [response.of_classes(classes, rows)]
-        (sums,) = training.backend.aggregate([()], (), [Moment(target.column)], training.held_out)
-        measure = Measure(target.column, sums.totals.item() / classes.n_rows, classes.n_rows)
-        links = [self.link]
-        if self.link == "auto":
-            links = ["identity"] if self.dataset.target_has_negatives else ["identity", "log"]
-        if not as_doubles(rows.values(target.column)).any():  # a fold may hold only zeros
-            links = ["identity"]
-        return [response.of_numbers(measure, link, classes, rows) for link in links]
-
-    def _add_interactions(
-        self, fit: Backfit, axes: Sequence[Axis], training: TrainingSet, rows: InMemoryBackend
-    ) -> None:
-        if not self._room or len(axes) < 2:
-            return
-        fit.converge(fit.terms)  # or an interaction would take up what its attributes have left
-        leading = set(strongest_first(fit.singles)[: limits.PAIRED_ATTRIBUTES])
-        both = zip(training.attributes, fit.singles, strict=True)
-        searched = tuple(attribute for attribute, single in both if single in leading)
-        for candidate in reduct_candidates(training, searched, rows, self.seed):
-            bar = fit.entry_bar(math.log(math.comb(len(searched), len(candidate.attributes))))
-            fit.weigh(candidate)
-            if len(fit.interactions) < self._room and fit.support(candidate) >= bar:
-                fit.interactions.append(candidate)
-                for _ in range(2):
-                    fit.sweep([candidate], 0.9, choose=False)
-        for offered in ROUNDS:
-            fit.interactions = [each for each in fit.interactions if each.values is not None]
-            room = self._room - len(fit.interactions)
-            if not room or not add_best(fit, offered(fit, axes), room):
-                continue
-            fit.sweep([*fit.singles, *fit.interactions], 0.9, choose=True)
-            fit.sweep(fit.terms, 1, choose=False)
+        target, classes, measure = self.dataset.target, training.classes, None
+        if target.is_number:
+            summand = Moment(target.column)
+            (sums,) = training.backend.aggregate([()], (), [summand], training.held_out)
+            measure = Measure(target.column, sums.totals.item() / classes.n_rows, classes.n_rows)
+        link = "identity" if self.dataset.target_has_negatives else self.link
+        return responses_of(classes, measure, rows, link)
 
 
-def _stays_symbolic(attribute: Attribute) -> bool:
-    """A flag, or long codes that would merge as doubles."""
-    symbols = attribute.symbols
-    is_cuttable = len(symbols) > 2 and len(np.unique(as_doubles(symbols))) == len(symbols)
-    return attribute.edges is None and not is_cuttable
+class QuickAdditiveLearner(AdditiveLearner):
+    """For a first look at a large table. Its terms rest on the small sample that the other
+    learners take."""
 
+    def _sample_size(self, width: int, outputs: int) -> None:
+        return None
 
-def _singles(axes: Sequence[Axis], of: Response) -> Backfit:
-    singles = [Candidate((a.attribute,), a.codes, a.cells, a.shapes) for a in axes]
-    fit = Backfit(of.loss, singles)
-    for single in singles if len(of.columns) else ():
-        fit.weigh(single)
-    for rate in FIRST_RATES if len(of.columns) else ():
-        fit.sweep(singles, rate, choose=True)
-    return fit
+    def _passes_over(self, training: TrainingSet) -> bool:
+        return training.held_out == NO_HOLDOUT
 
-
-def _risk(fit: Backfit, of: Response) -> float:
-    """The log of the squared error, with each row's own pull on its prediction taken out."""
-    variances = sum(t.last.uncertainty()[0, t.cells] for t in fit.terms if t.last)
-    weights = fit.loss.weights
-    leverage = np.minimum(variances * fit.curvatures[0] / weights / fit.dispersion, 0.9)
-    residuals = fit.gradients[0] / weights / (1 - leverage) * of.scale
-    return round(math.log(weights @ residuals**2 + 1e-300), 6)
-
-
-def _sample_note(size: int, refined: Sequence[Candidate]) -> str:
-    names = [" + ".join(attribute.name for attribute in each.attributes) for each in refined]
-    whole = f"The constant and the terms of {listing(names)} were" if names else "The constant was"
-    return f"The terms come from a sample of {size:,} rows. {whole} then fitted on all rows."
+    def _refine(self, whole: WholeTable, sampled: int) -> str:
+        whole.step_constant()
+        return (
+            f"To be quick, its terms come from a sample of {sampled:,} rows. fit_additive takes "
+            "more, and may do better."
+        )

@@ -26,9 +26,18 @@ FEWEST_ROWS_IN_A_BLOCK = 4
 MOST_CODES = 2**31 - 1
 
 
-def reduct_candidates(
-    training: TrainingSet, attributes: AttributeSet, rows: InMemoryBackend, seed: int
-) -> Iterator[Candidate]:
+def blocks_of(
+    subset: AttributeSet, rows: InMemoryBackend, table: TrainingSet | None = None
+) -> Candidate:
+    """With a cell for each block of the rows or, if it is given, of their whole table."""
+    own = rows.codes(subset)
+    codes = np.unique(table.count([subset])[0].values if table else own)
+    return Candidate(subset, codes, np.searchsorted(codes, own), [INDEPENDENT])
+
+
+def reduct_sets(
+    attributes: AttributeSet, rows: InMemoryBackend, seed: int
+) -> Iterator[AttributeSet]:
     """The approximate reduct and the shortest exact one, in the table's own bins."""
     searched = _searched(attributes, rows, seed)
     witnesses = EqualityWitnesses(searched, "positive_region")
@@ -37,10 +46,8 @@ def reduct_candidates(
         subset = tuple(attributes[index] for index in members(mask))
         if len(subset) < 2 or n_codes(subset) > MOST_CODES:
             continue
-        own = rows.codes(subset)
-        if len(np.unique(own)) * FEWEST_ROWS_IN_A_BLOCK <= rows.weights.sum():
-            codes = np.unique(training.count([subset])[0].values)
-            yield Candidate(subset, codes, np.searchsorted(codes, own), [INDEPENDENT])
+        if len(np.unique(rows.codes(subset))) * FEWEST_ROWS_IN_A_BLOCK <= rows.weights.sum():
+            yield subset
 
 
 def _searched(attributes: AttributeSet, rows: InMemoryBackend, seed: int) -> TrainingSet:

@@ -1,8 +1,9 @@
 """The target as a loss on the sample, and the way back from that loss's scores to a model's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.encoding.attribute import Codes, Floats, as_doubles
@@ -14,6 +15,7 @@ from rsql.scoring.form import NEVER
 # A target's values are extreme if so small a share of the rows holds half of its variance.
 OUTLYING_SHARE = 0.002
 FEWEST_JUDGED = 30
+VANISHING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,12 @@ class Response:
         table = np.zeros((values.shape[1], len(self.offsets)))
         table[:, self.columns] = values.T * self.unit
         return table
+
+    def only(self, trains: NDArray[np.bool_]) -> "Response":
+        """The other rows keep their scores and a vanishing weight, so they are predicted as the
+        fit goes, and nothing is learnt from them."""
+        weights = self.loss.weights * np.where(trains, 1, VANISHING)
+        return replace(self, loss=replace(self.loss, weights=weights))
 
     def cautions(self) -> list[str]:
         weights = self.loss.weights

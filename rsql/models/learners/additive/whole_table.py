@@ -49,8 +49,6 @@ class WholeTable:
             if not moving:
                 break
         fit.sweep([each for each in fit.terms if each not in thin], 1, choose=True)
-        with self.progress.step("Fitting the constant on all rows"):
-            self._step_constant()
         return [each for each in thin if each.values is not None]
 
     def _is_thin(self, candidate: Candidate) -> bool:
@@ -70,11 +68,12 @@ class WholeTable:
             self.fit.drop(candidate)
         return float((curvatures * change**2).sum() / 2 / self.training.classes.n_rows)
 
-    def _step_constant(self) -> None:
+    def step_constant(self) -> None:
         """Until each class's predicted rows, or the predicted total, match the table's."""
         everything = Candidate((), np.zeros(1, np.int64), np.empty(0, np.int64), [])
         for _ in range(ROUNDS):
-            ((gradients, curvatures),) = self._derivatives([everything])
+            with self.progress.step("Fitting the constant on all rows"):
+                ((gradients, curvatures),) = self._derivatives([everything])
             change = (gradients / (curvatures + 1e-300))[:, 0].clip(-2, 2)
             self.fit.constant = self.fit.constant + change
             if np.abs(change).max() < 0.01:

@@ -1,0 +1,1 @@
+"""Which few attributes are enough (ours), by the additive model's loss on held-out rows."""
