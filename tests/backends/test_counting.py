@@ -11,6 +11,7 @@ import pytest
 import rsql
 from rsql.backends.sql import quantiles
 from rsql.validation.cross_validation import CrossValidation
+from rsql.validation.splitters import Splitting
 from tests import reference, runners
 
 ROWS = 400
@@ -99,7 +100,9 @@ def test_each_folds_counts_are_those_of_the_other_rows(seed, binning, tmp_path, 
         patch.setattr("rsql.backends.sql.encoder.FEW_VALUES", 10)
         patch.setattr(quantiles, "ROUND_CELLS", 2 ** (7 + 3 * seed))
         dataset = rsql.table(saved(frame, tmp_path), "class", binning=binning)._dataset
-        validation = CrossValidation(dataset, 3, seed, None)
+        validation = CrossValidation(
+            dataset, *Splitting.of(dataset, None, None).folded(dataset, 3, seed)
+        )
         found = [tallied(each.counts) for each in (dataset, *validation.training_sets())]
         rows = validation.backend.sample([dataset.source.by_name["id"]], 0, 10**6)
     folds = rows.folds[rows.frame.to_series().arg_sort()]

@@ -80,7 +80,7 @@ def test_results_show_in_a_notebook_as_text():
     for result in (
         found,
         found.significance,
-        found.reduct,
+        table.reduct(),
         table.all_reducts(),
         found.models["bayes"],
         found.evaluations["bayes"],

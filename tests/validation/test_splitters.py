@@ -53,5 +53,5 @@ def test_stretches_follow_time_and_never_split_equal_times(either_size):
 
 
 def test_too_few_times(frame, refused):
-    with refused("'flag2'", "too few distinct times", "fewer folds"):
+    with refused("'flag2'", "too few distinct times", "at most 2 folds"):
         folds_of(frame.with_columns(flag2=pl.col("id") % 3), order="flag2")

@@ -30,6 +30,7 @@ class Posterior(NamedTuple):
     evidence: float
     values: Floats
     basis: Floats
+    variance: float
     freedom: float
     uncertainty: Callable[[], Floats]
 
@@ -61,22 +62,26 @@ def _posterior(
         for each in (weighted, precision)
     )
 
-    def solve(variance: Floats) -> tuple[Floats, Floats, Floats]:
-        """The evidence, the constant and each coefficient's posterior variance."""
+    def solve(variance: Floats) -> tuple[Floats, Floats]:
+        """The evidence and the constant under each variance."""
         inflation = 1 + variance[:, None, None] * spectrum
         spread = variance[:, None, None] / inflation
         left = np.maximum(total[:, 0] - np.vecdot(spread, level**2), 1e-12 * total[:, 0])
         constant = -np.vecdot(spread, signal * level) / left
         fit = np.vecdot(spread, signal**2) + constant**2 * left
         cost = np.log(inflation).sum(axis=2) + np.log(left / total[:, 0])
-        return (fit - cost).sum(axis=1) / 2, constant, spread
+        return (fit - cost).sum(axis=1) / 2, constant
 
-    batches = min(len(variances), 1 + len(variances) * spectrum.size // WORKING_CELLS)
-    evidence = np.concatenate([solve(each)[0] for each in np.array_split(variances, batches)])
+    step = max(1, WORKING_CELLS // spectrum.size)
+    solved = [solve(variances[start : start + step]) for start in range(0, len(variances), step)]
+    evidence, constants = (
+        solved[0] if len(solved) == 1 else map(np.concatenate, zip(*solved, strict=True))
+    )
     best = int(np.argmax(evidence.round(6)))
-    _, (constant,), (spread,) = solve(variances[best : best + 1])
-    coefficients = (spread * (signal - constant[:, None] * level)).reshape(outputs, -1, rank, 1)
-    values = ((axes @ coefficients)[..., 0] @ basis.T).reshape(outputs, -1) + constant[:, None]
+    variance, constant = float(variances[best]), constants[best][:, None]
+    spread = variance / (1 + variance * spectrum)
+    coefficients = (spread * (signal - constant * level)).reshape(outputs, -1, rank, 1)
+    values = ((axes @ coefficients)[..., 0] @ basis.T).reshape(outputs, -1) + constant
 
     def uncertainty() -> Floats:
         return np.asarray((basis @ axes) ** 2 @ spread.reshape(coefficients.shape)).reshape(
@@ -84,4 +89,4 @@ def _posterior(
         )
 
     freedom = float((spread * spectrum).sum())
-    return Posterior(float(evidence[best]), values, basis, freedom, uncertainty)
+    return Posterior(float(evidence[best]), values, basis, variance, freedom, uncertainty)

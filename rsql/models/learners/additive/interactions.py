@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import combinations
 
@@ -15,7 +16,7 @@ from rsql.models.learners.additive.backfitting import (
     prior_odds_bar,
     strongest_first,
 )
-from rsql.models.learners.additive.evidence import INDEPENDENT
+from rsql.models.learners.additive.evidence import INDEPENDENT, VARIANCES
 
 LEADING = 24
 EXTENDED_PAIRS = 8
@@ -26,6 +27,8 @@ GRIDS = {2: ((16, 24), (6, 36), (12, 100), (32, 200)), 3: ((5, 36), (5, 100), (1
 MOST_CELLS = 8192
 # A finer grid is harder to read, so it must bring this many more nats.
 FINER_BAR = 2.0
+# Half decades, over the effects that a pair can have, lose a fraction of a nat.
+SCREENING_VARIANCES = VARIANCES[8::2]
 
 Sides = tuple[Axis, ...]
 
@@ -60,7 +63,8 @@ def add_best(fit: Backfit, offered: Sequence[Sides], room: int) -> int:
         bins, rank = GRIDS[len(sides)][0]
         if {side.attribute.column for side in sides} in taken or _size(sides, bins) > MOST_CELLS:
             return -math.inf
-        return round(fit.weigh(_product(sides, bins, rank)).evidence, 5)
+        candidate = replace(_product(sides, bins, rank), variances=SCREENING_VARIANCES)
+        return round(fit.weigh(candidate).evidence, 5)
 
     evidence, added = {sides: screened(sides) for sides in offered}, 0
     for sides in sorted(offered, key=lambda each: -evidence[each])[: 3 * ADDED_IN_A_ROUND]:
