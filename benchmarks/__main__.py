@@ -25,6 +25,7 @@ GROUPS = (
     "accuracy",
     "additive",
     "selection",
+    "scorecard",
     "papers",
     "spark",
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from importlib import import_module
 from types import ModuleType
@@ -12,7 +13,7 @@ import pandas as pd
 import polars as pl
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegressionCV, RidgeCV
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -80,6 +81,22 @@ def ebm(split: Split) -> np.ndarray:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return _predicted(kind(outer_bags=2, random_state=0, n_jobs=-1).fit(train, y), test)
+
+
+def optbinning(split: Split, positive: object) -> tuple[np.ndarray, float]:
+    """Its scorecard on all the columns, with its defaults: the chances of one class, and the
+    seconds that the fit took."""
+    peer, (train, y, test) = _peer("optbinning", "optbinning"), tables(split)
+    symbols = list(train.select_dtypes("category"))
+    train, test = (each.astype(dict.fromkeys(symbols, object)) for each in (train, test))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        start = time.perf_counter()
+        bins = peer.BinningProcess(list(train), categorical_variables=symbols)
+        card = peer.Scorecard(bins, LogisticRegression(max_iter=1000))
+        card.fit(train, (y == positive).astype(int), metric_missing="empirical")
+        seconds = time.perf_counter() - start
+        return card.predict_proba(test)[:, 1], seconds
 
 
 def _peer(module: str, package: str) -> ModuleType:

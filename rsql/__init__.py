@@ -10,6 +10,7 @@ from rsql.integrations import namespace as _namespace  # noqa: F401 (adds `frame
 from rsql.integrations.macros import register
 from rsql.models.model import Model, load
 from rsql.models.neighbor_model import NeighborModel
+from rsql.models.scorecard import Scorecard
 from rsql.models.selection.result import Selection
 from rsql.roughsets.results import Reduct, Reducts
 from rsql.significance.result import Significance
@@ -26,6 +27,7 @@ __all__ = [
     "Reduct",
     "Reducts",
     "RsqlError",
+    "Scorecard",
     "Selection",
     "Significance",
     "load",

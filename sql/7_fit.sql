@@ -1,6 +1,6 @@
 -- Fitting (Ahmad and Dey, section 4) --------------------------------------------------------------
 
--- The columns of a model table, format version 2. Version 1 lacks the last two.
+-- The columns of a model table, format version 2. Version 1 lacks the last three.
 CREATE OR REPLACE TEMP MACRO _rsql_model_columns() AS TABLE
 SELECT NULL::INTEGER AS version, NULL::VARCHAR AS role,
        NULL::VARCHAR AS attribute, NULL::VARCHAR AS value, NULL::DOUBLE AS low, NULL::DOUBLE AS high,
@@ -9,7 +9,8 @@ SELECT NULL::INTEGER AS version, NULL::VARCHAR AS role,
        NULL::VARCHAR AS class, NULL::DOUBLE AS contribution, NULL::VARCHAR AS kind,
        NULL::BIGINT AS position, NULL::BIGINT AS n_rows, NULL::DOUBLE[] AS edges, NULL::VARCHAR AS details,
        NULL::DOUBLE[] AS second_edges,
-       NULL::STRUCT(attribute VARCHAR, value VARCHAR, low DOUBLE, high DOUBLE, edges DOUBLE[])[] AS more
+       NULL::STRUCT(attribute VARCHAR, value VARCHAR, low DOUBLE, high DOUBLE, edges DOUBLE[])[] AS more,
+       NULL::DOUBLE[] AS weights
 WHERE false;
 
 -- A model, as a table for rsql_predict, rsql_evaluate and Python's Model.from_frame.

@@ -7,7 +7,8 @@ CREATE OR REPLACE TEMP MACRO _rsql_family(kind) AS CASE
 END;
 
 -- The key of a value that a model table stores: see _rsql_key.
-CREATE OR REPLACE TEMP MACRO _rsql_stored_key(kind, value, low) AS CASE
+CREATE OR REPLACE TEMP MACRO _rsql_stored_key(kind, value, low, high) AS CASE
+    WHEN low = high THEN 'special ' || low
     WHEN value IS NULL THEN low::VARCHAR
     WHEN kind = 'text' OR (kind <> 'float' AND abs(value::HUGEINT) > 9007199254740992) THEN value
     ELSE value::DOUBLE::VARCHAR
@@ -18,8 +19,8 @@ CREATE OR REPLACE TEMP MACRO _rsql_model(source, model, roles) AS TABLE
 WITH __rsql_given AS MATERIALIZED (
     SELECT TRY_CAST(version AS INTEGER) AS version,
            COLUMNS('^(role|attribute|value|second_attribute|second_value|class|kind|details)$')::VARCHAR,
-           TRY_CAST(COLUMNS('^(low|second_low|contribution|n_rows)$') AS DOUBLE),
-           TRY_CAST(COLUMNS('^(edges|second_edges)$') AS DOUBLE[]), more
+           TRY_CAST(COLUMNS('^(low|high|second_low|second_high|contribution|n_rows)$') AS DOUBLE),
+           TRY_CAST(COLUMNS('^(edges|second_edges|weights)$') AS DOUBLE[]), more
     FROM (
         FROM _rsql_model_columns()
         UNION ALL BY NAME
@@ -58,9 +59,10 @@ FROM query_table(parts) WHERE role = 'model';
 
 -- Its classes, numbered as in the matrix of costs.
 CREATE OR REPLACE TEMP MACRO _rsql_classes(parts) AS TABLE
-SELECT class, _rsql_stored_key(of_target.kind, value, NULL) AS key, n_rows / sum(n_rows) OVER () AS share,
+SELECT class, _rsql_stored_key(of_target.kind, value, NULL::DOUBLE, NULL::DOUBLE) AS key,
+       coalesce(weights[1], n_rows) / sum(n_rows) OVER () AS share,
        row_number() OVER (ORDER BY CASE WHEN of_target.kind <> 'text' THEN value::DOUBLE END, value) AS number,
-       row_number() OVER (ORDER BY n_rows DESC, class) = 1 AS is_majority
+       row_number() OVER (ORDER BY coalesce(weights[1], n_rows) DESC, class) = 1 AS is_majority
 FROM query_table(parts), _rsql_target(parts) AS of_target WHERE role = 'class';
 
 -- Each row's prediction, and its score and probability for each class, or its number.
@@ -70,26 +72,32 @@ WITH __rsql_members AS MATERIALIZED (
     -- Each attribute of each term and cell. In version 1 a term's edges are its attributes'.
     SELECT id, role, class, contribution, place, member.attribute, found.slot,
            CASE WHEN found.version = 1 THEN found.edges ELSE member.edges END AS edges,
-           _rsql_stored_key(found.kind, member.value, member.low) AS key
+           CASE WHEN member.edges IS NOT NULL THEN found.specials END AS specials,
+           _rsql_stored_key(found.kind, member.value, member.low, member.high) AS key
     FROM (
         SELECT id, role, class, contribution, unnest(members) AS member, generate_subscripts(members, 1) AS place
         FROM (
             SELECT row_number() OVER () AS id, role, class, contribution, [
-                {'attribute': attribute, 'value': value, 'low': low, 'high': NULL::DOUBLE, 'edges': edges},
-                {'attribute': second_attribute, 'value': second_value, 'low': second_low, 'high': NULL::DOUBLE, 'edges': second_edges}
+                {'attribute': attribute, 'value': value, 'low': low, 'high': high, 'edges': edges},
+                {'attribute': second_attribute, 'value': second_value, 'low': second_low, 'high': second_high, 'edges': second_edges}
             ] || coalesce(more, []) AS members
             FROM query_table(parts) WHERE role IN ('term', 'cell')
         )
     )
-    JOIN (SELECT version, attribute, kind, slot, edges FROM query_table(parts) WHERE role = 'attribute') AS found
-        ON found.attribute = member.attribute
+    JOIN (
+        SELECT version, attribute, kind, slot, edges, TRY_CAST(details::JSON -> 'special_values' AS DOUBLE[]) AS specials
+        FROM query_table(parts) WHERE role = 'attribute'
+    ) AS found ON found.attribute = member.attribute
 ), __rsql_listed_parts AS MATERIALIZED (
     SELECT role, class, contribution, list(slot ORDER BY place) AS slots,
-           list(edges ORDER BY place) AS cuts, list(key ORDER BY place) AS keys
+           list(edges ORDER BY place) AS cuts, list(specials ORDER BY place) AS specials, list(key ORDER BY place) AS keys
     FROM __rsql_members GROUP BY id, role, class, contribution
 ), __rsql_keys AS (
     SELECT __rsql_id, slots,
-           list_transform(slots, lambda slot, i: _rsql_key(cuts[i], __rsql_numbers[slot], __rsql_texts[slot])) AS keys
+           list_transform(slots, lambda slot, i: CASE
+               WHEN list_contains(specials[i], __rsql_numbers[slot]) THEN 'special ' || __rsql_numbers[slot]
+               ELSE _rsql_key(cuts[i], __rsql_numbers[slot], __rsql_texts[slot])
+           END) AS keys
     FROM (SELECT __rsql_id, __rsql_numbers, __rsql_texts FROM query_table(numbered)), __rsql_listed_parts
     WHERE role = 'term'
 ), __rsql_contributions AS (

@@ -2,6 +2,7 @@
 
 import json
 import os
+from datetime import date
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import polars as pl
 import pytest
 
 import rsql
+from examples.make_loans import loans
 
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("RSQL_SHARED", ROOT.parent / "shared"))
@@ -166,3 +168,20 @@ def with_triple(frame):
         pl.when(is_set).then(pl.lit("yes")).otherwise("class").alias("class")
     )
     return frame.with_columns(a=bits[:, 0], b=bits[:, 1].astype(str), c=bits[:, 2] == 1)
+
+
+LATE = {"months_since_late": [-9, -8]}
+
+
+@cache
+def loan_table(rows=3000):
+    """The made-up loans of the manual, before their drift and after it."""
+    frame = loans(rows).drop("loan")
+    is_old = pl.col("issued") < date(2026, 7, 1)
+    return frame.filter(is_old), frame.filter(~is_old)
+
+
+@cache
+def loan_model():
+    table = rsql.table(loan_table(12_000)[0], "defaulted", exclude="issued", special_values=LATE)
+    return table.fit_additive(interactions=0, max_bins=4)

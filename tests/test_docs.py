@@ -76,7 +76,7 @@ def test_the_readme_shows_real_output(run, folder):
 @pytest.mark.parametrize("script", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
 def test_an_example_runs(script, folder):
     printed = succeeds([sys.executable, f"examples/{script}"])
-    assert printed or script == "make_churn.py"
+    assert printed or script.startswith("make_")
     assert (folder / "examples/churn.csv").read_bytes() == (
         ROOT / "examples/churn.csv"
     ).read_bytes()

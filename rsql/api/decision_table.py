@@ -59,6 +59,7 @@ def table(
     bins: int | None = 10,
     binning: str = "auto",
     edges: Mapping[str, Sequence[Any]] | None = None,
+    special_values: Mapping[str, Any] | None = None,
     read_options: Mapping[str, Any] | None = None,
     connection: Any = None,
     memory_limit: str | int | None = None,
@@ -95,6 +96,9 @@ def table(
         the values. "mdl" is Fayyad and Irani's cuts, which see the class.
     edges : dict, optional
         Your own inner edges, such as `{"age": [18, 65]}`. Other columns follow `binning`.
+    special_values : dict, optional
+        Codes that are no measurements, such as `{"months_late": [-9, -8]}`. Each is a value of its
+        own, outside the bins. By default there are none.
     read_options : dict, optional
         How to read files: `format`, `delimiter`, `quote`, `header`, `skip`, `encoding`, `decimal`,
         `date_format`, `missing_values`, `sheet`, `table`. By default this is detected.
@@ -145,6 +149,7 @@ def table(
             bins=bins,
             binning=binning,
             edges=edges,
+            special_values=special_values,
         )
     except BaseException:
         workspace.close()
@@ -772,6 +777,10 @@ class DecisionTable:
         error_costs: str | Mapping[tuple[Any, Any], float] | None = None,
         bias: Mapping[Any, float] | None = None,
         interactions: int | str = "auto",
+        max_terms: int | None = None,
+        max_bins: int | None = None,
+        monotone: str | Mapping[str, int | str] | None = None,
+        sample_weight: str | None = None,
         link: str = "auto",
         seed: int = 0,
     ) -> Model:
@@ -804,6 +813,20 @@ class DecisionTable:
             `{class: Δ}`, which favours a class; 0 by default. Not allowed with `error_costs`.
         interactions : int or "auto", default "auto"
             The most terms of two or more attributes in the additive model. "auto" allows 30.
+        max_terms : int, optional
+            The most terms in the additive model, of which the strongest are kept. By default, all
+            that the evidence supports.
+        max_bins : int, optional
+            The most cells of an attribute in the additive model, but for missing and special
+            values. Each holds 2% of the rows or more. Your own `edges` are kept. By default a
+            number has up to 64 bins, and each symbol a cell.
+        monotone : dict or "auto", optional
+            `{attribute: 1 or -1}`: as its value rises, the additive model's number, or chance of
+            the second class, never falls or never rises. "auto" takes a number's own trend, if it
+            has one. Such an attribute joins no interaction. By default effects are free.
+        sample_weight : str, optional
+            A column of numbers from 0 up: how much each row matters to the additive model. It is
+            then no attribute. By default all matter alike.
         link : {"auto", "identity", "log"}, default "auto"
             Whether a number's terms add up to it, or to its logarithm, which makes each a
             multiplier. "auto" takes the log if no value is negative and it explains more.
@@ -824,8 +847,11 @@ class DecisionTable:
         """
         chosen = {"selection": selection, "top": top, "attributes": attributes, "rank_by": rank_by}
         counted = {"missing": missing, "pairs": pairs, "error_costs": error_costs, "bias": bias}
-        options = {**chosen, **counted, "interactions": interactions, "link": link}
+        shaped = {"interactions": interactions, "max_terms": max_terms, "max_bins": max_bins}
+        additive = {**shaped, "monotone": monotone, "sample_weight": sample_weight, "link": link}
+        options = {**chosen, **counted, **additive}
         with self._working("Fitting") as dataset:
+            dataset = dataset.weighted_by(sample_weight)
             name = learner_name(dataset, checks.choice("classifier", classifier, CLASSIFIERS))
             learner = learner_for(dataset, name, options, seed)
             fit = learner.fit(dataset.training_set())
@@ -836,6 +862,10 @@ class DecisionTable:
         *,
         attributes: Names | None = None,
         interactions: int | str = "auto",
+        max_terms: int | None = None,
+        max_bins: int | None = None,
+        monotone: str | Mapping[str, int | str] | None = None,
+        sample_weight: str | None = None,
         link: str = "auto",
         error_costs: str | Mapping[tuple[Any, Any], float] | None = None,
         seed: int = 0,
@@ -850,6 +880,20 @@ class DecisionTable:
             The only ones that terms may use. By default, all.
         interactions : int or "auto", default "auto"
             The most terms of two or more attributes in the additive model. "auto" allows 30.
+        max_terms : int, optional
+            The most terms in the additive model, of which the strongest are kept. By default, all
+            that the evidence supports.
+        max_bins : int, optional
+            The most cells of an attribute in the additive model, but for missing and special
+            values. Each holds 2% of the rows or more. Your own `edges` are kept. By default a
+            number has up to 64 bins, and each symbol a cell.
+        monotone : dict or "auto", optional
+            `{attribute: 1 or -1}`: as its value rises, the additive model's number, or chance of
+            the second class, never falls or never rises. "auto" takes a number's own trend, if it
+            has one. Such an attribute joins no interaction. By default effects are free.
+        sample_weight : str, optional
+            A column of numbers from 0 up: how much each row matters to the additive model. It is
+            then no attribute. By default all matter alike.
         link : {"auto", "identity", "log"}, default "auto"
             Whether a number's terms add up to it, or to its logarithm, which makes each a
             multiplier. "auto" takes the log if no value is negative and it explains more.
@@ -875,6 +919,10 @@ class DecisionTable:
             classifier="additive",
             attributes=attributes,
             interactions=interactions,
+            max_terms=max_terms,
+            max_bins=max_bins,
+            monotone=monotone,
+            sample_weight=sample_weight,
             link=link,
             error_costs=error_costs,
             seed=seed,
@@ -949,7 +997,8 @@ class DecisionTable:
             A time or number by which to validate, each stretch on the rows before it. It is then no
             attribute. By default the rows are shuffled.
         **fit_options
-            The options of `fit` or, with `classifier="neighbors"`, of `fit_neighbors`.
+            The options of `fit` or, with `classifier="neighbors"`, of `fit_neighbors`. A
+            `sample_weight` counts in the measures too.
 
         Returns
         -------
@@ -969,7 +1018,7 @@ class DecisionTable:
                 "classifier", fit_options.pop("classifier", "likelihood"), LEARNERS
             )
             splitting = Splitting.of(dataset, group_by, order_by)
-            dataset = splitting.narrowed(dataset)
+            dataset = splitting.narrowed(dataset).weighted_by(fit_options.get("sample_weight"))
             learner = learner_for(dataset, learner_name(dataset, name), fit_options, seed)
             validation = CrossValidation(dataset, *splitting.folded(dataset, count, seed))
             return self._noted(validation.evaluate(learner)[0])

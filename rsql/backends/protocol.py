@@ -10,6 +10,7 @@ from rsql.encoding.attribute import AttributeSet, Codes
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column
 from rsql.encoding.edges import Binning
+from rsql.scoring.bins import ScoreBins
 from rsql.scoring.form import AdditiveForm
 from rsql.stats.counts import Cells
 from rsql.stats.equivalence_classes import EquivalenceClassCounts
@@ -31,6 +32,10 @@ class Backend(Protocol):
     @property
     def unlabelled(self) -> int:
         """How many rows have no class. They count only toward spotting identifiers."""
+
+    @property
+    def head(self) -> InMemoryBackend:
+        """The first rows, which cost no scan."""
 
     def tally(
         self, columns: Sequence[Column], binning: Binning, possible_ids: Collection[str]
@@ -77,5 +82,10 @@ class Backend(Protocol):
 
     def with_folds(self, rule: FoldRule) -> Self: ...
 
-    def outcome(self, forms: Mapping[int, AdditiveForm]) -> Outcome:
+    def outcome(
+        self, forms: Mapping[int, AdditiveForm], sample_weight: Column | None = None
+    ) -> Outcome:
         """How each fold's model does on that fold."""
+
+    def score_counts(self, bins: ScoreBins) -> Sums:
+        """The labelled rows in each bin of a model's score."""

@@ -12,7 +12,7 @@ from click.exceptions import Exit
 
 import rsql
 from rsql._util.display import printable
-from rsql.cli import modelling, papers, selecting
+from rsql.cli import modelling, monitoring, papers, selecting
 from rsql.errors import RsqlError, machine_faults
 
 
@@ -27,6 +27,8 @@ from rsql.errors import RsqlError, machine_faults
         modelling.predict,
         modelling.evaluate,
         modelling.sql,
+        monitoring.scorecard,
+        monitoring.drift,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -1,17 +1,17 @@
 """The commands that make and use a model: fit, predict, evaluate and sql."""
 
-import sys
+from functools import partial
 from typing import Any
 
 import click
 from click import option
 
 import rsql
-from rsql._util.display import printable
 from rsql.cli import options, printing, screens, writing
 from rsql.cli.options import Flags, choice, take
 from rsql.errors import RsqlError, plural
 from rsql.integrations.macros import script
+from rsql.models.applying import predict_in
 from rsql.models.learners import CLASSIFIERS
 from rsql.models.learners.additive.learner import LINKS
 from rsql.models.learners.counting import SELECTIONS
@@ -31,6 +31,15 @@ fitting = options.together(
     ),
     option("--bias", multiple=True, metavar="CLASS=AMOUNT", help="Favour a class."),
     option("--interactions", type=int, help="additive: the most terms of several columns."),
+    option("--max-terms", type=int, help="additive: the most terms."),
+    option("--max-bins", type=int, help="additive: the most cells of a column."),
+    option(
+        "--monotone",
+        multiple=True,
+        metavar="COL=1|-1",
+        help="additive: an effect only rises or only falls; or 'auto'.",
+    ),
+    option("--sample-weight", metavar="COL", help="The column that says how much a row matters."),
     choice("--link", LINKS, "additive: how a number's terms combine.  [default: auto]"),
     options.seed,
 )
@@ -75,6 +84,13 @@ def _fit_options(flags: Flags, table: rsql.DecisionTable) -> Flags:
     given = take(flags, *flags)
     if "bias" in given:
         given["bias"] = options.assignments("--bias", given["bias"], "fraud=0.3")
+    if given.get("monotone") == ("auto",):
+        given["monotone"] = "auto"
+    elif "monotone" in given:
+        items = options.split(given["monotone"])
+        free = {each.removesuffix("=auto"): "auto" for each in items if each.endswith("=auto")}
+        signed = [value for value in items if not value.endswith("=auto")]
+        given["monotone"] = free | options.numbers_by_name("--monotone", signed, "income=-1")
     if given.get("error_costs") == ("balanced",):
         given["error_costs"] = "balanced"
     elif "error_costs" in given:
@@ -102,11 +118,7 @@ def _class_pair(text: str, table: rsql.DecisionTable) -> tuple[str, str]:
     help="A .parquet, .csv or .tsv file. Without it, CSV goes to stdout.",
 )
 @outputs
-@option(
-    "--raw",
-    is_flag=True,
-    help="In CSV, do not put ' before text that a spreadsheet would run as a formula.",
-)
+@options.raw
 @options.reading
 def predict(
     model: str, files: tuple[str, ...], output: str | None, column: str, raw: bool, **flags: Any
@@ -117,11 +129,11 @@ def predict(
     Example:
       rsql predict churn.json examples/churn.csv --probabilities --output scored.parquet
     """
-    loaded = rsql.load(model)
+    fitted, reading = rsql.load(model)._fitted, options.read_arguments(flags)
     if output:
         writing.check_output(output, [model, *files], tables_only=True)
-    rows = loaded.predict(list(files), output=column, **options.read_arguments(flags), **flags)
-    writing.write_rows(rows, output, is_raw=raw)
+    add = partial(predict_in, fitted, wanted=fitted.outputs(column, **flags))
+    writing.write_scored(fitted, files, reading, add, output, raw)
 
 
 @click.command(short_help="Measure a saved model's error, or cross-validate.")
@@ -150,6 +162,7 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
             notes = table.notes
     elif len(files) > 1:
         reading, bins = options.read_arguments(flags), flags.pop("bins")
+        reading |= take(flags, "sample_weight")
         flags["bins"] = None if bins == 10 else str(bins)
         options.refuse_unused(flags, "on a saved model")
         found = rsql.load(files[0]).evaluate(list(files[1:]), **reading)
@@ -193,5 +206,4 @@ def sql(
         query = rsql.load(model).to_sql(table, output=column, **flags) + ";"
     else:
         query = script(permanent=permanent)
-    lines = map(printable, query.split("\n")) if sys.stdout.isatty() else [query]
-    sys.stdout.buffer.write(("\n".join(lines) + "\n").encode())
+    printing.emit_sql(query)

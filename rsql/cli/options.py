@@ -12,11 +12,15 @@ import click
 from click import option
 
 import rsql
+from rsql.backends.scanner import Scanner
 from rsql.data.choices import TASKS
 from rsql.encoding.edges import METHODS
 from rsql.errors import RsqlError, first_line
 from rsql.io.pairs import read_pairs
 from rsql.io.request import FORMATS, ReadOptions
+from rsql.io.workspace import Workspace
+from rsql.models.applying import open_data
+from rsql.models.fitted import Fitted
 from rsql.significance.scores import MISSING_RULES, RANKINGS
 
 Flags = dict[str, Any]
@@ -51,9 +55,13 @@ def choice(flag: str, choices: Iterable[str], help_text: str, **settings: Any) -
 
 
 def assignments(flag: str, values: Iterable[str], example: str) -> dict[str, float]:
-    """`name=number` items."""
+    return numbers_by_name(flag, split(values), example)
+
+
+def numbers_by_name(flag: str, items: Iterable[str], example: str) -> dict[str, float]:
+    """From `name=number` items."""
     found = {}
-    for item in split(values):
+    for item in items:
         name, _, number = item.rpartition("=")
         if not name:
             raise RsqlError(f"{flag} {item!r} has no name. Write it like {example}.")
@@ -107,6 +115,21 @@ def _edges(_context: object, _parameter: object, values: tuple[str, ...]) -> dic
     }
 
 
+def _special(_context: object, _parameter: object, values: tuple[str, ...]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for value in values:
+        name, _, codes = value.rpartition("=")
+        if not name or not codes:
+            raise RsqlError(f"--special-values {value!r} is not whole. Write it like age=-9,999.")
+        found.setdefault(name, []).extend(split([codes]))
+    return found
+
+
+raw = option(
+    "--raw",
+    is_flag=True,
+    help="In CSV, do not put ' before text that a spreadsheet would run as a formula.",
+)
 source = click.argument("files", nargs=-1, required=True, metavar="FILE...")
 as_json = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 seed = option("--seed", type=int, help="Seed of every random choice.  [default: 0]")
@@ -181,6 +204,13 @@ def labelled(*, required: bool = True) -> Decorator:
             help="A column's own edges.",
         ),
         option(
+            "--special-values",
+            multiple=True,
+            callback=_special,
+            metavar="COL=A,B",
+            help="A column's codes, which stay outside its bins.",
+        ),
+        option(
             "--progress/--no-progress",
             default=None,
             help="A progress bar; by default only on a terminal.",
@@ -209,7 +239,14 @@ def open_table(files: Iterable[str], flags: Flags) -> rsql.DecisionTable:
     return rsql.table(list(files), bins=bins, **reading, **take_for(rsql.table, flags))
 
 
+def open_rows(fitted: Fitted, files: Iterable[str], reading: Flags) -> Scanner:
+    """New rows for a model. `reading` is from `read_arguments`."""
+    workspace = Workspace(memory_limit=reading.get("memory_limit"), threads=reading.get("threads"))
+    return open_data(fitted, list(files), reading["read_options"], workspace)
+
+
 def refuse_unused(flags: Flags, context: str) -> None:
     """A flag that would be ignored is an error."""
     for name in take(flags, *flags):
-        raise RsqlError(f"--{name.replace('_', '-')} has no effect {context}. Leave it out.")
+        flag = name.removeprefix("as_").replace("_", "-")
+        raise RsqlError(f"--{flag} has no effect {context}. Leave it out.")

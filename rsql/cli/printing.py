@@ -120,6 +120,11 @@ def _cell(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
+def emit_sql(query: str) -> None:
+    lines = map(printable, query.split("\n")) if sys.stdout.isatty() else [query]
+    sys.stdout.buffer.write(("\n".join(lines) + "\n").encode())
+
+
 def emit_json(document: dict[str, Any]) -> None:
     sys.stdout.write(json.dumps(_plain(document), indent=2, default=str) + "\n")
 

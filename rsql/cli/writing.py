@@ -1,7 +1,7 @@
 """Streaming predictions to Parquet, CSV or the terminal."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,9 +10,12 @@ import polars as pl
 from rsql._util import checks
 from rsql._util.atomic import replacing
 from rsql._util.progress import Progress
-from rsql.cli import printing
+from rsql.backends.scanner import Scanner
+from rsql.cli import options, printing
 from rsql.errors import RsqlError
 from rsql.io.files import find_files
+from rsql.models.drift import unfamiliar_values
+from rsql.models.fitted import Fitted
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 BATCH_CELLS = 4_000_000
@@ -36,7 +39,30 @@ def check_output(output: str, inputs: Sequence[str], *, tables_only: bool = Fals
         )
 
 
-def write_rows(relation: Any, output: str | None, *, is_raw: bool) -> None:
+def write_scored(
+    fitted: Fitted,
+    files: Sequence[str],
+    reading: dict[str, Any],
+    add: Callable[[Scanner, Any], Any],
+    output: str | None,
+    is_raw: bool,
+) -> None:
+    """The files' rows with what `add` gives them, then notes on values that the model hardly
+    knows."""
+    with options.open_rows(fitted, files, reading) as scanner:
+        rows, notes = add(scanner, files), unfamiliar_values(fitted, scanner)
+    _write_rows(rows, output, is_raw=is_raw)
+    printing.notes(notes)
+
+
+def write_frame(frame: pl.DataFrame, output: str, *, is_raw: bool) -> None:
+    import duckdb
+
+    with duckdb.connect() as connection:
+        _write_rows(connection.from_arrow(frame.to_arrow()), output, is_raw=is_raw)
+
+
+def _write_rows(relation: Any, output: str | None, *, is_raw: bool) -> None:
     if output is None and sys.stdout.isatty():
         _preview(relation)
     elif output is None:

@@ -1,15 +1,16 @@
 """The user's choice of target, weight, columns and binning, checked against a source."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import polars as pl
 
 from rsql import limits
 from rsql._util import checks
-from rsql.encoding.attribute import Edges
+from rsql.encoding.attribute import Edges, Specials
 from rsql.encoding.classes import Target
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import METHODS, Binning
@@ -49,6 +50,7 @@ def choose(
     bins: object,
     binning: object,
     edges: object,
+    special_values: object,
 ) -> Choices:
     known = source.by_name
     target_column = _target(source, str(target))
@@ -96,6 +98,7 @@ def choose(
             symbolic,
             binned,
             given,
+            _special(special_values, source, candidates, left_out),
         ),
     )
 
@@ -152,7 +155,47 @@ def _edges(name: str, values: Any) -> Edges:
     option = f"Each of the edges of {name!r}"
     if not isinstance(values, Iterable) or isinstance(values, str):
         raise RsqlError(f"The edges of {name!r} must be a list, such as [18, 65], not {values!r}.")
-    numbers = (pl.Series([x]).dt.epoch("us")[0] if isinstance(x, date) else x for x in values)
-    edges = {checks.number(option, each) for each in numbers}
+    edges = {_point(option, each) for each in values}
     checks.whole(f"The number of edges of {name!r}", len(edges), 0, limits.MAX_BINS)
     return tuple(sorted(edges))
+
+
+def _point(option: str, value: object) -> float:
+    """A number, or a time or duration in microseconds."""
+    if isinstance(value, date):
+        value = pl.Series([value]).dt.epoch("us")[0]
+    elif isinstance(value, timedelta):
+        value = value // timedelta(microseconds=1)
+    return checks.number(option, value) + 0.0
+
+
+def _special(
+    given: object, source: Source, candidates: list[Column], left_out: Mapping[str, str]
+) -> dict[str, Specials]:
+    columns, special = {column.name: column for column in candidates}, {}
+    for key, codes in checks.mapping("special_values", given, "{'age': [-9, 999]}").items():
+        name = checks.name("special_values", key, source.by_name)
+        if name in columns:
+            values = {_special_value(columns[name], each) for each in checks.several(codes)}
+            option = f"The number of special values of {name!r}"
+            checks.whole(option, len(values), 0, limits.MAX_SPECIAL_VALUES)
+            special[name] = tuple(sorted(values))
+        elif name not in left_out:
+            raise RsqlError(
+                f"special_values are for attributes, and {name!r} is the target or the weight. "
+                "Drop the rows with those codes, or make those cells missing."
+            )
+    return special
+
+
+def _special_value(column: Column, value: object) -> str | float:
+    """Text is read as the column's kind, since the command line gives nothing else."""
+    option = f"Each of the special_values of {column.name!r}, which holds {column.kind},"
+    if column.kind is Kind.TEXT:
+        return str(value)
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = datetime.fromisoformat(value) if column.kind.is_time else float(value)
+    if column.kind is Kind.BOOLEAN or column.kind.is_time != isinstance(value, date):
+        raise RsqlError(f"{option} must be one of its values, not {value!r}. Mend or drop it.")
+    return _point(option, value)

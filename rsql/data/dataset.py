@@ -15,10 +15,12 @@ from rsql.backends.protocol import Backend
 from rsql.backends.scanner import Scanner
 from rsql.data.choices import Choices, check_usable
 from rsql.data.numeric_target import cut_target
+from rsql.data.special_values import special_value_notes
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Codes
 from rsql.encoding.classes import Classes, LooksLikeAMeasure, Target, class_totals
 from rsql.encoding.columns import Column
+from rsql.encoding.weights import check_sample_weights, weight_ranges
 from rsql.errors import RsqlError, listing, plural
 from rsql.io.source import Source
 from rsql.stats.counts import Counts
@@ -57,7 +59,7 @@ class Dataset:
 
     @cached_property
     def _opened(self) -> _Opened:
-        if self._wider:
+        if self._wider and self._wider.choices.target == self.choices.target:
             return self._wider._opened
         choices, target = self.choices, self.choices.target
         with self.progress.step("Counting the classes"):
@@ -85,7 +87,7 @@ class Dataset:
 
     def backend_with(self, extra: Column | None) -> Backend:
         """The backend, with one more column at hand."""
-        if self._wider:
+        if self._wider and self._wider.choices.target == self.choices.target:
             return self._wider.backend_with(extra)
         if extra is None or extra in (*self.choices.candidates, *self.target.columns):
             return self.backend
@@ -110,6 +112,18 @@ class Dataset:
         left_out = self.choices.left_out | {column.name: role}
         choices = replace(self.choices, candidates=others, left_out=left_out)
         return Dataset(self.source, choices, self.read_options, self)
+
+    def weighted_by(self, name: object) -> Dataset:
+        """The same rows, with the column that `sample_weight` names as part of the target."""
+        if name is None:
+            return self
+        column = self.column("sample_weight", name)
+        choices = self.without(column, "the sample_weight").choices
+        choices = replace(choices, target=choices.target.weighted_by(column))
+        weighted = Dataset(self.source, choices, self.read_options, self)
+        (signs,) = weighted.backend.aggregate([(weight_ranges(column),)], ())
+        check_sample_weights(column, signs.values)
+        return weighted
 
     @property
     def classes(self) -> Classes:
@@ -215,6 +229,7 @@ class Dataset:
         for name in (*self.choices.unasked, *self._learnt.identifiers):
             reasons.setdefault(self.left_out[name], []).append(name)
         notes += [f"Left out {listing(names)} ({reason})." for reason, names in reasons.items()]
+        notes += special_value_notes(self.counts, self.backend.head, self.choices.binning)
         if any(
             a.edges is not None and self.choices.binning.is_supervised(a.column)
             for a in self.attributes

@@ -9,6 +9,7 @@ from rsql.backends.memory.backend import InMemoryBackend
 from rsql.backends.protocol import Backend
 from rsql.encoding.attribute import AttributeSet
 from rsql.encoding.classes import Classes
+from rsql.encoding.columns import Column
 from rsql.stats.counts import Cells, Counts
 from rsql.stats.folds import NO_HOLDOUT, Holdout
 
@@ -34,10 +35,13 @@ class TrainingSet:
     def count(self, subsets: Sequence[AttributeSet]) -> list[Cells]:
         return list(map(Cells.of_sums, self.backend.aggregate(subsets, held_out=self.held_out)))
 
-    def sample(self, seed: int, size: int | None = None) -> InMemoryBackend:
-        if (seed, size) not in self.shared:
+    def sample(
+        self, seed: int, size: int | None = None, extra: Column | None = None
+    ) -> InMemoryBackend:
+        if (seed, size, extra) not in self.shared:
             target = [self.classes.column] if self.classes.bins else []
             columns = [*(attribute.column for attribute in self.attributes), *target]
+            columns += [extra] if extra else []
             rows = self.backend.sample(columns, seed, size)
-            self.shared[seed, size] = rows.take(self.held_out.trains(rows.folds))
-        return self.shared[seed, size]  # type: ignore[no-any-return]
+            self.shared[seed, size, extra] = rows.take(self.held_out.trains(rows.folds))
+        return self.shared[seed, size, extra]  # type: ignore[no-any-return]

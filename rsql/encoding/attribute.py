@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from rsql.encoding.grid import Grid
 Codes = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Edges = tuple[float, ...]
+Specials = tuple[Any, ...]  # sorted canonical values
 
 MISSING = 0
 
@@ -26,6 +28,8 @@ class Attribute:
     """Binned by `edges`, or symbolic with sorted canonical `symbols`.
 
     Code 0 is missing, the bins or symbols follow from 1, and the last code is any other value.
+    `specials` are values that stand apart from any order; after the bins, each has a code.
+    With `groups`, which gives each symbol's code, several symbols share one.
     An engine may bin by a `grid`. If none is given, it looks for one under the edges.
     """
 
@@ -33,6 +37,8 @@ class Attribute:
     edges: Edges | None = None
     symbols: pl.Series = field(default_factory=pl.Series)
     grid: Grid | None = None
+    specials: Specials = ()
+    groups: Codes | None = None
 
     @property
     def name(self) -> str:
@@ -41,16 +47,70 @@ class Attribute:
     @cached_property
     def size(self) -> int:
         """The number of codes."""
-        return 2 + (len(self.symbols) if self.edges is None else len(self.edges) + 1)
+        if self.edges is not None:
+            return 3 + len(self.edges) + len(self.specials)
+        return 2 + (len(self.symbols) if self.groups is None else int(self.groups.max(initial=0)))
 
     @property
     def unseen(self) -> int:
         return self.size - 1
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether each value is a code of its own."""
+        return self.edges is None and self.groups is None
+
+    @cached_property
+    def special_codes(self) -> dict[Any, int]:
+        """Of the special values that have one."""
+        if self.edges is not None:
+            return {value: code for code, value in enumerate(self.specials, len(self.edges) + 2)}
+        codes = self.encode(pl.Series(self.specials)).tolist() if self.specials else []
+        pairs = zip(self.specials, codes, strict=True)
+        return {value: code for value, code in pairs if code != self.unseen}
+
+    @cached_property
+    def is_ordinary(self) -> NDArray[np.bool_]:
+        """For each code: whether it is neither missing, special nor unseen."""
+        mask = np.ones(self.size, bool)
+        mask[[MISSING, *self.special_codes.values(), self.unseen]] = False
+        return mask
+
+    @cached_property
+    def members(self) -> list[list[Any]]:
+        """The symbols of each code from 1."""
+        members: list[list[Any]] = [[] for _ in range(self.size - 2)]
+        codes = range(1, self.unseen) if self.groups is None else self.groups.tolist()
+        for symbol, code in zip(self.symbols.to_list(), codes, strict=True):
+            members[code - 1].append(symbol)
+        return members
+
+    def grouped(self, labels: Codes) -> Attribute:
+        """With one code for the symbols of each label, in the order of their first symbols."""
+        _, firsts, groups = np.unique(labels, return_index=True, return_inverse=True)
+        return replace(self, groups=firsts.argsort().argsort()[groups] + 1)
+
+    def codes_in(self, coarser: Attribute) -> Codes:
+        """For each code, that of an attribute which joins some of these bins or symbols."""
+        if self.edges is None:
+            inner = coarser.encode(pl.Series([each[0] for each in self.members]))
+        else:
+            bins = np.searchsorted(coarser.edges or (), [-math.inf, *self.edges], side="right") + 1
+            inner = np.array([*bins, *coarser.special_codes.values()])
+        return np.array([MISSING, *inner, coarser.unseen])
+
+    @cached_property
+    def ungrouped(self) -> Attribute:
+        return replace(self, groups=None)
+
     def encode(self, values: pl.Series) -> Codes:
         """The code of each canonical value. A value on an edge belongs to the upper bin."""
+        if self.groups is not None:
+            return np.hstack([MISSING, self.groups, self.unseen])[self.ungrouped.encode(values)]
         if self.edges is not None:
             codes = np.searchsorted(self.edges, as_doubles(values), side="right") + 1
+            for special, code in self.special_codes.items():
+                codes[as_doubles(values) == special] = code
         elif self.symbols.is_empty() or values.null_count() == len(values):
             codes = np.full(len(values), self.unseen)
         elif values.dtype == pl.String:
@@ -70,12 +130,12 @@ class Attribute:
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
-        """The low and high edge of each code, NaN where it is no bin."""
+        """The low and high edge of each code, NaN where it is no bin. A special value is both."""
         if self.edges is None:
             nothing = np.full(self.size, np.nan)
             return nothing, nothing
-        low = np.array([np.nan, -np.inf, *self.edges, np.nan])
-        return low, np.array([np.nan, *self.edges, np.inf, np.nan])
+        low = np.array([np.nan, -np.inf, *self.edges, *self.specials, np.nan])
+        return low, np.array([np.nan, *self.edges, np.inf, *self.specials, np.nan])
 
     def rounded(self) -> Attribute:
         """For reading only: with edges rounded to about a thousandth of the narrowest bin."""
@@ -88,13 +148,23 @@ class Attribute:
     @cached_property
     def labels(self) -> list[str | None]:
         """The text of each code, None for missing and for unseen."""
+        if self.groups is not None:
+            listed = (list(map(self.column.label, each)) for each in self.members)
+            return [None, *map(_joined, listed), None]
         if self.edges is None:
             symbols = self.symbols.to_list()
             is_text = self.column.kind is Kind.TEXT
             return [None, *(symbols if is_text else map(self.column.label, symbols)), None]
         ends = [self.column.label(edge) for edge in (-math.inf, *self.edges, math.inf)]
         texts = [f"[{low}, {high})" for low, high in pairwise(ends)]
-        return [None, *texts, None]
+        return [None, *texts, *map(self.column.label, self.specials), None]
+
+
+def _joined(labels: list[str]) -> str:
+    """As in CSV, so that a label with a comma in it stays one."""
+    is_bare = [label and not {",", '"'} & set(label) for label in labels]
+    pairs = zip(labels, is_bare, strict=True)
+    return ", ".join(x if bare else '"' + x.replace('"', '""') + '"' for x, bare in pairs)
 
 
 def as_doubles(values: pl.Series) -> Floats:

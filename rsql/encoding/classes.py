@@ -1,6 +1,6 @@
 """The target: its classes, or the number that it measures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from rsql import limits
-from rsql.encoding.attribute import Attribute, Codes, Edges
+from rsql.encoding.attribute import Attribute, Codes, Edges, Floats
 from rsql.encoding.columns import Column
 from rsql.errors import RsqlError, suggestion
 
@@ -19,13 +19,15 @@ NO_CLASS = -1
 class Classes:
     """The sorted canonical `symbols` of the target, and how many rows each has.
 
-    Where a number has been cut into classes, the symbols are the codes of its `bins`.
+    Where a number has been cut into classes, the symbols are the codes of its `bins`. Under a
+    sample weight, `weights` are the classes' sums of it, scaled to add up to the rows.
     """
 
     column: Column
     symbols: pl.Series
     counts: Codes
     bins: Attribute | None = None
+    weights: Floats | None = None
 
     def __post_init__(self) -> None:
         self.column.check_exact(self.symbols)
@@ -36,6 +38,10 @@ class Classes:
     @property
     def n_rows(self) -> int:
         return int(self.counts.sum())
+
+    @property
+    def shares(self) -> Floats:
+        return (self.counts if self.weights is None else self.weights) / max(self.n_rows, 1)
 
     @cached_property
     def values(self) -> pl.Series:
@@ -82,7 +88,7 @@ class LooksLikeAMeasure(RsqlError):
 
 @dataclass(frozen=True)
 class Target:
-    """The column to predict, and any that says how often each row occurred.
+    """The column to predict, and any that say how often a row occurred and how much it matters.
 
     A number has `edges`, which cut it into classes for whatever needs some.
     """
@@ -91,6 +97,15 @@ class Target:
     weight: Column | None = None
     is_categorical: bool = False
     edges: Edges | None = None
+    sample_weight: Column | None = None
+
+    def weighted_by(self, column: Column) -> "Target":
+        if not column.kind.is_number or column == self.weight:
+            raise RsqlError(
+                f"The sample_weight {column.name!r} must be a column of numbers, other than the "
+                "table's weight. Name another, or cast it."
+            )
+        return replace(self, sample_weight=column)
 
     @property
     def is_number(self) -> bool:
@@ -117,7 +132,7 @@ class Target:
 
     @property
     def columns(self) -> list[Column]:
-        return [self.column, *([self.weight] if self.weight else [])]
+        return [self.column, *filter(None, (self.weight, self.sample_weight))]
 
     def check_class_count(self, count: int) -> None:
         """Refuse a target with too few classes or too many."""

@@ -13,6 +13,9 @@ from rsql.errors import RsqlError
 
 EPOCH = datetime(1970, 1, 1)
 DAY = 86_400_000_000
+FIRST_TIME, LAST_TIME = (
+    (end - EPOCH) // timedelta(microseconds=1) for end in (datetime.min, datetime.max)
+)
 
 
 class Kind(StrEnum):
@@ -159,7 +162,7 @@ class Column:
             return "true" if value else "false"
         if self.kind is Kind.DURATION and abs(value) < 1e18:
             return str(timedelta(microseconds=value))
-        if self.kind.is_time and -6e16 < value < 2.5e17:
+        if self.kind.is_time and FIRST_TIME <= value <= LAST_TIME:
             moment = EPOCH + timedelta(microseconds=value)
             if self.kind is Kind.DATE and value % DAY == 0:
                 return str(moment.date())

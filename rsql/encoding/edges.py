@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from rsql.encoding.attribute import Codes, Edges, Floats
+from rsql.encoding.attribute import Attribute, Codes, Edges, Floats, Specials
 from rsql.encoding.columns import Column
 
 METHODS = ("auto", "width", "quantile", "mdl")
@@ -39,12 +39,16 @@ class Binning:
     categorical: frozenset[str] = frozenset()
     numeric: frozenset[str] = frozenset()
     given: Mapping[str, Edges] = field(default_factory=dict)
+    special: Mapping[str, Specials] = field(default_factory=dict)
+
+    def specials(self, column: Column) -> Specials:
+        return self.special.get(column.name, ())
 
     def may_cut(self, column: Column) -> bool:
         return column.kind.is_ordered and column.name not in self.categorical
 
     def cuts(self, column: Column, distinct: float) -> bool:
-        """Whether a column with this many distinct values is binned."""
+        """Whether a column with this many distinct values, but for special ones, is binned."""
         if column.name in self.given:
             return True
         if self.bins is None or not self.may_cut(column):
@@ -100,6 +104,25 @@ def quantile_edges(histogram: Histogram, bins: int) -> Proposal:
     edges = np.unique(low[starts[(starts > 0) & (starts < len(low))]])
     needed = np.union1d(np.flatnonzero(large), holding)
     return Proposal(tuple(edges.tolist()), needed[low[needed] < high[needed]])
+
+
+def even_edges(distinct: Floats, counts: Codes, bins: int) -> Edges:
+    """A bin for each of the sorted values if there is room, and else at most so many quantiles."""
+    if len(distinct) <= bins:
+        return tuple(distinct[1:].tolist())
+    asked = bins
+    while len(edges := quantile_edges(Histogram(distinct, distinct, counts), asked).edges) >= bins:
+        asked -= 1
+    return edges
+
+
+def coarser(attribute: Attribute, counts: Codes, bins: int) -> Attribute:
+    """With its bins, which hold these `counts`, joined into at most so many of about equal size."""
+    edges, starts = (
+        attribute.edges or (),
+        even_edges(np.arange(len(counts), dtype=float), counts, bins),
+    )
+    return replace(attribute, edges=tuple(edges[int(start) - 1] for start in starts), grid=None)
 
 
 def is_crowded(bin_counts: Codes | Floats, total: float) -> bool:

@@ -72,7 +72,7 @@ def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
     def label(attribute: Attribute) -> str | None:
         """Of its own value, so that one unseen in training is shown too."""
         own = values[attribute.column.value_alias]
-        shown = replace(attribute, symbols=own.drop_nulls())
+        shown = replace(attribute, symbols=own.drop_nulls(), groups=None)
         return shown.labels[int(shown.encode(own)[0])]
 
     named: list[list[str | None]] = []

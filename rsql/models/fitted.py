@@ -10,6 +10,7 @@ from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import Attribute, Floats
 from rsql.encoding.columns import Kind
 from rsql.errors import RsqlError
+from rsql.models.baseline import Baseline
 from rsql.models.schema import TrainingSchema
 from rsql.scoring.form import AdditiveForm, Outputs
 from rsql.validation.learner import Fit
@@ -22,13 +23,15 @@ class Fitted:
     schema: TrainingSchema
     costs: Floats | None
     notes: tuple[str, ...]
+    baseline: Baseline | None
 
     @staticmethod
     def of(
         dataset: Dataset, classifier: str, costs: Floats | None, fit: Fit[AdditiveForm]
     ) -> Fitted:
         notes = (*fit.notes, *fit.cautions())
-        return Fitted(fit.model, classifier, TrainingSchema.of(dataset), costs, notes)
+        schema, baseline = TrainingSchema.of(dataset), Baseline.of(dataset, fit.model)
+        return Fitted(fit.model, classifier, schema, costs, notes, baseline)
 
     def outputs(
         self,

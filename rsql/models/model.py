@@ -13,8 +13,9 @@ from rsql._util import checks
 from rsql._util.display import Shown
 from rsql.errors import listing, machine_faults, plural
 from rsql.io.workspace import Workspace, check_connection
-from rsql.models import applying, explaining
+from rsql.models import applying, drift, explaining
 from rsql.models.fitted import Fitted
+from rsql.models.scorecard import Scorecard
 from rsql.models.storage import document, reading, table_form
 from rsql.scoring import expression
 from rsql.validation.evaluation import Evaluation
@@ -140,6 +141,7 @@ class Model(Shown):
         self,
         source: Any,
         *,
+        sample_weight: str | None = None,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
         memory_limit: str | int | None = None,
@@ -153,6 +155,9 @@ class Model(Shown):
         ----------
         source : path, frame, relation or table name
             Rows with the attributes and the target. For a fair error, not the training rows.
+        sample_weight : str, optional
+            A column of numbers from 0 up: how much each row counts in every measure. By default
+            all count alike.
         connection : duckdb.DuckDBPyConnection, optional
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
@@ -169,7 +174,87 @@ class Model(Shown):
         Evaluation
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
-        return applying.evaluate(self._fitted, source, read_options, workspace)
+        with applying.open_data(self._fitted, source, read_options, workspace) as scanner:
+            return applying.evaluate_in(self._fitted, scanner, sample_weight)
+
+    @machine_faults()
+    def drift(
+        self,
+        source: Any,
+        *,
+        by: str | None = None,
+        connection: Any = None,
+        read_options: Mapping[str, Any] | None = None,
+        memory_limit: str | int | None = None,
+        threads: int | None = None,
+    ) -> pl.DataFrame:
+        """Measure how far each attribute, and the score, have moved from the training rows.
+
+        Parameters
+        ----------
+        source : path, frame, relation or table name
+            Rows with the model's attributes. They need no target.
+        by : str, optional
+            A column, such as the month, for each value of which to measure. By default, all rows.
+        connection : duckdb.DuckDBPyConnection, optional
+            Your connection, in which a table's name is looked up. By default rsql opens its own.
+        read_options : dict, optional
+            How to read files, as for `rsql.table`. By default this is detected.
+        memory_limit : str or int, optional
+            DuckDB's memory, such as "2GB". By default rsql chooses. Not allowed with a connection,
+            a relation or Spark.
+        threads : int, optional
+            The most threads for DuckDB, by default one for each core. Not allowed with a
+            connection, a relation or Spark.
+
+        Returns
+        -------
+        polars.DataFrame
+            Worst first: `attribute, psi, verdict, missing_share, unseen_share`, after the column
+            `by` if there is one. The row whose `attribute` is null is the score's. A population
+            stability index under 0.10 is "stable", to 0.25 "shifted", and above that "changed".
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 50, "y": ["a", "b"] * 50})
+        >>> later = pl.DataFrame({"x": ["red", "blue", "green", "green"] * 25})
+        >>> rsql.table(frame, "y").fit().drift(later).drop("psi").row(0)
+        ('x', 'changed', 0.0, 0.5)
+        """
+        workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
+        with applying.open_data(self._fitted, source, read_options, workspace) as scanner:
+            return drift.drift(self._fitted, scanner, by).frame
+
+    def scorecard(
+        self, good: Any, *, points: float = 600, odds: float = 50, pdo: float = 20
+    ) -> Scorecard:
+        """Turn an additive model of two classes, with no interactions, into whole points.
+
+        Parameters
+        ----------
+        good : class
+            The class that a high score stands for.
+        points : float, default 600
+            The score at `odds`.
+        odds : float, default 50
+            So many good rows to one bad.
+        pdo : float, default 20
+            The points that double the odds.
+
+        Returns
+        -------
+        Scorecard
+
+        Examples
+        --------
+        >>> import polars as pl, rsql
+        >>> frame = pl.DataFrame({"x": list("aaaaabbbbb") * 50, "bad": list("nnnnynnyyy") * 50})
+        >>> card = rsql.table(frame, "bad").fit_additive().scorecard(good="n")
+        >>> card.base, card.table.select("value", "points", "bad_rate").rows()
+        (501, [('b', -26, 0.6), ('a', 26, 0.2)])
+        """
+        return Scorecard(self._fitted, good, points, odds, pdo)
 
     def explain(self, row: Any) -> pl.DataFrame:
         """Show what each attribute adds to each class, for one row.

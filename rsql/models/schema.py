@@ -10,6 +10,7 @@ import polars as pl
 
 from rsql.backends.scanner import Scanner
 from rsql.data.dataset import Dataset
+from rsql.encoding.attribute import Attribute
 from rsql.encoding.classes import Target
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError, listing, suggestion
@@ -63,11 +64,14 @@ class TrainingSchema:
         return Scanner(source)
 
     def target_in(self, scanner: Scanner, *, is_number: bool = False) -> Target:
-        """The training table's weight counts, if it is there."""
-        weight = None
-        if self.weight is not None and self.weight in scanner.source.by_name:
-            weight = match(Column.of(self.weight, 0, pl.Float64()), scanner)
+        weight = self.weight_in(scanner)
         return Target(match(self.target, scanner), weight, edges=() if is_number else None)
+
+    def weight_in(self, scanner: Scanner) -> Column | None:
+        """The training table's weight counts, if it is there."""
+        if self.weight is None or self.weight not in scanner.source.by_name:
+            return None
+        return match(Column.of(self.weight, 0, pl.Float64()), scanner)
 
 
 def match(wanted: Column, scanner: Scanner) -> Column:
@@ -104,14 +108,20 @@ def _family(kind: Kind) -> object:
 
 def bind(form: AdditiveForm, scanner: Scanner) -> AdditiveForm:
     """The same form over the columns of another source."""
-    lacking = [each.name for each in form.columns if each.name not in scanner.source.by_name]
+    found = dict(zip(form.attributes, rebound(form.attributes, scanner), strict=True))
+    return form.over(found.__getitem__)
+
+
+def rebound(attributes: Sequence[Attribute], scanner: Scanner) -> list[Attribute]:
+    columns = dict.fromkeys(attribute.column for attribute in attributes)
+    lacking = [each.name for each in columns if each.name not in scanner.source.by_name]
     if len(lacking) > 1:
         raise RsqlError(
             f"The model needs the columns {listing(lacking)}, which the data lacks. Add or "
             "rename them."
         )
-    found = {column: match(column, scanner) for column in form.columns}
-    return form.over(lambda attribute: replace(attribute, column=found[attribute.column]))
+    found = {column: match(column, scanner) for column in columns}
+    return [replace(attribute, column=found[attribute.column]) for attribute in attributes]
 
 
 def check_free(names: Sequence[str], source: Source) -> None:

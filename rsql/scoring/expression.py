@@ -1,10 +1,11 @@
-"""A form as a Polars expression, which streams."""
+"""A form or a scorecard as a Polars expression, which streams."""
 
 import numpy as np
 import polars as pl
 
 from rsql.encoding.attribute import MISSING, Attribute, Floats
 from rsql.encoding.columns import Kind
+from rsql.scoring.card import Card
 from rsql.scoring.form import TIE, AdditiveForm, Outputs, Term
 
 
@@ -30,7 +31,33 @@ def outputs(form: AdditiveForm, wanted: Outputs) -> pl.Expr:
     else:
         stage, results = _classified(form, wanted, stage)
     results += [pl.field(name) for name in fields if name != "totals"]
-    named = pl.struct(each.alias(name) for each, name in zip(results, wanted.names, strict=True))
+    return _named(stage, results, wanted.names)
+
+
+def card_outputs(card: Card, names: list[str]) -> pl.Expr:
+    """A struct of the score and each reason: see `Card.offsets`."""
+    tables = zip(card.attributes, card.points, strict=True)
+    points = [_code(a).replace_strict(range(a.size), p, return_dtype=pl.Int64) for a, p in tables]
+    fields = [f"points_{index}" for index in range(len(points))]
+    nothing = pl.first().is_null().cast(pl.Int64) * 0
+    stage = pl.struct([*map(pl.Expr.alias, points, fields)] or [nothing.alias("nothing")])
+    results = [_total([*map(pl.field, fields or ["nothing"])]) + card.base]
+    claims = left = [
+        o - card.stride * pl.field(f) for o, f in zip(card.offsets, fields, strict=True)
+    ]
+    for rank in range(1, len(names)):
+        stage = stage.struct.with_fields(pl.max_horizontal(0, *left).alias(f"reason_{rank}"))
+        claim = pl.field(f"reason_{rank}")
+        left = [pl.when(each < claim).then(each).otherwise(0) for each in claims]
+        name = (claim % card.stride).replace_strict(
+            card.names_by_remainder, default=None, return_dtype=pl.String
+        )
+        results.append(pl.when(claim >= card.stride).then(name))
+    return _named(stage, results, names)
+
+
+def _named(stage: pl.Expr, results: list[pl.Expr], names: list[str]) -> pl.Expr:
+    named = pl.struct(each.alias(name) for each, name in zip(results, names, strict=True))
     return stage.struct.with_fields(outputs=named).struct.field("outputs")
 
 
@@ -73,12 +100,16 @@ def _code(attribute: Attribute) -> pl.Expr:
             if attribute.edges
             else numbers.is_nan()
         )
-        return (bins.cast(pl.Int64) + 1).fill_null(MISSING)
+        code = (bins.cast(pl.Int64) + 1).fill_null(MISSING)
+        for special, own in attribute.special_codes.items():
+            code = pl.when(numbers == special).then(own).otherwise(code)
+        return code
     symbols = attribute.symbols
     if column.kind is Kind.FLOAT or symbols.dtype == pl.Float64:
         symbols, values = symbols.cast(pl.Float64), values.cast(pl.Float64)
     keys = symbols.extend_constant(None, 1)
-    codes = pl.Series([*range(1, len(symbols) + 1), MISSING]).filter(keys.is_first_distinct())
+    known = np.arange(1, len(symbols) + 1) if attribute.groups is None else attribute.groups
+    codes = pl.Series(np.append(known, MISSING)).filter(keys.is_first_distinct())
     return values.replace_strict(keys.unique(maintain_order=True), codes, default=attribute.unseen)
 
 

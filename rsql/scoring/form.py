@@ -24,9 +24,9 @@ class Outputs(NamedTuple):
     each column's contribution."""
 
     names: list[str]
-    likelihoods: bool
-    probabilities: bool
-    contributions: bool
+    likelihoods: bool = False
+    probabilities: bool = False
+    contributions: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +34,14 @@ class Term:
     """What one subset adds: `contributions[i, t]` to class t where its code is `values[i]`.
 
     `values` is sorted, and any other code adds nothing. `rows` are the cells' training rows, where
-    they are known.
+    they are known. For a scorecard, `by_class` splits those between two classes, as weighted.
     """
 
     attributes: AttributeSet
     values: Codes
     contributions: Floats
     rows: Codes | None = None
+    by_class: Floats | None = None
 
     def at(self, codes: Codes) -> Floats:
         """The contributions of each row: rows by classes."""

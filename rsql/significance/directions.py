@@ -35,19 +35,19 @@ def number_direction(attribute: Attribute, centred: Sums, target: Column) -> str
 
 def _split(attribute: Attribute, codes: Codes, rows: Codes, excess: Floats) -> tuple[str, bool]:
     """Some values in words, and whether they are above the average. `excess` sums to 0."""
-    total, is_present = rows.sum(), codes != MISSING
+    total, is_present = rows.sum(), attribute.is_ordinary[codes]
     alone = _parting(rows, excess, total)
     best = int(np.lexsort((excess, alone))[-1])
     if len(codes) == 2 and attribute.column.kind is not Kind.TEXT:
-        best = 1 if is_present.all() else 0  # a flag is told by its being set
+        best = 1 if is_present.all() else int(is_present[0])  # a flag is told by its being set
     is_ordered = attribute.edges is not None or (
         attribute.column.kind.is_ordered and is_present.sum() > 2
     )
     if is_ordered and is_present.sum() > 1:
-        parting, words = _range(attribute, *(each[is_present] for each in (codes, rows, excess)))
-        if is_present.all() or parting >= alone[0]:
+        parting, words = _range(attribute, codes[is_present], rows[is_present], excess[is_present])
+        best = int(np.where(is_present, -1, alone).argmax())
+        if is_present.all() or parting >= alone[best]:
             return words
-        best = 0
     label = "missing" if codes[best] == MISSING else attribute.labels[codes[best]]
     return label or "empty", bool(excess[best] > 0)
 

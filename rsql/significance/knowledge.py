@@ -39,9 +39,10 @@ def _condition(subset: AttributeSet, values: Codes, occurring: Codes) -> str:
     if attribute.edges is None:
         shown = [_label(attribute, code) for code in values.tolist()]
         return f"{name} is {shown[0]}" if len(shown) == 1 else f"{name} in {_braces(shown)}"
-    parts = [f"{name} is missing"] if MISSING in values else []
+    apart = values[~attribute.is_ordinary[values]].tolist()
+    parts = [f"{name} is {_label(attribute, code)}" for code in apart]
     # A bin that no training row fell into does not break a range.
-    bins = occurring[occurring != MISSING].tolist()
+    bins = occurring[attribute.is_ordinary[occurring]].tolist()
     for is_inside, run in groupby(bins, set(values.tolist()).__contains__):
         if is_inside:
             codes = list(run)

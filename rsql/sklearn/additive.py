@@ -19,6 +19,13 @@ class AdditiveClassifier(ModelClassifier):
     ----------
     interactions : int or "auto", default "auto"
         The most terms of two or more attributes. "auto" allows 30.
+    max_terms : int, optional
+        The most terms. By default, all that the evidence supports.
+    max_bins : int, optional
+        The most cells of an attribute, but for missing and special values. By default a number has
+        up to 64 bins, and each symbol a cell.
+    monotone : dict or "auto", optional
+        `{name: 1 or -1}`, for effects that only rise or only fall. By default all are free.
     error_costs : dict or "balanced", optional
         `{(actual, predicted): cost}`, where other errors cost 1. `predict` then gives the class of
         least expected cost, and the probabilities stay as they are.
@@ -26,6 +33,8 @@ class AdditiveClassifier(ModelClassifier):
         Fixes the samples that are taken of a large table.
     categorical : str, int or list of them, default ()
         Columns, by name or position, that are neither binned nor left out as identifiers.
+    special_values : dict, optional
+        `{name: [codes]}`, for values that stay outside the bins. By default there are none.
 
     Attributes
     ----------
@@ -53,14 +62,22 @@ class AdditiveClassifier(ModelClassifier):
         self,
         *,
         interactions: int | str = "auto",
+        max_terms: int | None = None,
+        max_bins: int | None = None,
+        monotone: str | Mapping[str, int | str] | None = None,
         error_costs: str | Mapping[tuple[Any, Any], float] | None = None,
         seed: int = 0,
         categorical: Columns = (),
+        special_values: Mapping[str, Any] | None = None,
     ) -> None:
         self.interactions = interactions
+        self.max_terms = max_terms
+        self.max_bins = max_bins
+        self.monotone = monotone
         self.error_costs = error_costs
         self.seed = seed
         self.categorical = categorical
+        self.special_values = special_values
 
     def _learn(self, opened: DecisionTable) -> Iterable[str]:
         return self._fit_model(opened.fit_additive, AdditiveClassifier)
@@ -73,6 +90,13 @@ class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
     ----------
     interactions : int or "auto", default "auto"
         The most terms of two or more attributes. "auto" allows 30.
+    max_terms : int, optional
+        The most terms. By default, all that the evidence supports.
+    max_bins : int, optional
+        The most cells of an attribute, but for missing and special values. By default a number has
+        up to 64 bins, and each symbol a cell.
+    monotone : dict or "auto", optional
+        `{name: 1 or -1}`, for effects that only rise or only fall. By default all are free.
     link : {"auto", "identity", "log"}, default "auto"
         Whether the terms add up to the number, or to its logarithm. "auto" takes the log if no
         value is negative and it explains more.
@@ -80,6 +104,8 @@ class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
         Fixes the samples that are taken of a large table.
     categorical : str, int or list of them, default ()
         Columns, by name or position, that are neither binned nor left out as identifiers.
+    special_values : dict, optional
+        `{name: [codes]}`, for values that stay outside the bins. By default there are none.
 
     Attributes
     ----------
@@ -105,14 +131,22 @@ class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
         self,
         *,
         interactions: int | str = "auto",
+        max_terms: int | None = None,
+        max_bins: int | None = None,
+        monotone: str | Mapping[str, int | str] | None = None,
         link: str = "auto",
         seed: int = 0,
         categorical: Columns = (),
+        special_values: Mapping[str, Any] | None = None,
     ) -> None:
         self.interactions = interactions
+        self.max_terms = max_terms
+        self.max_bins = max_bins
+        self.monotone = monotone
         self.link = link
         self.seed = seed
         self.categorical = categorical
+        self.special_values = special_values
 
     @property
     def _task(self) -> str:

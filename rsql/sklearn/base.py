@@ -14,7 +14,7 @@ from rsql.api.decision_table import DecisionTable, table
 from rsql.sklearn import inputs
 
 Columns = str | int | Iterable[str | int]
-TABLE_OPTIONS = {"categorical", "bins", "binning"}
+TABLE_OPTIONS = {"categorical", "bins", "binning", "special_values"}
 
 
 class TableEstimator(BaseEstimator):  # type: ignore[misc]

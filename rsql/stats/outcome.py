@@ -1,5 +1,6 @@
 """How a model did on some rows. It is summed from *results*: a frame with a row's `fold`, its
-canonical `label`, its `chosen` class, a `score` that orders the rows, its count `n`, and `SUMMED`.
+canonical `label`, its `chosen` class, a `score` that orders the rows, its count `rows`, its
+weight `n`, and `SUMMED`. The weight is the count, unless a sample weight has made it a double.
 """
 
 from collections.abc import Sequence
@@ -45,7 +46,7 @@ class Outcome(NamedTuple):
             )
             .with_columns(concordant=actual * pl.col("outranked"))
             .group_by("fold", "label", "chosen")
-            .agg(pl.col("n", "loss", "absolute", "baseline", "concordant").sum())
+            .agg(pl.col("rows", "n", "loss", "absolute", "baseline", "concordant").sum())
         )
         sums = pl.col("known", "actual", "predicted")
         points = results.filter(known > 0).group_by("score").agg(sums.sum()).sort("score")
@@ -58,7 +59,7 @@ def class_results(
     fold: int,
     labels: pl.Series,
     own: Codes,
-    weights: Codes,
+    weights: Codes | Floats,
     scores: Floats,
     chosen: Codes,
     chances: Floats | None = None,
@@ -77,7 +78,7 @@ def class_results(
 
 
 def number_results(
-    fold: int, actual: Floats, weights: Codes, predicted: Floats, mean: float
+    fold: int, actual: Floats, weights: Codes | Floats, predicted: Floats, mean: float
 ) -> pl.DataFrame:
     """Of labelled rows. `mean` is the training rows'."""
     parts = {
@@ -88,7 +89,7 @@ def number_results(
         "absolute": np.abs(actual - predicted),
         "baseline": (actual - mean) ** 2,
     }
-    zeros = np.zeros_like(weights)
+    zeros = np.zeros(len(weights), np.int64)
     return _results(fold, pl.Series(zeros), zeros, predicted, weights, weights, parts)
 
 
@@ -97,13 +98,13 @@ def _results(
     labels: pl.Series,
     chosen: Codes,
     score: Floats,
-    n: Codes,
-    known: Codes,
+    n: Codes | Floats,
+    known: Codes | Floats,
     parts: dict[str, Any],
 ) -> pl.DataFrame:
     sums = {name: (known * parts.get(name, 0)).astype(np.float64) for name in SUMMED}
     keys = {"fold": np.full(len(n), fold), "label": labels, "chosen": chosen, "score": score}
-    return pl.DataFrame({**keys, "n": n, **sums})
+    return pl.DataFrame({**keys, "rows": n, "n": n, **sums})
 
 
 def concordant_pairs(scores: Floats, is_second: Codes, weights: Codes | Floats) -> float:

@@ -15,6 +15,7 @@ class Moment(NamedTuple):
     column: Column
     power: int = 1
     centre: float = 0.0
+    factor: Column | None = None
 
 
 class Derivatives(NamedTuple):
@@ -23,8 +24,10 @@ class Derivatives(NamedTuple):
 
     form: AdditiveForm
     columns: list[int]
+    factor: Column | None = None
 
 
+# Each is multiplied by its `factor`.
 Summand = Moment | Derivatives
 
 

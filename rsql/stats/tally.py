@@ -12,7 +12,7 @@ import polars as pl
 
 from rsql import limits
 from rsql.encoding import identifiers
-from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats, as_doubles
+from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats, Specials, as_doubles
 from rsql.encoding.classes import NO_CLASS
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import Binning, Histogram
@@ -52,11 +52,11 @@ class Tally:
         return Tally(column, distinct, codes, classes, folds, counts)
 
     @staticmethod
-    def of_cuts(column: Column, edges: Mapping[Holdout, Edges], *rows: Codes) -> Tally:
-        """`rows` are the codes, which are bins by all the edges together, then the classes, folds
-        and counts."""
-        starts = pl.Series(sorted({-math.inf}.union(*edges.values())))
-        return Tally(column, starts, rows[0], rows[1], rows[2], rows[3], edges)
+    def of_cuts(fine: Attribute, edges: Mapping[Holdout, Edges], *rows: Codes) -> Tally:
+        """`rows` are the codes of `fine`, which has all the edges together, then the classes,
+        folds and counts."""
+        starts = pl.Series([-math.inf, *(fine.edges or ())])
+        return Tally(fine.column, starts, rows[0], rows[1], rows[2], rows[3], edges)
 
     def compacted(self) -> Tally:
         """The same counts, with one entry for each (value, class, fold)."""
@@ -90,34 +90,43 @@ class Tally:
         if not kept.all():
             codes, classes, counts = codes[kept], classes[kept], counts[kept]
         per_value = np.bincount(codes, counts, len(self.values) + 1)[1:].astype(np.int64)
-        present = per_value > 0
-        if self.edges is None and not binning.cuts(self.column, int(present.sum())):
-            attribute = Attribute(self.column, symbols=self.values.filter(present))
+        present, specials = per_value > 0, binning.specials(self.column)
+        ordinary = present
+        if specials and binning.may_cut(self.column):
+            ordinary = present & ~np.isin(self.points, specials)
+        if self.edges is None and not binning.cuts(self.column, int(ordinary.sum())):
+            symbols = self.values.filter(present)
+            attribute = Attribute(self.column, symbols=symbols, specials=specials)
             self.column.check_exact(attribute.symbols)
             recoded = np.append(MISSING, np.cumsum(present))[codes]
             return attribute, Cells.add_up(recoded, classes, counts, n_classes)
         if self.edges is None:
-            usable = present & np.isfinite(self.points)
+            usable = ordinary & np.isfinite(self.points)
             points = self.points[usable]
             edges = binning.propose(self.column, Histogram(points, points, per_value[usable])).edges
         else:
             edges = self.edges[held_out]
         if binning.is_supervised(self.column):
-            slots = self._bins(edges)[codes] * n_classes + classes
-            table = np.bincount(slots, counts, (len(edges) + 2) * n_classes).reshape(-1, n_classes)
-            edges = supervised_edges(edges, table[1:].astype(np.float64))
-        cells = Cells.add_up(self._bins(edges)[codes], classes, counts, n_classes)
-        return Attribute(self.column, edges), cells
+            slots = self._bins(edges, specials)[codes] * n_classes + classes
+            table = np.bincount(slots, counts, (len(edges) + 2 + len(specials)) * n_classes)
+            in_bins = table.reshape(-1, n_classes)[1 : len(edges) + 2]
+            edges = supervised_edges(edges, in_bins.astype(np.float64))
+        cells = Cells.add_up(self._bins(edges, specials)[codes], classes, counts, n_classes)
+        return Attribute(self.column, edges, specials=specials), cells
 
-    def bin_counts(self, edges: Edges, held_out: Holdout) -> Floats:
+    def bin_counts(self, edges: Edges, specials: Specials, held_out: Holdout) -> Floats:
         kept = (self.classes != NO_CLASS) & held_out.trains(self.folds)
-        return np.bincount(self._bins(edges)[self.codes], self.counts * kept)[1:].astype(np.float64)
+        counts = np.bincount(self._bins(edges, specials)[self.codes], self.counts * kept)
+        return counts[1 : len(edges) + 2].astype(np.float64)
 
-    def _bins(self, edges: Edges) -> Codes:
-        """The bin of each of the tally's own codes."""
+    def _bins(self, edges: Edges, specials: Specials) -> Codes:
+        """For each of the tally's own codes, that of an attribute with these."""
         starts = np.searchsorted(self.points, edges, side="left")
         sizes = np.diff([-1, 0, *starts, len(self.points)])
-        return np.repeat(np.arange(len(sizes)), sizes)
+        bins = np.repeat(np.arange(len(sizes)), sizes)
+        for code, special in enumerate(specials, len(sizes)):
+            bins[1:][self.points == special] = code
+        return bins
 
 
 def check_value_count(column: Column, count: int) -> None:

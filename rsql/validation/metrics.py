@@ -41,10 +41,13 @@ def evaluation_of(
     """`models` are by fold, and `target` is that of all the training rows."""
     notes, cells = list(notes), outcome.cells.sort("fold", "label", "chosen")
     is_number = isinstance(next(iter(models.values())).target, Measure)
-    if unlabelled := int(cells["n"].filter(cells["label"].is_null()).sum()):
+    if unlabelled := int(cells["rows"].filter(cells["label"].is_null()).sum()):
         lacking = "target value" if is_number else "class"
         notes.append(f"Dropped {plural(unlabelled, 'row')} with no {lacking}.")
     outcome = outcome._replace(cells=cells.drop_nulls("label"))
+    if len(outcome.cells) and not outcome.cells["n"].sum():
+        raise RsqlError("Every tested row has a sample_weight of 0. Give some of them more.")
+    outcome = outcome._replace(cells=outcome.cells.filter(pl.col("n").sum().over("fold") > 0))
     if is_number or isinstance(target, Measure):
         return _of_numbers(outcome, models, target.column, notes)
     return _of_classes(outcome, models, target, costs, notes)
@@ -54,7 +57,7 @@ def _of_numbers(
     outcome: Outcome, models: Mapping[int, Tested], target: Column, notes: list[str]
 ) -> Evaluation:
     cells = outcome.cells
-    n_rows = int(cells["n"].sum())
+    n_rows, total = int(cells["rows"].sum()), float(cells["n"].sum())
     loss, absolute, baseline = (
         cells.select("loss", "absolute", "baseline").to_numpy().sum(axis=0).tolist()
     )
@@ -68,8 +71,8 @@ def _of_numbers(
         per_fold=_per_fold(cells, models, means),
         notes=notes,
         explained=1 - loss / baseline if baseline else None,
-        rmse=math.sqrt(loss / n_rows),
-        mae=absolute / n_rows,
+        rmse=math.sqrt(loss / total),
+        mae=absolute / total,
         calibration=curves.calibration(outcome.curve),
     )
 
@@ -83,7 +86,7 @@ def _of_classes(
 ) -> Evaluation:
     (cells, curve), size = outcome, len(classes)
     actual = classes.encode(cells["label"])
-    if not (actual < size).any():
+    if not cells["n"].filter(actual < size).sum():
         found = listing(cells["label"].unique().sort()) or "no labelled rows"
         raise RsqlError(
             f"The target {classes.column.name!r} has none of the model's classes "
@@ -102,7 +105,8 @@ def _of_classes(
             f"The model does not know the classes {listing(strangers)}; they count as errors."
         )
     by_label = cells.group_by("label").agg(pl.col("wrong").sum() / pl.col("n").sum()).sort("label")
-    per_class, n_rows = _per_class(cells, classes), int(cells["n"].sum())
+    per_class, total = _per_class(cells, classes), float(cells["n"].sum())
+    commonest = _commonest(classes, models)
     rare = per_class["predicted"] < RARELY_PREDICTED * per_class["rows"]
     if rare.any():
         notes.append(
@@ -118,29 +122,38 @@ def _of_classes(
         for name, of in (("error", "wrong"), ("penalty", "cost"))
     }
     return Evaluation(
-        n_rows=n_rows,
-        error=int(cells["wrong"].sum()) / n_rows,
-        baseline_error=1 - per_class["rows"][classes.precedence[0]] / n_rows,
-        balanced_error=float(by_label["wrong"].to_numpy().mean()),
+        n_rows=int(cells["rows"].sum()),
+        error=float(cells["wrong"].sum()) / total,
+        baseline_error=1 - per_class["rows"][commonest[0]] / total,
+        balanced_error=float(by_label["wrong"].drop_nans().to_numpy().mean()),
         auc=_auc(cells) if is_binary else None,
-        penalty=float(cells["cost"].sum()) / n_rows,
+        penalty=float(cells["cost"].sum()) / total,
         confusion=_confusion(cells, classes, is_known=not len(strangers)),
         per_class=per_class,
         per_fold=_per_fold(cells, models, means),
         notes=notes,
         explained=1 - loss / baseline if has_chances and baseline else None,
-        log_loss=loss / int(known["n"].sum()) if has_chances else None,
+        log_loss=loss / float(known["n"].sum()) if has_chances else None,
         ks=curve["ks"][0] if is_binary else None,
         calibration=curves.calibration(curve) if has_chances else None,
-        thresholds=curves.thresholds(curve, classes.precedence[1], as_chance=has_chances)
+        thresholds=curves.thresholds(curve, commonest[1], as_chance=has_chances)
         if is_binary
         else None,
     )
 
 
+def _commonest(classes: Classes, models: Mapping[int, Tested]) -> list[int]:
+    """The classes by their training rows or, if the models had one, their sample weight."""
+    trained = (model.target for model in models.values())
+    weights = [t.weights for t in trained if isinstance(t, Classes) and t.weights is not None]
+    return np.argsort(-sum(weights)).tolist() if weights else classes.precedence
+
+
 def _per_class(cells: pl.DataFrame, classes: Classes) -> pl.DataFrame:
     def by(name: str, amounts: pl.Series) -> Floats:
-        return np.bincount(cells[name], amounts, len(classes) + 1)[:-1].astype(np.int64)
+        return np.bincount(cells[name], amounts, len(classes) + 1)[:-1].astype(
+            amounts.to_numpy().dtype
+        )
 
     right = pl.lit(pl.Series(by("actual", cells["n"] - cells["wrong"])))
     counts = {"rows": by("actual", cells["n"]), "predicted": by("chosen", cells["n"])}
@@ -169,7 +182,7 @@ def _per_fold(
     cells: pl.DataFrame, models: Mapping[int, Tested], means: dict[str, pl.Expr]
 ) -> pl.DataFrame:
     sizes = {fold: len(model.columns) for fold, model in models.items()}
-    summed = cells.group_by("fold").agg(rows=pl.col("n").sum(), **means).sort("fold")
+    summed = cells.group_by("fold").agg(rows=pl.col("rows").sum(), **means).sort("fold")
     sized = summed.with_columns(n_attributes=pl.col("fold").replace_strict(sizes))
     return sized.cast({"fold": pl.Int32})
 
@@ -180,7 +193,7 @@ def _baseline_loss(cells: pl.DataFrame, models: Mapping[int, Tested]) -> float:
     for (fold,), own in cells.group_by("fold", maintain_order=True):
         trained = models[fold].target
         assert isinstance(trained, Classes)
-        shares = (trained.counts / max(trained.n_rows, 1)).clip(LEAST_CHANCE)
+        shares = trained.shares.clip(LEAST_CHANCE)
         loss -= float(own["n"].to_numpy() @ np.log(shares[own["actual"].to_numpy()]))
     return loss
 

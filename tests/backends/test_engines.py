@@ -22,8 +22,9 @@ from rsql.stats.folds import Holdout
 from rsql.stats.sums import Derivatives, Moment
 from rsql.validation.splitters import assign_folds
 from tests import runners
+from tests.models import test_scorecard
 from tests.models.test_additive_deployment import KINDS, model_and_rows, wanted_outputs
-from tests.tables import alternating, data, data_files, messy, planted, tiny
+from tests.tables import LATE, alternating, data, data_files, loan_table, messy, planted, tiny
 
 # One cluster serves all of them, so they must not be spread over test processes.
 on_spark = [pytest.mark.spark, pytest.mark.filterwarnings("ignore")]
@@ -230,6 +231,18 @@ def test_importance_of_a_number_and_validation_in_order(engine):
     assert_frame_equal(found.per_fold, wanted.per_fold)
 
 
+def test_a_weighted_scorecard_and_its_drift(engine):
+    old, new = (f.rename({"defaulted": "class"}) for f in loan_table())
+    old = old.with_columns(w=pl.col("age") / 40)
+    names = ["months_since_late", "income", "purpose"]
+    tables = engine.tables(old, include=names, special_values=LATE)
+    here, there = (t.fit_additive(interactions=0, max_bins=3, sample_weight="w") for t in tables)
+    assert_frame_equal(here.scorecard("no").table, there.scorecard("no").table)
+    assert_frame_equal(here.drift(engine.source(new), by="issued"), there.drift(new, by="issued"))
+    found, wanted = (here.evaluate(f, sample_weight="w") for f in (engine.source(old), old))
+    assert found.auc == pytest.approx(wanted.auc)
+
+
 def test_validation_and_analysis_repeat(engine):
     table, held = engine.tables(messy(5, 200), include=["word", "grade", "level", "count"])
     found = table.analyze(folds=3)
@@ -302,6 +315,19 @@ class TestSparkAlone:
             for result in (spark.sql(query), model.predict(spark.table("today"), **outputs)):
                 found = pl.DataFrame(result.toArrow()).sort("row number")
                 assert_frame_equal(found, model.predict(rows, **outputs), rel_tol=0, abs_tol=1e-9)
+        finally:
+            spark.catalog.dropTempView("today")
+
+    @pytest.mark.parametrize("kind", test_scorecard.KINDS)
+    def test_scorecards_exported_and_scored(self, kind, spark):
+        card, rows = test_scorecard.card_and_rows(kind)
+        rows = runners.numbered(rows)
+        to_spark(spark, rows).createOrReplaceTempView("today")
+        try:
+            query = card.to_sql("today", dialect="spark", reasons=4)
+            for result in (spark.sql(query), card.score(spark.table("today"), reasons=4)):
+                found = pl.DataFrame(result.toArrow()).sort("row number")
+                assert_frame_equal(found, card.score(rows, reasons=4))
         finally:
             spark.catalog.dropTempView("today")
 

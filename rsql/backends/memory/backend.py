@@ -22,6 +22,7 @@ from rsql.encoding.attribute import (
 from rsql.encoding.classes import NO_CLASS, Classes, Measure, class_totals
 from rsql.encoding.columns import Column
 from rsql.encoding.edges import Binning
+from rsql.scoring.bins import ScoreBins
 from rsql.scoring.form import AdditiveForm
 from rsql.stats.counts import Cells
 from rsql.stats.equivalence_classes import EquivalenceClassCounts, block_sizes
@@ -53,6 +54,10 @@ class InMemoryBackend:
     def unlabelled(self) -> int:
         return int(self.weights[self.labels == NO_CLASS].sum())
 
+    @property
+    def head(self) -> InMemoryBackend:
+        return self
+
     @cached_property
     def labelled(self) -> InMemoryBackend:
         return self.take(self.labels != NO_CLASS)
@@ -78,6 +83,10 @@ class InMemoryBackend:
 
     def values(self, column: Column) -> pl.Series:
         return self.frame.get_column(column.value_alias)
+
+    def weighted(self, factor: Column | None) -> Codes | Floats:
+        """Each row's weight, times its value in a column."""
+        return self.weights * as_doubles(self.values(factor)) if factor else self.weights
 
     def codes(self, subset: AttributeSet) -> Codes:
         for attribute in subset:
@@ -111,8 +120,8 @@ class InMemoryBackend:
     ) -> list[Sums]:
         rows = self.labelled.take(held_out.trains(self.labelled.folds))
         strata = rows.labels * ("class" in by), rows.folds * ("fold" in by)
-        amounts = np.hstack([np.empty((len(rows), 0)), *map(rows._amounts, sums)])
-        totals = amounts * rows.weights[:, None]
+        amounts = (rows._amounts(each) * rows.weighted(each.factor)[:, None] for each in sums)
+        totals = np.hstack([np.empty((len(rows), 0)), *amounts])
         return [Sums(rows.codes(key), *strata, rows.weights, totals).merged() for key in keys]
 
     def _amounts(self, summand: Summand) -> Floats:
@@ -180,23 +189,35 @@ class InMemoryBackend:
             return pl.int_range(len(self), eager=True)
         return self.values(rule.group).rank("dense").fill_null(0).cast(pl.Int64)
 
-    def outcome(self, forms: Mapping[int, AdditiveForm]) -> Outcome:
-        return Outcome.of([self.in_fold(fold)._results(fold, form) for fold, form in forms.items()])
+    def outcome(
+        self, forms: Mapping[int, AdditiveForm], sample_weight: Column | None = None
+    ) -> Outcome:
+        parts = []
+        for fold, form in forms.items():
+            rows = self.in_fold(fold)
+            results = rows._results(fold, form, rows.weighted(sample_weight))
+            parts.append(results.with_columns(rows=rows.weights))
+        return Outcome.of(parts)
+
+    def score_counts(self, bins: ScoreBins) -> Sums:
+        rows = self.labelled
+        codes, zeros = bins.encode(rows.scores(bins.form)), np.zeros_like(rows.labels)
+        return Sums(codes, zeros, zeros, rows.weights, np.empty((len(rows), 0))).merged()
 
     def in_fold(self, fold: int) -> InMemoryBackend:
         return self.labelled.take(self.labelled.folds == fold)
 
-    def _results(self, fold: int, form: AdditiveForm) -> pl.DataFrame:
+    def _results(self, fold: int, form: AdditiveForm, weights: Codes | Floats) -> pl.DataFrame:
         scores = self.scores(form)
         if isinstance(form.target, Measure):
             actual, predicted = as_doubles(self.values(form.target.column)), form.means(scores)
-            return number_results(fold, actual, self.weights, predicted[:, 0], form.target.mean)
+            return number_results(fold, actual, weights, predicted[:, 0], form.target.mean)
         labels, chances = (
             self.classes.symbols.gather(self.labels),
             form.means(scores) if form.link else None,
         )
         return class_results(
-            fold, labels, self.labels, self.weights, scores, form.choose(scores), chances
+            fold, labels, self.labels, weights, scores, form.choose(scores), chances
         )
 
     def _cells(self, codes: Codes) -> Cells:

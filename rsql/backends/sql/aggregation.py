@@ -18,7 +18,15 @@ from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.queries import counting
 from rsql.backends.sql.queries.bins import codes_by_key
 from rsql.backends.sql.queries.labelled import Labelled
-from rsql.encoding.attribute import Attribute, AttributeSet, Codes, Edges, Floats, join_codes
+from rsql.encoding.attribute import (
+    Attribute,
+    AttributeSet,
+    Codes,
+    Edges,
+    Floats,
+    Specials,
+    join_codes,
+)
 from rsql.encoding.classes import NO_CLASS, Classes
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.grid import Grid
@@ -167,19 +175,23 @@ class Aggregator:
 
 
 def key_codes(attribute: Attribute, keys: pl.Series) -> Codes:
-    """The codes of what an engine groups by: a symbol as it is, or a bin's key."""
-    if attribute.edges is None:
+    """The codes of what an engine groups by: a symbol as it is, or a bin's or group's key."""
+    if attribute.is_plain:
         return attribute.encode(keys)
     return np.array(codes_by_key(attribute)).take(keys.to_numpy().astype(np.int64, copy=False))
 
 
-def common_bins(column: Column, edges_by_fold: Sequence[Edges]) -> tuple[Attribute, int]:
+def common_bins(
+    column: Column, edges_by_fold: Sequence[Edges], specials: Specials = ()
+) -> tuple[Attribute, int]:
     """Bins by every fold's edges together, so that one count serves them all, and about how many
-    of them will hold rows."""
-    cuts = tuple(sorted({edge for edges in edges_by_fold for edge in edges}))
-    bins = max(map(len, edges_by_fold)) + 1
+    of them will hold rows. A special value gets a bin in which no other fits."""
+    around = [*specials, *(math.nextafter(each, math.inf) for each in specials)]
+    cuts = tuple(sorted({edge for edges in (*edges_by_fold, around) for edge in edges}))
+    bins = max(map(len, edges_by_fold)) + 1 + len(around)
     size = bins + int(SLIVER_SHARE * (len(cuts) + 1 - bins))
-    return Attribute(column, cuts, grid=Grid.under(edges_by_fold[0], cuts)), size
+    grid = None if specials else Grid.under(edges_by_fold[0], cuts)
+    return Attribute(column, cuts, grid=grid), size
 
 
 def _groups(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 
+import numpy as np
 import polars as pl
 
 from rsql import limits
@@ -13,9 +14,11 @@ from rsql.backends.sql.queries import counting, outcomes
 from rsql.backends.sql.queries.labelled import Labelled
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Column, canonical_frame
+from rsql.scoring.bins import ScoreBins
 from rsql.scoring.form import AdditiveForm
 from rsql.stats.counts import check_cell_count
 from rsql.stats.outcome import Outcome
+from rsql.stats.sums import Sums
 
 JOINT_CELLS = 400_000
 
@@ -25,15 +28,29 @@ def outcome(engine: Engine, rows: Labelled, forms: Mapping[int, AdditiveForm]) -
     stored = [
         engine.store(outcomes.results(rows, f, engine.store, fold)) for fold, f in forms.items()
     ]
-    query = outcomes.cells(stored, is_binary=len(next(iter(forms.values())).constants) == 2)
+    is_binary = len(next(iter(forms.values())).constants) == 2
+    query = outcomes.cells(stored, is_binary=is_binary, is_weighted=bool(rows.target.sample_weight))
     cells = canonical_frame(engine.fetch(counting.limited(query, limits.MAX_CELLS + 1)))
     check_cell_count(len(cells))
     return Outcome(cells, canonical_frame(engine.fetch(outcomes.curve(stored))).sort("score"))
 
 
+def score_counts(
+    engine: Engine, rows: Labelled, bins: ScoreBins, by: Attribute | None = None
+) -> Sums:
+    """The codes of `by` stand in the place of the folds."""
+    query = outcomes.score_counts(rows, bins, engine.store, by.column if by else None)
+    periods, codes, counts = canonical_frame(engine.fetch(query))
+    zeros = np.zeros(len(codes), np.int64)
+    folds = by.encode(periods) if by else zeros
+    return Sums(codes.to_numpy(), zeros, folds, counts.to_numpy(), np.empty((len(codes), 0)))
+
+
 def fold_outcome(aggregator: Aggregator, forms: Mapping[int, AdditiveForm]) -> Outcome:
     """One joint count serves all the folds when their classifiers read few values."""
-    joint = None if aggregator.rows.target.is_number else _joint_counts(aggregator, forms.values())
+    target = aggregator.rows.target
+    is_counted = not (target.is_number or target.sample_weight)
+    joint = _joint_counts(aggregator, forms.values()) if is_counted else None
     if joint is None:
         return outcome(aggregator.engine, aggregator.rows, forms)
     return joint.outcome(forms)
@@ -53,7 +70,8 @@ def _joint_counts(
         if attributes[0].edges is None:
             sizes[Attribute(column)] = max(len(a.symbols) for a in attributes)
         else:
-            fine, size = common_bins(column, [a.edges or () for a in attributes])
+            edges = [a.edges or () for a in attributes]
+            fine, size = common_bins(column, edges, attributes[0].specials)
             sizes[fine] = size
     cells = math.prod(sizes.values()) * len(aggregator.classes) * len(forms)
     if not 0 < len(sizes) <= SCAN_KEYS or cells > JOINT_CELLS:

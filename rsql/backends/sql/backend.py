@@ -11,7 +11,7 @@ import polars as pl
 from rsql import limits
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.backends.sql.aggregation import SCAN_CELLS, SCAN_KEYS, Aggregator, key_codes
-from rsql.backends.sql.applying import fold_outcome
+from rsql.backends.sql.applying import fold_outcome, score_counts
 from rsql.backends.sql.encoder import SqlEncoder
 from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.queries import blocks, counting
@@ -22,6 +22,7 @@ from rsql.encoding.attribute import AttributeSet, Codes, n_codes
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.edges import Binning
+from rsql.scoring.bins import ScoreBins
 from rsql.scoring.form import AdditiveForm
 from rsql.stats.counts import Cells
 from rsql.stats.equivalence_classes import EquivalenceClassCounts
@@ -193,5 +194,11 @@ class SqlBackend:
         assigned = None if rule.assigned is None else self.engine.store(rule.assigned)
         return replace(self, sql=replace(self.sql, folds=rule, assigned=assigned))
 
-    def outcome(self, forms: Mapping[int, AdditiveForm]) -> Outcome:
-        return fold_outcome(Aggregator(self.engine, self.sql, self.classes), forms)
+    def outcome(
+        self, forms: Mapping[int, AdditiveForm], sample_weight: Column | None = None
+    ) -> Outcome:
+        rows = replace(self.sql, target=replace(self.sql.target, sample_weight=sample_weight))
+        return fold_outcome(Aggregator(self.engine, rows, self.classes), forms)
+
+    def score_counts(self, bins: ScoreBins) -> Sums:
+        return score_counts(self.engine, self.sql, bins)

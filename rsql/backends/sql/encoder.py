@@ -61,11 +61,12 @@ class SqlEncoder:
         for column in columns:
             if column in self.found:
                 continue
-            if distinct[column] > FEW_VALUES and self.binning.cuts(column, distinct[column]):
+            ordinary = distinct[column] - len(self.binning.specials(column))
+            if distinct[column] > FEW_VALUES and self.binning.cuts(column, ordinary):
                 by_bin.append(column)
             else:
                 (doubtful if distinct[column] > MANY_VALUES else by_value).append(column)
-        self.extremes = extremes(self.engine, self.rows, by_bin)
+        self.extremes = extremes(self.engine, self.rows, by_bin, self.binning.special)
         guessed = {c: edges for c in by_bin if (edges := self._width(c))}
         cuts = guessed | self._cut([column for column in by_bin if column not in guessed])
         doubtful += self._count({c: distinct[c] + 1 for c in by_value}, cuts, TRIAL_ROWS)
@@ -73,7 +74,7 @@ class SqlEncoder:
         for column in doubtful:
             if column not in by_bin and self._count_carefully(column):
                 again.append(column)
-                self.extremes |= extremes(self.engine, self.rows, [column])
+                self.extremes |= extremes(self.engine, self.rows, [column], self.binning.special)
         if self._count({}, self._cut(again), limits.MAX_CELLS):
             raise too_many_cells()
         return [self.found[column] for column in columns]
@@ -143,7 +144,8 @@ class SqlEncoder:
         binning, tally = self.binning, self.found[column]
         if binning.method != "auto" or column.name in binning.given or isinstance(tally, str):
             return False
-        counts = [tally.bin_counts(edges, view) for view, edges in (tally.edges or {}).items()]
+        specials, by_view = binning.specials(column), (tally.edges or {}).items()
+        counts = [tally.bin_counts(edges, specials, view) for view, edges in by_view]
         return any(is_crowded(bins, bins.sum()) for bins in counts)
 
     def _whole_numbers(self, sizes: dict[Column, int]) -> dict[Column, Attribute]:
@@ -165,7 +167,7 @@ class SqlEncoder:
         whole = self._whole_numbers(by_value)
         sizes = {whole.get(column) or Attribute(column): n for column, n in by_value.items()}
         for column, edges in by_bin.items():
-            fine, size = common_bins(column, list(edges.values()))
+            fine, size = common_bins(column, list(edges.values()), self.binning.specials(column))
             sizes[self._over_extremes(fine)] = size
         keys, overflowed = list(sizes), []
         for indices, group in self.aggregator.count([(k,) for k in keys], sizes.__getitem__, limit):
@@ -177,7 +179,7 @@ class SqlEncoder:
                     self._keep(Tally.of_values(column, group.keys[key], *group[1:4]))
                 elif column in by_bin:
                     codes = key_codes(key, group.keys[key])
-                    self._keep(Tally.of_cuts(column, by_bin[column], codes, *group[1:4]))
+                    self._keep(Tally.of_cuts(key, by_bin[column], codes, *group[1:4]))
                 else:
                     self._keep(_of_whole_numbers(key, group))
         return overflowed

@@ -1,7 +1,7 @@
 """The least and greatest values of a large table's columns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.queries import counting
 from rsql.backends.sql.queries.labelled import Labelled
-from rsql.encoding.attribute import Codes, Floats
+from rsql.encoding.attribute import Codes, Floats, Specials
 from rsql.encoding.columns import Column
 from rsql.stats.folds import NO_HOLDOUT, Holdout
 
@@ -35,15 +35,18 @@ def stored_ends(engine: Engine, columns: Sequence[Column]) -> dict[Column, Ends]
     return found
 
 
-def extremes(engine: Engine, rows: Labelled, columns: Sequence[Column]) -> dict[Column, Extremes]:
-    """Of the labelled rows, by the cheapest query that is exact for each column."""
+def extremes(
+    engine: Engine, rows: Labelled, columns: Sequence[Column], special: Mapping[str, Specials]
+) -> dict[Column, Extremes]:
+    """Of the labelled rows' ordinary values, by the cheapest query that is exact for each."""
     found: dict[Column, Extremes] = {}
     if rows.uses_every_row and not rows.folds:
-        stored = stored_ends(engine, [column for column in columns if column.dtype.is_numeric()])
+        plain = [c for c in columns if c.dtype.is_numeric() and not special.get(c.name)]
+        stored = stored_ends(engine, plain)
         found = {column: Extremes({NO_HOLDOUT: ends}) for column, ends in stored.items()}
     for finite in (False, True):
         for batch in _batches([column for column in columns if column not in found]):
-            by_fold = engine.fetch(counting.extremes(rows, batch, finite=finite))
+            by_fold = engine.fetch(counting.extremes(rows, batch, special, finite=finite))
             folds, figures = by_fold["fold"].to_numpy(), by_fold.drop("fold").to_numpy()
             for column, own in zip(batch, np.hsplit(figures, len(batch)), strict=True):
                 present = by_fold[f"low{column.position}"].is_not_null().to_numpy()

@@ -31,7 +31,9 @@ class Neighbourhoods:
     ) -> None:
         self._engine, self._width, rows = source.engine, len(attributes), source.labelled(target)
         binned = {index: a.column for index, a in enumerate(attributes) if a.edges is not None}
-        found, share = extremes(self._engine, rows, list(binned.values())), 1 - similarity + 1e-9
+        special = {a.name: a.specials for a in attributes}
+        found = extremes(self._engine, rows, list(binned.values()), special)
+        share, moved = 1 - similarity + 1e-9, {}
         self.tolerances = {}
         for index, column in binned.items():
             low, high = found[column].ends.get(NO_HOLDOUT, (0.0, 0.0))
@@ -39,7 +41,11 @@ class Neighbourhoods:
                 share * (high - low) if math.isfinite(high - low) else share * high - share * low
             )
             self.tolerances[index] = Tolerance(low, min(reach, np.finfo(float).max))
-        self._stored = self._engine.store(queries.distinct_rows(rows, classes, attributes))
+            # A special value is moved out of reach of every other.
+            stride = max(2 * (high - low), abs(high), 1)
+            numbered = enumerate(attributes[index].specials, 1)
+            moved[index] = {value: high + number * stride for number, value in numbered}
+        self._stored = self._engine.store(queries.distinct_rows(rows, classes, attributes, moved))
         self._size = self._engine.fetch(queries.size(self._stored)).item()
         sample = self.some_rows(PLANNING_ROWS)
         self._shares = [self._share_met(index, sample[f"v{index}"]) for index in range(self._width)]

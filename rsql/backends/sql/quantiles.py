@@ -79,7 +79,8 @@ class QuantileSearch:
             return Cut(dict.fromkeys(self.rows.holdouts, ()))
         whole = self._whole(*extremes.ends[NO_HOLDOUT], as_doubles(seen))
         rows = replace(self.rows, by_class=len(self.classes) <= FEW_CLASSES)
-        histograms = Histograms(rows, column, whole)
+        specials = self.binning.specials(column)
+        histograms = Histograms(rows, column, whole, specials)
         counted = self._fetch(histograms.first())
         is_finite = np.isfinite(counted.low)
         parts = first = counted.take(is_finite)
@@ -93,12 +94,14 @@ class QuantileSearch:
             finer = finer.take(~np.isnan(finer.number))
             ranks = np.cumsum(np.diff(finer.number, prepend=-1) != 0)
             parts = parts.take(~is_coarse).plus(finer._replace(number=parts.number.max() + ranks))
-        if not rows.by_class or _straddles(parts, edges):
+        if specials or not rows.by_class or _straddles(parts, edges):
             return Cut(edges)
         parts = parts.plus(counted.take(~is_finite))
         lows = pl.Series(parts.low, nan_to_null=True)
-        codes = common_bins(column, list(edges.values()))[0].encode(lows)
-        tally = Tally.of_cuts(column, edges, codes, parts.classes, parts.folds, parts.counts)
+        fine, _ = common_bins(column, list(edges.values()))
+        tally = Tally.of_cuts(
+            fine, edges, fine.encode(lows), parts.classes, parts.folds, parts.counts
+        )
         return Cut(edges, tally)
 
     def _whole(self, low: float, high: float, seen: Floats) -> Span:

@@ -11,18 +11,30 @@ import polars as pl
 from rsql import limits
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.backends.sql import applying
+from rsql.backends.sql.aggregation import Aggregator
 from rsql.backends.sql.backend import SqlBackend
 from rsql.backends.sql.engines.protocol import Engine
-from rsql.backends.sql.queries import blocks, counting, scoring, tables
+from rsql.backends.sql.queries import blocks, counting, plans, points, scoring, tables
 from rsql.backends.sql.queries.labelled import Labelled
-from rsql.encoding.attribute import AttributeSet, Codes
+from rsql.encoding.attribute import Attribute, AttributeSet, Codes
 from rsql.encoding.classes import Classes, Target
 from rsql.encoding.columns import Column, canonical_frame
-from rsql.encoding.weights import check_row_count, check_weights
+from rsql.encoding.weights import (
+    check_row_count,
+    check_sample_weights,
+    check_weights,
+    weight_ranges,
+)
 from rsql.io.scans import SparkScan
 from rsql.io.source import Source
+from rsql.scoring.bins import ScoreBins
+from rsql.scoring.card import Card
 from rsql.scoring.form import AdditiveForm, Outputs
+from rsql.stats.folds import NO_HOLDOUT
 from rsql.stats.outcome import Outcome
+from rsql.stats.sums import Sums
+
+_NO_CLASSES = Classes(Column.of("", 0, pl.Null()), pl.Series(), np.empty(0, np.int64))
 
 
 def _engine(source: Source) -> Engine:
@@ -90,8 +102,15 @@ class SqlSource:
 
     def predict(self, form: AdditiveForm, wanted: Outputs) -> Any:
         added = dict.fromkeys(wanted.names, pl.Float64()) | {wanted.names[0]: form.dtype}
-        build = partial(scoring.prediction, form, self.engine.dialect, self.engine.store, wanted)
-        return self._source.extended(self.engine, build, added)
+        engine, options = self.engine, (wanted.probabilities, wanted.contributions)
+        plan = scoring.over_source(form, engine.dialect, engine.store, *options).plan(wanted)
+        return self._source.extended(engine, partial(plans.extended, plan, engine.dialect), added)
+
+    def score(self, card: Card, names: list[str]) -> Any:
+        added: dict[str, pl.DataType] = dict.fromkeys(names, pl.String()) | {names[0]: pl.Int64()}
+        engine = self.engine
+        plan = points.plan(card, engine.dialect, plans.from_source, names)
+        return self._source.extended(engine, partial(plans.extended, plan, engine.dialect), added)
 
     def beside(self, row_keys: pl.Series, added: pl.Series) -> Any:
         """The source's rows with one more column."""
@@ -101,4 +120,25 @@ class SqlSource:
 
     def outcome(self, form: AdditiveForm, target: Target) -> Outcome:
         self._check_weights(target)
-        return applying.outcome(self.engine, self.labelled(target), {0: form})
+        rows = self.labelled(target)
+        if factor := target.sample_weight:
+            (signs,) = self.counts(rows, [(weight_ranges(factor),)])
+            check_sample_weights(factor, signs.values)
+        return applying.outcome(self.engine, rows, {0: form})
+
+    def every_row(self, weight: Column | None) -> Labelled:
+        """For counts that need no target."""
+        target = Target(_NO_CLASSES.column, weight)
+        self._check_weights(target)
+        return replace(self.labelled(target), may_lack_class=False)
+
+    def distinct(self, rows: Labelled, column: Column, limit: int) -> pl.Series:
+        query = counting.distinct_values(rows, column, limit)
+        return canonical_frame(self.engine.fetch(query)).to_series().drop_nulls().unique().sort()
+
+    def counts(self, rows: Labelled, keys: Sequence[AttributeSet]) -> list[Sums]:
+        aggregator = Aggregator(self.engine, replace(rows, by_class=False), _NO_CLASSES)
+        return aggregator.aggregate(keys, NO_HOLDOUT, by_fold=False)
+
+    def score_counts(self, rows: Labelled, bins: ScoreBins, by: Attribute | None) -> Sums:
+        return applying.score_counts(self.engine, rows, bins, by)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,14 @@ BLOCK_CELLS = 250_000
 FARTHEST = 1e6  # in training ranges; where an infinity stands
 
 
+class Points(NamedTuple):
+    """A symbol, a missing cell or a special value has a mark above 0, and lies 1 from any value
+    with another. The rest have `places`."""
+
+    places: Floats
+    marks: Codes
+
+
 @dataclass(frozen=True, eq=False)
 class Space:
     """Training rows under the distance sqrt(Σ (σ · (x - y))²). A number is scaled by its range."""
@@ -47,23 +56,26 @@ class Space:
         return [attribute.column for attribute in self.attributes]
 
     @cached_property
-    def _points(self) -> list[Floats]:
+    def _points(self) -> list[Points]:
         return self._place([self.rows.values(a.column) for a in self.attributes])
 
-    def _place(self, values: Sequence[pl.Series]) -> list[Floats]:
+    def _place(self, values: Sequence[pl.Series]) -> list[Points]:
         placed = []
         for attribute, is_number, series in zip(
             self.attributes, self.are_numbers, values, strict=True
         ):
             if not is_number:
-                placed.append(attribute.encode(series).astype(np.float64))
+                placed.append(Points(np.zeros(len(series)), attribute.encode(series) + 1))
                 continue
-            known = as_doubles(self.rows.values(attribute.column)) / 2
-            finite = known[np.isfinite(known)]
+            known = as_doubles(self.rows.values(attribute.column))
+            finite = known[np.isfinite(known) & ~np.isin(known, attribute.specials)] / 2
             low, span = (finite.min(), np.ptp(finite)) if len(finite) else (0, 0)
-            placed.append(
-                np.clip((as_doubles(series) / 2 - low) / (span or 0.5), -FARTHEST, FARTHEST)
-            )
+            numbers = as_doubles(series)
+            marks = np.isnan(numbers).astype(np.int64)
+            for mark, special in enumerate(attribute.specials, 2):
+                marks[numbers == special] = mark
+            scaled = np.clip((numbers / 2 - low) / (span or 0.5), -FARTHEST, FARTHEST)
+            placed.append(Points(scaled, marks))
         return placed
 
     def votes(self, values: Sequence[pl.Series], count: int) -> Floats:
@@ -86,17 +98,18 @@ class Space:
             np.add.at(votes, (start + asking, self.rows.labels[voters]), self.rows.weights[voters])
         return np.asarray(votes / votes.sum(axis=1, keepdims=True))
 
-    def _distances(self, asked: list[Floats], count: int) -> Iterator[tuple[int, Floats]]:
+    def _distances(self, asked: list[Points], count: int) -> Iterator[tuple[int, Floats]]:
         step = max(1, BLOCK_CELLS // len(self.rows))
         for start in range(0, count, step):
             squares = np.zeros((min(step, count - start), len(self.rows)))
             for is_number, weight, new, known in zip(
                 self.are_numbers, self.weights, asked, self._points, strict=True
             ):
-                part = new[start : start + step, None]
-                apart = (part - known) ** 2 if is_number else part != known
-                if is_number and (np.isnan(part).any() or np.isnan(known).any()):
-                    apart = np.where(np.isnan(apart), np.isnan(part) != np.isnan(known), apart)
+                block = slice(start, start + step)
+                places, marks = new.places[block, None], new.marks[block, None]
+                apart = (places - known.places) ** 2 if is_number else marks != known.marks
+                if is_number and (marks.any() or known.marks.any()):
+                    apart = np.where(marks | known.marks, marks != known.marks, apart)
                 squares += weight**2 * apart
             yield start, squares
 

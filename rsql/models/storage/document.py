@@ -9,9 +9,10 @@ from typing import Any
 import polars as pl
 
 from rsql._util.atomic import replacing
-from rsql.encoding.attribute import MISSING, split_codes
+from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, split_codes
 from rsql.encoding.classes import Measure
 from rsql.encoding.columns import Column
+from rsql.models.baseline import Baseline
 from rsql.models.fitted import Fitted
 from rsql.scoring.form import Term
 
@@ -34,6 +35,9 @@ def document_of(fitted: Fitted) -> Document:
     else:
         described = zip(target.symbols, target.counts.tolist(), constants, strict=True)
         classes = [{"value": _plain(v), "rows": rows, "constant": c} for v, rows, c in described]
+        for place, weight in enumerate([] if target.weights is None else target.weights.tolist()):
+            classes[place]["weight"] = weight
+    specials = {attribute.column: attribute.specials for attribute in form.attributes}
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -46,8 +50,12 @@ def document_of(fitted: Fitted) -> Document:
         "classes": classes,
         "measure": measure,
         "error_costs": None if fitted.costs is None else fitted.costs.tolist(),
-        "attributes": [_column_entry(column) for column in form.columns],
+        "attributes": [
+            {**_column_entry(column), "special_values": list(map(_plain, specials[column]))}
+            for column in form.columns
+        ],
         "terms": [_term_entry(term) for term in form.terms],
+        "baseline": fitted.baseline and _baseline_entries(fitted.baseline),
     }
 
 
@@ -77,17 +85,46 @@ def _term_entry(term: Term) -> Document:
     for attribute, codes in zip(
         term.attributes, split_codes(term.attributes, term.values), strict=True
     ):
-        known = attribute.symbols.to_list() if attribute.edges is None else range(attribute.size)
+        known = attribute.symbols.to_list() if attribute.is_plain else [*range(attribute.size)]
+        for special, code in attribute.special_codes.items() if attribute.edges is not None else ():
+            known[code - 1] = {"special": special}
         keys.append(
             [None if code == MISSING else _plain(known[code - 1]) for code in codes.tolist()]
         )
     counts = [None] * len(term.values) if term.rows is None else term.rows.tolist()
     cells = zip(zip(*keys, strict=True), term.contributions.tolist(), counts, strict=True)
+    entries = [{"values": list(v), "adds": adds, "rows": rows} for v, adds, rows in cells]
+    if term.by_class is not None:
+        entries = [
+            {**e, "weights": w} for e, w in zip(entries, term.by_class.tolist(), strict=True)
+        ]
     return {
         "attributes": [attribute.name for attribute in term.attributes],
         "edges": [None if a.edges is None else list(a.edges) for a in term.attributes],
-        "cells": [{"values": list(v), "adds": adds, "rows": rows} for v, adds, rows in cells],
+        "groups": [_groups(attribute) for attribute in term.attributes],
+        "cells": entries,
     }
+
+
+def _groups(attribute: Attribute) -> list[list[Any]] | None:
+    if attribute.groups is None:
+        return None
+    return [list(map(_plain, symbols)) for symbols in attribute.members]
+
+
+def _baseline_entries(baseline: Baseline) -> list[Document]:
+    """An attribute's `rows` are those of missing, then of each bin or group, then of each special
+    value that is apart from the bins."""
+
+    def entry(name: str | None, edges: Edges | None, groups: object, rows: Codes) -> Document:
+        cuts = None if edges is None else list(edges)
+        return {"attribute": name, "edges": cuts, "groups": groups, "rows": rows.tolist()}
+
+    pairs = zip(baseline.attributes, baseline.rows, strict=True)
+    entries = [entry(a.name, a.edges, _groups(a), rows[:-1]) for a, rows in pairs]
+    if baseline.score_rows is not None:
+        entries.append(entry(None, baseline.score_edges, None, baseline.score_rows))
+    return entries
 
 
 def text_of(fitted: Fitted) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from rsql.encoding.attribute import (
     MISSING,
     Attribute,
     AttributeSet,
+    Edges,
     join_codes,
     n_codes,
 )
 from rsql.encoding.classes import Classes, Measure
 from rsql.encoding.columns import Column, Kind, Spelling
 from rsql.errors import RsqlError, first_line
+from rsql.models.baseline import Baseline
 from rsql.models.fitted import Fitted
 from rsql.models.schema import TrainingSchema
 from rsql.models.storage.document import FORMAT, VERSION, Document
@@ -92,12 +95,15 @@ def _from_version_1(document: Document) -> Document:
         {
             **term,
             "edges": [edges[name] for name in term["attributes"]],
+            "groups": [None] * len(term["attributes"]),
             "cells": [{**cell, "rows": None} for cell in term["cells"]],
         }
         for term in document["terms"]
     ]
     link = {"likelihood": None, "bayes": "softmax"}[document["classifier"]]
-    return {**document, "link": link, "measure": None, "terms": terms}
+    attributes = [{**entry, "special_values": []} for entry in document["attributes"]]
+    added = {"link": link, "measure": None, "baseline": None}
+    return {**document, **added, "attributes": attributes, "terms": terms}
 
 
 def _fitted(document: Document) -> Fitted:
@@ -113,6 +119,8 @@ def _fitted(document: Document) -> Fitted:
         target = Measure(column, _numbers([scored[0]["mean"]], 1).item(), counts.item())
     else:
         target = _classes(column, [entry["value"] for entry in scored], counts)
+        if "weight" in scored[0]:
+            target = replace(target, weights=_amounts([e["weight"] for e in scored], len(scored)))
     constants = _numbers([entry["constant"] for entry in scored], len(scored))
     costs, weight, width = document["error_costs"], document["weight"], document["headerless_width"]
     costs = None if costs is None else _numbers(costs, len(scored), len(scored))
@@ -122,9 +130,41 @@ def _fitted(document: Document) -> Fitted:
     )
     # The other classifiers have their costs in their scores already.
     priced = costs if classifier == "additive" else None
-    form = AdditiveForm(target, constants, _terms(document, len(scored)), link, priced)
-    notes = tuple(map(str, document["notes"]))
-    return Fitted(form, classifier, TrainingSchema(column, weight, width), costs, notes)
+    blanks = {e["name"]: _blank(e, place) for place, e in enumerate(document["attributes"])}
+    _require(len(blanks) == len(document["attributes"]), "an attribute is repeated")
+    form = AdditiveForm(target, constants, _terms(document, blanks, len(scored)), link, priced)
+    notes, baseline = tuple(map(str, document["notes"])), _baseline(document, blanks, form)
+    return Fitted(form, classifier, TrainingSchema(column, weight, width), costs, notes, baseline)
+
+
+def _blank(entry: Document, position: int) -> Attribute:
+    """What every use of a column shares."""
+    column, given = _column(entry, position), entry["special_values"]
+    specials = list(map(str, given)) if column.kind is Kind.TEXT else _numbers(given, len(given))
+    _require(list(specials) == sorted(set(specials)), "special values are not in order")
+    return Attribute(column, specials=tuple(np.array(specials, object).tolist()))
+
+
+def _baseline(
+    document: Document, blanks: dict[str, Attribute], form: AdditiveForm
+) -> Baseline | None:
+    if document["baseline"] is None:
+        return None
+    entries = {entry["attribute"]: entry for entry in document["baseline"]}
+    own, score = [entries[column.name] for column in form.columns], entries.get(None)
+    attributes = [_attribute(blanks[e["attribute"]], e["edges"], e["groups"], []) for e in own]
+    _require(not any(attribute.is_plain for attribute in attributes), "a baseline has no groups")
+    rows = [_group_rows([*e["rows"], 0], a.size) for e, a in zip(own, attributes, strict=True)]
+    if score is None:
+        return Baseline(attributes, rows, None, None)
+    edges = None if len(form.constants) > 2 else _edges(score["edges"])
+    groups = len(form.constants) if edges is None else len(edges) + 1
+    return Baseline(attributes, rows, edges, _group_rows(score["rows"], groups))
+
+
+def _group_rows(values: list[Any], groups: int) -> Any:
+    _require(len(values) == groups and sum(values) >= 1, "a baseline has the wrong rows")
+    return _counts(values)
 
 
 def _classes(column: Column, values: list[Any], counts: Any) -> Classes:
@@ -138,23 +178,24 @@ def _classes(column: Column, values: list[Any], counts: Any) -> Classes:
     return classes
 
 
-def _terms(document: Document, width: int) -> list[Term]:
+def _terms(document: Document, blanks: dict[str, Attribute], width: int) -> list[Term]:
     """Terms that read a column in the same way share an attribute."""
-    columns = {e["name"]: _column(e, place) for place, e in enumerate(document["attributes"])}
-    _require(len(columns) == len(document["attributes"]), "an attribute is repeated")
     keys = []
     values: dict[Any, list[Any]] = defaultdict(list)
     for entry in document["terms"]:
         names = entry["attributes"]
         _require(0 < len(set(names)) == len(names), "a term has no attributes, or repeats one")
         edges = (None if each is None else tuple(each) for each in entry["edges"])
-        keys.append(list(zip(names, edges, strict=True)))
+        groups = (each and tuple(map(tuple, each)) for each in entry["groups"])
+        keys.append(list(zip(names, edges, groups, strict=True)))
         for place, key in enumerate(keys[-1]):
             values[key] += [cell["values"][place] for cell in entry["cells"]]
     _require(
         len({tuple(e["attributes"]) for e in document["terms"]}) == len(keys), "a term is repeated"
     )
-    attributes = {key: _attribute(columns[key[0]], key[1], own) for key, own in values.items()}
+    attributes = {
+        key: _attribute(blanks[key[0]], key[1], key[2], own) for key, own in values.items()
+    }
     return [
         _term(entry["cells"], tuple(attributes[key] for key in own), width)
         for entry, own in zip(document["terms"], keys, strict=True)
@@ -162,9 +203,13 @@ def _terms(document: Document, width: int) -> list[Term]:
 
 
 def _counts(values: list[Any]) -> Any:
-    counts = _numbers(values, len(values))
-    _require(((counts >= 0) & (counts <= limits.MAX_ROWS)).all(), "a count of rows is impossible")
-    return counts.astype(np.int64)
+    return _amounts(values, len(values)).astype(np.int64)
+
+
+def _amounts(values: Any, *shape: int) -> Any:
+    amounts = _numbers(values, *shape)
+    _require(((amounts >= 0) & (amounts <= limits.MAX_ROWS)).all(), "a count of rows is impossible")
+    return amounts
 
 
 def _numbers(values: Any, *shape: int) -> Any:
@@ -207,13 +252,32 @@ def _symbols(column: Column, values: list[Any]) -> pl.Series:
     return pl.Series(values, dtype=column.kind.canonical)
 
 
-def _attribute(column: Column, given: tuple[Any, ...] | None, values: list[Any]) -> Attribute:
-    if given is None:
-        return Attribute(column, symbols=_symbols(column, values).drop_nulls().unique().sort())
+def _edges(given: Any) -> Edges:
     edges = _numbers(given, len(given))
-    _require(column.kind.is_ordered and (np.diff(edges) > 0).all(), "edges are not in order")
-    _require(all(v is None or v in range(len(edges) + 1) for v in values), "a bin does not exist")
-    return Attribute(column, tuple(edges.tolist()))
+    _require((np.diff(edges) > 0).all(), "edges are not in order")
+    return tuple(edges.tolist())
+
+
+def _attribute(blank: Attribute, edges: Any, groups: Any, values: list[Any]) -> Attribute:
+    if edges is not None:
+        _require(blank.column.kind.is_ordered, "a column with no order has edges")
+        return replace(blank, edges=_edges(edges))
+    if groups is None:
+        return replace(blank, symbols=_symbols(blank.column, values).drop_nulls().unique().sort())
+    symbols = _symbols(blank.column, [symbol for group in groups for symbol in group])
+    is_sound = all(groups) and symbols.drop_nulls().n_unique() == len(symbols)
+    _require(is_sound, "a group is empty, or repeats a value")
+    codes = np.repeat(np.arange(len(groups)) + 1, list(map(len, groups)))
+    return replace(blank, symbols=symbols.sort(), groups=codes[symbols.arg_sort().to_numpy()])
+
+
+def _code(attribute: Attribute, value: Any) -> int:
+    """Of a bin's or group's number, or of a special value."""
+    if isinstance(value, dict):
+        return attribute.special_codes[value["special"]]
+    count = attribute.size - 2 if attribute.edges is None else len(attribute.edges) + 1
+    _require(value is None or value in range(count), "a bin does not exist")
+    return MISSING if value is None else int(value) + 1
 
 
 def _term(cells: list[Document], subset: AttributeSet, width: int) -> Term:
@@ -221,14 +285,18 @@ def _term(cells: list[Document], subset: AttributeSet, width: int) -> Term:
     digits = []
     for place, attribute in enumerate(subset):
         values = [cell["values"][place] for cell in cells]
-        if attribute.edges is None:
+        if attribute.is_plain:
             digits.append(attribute.encode(_symbols(attribute.column, values)))
         else:
-            digits.append(np.array([MISSING if v is None else v + 1 for v in values], np.int64))
+            digits.append(np.array([_code(attribute, value) for value in values], np.int64))
     codes, order = np.unique(join_codes(subset, digits), return_index=True)
     _require(len(codes) == len(cells), "a value is repeated")
     adds, rows = (
         _numbers([cell["adds"] for cell in cells], len(codes), width),
         [cell["rows"] for cell in cells],
     )
-    return Term(subset, codes, adds[order], None if None in rows else _counts(rows)[order])
+    counts = None if None in rows else _counts(rows)[order]
+    weights = [cell["weights"] for cell in cells if "weights" in cell]
+    _require(not weights or (counts is not None and counts.any()), "a term has no rows")
+    by_class = _amounts(weights, len(codes), 2)[order] if weights else None
+    return Term(subset, codes, adds[order], counts, by_class)

@@ -15,10 +15,9 @@ from rsql.backends.sql.queries.syntax import (
     every,
     fill,
     integer,
-    is_null,
     named,
 )
-from rsql.backends.sql.queries.values import comparable, rough, search
+from rsql.backends.sql.queries.values import code_of, comparable, rough, search
 from rsql.encoding.attribute import MISSING, Attribute
 from rsql.encoding.grid import Grid
 
@@ -27,12 +26,12 @@ MOST_GRIDS = 100
 
 
 def codes_by_key(attribute: Attribute) -> list[int]:
-    """The code of each of a binned attribute's keys.
+    """The code of each key of an attribute with bins or groups.
 
     The two are the same unless a grid is given. Then the keys from 1 are the grid's cells, and
     after them come the other bins. On a grid of integers, a value is its own key.
     """
-    codes = range(attribute.unseen)
+    codes = range(attribute.size if attribute.edges is None else attribute.unseen)
     if attribute.grid is None:
         return list(codes)
     if attribute.grid.is_of_integers:
@@ -48,7 +47,10 @@ def grids(attributes: Sequence[Attribute], dialect: str) -> list[Grid | None]:
     if dialect != "duckdb":
         return [None] * len(attributes)
     is_narrow = len(attributes) <= MOST_GRIDS
-    return [a.grid or (Grid.under(a.edges or ()) if is_narrow else None) for a in attributes]
+    return [
+        a.grid or (Grid.under(a.edges or ()) if is_narrow and not a.specials else None)
+        for a in attributes
+    ]
 
 
 def values(
@@ -62,15 +64,15 @@ def values(
 
 
 def key(attribute: Attribute, grid: Grid | None, dialect: str, name: str) -> Node:
-    """A binned attribute's key, over its `values`. With a grid it is a double, and only a value
+    """An attribute's key, over its `values`. With a grid it is a double, and only a value
     near a line or off the grid meets the edges; so does NaN, since it is never the lesser."""
     value, edges = column(name), attribute.edges or ()
-    if grid and grid.is_of_integers:
+    if grid is None:
+        return code_of(attribute, value, dialect)
+    if grid.is_of_integers:
         return call("COALESCE", value, double(grid.cells))
     keys = {code: key for key, code in enumerate(codes_by_key(attribute))}
     searched = search(value, edges, lambda index: integer(keys[index + 1]), dialect)
-    if grid is None:
-        return case([(is_null(value), integer(MISSING))], searched)
     cell = column(f"{name}_cell")
     tests = [exp.LT(this=column(f"{name}_behind"), expression=double(-2 * grid.margin))]
     if not grid.is_filled:

@@ -1,14 +1,14 @@
 """Queries that count values and classes, or bring a bounded number of rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 from sqlglot import exp
 
 from rsql.backends.sql.queries.bins import codes_by_key
 from rsql.backends.sql.queries.labelled import Labelled, key_names
-from rsql.backends.sql.queries.scoring import Store
+from rsql.backends.sql.queries.plans import Store
 from rsql.backends.sql.queries.summands import coded_with
 from rsql.backends.sql.queries.syntax import (
     Node,
@@ -29,8 +29,8 @@ from rsql.backends.sql.queries.syntax import (
     where,
 )
 from rsql.backends.sql.queries.tables import FIRST_ROWS
-from rsql.backends.sql.queries.values import canonical, position, rough
-from rsql.encoding.attribute import Attribute
+from rsql.backends.sql.queries.values import canonical, ordinary, position, rough
+from rsql.encoding.attribute import Attribute, Specials
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, Kind
 from rsql.stats.folds import FoldRule
@@ -93,6 +93,11 @@ def distinct_count(
     steps["looked"] = fill(f"SELECT v FROM valued{f' LIMIT {within}' if within else ''}")
     last = "SELECT COUNT(*) AS n FROM (SELECT v FROM looked WHERE v IS NOT NULL GROUP BY v) AS seen"
     return pipeline(steps, fill(last))
+
+
+def distinct_values(rows: Labelled, of: Column, limit: int) -> Query:
+    steps = rows.valued([named(canonical(of, rows.dialect), "v")])
+    return pipeline(steps, limited(fill("SELECT DISTINCT v FROM valued"), limit))
 
 
 def span(rows: Labelled, of: Column) -> Query:
@@ -173,7 +178,9 @@ def stored_extremes(source: Sequence[Column]) -> Query:
     return select(ends, "source")
 
 
-def extremes(rows: Labelled, source: Sequence[Column], *, finite: bool) -> Query:
+def extremes(
+    rows: Labelled, source: Sequence[Column], special: Mapping[str, Specials], *, finite: bool
+) -> Query:
     """Each column's least and greatest value and largest size, in each fold's labelled rows.
 
     Skipping what is not `finite` takes half as long again; without it, the size is left null.
@@ -182,7 +189,7 @@ def extremes(rows: Labelled, source: Sequence[Column], *, finite: bool) -> Query
     for each in source:
         name = each.value_alias
         value = canonical(each, rows.dialect) if finite else rough(each, rows.dialect)
-        values.append(named(cast(value, "DOUBLE"), name))
+        values.append(named(ordinary(cast(value, "DOUBLE"), special.get(each.name, ())), name))
         kept = (
             f"CASE WHEN ABS({name}) <= 1.7976931348623157e308 THEN {name} END" if finite else name
         )

@@ -1,4 +1,4 @@
-"""A model as one self-contained statement, for any SQL dialect."""
+"""A model or a scorecard as one self-contained statement, for any SQL dialect."""
 
 import re
 
@@ -7,6 +7,8 @@ from sqlglot import exp
 from sqlglot.dialects.dialect import Dialects
 
 from rsql._util import checks
+from rsql.backends.sql.queries import points
+from rsql.backends.sql.queries.plans import Plan
 from rsql.backends.sql.queries.scoring import Scoring
 from rsql.backends.sql.queries.syntax import (
     Node,
@@ -23,6 +25,7 @@ from rsql.backends.sql.queries.syntax import (
 )
 from rsql.encoding.attribute import Attribute
 from rsql.errors import RsqlError, listing
+from rsql.scoring.card import Card
 from rsql.scoring.form import AdditiveForm, Outputs
 
 TESTED = ("duckdb", "spark", "postgres", "sqlite")
@@ -32,10 +35,10 @@ SQLITE_ROWS = 10_000
 _IGNORE_CASE = ("duckdb", "spark", "sqlite")
 
 
-def select_statement(form: AdditiveForm, table: str, dialect: str, wanted: Outputs) -> str:
+def select_statement(rule: AdditiveForm | Card, table: str, dialect: str, wanted: Outputs) -> str:
     known = [each.value for each in Dialects if each.value]
     dialect = checks.choice("dialect", {"postgresql": "postgres"}.get(dialect, dialect), known)
-    sql = render(_query(form, _table(table), dialect, wanted), dialect, pretty=True)
+    sql = render(_query(rule, _table(table), dialect, wanted), dialect, pretty=True)
     warning = f"-- Untested: rsql runs its tests on {', '.join(TESTED)}, but not on {dialect}.\n"
     return sql if dialect in TESTED else warning + sql
 
@@ -60,8 +63,8 @@ def _table(name: str) -> Node:
     return exp.Table(**dict(zip(("this", "db", "catalog"), names, strict=False)))
 
 
-def _query(form: AdditiveForm, origin: Node, dialect: str, wanted: Outputs) -> Query:
-    names = [each.name for each in form.columns]
+def _query(rule: AdditiveForm | Card, origin: Node, dialect: str, wanted: Outputs) -> Query:
+    names = [each.name for each in rule.columns]
     folded = [name.lower() for name in names]
     if dialect in _IGNORE_CASE and len(set(folded)) < len(folded):
         twins = [name for name in names if folded.count(name.lower()) > 1]
@@ -79,8 +82,13 @@ def _query(form: AdditiveForm, origin: Node, dialect: str, wanted: Outputs) -> Q
     def read(attribute: Attribute) -> Node:
         return column(attribute.name, "data", quoted=True)
 
-    scoring = Scoring(form, dialect, read, store, False, wanted.probabilities, wanted.contributions)
-    query = (_staged if dialect in _CAN_DROP_COLUMNS else _nested)(scoring, origin, wanted)
+    if isinstance(rule, Card):
+        plan = points.plan(rule, dialect, read, wanted.names)
+    else:
+        options = wanted.probabilities, wanted.contributions
+        plan = Scoring(rule, dialect, read, store, False, *options).plan(wanted)
+    is_staged = dialect in _CAN_DROP_COLUMNS
+    query = _staged(plan, origin) if is_staged else _nested(plan, origin, dialect)
     if lookups:
         query.set("with_", exp.With(expressions=[*lookups, *query.ctes]))
     return query
@@ -106,27 +114,23 @@ def _lookup(name: str, frame: pl.DataFrame, dialect: str) -> list[Node]:
     return [*parts, step(name, whole)]
 
 
-def _staged(scoring: Scoring, origin: Node, wanted: Outputs) -> Query:
-    steps = scoring.steps(origin, [exp.Column(this=exp.Star(), table=exp.to_identifier("data"))])
-    outputs = [
-        named(node, name, quoted=True)
-        for node, name in zip(scoring.outputs(wanted), wanted.names, strict=True)
-    ]
+def _staged(plan: Plan, origin: Node) -> Query:
+    steps = plan.steps(origin, [exp.Column(this=exp.Star(), table=exp.to_identifier("data"))])
+    outputs = plan.named_outputs()
     working = columns(node.alias for step in steps.values() for node in step.expressions[1:])
     return pipeline(steps, select([exp.Star(except_=working), *outputs], list(steps)[-1]))
 
 
-def _nested(scoring: Scoring, origin: Node, wanted: Outputs) -> Query:
+def _nested(plan: Plan, origin: Node, dialect: str) -> Query:
     """A subquery for each output, so that the working columns neither show nor count toward the
     engine's limit on columns."""
     picked: list[Node] = [exp.Column(this=exp.Star(), table=exp.to_identifier("data"))]
-    stages = scoring.stages()
-    for name, output in zip(wanted.names, scoring.outputs(wanted), strict=True):
-        inner = _stages_for([output], stages, scoring.dialect)
+    for name, output in plan.outputs.items():
+        inner = _stages_for([output], plan.stages, dialect)
         picked.append(named(exp.Subquery(this=inner), name, quoted=True))
     origin.set("alias", exp.TableAlias(this=exp.to_identifier("data")))
     query = select(picked, origin)
-    query.set("joins", scoring.joins())
+    query.set("joins", plan.joins)
     return query
 
 

@@ -19,7 +19,8 @@ from rsql.backends.sql.queries.syntax import (
     pipeline,
     where,
 )
-from rsql.backends.sql.queries.values import rough, search
+from rsql.backends.sql.queries.values import ordinary, rough, search
+from rsql.encoding.attribute import Specials
 from rsql.encoding.columns import Column
 
 
@@ -34,11 +35,12 @@ class Span(NamedTuple):
 @dataclass(frozen=True)
 class Histograms:
     """Each gives the `low` and `high` value and the count `n` of each `cell`, by any `fold`,
-    and by any `label`. `whole` spans the finite values."""
+    and by any `label`. `whole` spans the finite values. The `specials` count as missing."""
 
     rows: Labelled
     of: Column
     whole: Span
+    specials: Specials
 
     def first(self) -> Query:
         """Of every labelled row. A value that is not finite is its own cell."""
@@ -57,7 +59,8 @@ class Histograms:
 
     def _counted(self, cell: Node, wanted: Node = None) -> Query:
         rows = self.rows
-        steps = rows.valued([named(cast(rough(self.of, rows.dialect), "DOUBLE"), "v")])
+        value = ordinary(cast(rough(self.of, rows.dialect), "DOUBLE"), self.specials)
+        steps = rows.valued([named(value, "v")])
         steps["placed"] = fill("SELECT *, $cell AS cell FROM valued", cell=cell)
         if wanted:
             where(steps["placed"], wanted)

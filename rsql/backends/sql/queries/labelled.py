@@ -16,7 +16,7 @@ from rsql.backends.sql.queries.syntax import (
     select,
     where,
 )
-from rsql.backends.sql.queries.values import bin_code, canonical, comparable, random_key
+from rsql.backends.sql.queries.values import canonical, code_of, comparable, random_key
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.classes import Target
 from rsql.encoding.columns import Column
@@ -66,7 +66,7 @@ class Labelled:
         `fold`."""
         label = canonical(self.target.column, self.dialect)
         if cut := self.target.bins:
-            code = bin_code(comparable(cut, self.dialect), cut.edges or (), self.dialect)
+            code = code_of(cut, comparable(cut, self.dialect), self.dialect)
             label = fill("NULLIF($code, 0)", code=code)
         weight = cast(column(self.weight.alias), "BIGINT") if self.weight else integer(1)
         rows = select([*values, named(label, "label"), named(weight, "weight")], "source")
@@ -77,7 +77,7 @@ class Labelled:
         if not self.folds:
             return {"valued": rows}
         if order := self.folds.order:
-            code = bin_code(comparable(order, self.dialect), order.edges or (), self.dialect)
+            code = code_of(order, comparable(order, self.dialect), self.dialect)
             key = fill("$code + $last", code=code, last=self.folds.size - 1)
         else:
             key = self.random_key(self.folds.seed, self.folds.group)
@@ -112,12 +112,12 @@ class Labelled:
         ]
 
     def keys(self, attributes: Sequence[Attribute], *, as_digits: bool = False) -> list[Node]:
-        """Over `values`: a bin's key (see `bins.codes_by_key`), or a symbol as it is. A key is an
-        integer, unless it is only to serve in arithmetic."""
+        """Over `values`: a bin's or group's key (see `bins.codes_by_key`), or a symbol as it is.
+        A key is an integer, unless it is only to serve in arithmetic."""
         keys = []
         for index, each in enumerate(bins.grids(attributes, self.dialect)):
             key = column(f"v{index}")
-            if attributes[index].edges is not None:
+            if not attributes[index].is_plain:
                 key = bins.key(attributes[index], each, self.dialect, f"v{index}")
             keys.append(named(cast(key, "INT") if each and not as_digits else key, f"k{index}"))
         return keys

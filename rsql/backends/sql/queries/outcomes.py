@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from rsql.backends.sql.queries.labelled import Labelled
-from rsql.backends.sql.queries.scoring import Scoring, Store, over_source
+from rsql.backends.sql.queries.plans import Store
+from rsql.backends.sql.queries.scoring import Scoring, over_source
 from rsql.backends.sql.queries.summands import as_double
 from rsql.backends.sql.queries.syntax import (
     Node,
@@ -22,8 +23,10 @@ from rsql.backends.sql.queries.syntax import (
     table,
     where,
 )
-from rsql.backends.sql.queries.values import symbol_code
+from rsql.backends.sql.queries.values import canonical, search, symbol_code
 from rsql.encoding.classes import Measure
+from rsql.encoding.columns import Column
+from rsql.scoring.bins import ScoreBins
 from rsql.scoring.form import AdditiveForm
 from rsql.stats.outcome import LEAST_CHANCE, SUMMED
 
@@ -31,12 +34,15 @@ from rsql.stats.outcome import LEAST_CHANCE, SUMMED
 def results(rows: Labelled, form: AdditiveForm, store: Store, fold: int) -> Query:
     """Of one fold's rows or, if there are no folds, of all."""
     read = [*(each.alias for each in form.columns), rows.target.column.alias]
-    steps = rows.valued(columns(read), unlabelled=True)
+    factor = rows.target.sample_weight
+    mass = fill("COALESCE($w, 0e0)", w=as_double(factor, rows.dialect)) if factor else integer(1)
+    steps = rows.valued([*columns(read), named(mass, "factor")], unlabelled=True)
     steps["tested"] = fill("SELECT * FROM valued")
     if rows.folds:
         where(steps["tested"], fill("fold = $fold", fold=integer(fold)))
+    carried = ["label", "weight", "factor"]
     scoring = over_source(form, rows.dialect, store, chances=form.link == "softmax")
-    steps |= scoring.steps_to_sum(table("tested"), columns(["label", "weight", read[-1]], "data"))
+    steps |= scoring.steps_to_sum(table("tested"), columns([*carried, read[-1]], "data"))
     if isinstance(form.target, Measure):
         known = fill("label IS NOT NULL")
         parts = _of_numbers(scoring, as_double(rows.target.column, rows.dialect), form.target.mean)
@@ -49,17 +55,18 @@ def results(rows: Labelled, form: AdditiveForm, store: Store, fold: int) -> Quer
         )
         known, parts = fill(f"own BETWEEN 0 AND {len(form.classes) - 1}"), _of_classes(scoring)
     picked = [named(node, name) for name, node in {**parts, "is_known": known}.items()]
-    steps["rated"] = select([*columns(["label", "weight"]), *picked], list(steps)[-1])
+    steps["rated"] = select([*columns(carried), *picked], list(steps)[-1])
     sums = [
-        fill(f"SUM(CASE WHEN is_known THEN weight * {name} ELSE 0e0 END) AS {name}")
+        fill(f"SUM(CASE WHEN is_known THEN weight * factor * {name} ELSE 0e0 END) AS {name}")
         if name in parts
         else fill(f"0e0 AS {name}")
         for name in SUMMED
     ]
     last = fill(
-        f"SELECT {fold} AS fold, label, chosen, score, $rows AS n, $sums FROM rated"
+        f"SELECT {fold} AS fold, label, chosen, score, $rows AS n_rows, $n AS n, $sums FROM rated"
         " GROUP BY label, chosen, score",
         rows=rows.rows,
+        n=fill("SUM(weight * factor)") if factor else rows.rows,
         sums=sums,
     )
     return pipeline(steps, last)
@@ -96,7 +103,7 @@ def _of_classes(scoring: Scoring) -> dict[str, Node]:
     return {**parts, "score": fill("FLOOR(($margin) / 1e-9 + 0.5e0)", margin=margin)}
 
 
-def cells(stored: Sequence[str], *, is_binary: bool) -> Query:
+def cells(stored: Sequence[str], *, is_binary: bool, is_weighted: bool) -> Query:
     """From each fold's stored `results`."""
     outranked = (
         "SUM(known - actual) OVER (PARTITION BY fold ORDER BY score)"
@@ -104,7 +111,8 @@ def cells(stored: Sequence[str], *, is_binary: bool) -> Query:
     )
     ranked = fill(f"SELECT *, {outranked if is_binary else '0e0'} AS outranked FROM results")
     last = fill(
-        "SELECT fold, label, chosen, CAST(SUM(n) AS BIGINT) AS n, SUM(loss) AS loss,"
+        'SELECT fold, label, chosen, CAST(SUM(n_rows) AS BIGINT) AS "rows",'
+        f" CAST(SUM(n) AS {'DOUBLE' if is_weighted else 'BIGINT'}) AS n, SUM(loss) AS loss,"
         " SUM(absolute) AS absolute, SUM(baseline) AS baseline,"
         " SUM(actual * outranked) AS concordant FROM ranked GROUP BY fold, label, chosen"
     )
@@ -142,3 +150,23 @@ def _united(stored: Sequence[str]) -> Query:
         return select([exp.Star()], stored[0])
     halves = (_united(half).subquery(copy=False) for half in (stored[::2], stored[1::2]))
     return exp.Union(this=next(halves), expression=next(halves), distinct=False)
+
+
+def score_counts(rows: Labelled, bins: ScoreBins, store: Store, by: Column | None) -> Query:
+    """The rows `n` in each `bin`, and for each `period`, which is a value of `by`."""
+    period = canonical(by, rows.dialect) if by else integer(0)
+    read = columns(each.alias for each in bins.form.columns)
+    steps = rows.valued([*read, named(period, "period")])
+    scoring = over_source(bins.form, rows.dialect, store, chances=False)
+    steps |= scoring.steps_to_sum(table("valued"), columns(["period", "weight"], "data"))
+    score = column(scoring.names("score")[-1])
+    if bins.are_classes:
+        key = scoring.choice(integer)
+    elif bins.edges is not None:
+        key = search(score, bins.edges, integer, rows.dialect)
+    else:
+        low, step = bins.grid
+        key = fill("CAST(FLOOR(($x - $low) / $step) AS INT)", x=score, low=low, step=step)
+    steps["binned"] = select([named(key, "bin"), *columns(["period", "weight"])], list(steps)[-1])
+    last = fill("SELECT period, bin, $n AS n FROM binned GROUP BY period, bin", n=rows.rows)
+    return pipeline(steps, last)

@@ -10,9 +10,9 @@ import polars as pl
 from sqlglot import exp
 
 from rsql.backends.sql.queries import bins
+from rsql.backends.sql.queries.plans import Plan, Read, Store, from_source, greatest
 from rsql.backends.sql.queries.syntax import (
     Node,
-    Query,
     Steps,
     call,
     case,
@@ -27,13 +27,11 @@ from rsql.backends.sql.queries.syntax import (
     literal,
     named,
     number_of,
-    pipeline,
-    select,
     table,
     text,
     total,
 )
-from rsql.backends.sql.queries.values import bin_code, comparable, symbol_code
+from rsql.backends.sql.queries.values import code_of, comparable
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Floats, n_codes, split_codes
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, Kind
@@ -48,21 +46,18 @@ LIST_SLOTS = 4096
 # A look-up costs more than joining codes, until the list is so long that passing it around does.
 MERGED_SLOTS = 128
 
-Store = Callable[[pl.DataFrame], str]
-
 
 @dataclass
 class Scoring:
     """Builds the stages of a scoring query over the table aliased `data`.
 
-    `read` gives an attribute's column, and `store` turns a lookup table into a table's name.
     `is_tuned` gives up plain SQL for speed in DuckDB, and needs the columns' types to be known.
     The last two add stages for each class's probability, and for each column's contribution.
     """
 
     form: AdditiveForm
     dialect: str
-    read: Callable[[Attribute], Node]
+    read: Read
     store: Store
     is_tuned: bool = False
     needs_chances: bool = False
@@ -101,10 +96,8 @@ class Scoring:
             ):
                 value = comparable(attribute, self.dialect, self.read(attribute))
                 probes: dict[str, tuple[Node, Any]]
-                if attribute.edges is not None:
-                    probes = {
-                        f"code_{place}": (bin_code(value, attribute.edges, self.dialect), codes)
-                    }
+                if not attribute.is_plain:
+                    probes = {f"code_{place}": (code_of(attribute, value, self.dialect), codes)}
                 else:
                     # Equality alone, since PostgreSQL cannot hash a join on IS NOT DISTINCT FROM.
                     stand_in = literal(attribute.symbols[0], self.dialect)
@@ -149,7 +142,7 @@ class Scoring:
 
     def _class_stages(self) -> dict[str, list[Node]]:
         scores, odds, savings = self.names("score"), self.names("odds"), self.form.savings
-        stages = {"compared": [named(self._greatest(columns(scores)), "rsql_best")]}
+        stages = {"compared": [named(greatest(columns(scores), self.dialect), "rsql_best")]}
         if self.needs_chances or savings is not None:
             # PostgreSQL raises an error where a result would underflow.
             test = "CASE WHEN $score - rsql_best > -600 THEN EXP($score - rsql_best) ELSE 0e0 END"
@@ -160,7 +153,7 @@ class Scoring:
             merits = self.names("merit")
             pairs_of = zip(savings.T.tolist(), merits, strict=True)
             stages["priced"] = [named(self._expected(each), name) for each, name in pairs_of]
-            stages["weighed"] = [named(self._greatest(columns(merits)), "rsql_best_merit")]
+            stages["weighed"] = [named(greatest(columns(merits), self.dialect), "rsql_best_merit")]
         return stages
 
     def _expected(self, amounts: list[float]) -> Node:
@@ -171,21 +164,14 @@ class Scoring:
         ]
         return total(parts or [cast(double(0), "DOUBLE")])
 
-    def steps(self, origin: Node, carried: list[Node]) -> Steps:
-        """The stages as named steps, of which the last has every working column."""
-        origin.set("alias", exp.TableAlias(this=exp.to_identifier("data")))
-        steps: Steps = {}
-        for name, nodes in self.stages():
-            step = select([*carried, *nodes], origin)
-            if not steps:
-                step.set("joins", self.joins())
-            steps[name], origin, carried = step, table(name), [exp.Star()]
-        return steps
+    def plan(self, wanted: Outputs) -> Plan:
+        outputs = dict(zip(wanted.names, self._outputs(wanted), strict=True))
+        return Plan(self.stages(), self.joins(), outputs)
 
     def steps_to_sum(self, origin: Node, carried: list[Node]) -> Steps:
         """Under an aggregate and over a join, DuckDB would write each stage out in those that read
         it, and plan for minutes. It does not look through an UNNEST."""
-        steps = self.steps(origin, carried)
+        steps = Plan(self.stages(), self.joins(), {}).steps(origin, carried)
         if self.dialect == "duckdb":
             steps["rsql_fenced"] = fill(f"SELECT *, UNNEST([1]) AS fence FROM {list(steps)[-1]}")
         return steps
@@ -212,7 +198,7 @@ class Scoring:
             return fill("EXP(rsql_score_0)" if self.form.link == "log" else "rsql_score_0")
         return exp.Div(this=column(f"rsql_odds_{t}"), expression=column("rsql_total"), typed=True)
 
-    def outputs(self, wanted: Outputs) -> list[Node]:
+    def _outputs(self, wanted: Outputs) -> list[Node]:
         form = self.form
         if form.is_number:
             outputs = [self.mean(0)]
@@ -228,10 +214,7 @@ class Scoring:
 
     def _code(self, attribute: Attribute) -> Node:
         slot = self.slots[attribute]
-        value = column(f"rsql_value_{slot}")
-        if attribute.edges is not None:
-            return bins.key(attribute, self.grids[slot], self.dialect, value.name)
-        return symbol_code(value, attribute.symbols, self.dialect)
+        return bins.key(attribute, self.grids[slot], self.dialect, f"rsql_value_{slot}")
 
     def _joint_code(self, subset: AttributeSet) -> Node:
         codes = columns(f"rsql_code_{self.slots[attribute]}" for attribute in subset)
@@ -270,14 +253,6 @@ class Scoring:
             return call("LIST_EXTRACT", listed, place)
         cells = zip(term.values.tolist(), adds.tolist(), strict=True)
         return case([(integer(value), double(x)) for value, x in cells if x], double(0), code)
-
-    def _greatest(self, nodes: list[Node]) -> Node:
-        if len(nodes) > 100:  # SQLite's limit on arguments
-            nodes = [
-                self._greatest(nodes[len(nodes) // 2 :]),
-                self._greatest(nodes[: len(nodes) // 2]),
-            ]
-        return call("MAX" if self.dialect == "sqlite" else "GREATEST", *nodes)
 
 
 _SQL_TYPES = {
@@ -320,22 +295,4 @@ def over_source(
 ) -> Scoring:
     is_tuned = dialect == "duckdb"
     form = form.merged(min(MERGED_SLOTS, INLINE_VALUES)) if is_tuned and not shares else form
-    return Scoring(
-        form, dialect, lambda a: column(a.column.alias, "data"), store, is_tuned, chances, shares
-    )
-
-
-def prediction(
-    form: AdditiveForm, dialect: str, store: Store, wanted: Outputs, kept: dict[str, str]
-) -> Query:
-    """The source's `kept` columns under their output names, then the outputs."""
-    scoring = over_source(form, dialect, store, wanted.probabilities, wanted.contributions)
-    # A join may reorder the rows, and users expect them as they came.
-    is_reordered = bool(scoring.joined) and dialect == "duckdb"
-    carried = columns(dict.fromkeys([*kept, *(["row_key"] if is_reordered else [])]), "data")
-    steps = scoring.steps(table("source"), carried or [named(integer(1), "present")])
-    picked = zip(
-        [*columns(kept), *scoring.outputs(wanted)], [*kept.values(), *wanted.names], strict=True
-    )
-    last = select([named(node, name, quoted=True) for node, name in picked], list(steps)[-1])
-    return pipeline(steps, last.order_by("row_key", copy=False) if is_reordered else last)
+    return Scoring(form, dialect, from_source, store, is_tuned, chances, shares)

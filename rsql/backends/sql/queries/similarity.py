@@ -13,8 +13,10 @@ from rsql.backends.sql.queries.syntax import (
     Node,
     Query,
     Steps,
+    case,
     column,
     columns,
+    double,
     every,
     fill,
     named,
@@ -33,8 +35,13 @@ class Tolerance(NamedTuple):
     reach: float
 
 
-def distinct_rows(rows: Labelled, classes: Classes, attributes: Sequence[Attribute]) -> Query:
-    """Values `v0`, `v1`, …, `class_code`, the rows `n`, and an `id`."""
+def distinct_rows(
+    rows: Labelled,
+    classes: Classes,
+    attributes: Sequence[Attribute],
+    moved: Mapping[int, Mapping[float, float]],
+) -> Query:
+    """Values `v0`, `v1`, …, of which some are `moved`, `class_code`, the rows `n`, and an `id`."""
     values = columns(f"v{index}" for index in range(len(attributes)))
     last = fill(
         "SELECT $values, $class_code AS class_code, $rows AS n, ROW_NUMBER() OVER () AS id"
@@ -43,7 +50,11 @@ def distinct_rows(rows: Labelled, classes: Classes, attributes: Sequence[Attribu
         class_code=symbol_code(column("label"), classes.symbols, rows.dialect),
         rows=rows.rows,
     )
-    values = [named(comparable(a, rows.dialect), f"v{i}") for i, a in enumerate(attributes)]
+    values = []
+    for index, attribute in enumerate(attributes):
+        value = comparable(attribute, rows.dialect)
+        swaps = [(double(old), double(new)) for old, new in moved.get(index, {}).items()]
+        values.append(named(case(swaps, value, value.copy()), f"v{index}"))
     return pipeline(rows.valued(values), last)
 
 

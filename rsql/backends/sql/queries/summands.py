@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from rsql.backends.sql.queries.labelled import Labelled, key_names
-from rsql.backends.sql.queries.scoring import Store, over_source
+from rsql.backends.sql.queries.plans import Store
+from rsql.backends.sql.queries.scoring import over_source
 from rsql.backends.sql.queries.syntax import (
     Node,
     Steps,
@@ -30,15 +31,20 @@ def coded_with(
     """Steps whose last has the keys, the strata and `weight`, and the summands over that step.
     There can be one `Derivatives` among them."""
     read = [c for s in sums for c in ([s.column] if isinstance(s, Moment) else s.form.columns)]
+    read += filter(None, (summand.factor for summand in sums))
     carry = list(dict.fromkeys(c.alias for c in [*read, *([rows.target.column] if sums else [])]))
     steps, nodes = rows.coded(keys, carry=carry, unlabelled=rows.by_class), []
     for summand in sums:
         if isinstance(summand, Derivatives):
             kept = [*key_names(len(keys)), *rows.strata, "weight", *carry]
-            nodes += _derivatives(rows, summand, store, steps, kept)
+            own = _derivatives(rows, summand, store, steps, kept)
         else:
             x, centre = as_double(summand.column, rows.dialect), double(summand.centre)
-            nodes.append(fill(f"POWER($x - $centre, {summand.power})", x=x, centre=centre))
+            own = [fill(f"POWER($x - $centre, {summand.power})", x=x, centre=centre)]
+        if summand.factor:
+            factor = as_double(summand.factor, rows.dialect)
+            own = [fill("($x) * $factor", x=each, factor=factor.copy()) for each in own]
+        nodes += own
     return steps, nodes
 
 

@@ -17,7 +17,7 @@ from rsql.backends.sql.queries.syntax import (
     is_null,
     literal,
 )
-from rsql.encoding.attribute import MISSING, Attribute
+from rsql.encoding.attribute import MISSING, Attribute, Specials
 from rsql.encoding.columns import Column, Kind
 
 RANDOM_KEYS = 2**53
@@ -106,9 +106,29 @@ def _again(value: Node) -> Node:
     return column(value.name) if is_plain else value.copy()
 
 
-def bin_code(value: Node, edges: Sequence[float], dialect: str) -> Node:
-    code = search(value, edges, lambda index: integer(index + 1), dialect)
-    return case([(is_null(_again(value)), integer(MISSING))], code)
+def ordinary(value: Node, specials: Specials) -> Node:
+    """A double, or null if it is special."""
+    return case([(is_among(value, specials, "duckdb"), exp.Null())], value) if specials else value
+
+
+def is_among(value: Node, known: Sequence[str | float], dialect: str) -> Node:
+    listed = [literal(each, dialect) for each in known]
+    if len(listed) == 1:
+        return exp.EQ(this=_again(value), expression=listed[0])
+    return exp.In(this=_again(value), expressions=listed)
+
+
+def code_of(attribute: Attribute, value: Node, dialect: str) -> Node:
+    """Of a `comparable` value."""
+    if attribute.is_plain:
+        return symbol_code(value, attribute.symbols, dialect)
+    if attribute.edges is None:
+        apart, rest = list(enumerate(attribute.members, 1)), integer(attribute.unseen)
+    else:
+        apart = [(code, [special]) for special, code in attribute.special_codes.items()]
+        rest = search(value, attribute.edges, lambda index: integer(index + 1), dialect)
+    branches = [(is_among(value, known, dialect), integer(code)) for code, known in apart]
+    return case([(is_null(_again(value)), integer(MISSING)), *branches], rest)
 
 
 def position(value: Node, symbols: pl.Series) -> Node:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from rsql.backends.memory.backend import InMemoryBackend
-from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats, as_doubles
-from rsql.encoding.edges import Histogram, quantile_edges
+from rsql.encoding.attribute import Attribute, Codes, Edges, Floats, as_doubles
+from rsql.encoding.edges import coarser
 from rsql.models.learners.additive.evidence import INDEPENDENT
 
 # A line follows the values between these quantiles, so that a stray one cannot tilt it.
 CLIPPED_SHARE = 0.005
+
+# Gives the edges for sorted distinct values with these counts.
+Cut = Callable[[Floats, Codes], Edges]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +25,9 @@ class Axis:
     """`codes` are the attribute's codes that have a cell, and `cells` gives each row's.
 
     For bins, `rows` and `sums` are each cell's weight and weighted sum of clipped values.
+    With a `direction` of 1 or -1, the effect only rises or only falls. The user's own edges are
+    `is_fixed`. Where symbols of few rows were grouped by their effects, `shrinkage` is the prior
+    variance that each of them had.
     """
 
     attribute: Attribute
@@ -28,6 +35,9 @@ class Axis:
     cells: Codes
     rows: Floats = field(default_factory=lambda: np.empty(0))
     sums: Floats = field(default_factory=lambda: np.empty(0))
+    direction: int = 0
+    is_fixed: bool = False
+    shrinkage: float | None = None
     _coarse: dict[int, Axis] = field(default_factory=dict, init=False)
 
     @staticmethod
@@ -37,16 +47,17 @@ class Axis:
 
     @staticmethod
     def of_bins(
-        attribute: Attribute, has_missing: bool, rows: InMemoryBackend, bins: int | None
+        attribute: Attribute, has_missing: bool, rows: InMemoryBackend, cut: Cut | None
     ) -> Axis:
-        """In so many quantile bins or, for None, in the attribute's own."""
+        """In bins of its own or, for None, in the attribute's."""
         series = rows.values(attribute.column)
         values = as_doubles(series)
-        is_finite = np.isfinite(values)
+        is_finite = np.isfinite(values) & ~np.isin(values, attribute.specials) & (rows.weights > 0)
         distinct, places = np.unique(values[is_finite], return_inverse=True)
         counts = np.bincount(places, rows.weights[is_finite]).astype(np.int64)
-        if bins is not None:
-            attribute = Attribute(attribute.column, _edges(distinct, counts, bins))
+        if cut:
+            edges = cut(distinct, counts)
+            attribute = Attribute(attribute.column, edges, specials=attribute.specials)
         codes = np.arange(int(not has_missing), attribute.unseen)
         cells = attribute.encode(series) - codes[0]
         clipped = np.zeros(len(values))
@@ -55,7 +66,7 @@ class Axis:
             low, high = distinct[np.searchsorted(np.cumsum(counts), shares)] / 2
             clipped = (np.nan_to_num(values / 2).clip(low, high) - low) / (high - low or 1)
         sums = np.array([np.bincount(cells, rows.weights * x, len(codes)) for x in (1, clipped)])
-        return Axis(attribute, codes, cells, *sums)
+        return Axis(attribute, codes, cells, sums[0], sums[1], is_fixed=cut is None)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -65,27 +76,41 @@ class Axis:
         return bool(self.attribute.edges)
 
     @property
-    def _first_bin(self) -> int:
-        return int(self.codes[0] == MISSING)
+    def interacts(self) -> bool:
+        """An interaction could turn a monotone effect, or undo the shrinking of groups."""
+        return len(self) > 1 and not self.direction and self.shrinkage is None
+
+    @cached_property
+    def ordinary(self) -> Codes:
+        """The cells that are neither missing nor special, in order."""
+        return np.flatnonzero(self.attribute.is_ordinary[self.codes])
 
     def coarse(self, bins: int) -> Axis:
         """With neighbouring bins joined, into at most so many."""
-        edges, first = self.attribute.edges or (), self._first_bin
-        if len(edges) < bins:
+        if self.is_fixed or len(self.attribute.edges or ()) < bins:
             return self
         if bins not in self._coarse:
-            starts = _edges(np.arange(len(edges) + 1.0), self.rows[first:].astype(np.int64), bins)
-            joined = np.searchsorted(starts, self.codes - 1, side="right") + first
-            joined[:first] = 0
-            attribute = Attribute(self.attribute.column, tuple(edges[int(s) - 1] for s in starts))
-            sums = (np.bincount(joined, each).astype(np.float64) for each in (self.rows, self.sums))
-            codes = np.arange(1 - first, attribute.unseen)
-            self._coarse[bins] = Axis(attribute, codes, joined[self.cells], *sums)
+            counts = self.rows[self.ordinary].astype(np.int64)
+            self._coarse[bins] = self.recoded(coarser(self.attribute, counts, bins))
         return self._coarse[bins]
+
+    def recoded(self, attribute: Attribute) -> Axis:
+        """In the cells of an attribute that joins some of these."""
+        codes, joined = np.unique(
+            self.attribute.codes_in(attribute)[self.codes], return_inverse=True
+        )
+        rows, sums = (
+            np.bincount(joined, each).astype(np.float64) if len(each) else each
+            for each in (self.rows, self.sums)
+        )
+        return Axis(attribute, codes, joined[self.cells], rows, sums, self.direction)
 
     @cached_property
     def shapes(self) -> list[Floats]:
         """The bases among which a term of this attribute alone chooses, simplest first."""
+        if self.shrinkage is not None:  # a group has the precision of all its symbols' priors
+            sizes = np.array([1, *map(len, self.attribute.members)])[self.codes]
+            return [np.diag(sizes**-0.5)]
         if not self.is_ordered:
             return [INDEPENDENT]
         value, rank, walk, curve = self._parts
@@ -110,7 +135,7 @@ class Axis:
     def _parts(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Over the bins, each with a mean square of about 1: a line in the value, a line in the
         rank, a random walk, and a smooth curve, which is a walk's running sum."""
-        rows, sums = self.rows[self._first_bin :], self.sums[self._first_bin :]
+        rows, sums = self.rows[self.ordinary], self.sums[self.ordinary]
         shares, places = (rows + 1e-9) / (rows + 1e-9).sum(), np.arange(len(rows))
         means = (
             np.interp(places, places[rows > 0], (sums / rows.clip(1))[rows > 0])
@@ -129,20 +154,10 @@ class Axis:
         return value, rank, walk, 2 * standard(curve)
 
     def _basis(self, *parts: Floats, level: float = 0) -> Floats:
-        """As few columns as give the parts' summed covariance. Missing is free of the bins."""
+        """As few columns as give the parts' summed covariance. Other cells are free of the bins."""
         bins = np.hstack(parts)
         covariance = np.eye(len(self))
-        covariance[self._first_bin :, self._first_bin :] = bins @ bins.T
+        covariance[np.ix_(self.ordinary, self.ordinary)] = bins @ bins.T
         spectrum, axes = np.linalg.eigh(covariance + level**2)
         kept = np.flatnonzero(spectrum > 1e-9 * spectrum[-1])[::-1] if spectrum[-1] else [0]
         return np.asarray(axes[:, kept] * np.sqrt(spectrum[kept]))
-
-
-def _edges(distinct: Floats, counts: Codes, bins: int) -> Edges:
-    """A bin for each value if there is room, and else at most so many quantile bins."""
-    if len(distinct) <= bins:
-        return tuple(distinct[1:].tolist())
-    asked = bins
-    while len(edges := quantile_edges(Histogram(distinct, distinct, counts), asked).edges) >= bins:
-        asked -= 1
-    return edges

@@ -10,6 +10,7 @@ import numpy as np
 from rsql.encoding.attribute import AttributeSet, Codes, Floats
 from rsql.models.learners.additive.evidence import VARIANCES, Posterior, best_posterior
 from rsql.models.learners.additive.losses import Loss
+from rsql.models.learners.additive.monotone import Trend
 
 # The evidence, in nats, that keeps a term, beyond the odds against it. The first must show that
 # there is any signal at all. After it a weak term, being shrunk, costs little if it is false.
@@ -26,7 +27,8 @@ SETTLED_GAIN = 0.1  # in nats
 class Candidate:
     """A possible term. `codes` are its cells' joint codes, sorted, and `cells` gives each row's.
 
-    While it is in the model it has `values`, outputs by cells.
+    While it is in the model it has `values`, outputs by cells. `precision` is their curvatures
+    when it was last weighed. If it `needs_table`, a sample cannot settle it.
     """
 
     attributes: AttributeSet
@@ -34,7 +36,10 @@ class Candidate:
     cells: Codes
     bases: Sequence[Floats]
     variances: Floats = field(default_factory=lambda: VARIANCES)
+    trend: Trend | None = None
+    needs_table: bool = False
     values: Floats | None = None
+    precision: Floats = field(default_factory=lambda: np.empty(0))
     last: Posterior | None = None
 
     @property
@@ -45,7 +50,9 @@ class Candidate:
         """From its cells' sums. Without `reshape`, it keeps the basis that it last chose."""
         weighted = gradients if self.values is None else gradients + self.values * curvatures
         bases = [self.last.basis] if self.last and not reshape else self.bases
-        self.last = best_posterior(bases, weighted, curvatures, self.variances)
+        free = best_posterior(bases, weighted, curvatures, self.variances)
+        self.last = self.trend.imposed(free, weighted, curvatures) if self.trend else free
+        self.precision = curvatures
         return self.last
 
 
@@ -120,6 +127,9 @@ class Backfit:
         limit = self.loss.longest_step
         change = (rate * (posterior.values - before)).clip(-limit, limit)
         candidate.values = before + change
+        if candidate.trend:
+            candidate.values = candidate.trend.kept(candidate.values)
+            change = candidate.values - before
         moves = change.take(candidate.cells, axis=1)
         gain = float(np.vdot(moves**2, self.curvatures)) / self.dispersion / 2
         self.scores += moves

@@ -1,12 +1,18 @@
 """A sample as the additive model sees it: each attribute's cells, and the target as a loss."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.data.training import TrainingSet
-from rsql.encoding.attribute import MISSING, Attribute, as_doubles
+from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats, as_doubles
 from rsql.encoding.classes import Classes, Measure
-from rsql.encoding.edges import Binning
+from rsql.encoding.columns import Kind
+from rsql.encoding.edges import Binning, even_edges
+from rsql.encoding.rounding import round_edges
 from rsql.models.learners.additive import response
 from rsql.models.learners.additive.axes import Axis
 from rsql.models.learners.additive.response import Response
@@ -14,16 +20,33 @@ from rsql.models.learners.additive.response import Response
 MOST_BINS = 64
 
 
-def axes_of(training: TrainingSet, rows: InMemoryBackend, binning: Binning) -> list[Axis]:
+def axes_of(
+    training: TrainingSet,
+    rows: InMemoryBackend,
+    binning: Binning,
+    directions: Mapping[str, int] | None = None,
+    *,
+    are_round: bool = False,
+) -> list[Axis]:
     outputs, axes = 1 if training.classes.bins else len(training.classes), []
     bins = min(MOST_BINS, max(8, 8 * MOST_BINS // outputs))  # each output has its own solve
     for attribute, cells in zip(training.attributes, training.counts.cells, strict=True):
-        if binning.may_cut(attribute.column) and not _stays_symbolic(attribute):
-            own = None if attribute.name in binning.given else bins
-            axes.append(Axis.of_bins(attribute, cells.values[0] == MISSING, rows, own))
+        direction = (directions or {}).get(attribute.name)
+        # As a symbol, a number that training did not see could go against a direction.
+        is_held = direction is not None
+        if binning.may_cut(attribute.column) and (is_held or not _stays_symbolic(attribute)):
+            cut = partial(_edges, bins=bins, round_as=attribute.column.kind if are_round else None)
+            own = None if attribute.name in binning.given else cut
+            axis = Axis.of_bins(attribute, cells.values[0] == MISSING, rows, own)
         else:
-            axes.append(Axis.of_symbols(attribute, np.unique(cells.values), rows))
+            axis = Axis.of_symbols(attribute, np.unique(cells.values), rows)
+        axes.append(replace(axis, direction=direction) if direction else axis)
     return axes
+
+
+def _edges(distinct: Floats, counts: Codes, bins: int, round_as: Kind | None) -> Edges:
+    edges = even_edges(distinct, counts, bins)
+    return round_edges(edges, distinct, counts, round_as) if round_as and edges else edges
 
 
 def _stays_symbolic(attribute: Attribute) -> bool:
@@ -34,12 +57,17 @@ def _stays_symbolic(attribute: Attribute) -> bool:
 
 
 def responses_of(
-    classes: Classes, measure: Measure | None, rows: InMemoryBackend, link: str
+    classes: Classes,
+    measure: Measure | None,
+    rows: InMemoryBackend,
+    link: str,
+    factors: Floats | float = 1,
 ) -> list[Response]:
-    """One for classes, and for a number one for each link that is to be tried."""
+    """One for classes, and for a number one for each link that is to be tried. `factors` are
+    the rows' sample weights."""
     if measure is None:
-        return [response.of_classes(classes, rows)]
+        return [response.of_classes(classes, rows, factors)]
     links = ["identity", "log"] if link == "auto" else [link]
-    if not as_doubles(rows.values(measure.column)).any():  # a fold may hold only zeros
+    if not (as_doubles(rows.values(measure.column)) * factors).any():  # a fold may hold only zeros
         links = ["identity"]
-    return [response.of_numbers(measure, each, classes, rows) for each in links]
+    return [response.of_numbers(measure, each, classes, rows, factors) for each in links]

@@ -1,7 +1,8 @@
 """The order in which a fit on rows in memory gains its terms."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from rsql import limits
 from rsql.models.learners.additive.axes import Axis
 from rsql.models.learners.additive.backfitting import Backfit, Candidate, strongest_first
 from rsql.models.learners.additive.interactions import add_best, pairs, triples
+from rsql.models.learners.additive.monotone import Trend, own_direction
 from rsql.models.learners.additive.response import Response
 
 MOST_INTERACTIONS = 30
@@ -21,7 +23,11 @@ Blocks = Callable[[list[int]], Iterable[Candidate]]
 
 
 def single_of(axis: Axis) -> Candidate:
-    return Candidate((axis.attribute,), axis.codes, axis.cells, axis.shapes)
+    trend = Trend(axis.direction, axis.ordinary) if axis.direction else None
+    single = Candidate((axis.attribute,), axis.codes, axis.cells, axis.shapes, trend=trend)
+    if axis.shrinkage is not None:
+        single.variances, single.needs_table = np.array([axis.shrinkage]), True
+    return single
 
 
 def fit_singles(axes: Sequence[Axis], responses: Sequence[Response]) -> tuple[Backfit, Response]:
@@ -49,13 +55,47 @@ def _risk(fit: Backfit, of: Response) -> float:
     return round(math.log(weights @ residuals**2 + 1e-300), 6)
 
 
+def follow_trends(fit: Backfit, axes: Sequence[Axis], names: Collection[str]) -> list[Axis]:
+    """Hold the named attributes to the directions that their effects show."""
+    fit.converge(fit.terms)
+    directed = list(axes)
+    for index, (axis, single) in enumerate(zip(axes, fit.singles, strict=True)):
+        if axis.attribute.name in names:
+            free = fit.weigh(single).values
+            if direction := own_direction(axis.ordinary, free, single.precision):
+                directed[index] = replace(axis, direction=direction)
+                single.trend = Trend(direction, axis.ordinary)
+                if single.values is not None:
+                    fit.step(single, fit.weigh(single), 1)
+    fit.step_constant()
+    fit.sweep(fit.singles, 0.9, choose=True)
+    return directed
+
+
+def prune(fit: Backfit, most: int, unmoved: Collection[Candidate] = ()) -> bool:
+    """Drop the weakest terms down to so many, and say whether any went. After each, the others
+    take up what they can of it, but for those `unmoved`."""
+
+    def strength(term: Candidate) -> float:
+        """For each unit of curvature, since some were weighed on more rows."""
+        return round(term.evidence / float(term.precision.sum()), 10)
+
+    has_too_many = len(fit.terms) > most
+    while (excess := len(fit.terms) - most) > 0:
+        for term in sorted(fit.terms, key=strength)[: 1 + excess // 8]:
+            fit.drop(term)
+        fit.sweep([each for each in fit.terms if each not in unmoved], 1, choose=False)
+    return has_too_many
+
+
 def complete(fit: Backfit, axes: Sequence[Axis], blocks: Blocks, room: int) -> None:
     """Add up to `room` interactions to the single terms, and settle them all."""
     if room and len(axes) > 1:
         fit.converge(fit.terms)  # or an interaction would take up what its attributes have left
-        leading = set(strongest_first(fit.singles)[: limits.PAIRED_ATTRIBUTES])
+        free = [single for single, axis in zip(fit.singles, axes, strict=True) if axis.interacts]
+        leading = set(strongest_first(free)[: limits.PAIRED_ATTRIBUTES])
         searched = [index for index, single in enumerate(fit.singles) if single in leading]
-        for candidate in blocks(searched):
+        for candidate in blocks(searched) if len(searched) > 1 else ():
             if len(fit.interactions) < room:
                 offer_blocks(fit, candidate, len(searched))
         _add_products(fit, axes, room)

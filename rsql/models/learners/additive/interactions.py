@@ -50,7 +50,9 @@ def triples(fit: Backfit, axes: Sequence[Axis]) -> list[Sides]:
 
 
 def _leading(fit: Backfit, axes: Sequence[Axis], count: int) -> list[Axis]:
-    varied = {single: axis for single, axis in zip(fit.singles, axes, strict=True) if len(axis) > 1}
+    varied = {
+        single: axis for single, axis in zip(fit.singles, axes, strict=True) if axis.interacts
+    }
     leading = strongest_first(list(varied))[:count]
     return [axis for single, axis in varied.items() if single in leading]
 

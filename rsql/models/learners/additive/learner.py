@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-
-import numpy as np
+from functools import cached_property, partial
 
 from rsql import limits
 from rsql._util import blas, checks
@@ -13,21 +11,29 @@ from rsql.backends.protocol import Backend
 from rsql.data.dataset import Dataset
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import Floats
-from rsql.encoding.classes import Measure
 from rsql.errors import RsqlError, listing
 from rsql.models.learners.additive.assembly import centred_form
-from rsql.models.learners.additive.backfitting import Candidate
+from rsql.models.learners.additive.axes import Axis
+from rsql.models.learners.additive.backfitting import Backfit, Candidate
 from rsql.models.learners.additive.design import axes_of, responses_of
-from rsql.models.learners.additive.growth import MOST_INTERACTIONS, complete, fit_singles
+from rsql.models.learners.additive.growth import (
+    MOST_INTERACTIONS,
+    complete,
+    fit_singles,
+    follow_trends,
+    prune,
+)
+from rsql.models.learners.additive.merging import merged
+from rsql.models.learners.additive.monotone import OWN_TREND, directions_of
 from rsql.models.learners.additive.reducts import blocks_of, reduct_sets
 from rsql.models.learners.additive.response import Response
-from rsql.models.learners.additive.whole_table import WholeTable
+from rsql.models.learners.additive.weighting import Weighting
+from rsql.models.learners.additive.whole_table import WholeTable, cell_counts
 from rsql.models.learners.costs import cost_matrix
 from rsql.models.learners.counting import check_model_size
 from rsql.scoring.form import AdditiveForm
 from rsql.stats.folds import NO_HOLDOUT
 from rsql.stats.outcome import Outcome
-from rsql.stats.sums import Moment
 from rsql.validation.learner import Fit
 
 LINKS = ("auto", "identity", "log")
@@ -43,7 +49,11 @@ class AdditiveLearner:
     dataset: Dataset
     attributes: object = None
     interactions: int | str = "auto"
+    max_terms: int | None = None
+    max_bins: int | None = None
+    monotone: object = None
     link: str = "auto"
+    sample_weight: object = None  # the dataset has taken it into its target
     error_costs: object = None
     seed: int = 0
 
@@ -64,7 +74,11 @@ class AdditiveLearner:
                 f"link='log' needs a target from 0 up, but {self.dataset.target.column.name!r} "
                 "has negative values. Use link='identity'."
             )
-        _ = self._room, self._named, self.costs  # so that a bad one is refused before the work
+        for option, least in (("max_terms", 1), ("max_bins", 2)):
+            if getattr(self, option) is not None:
+                checks.whole(option, getattr(self, option), least)
+        # So that a bad one is refused before the work.
+        _ = self._room, self._named, self._directions, self.costs
 
     @cached_property
     def costs(self) -> Floats | None:
@@ -80,8 +94,12 @@ class AdditiveLearner:
     def _named(self) -> list[int]:
         return sorted(self.dataset.indices("attributes", self.attributes))
 
+    @cached_property
+    def _directions(self) -> dict[str, int]:
+        return directions_of(self.monotone, self.dataset)
+
     def test(self, models: Mapping[int, AdditiveForm], backend: Backend) -> Outcome:
-        return backend.outcome(models)
+        return backend.outcome(models, self.dataset.target.sample_weight)
 
     def fit(self, training: TrainingSet) -> Fit[AdditiveForm]:
         with blas.one_thread():
@@ -93,34 +111,87 @@ class AdditiveLearner:
             training = replace(training, counts=training.counts.only(self._named), shared={})
         outputs = 1 if self.dataset.target.is_number else len(training.classes)
         check_model_size(outputs * sum(attribute.size for attribute in training.attributes))
+        weighting = Weighting.of(self.dataset.target.sample_weight, training)
         with progress.step("Taking a sample"):
-            rows = training.sample(self.seed, self._sample_size(len(training.attributes), outputs))
+            size = self._sample_size(len(training.attributes), outputs)
+            rows = training.sample(self.seed, size, weighting.column)
         is_sample = rows.class_counts.sum() < training.classes.n_rows
         table = training if is_sample and self._passes_over(training) else None
-
-        def blocks(indices: list[int]) -> Iterator[Candidate]:
-            searched = tuple(training.attributes[index] for index in indices)
-            return (blocks_of(s, rows, table) for s in reduct_sets(searched, rows, self.seed))
-
+        # Rows of no weight must not place an edge, or stand against a reduct.
+        counted = replace(rows, weights=rows.weights * (weighting.factors(rows) > 0))
         with progress.step("Fitting each attribute"):
-            axes = axes_of(training, rows, self.dataset.choices.binning)
-            fit, chosen = fit_singles(axes, self._responses(training, rows))
+            binning, is_card = self.dataset.choices.binning, self.max_bins is not None
+            axes = axes_of(training, counted, binning, self._directions, are_round=is_card)
+            fit, chosen = fit_singles(axes, self._responses(training, rows, weighting))
+        whole = WholeTable(table, fit, chosen, weighting, progress) if table else None
         if len(chosen.columns):  # a fold may hold one class only
+            if free := [name for name, sign in self._directions.items() if sign == OWN_TREND]:
+                axes = follow_trends(fit, axes, free)
+            if self.max_bins is not None:
+                with progress.step("Merging bins"):
+                    axes = self._merged(training, axes, fit, whole)
+                    fit, _ = fit_singles(axes, [chosen])
+                    whole = whole and replace(whole, fit=fit)
             with progress.step("Looking for interactions"):
+                searched = counted.take(counted.weights > 0)
+                blocks = partial(self._blocks, training, axes, searched, rows, table)
                 complete(fit, axes, blocks, self._room)
-        if table and len(chosen.columns):
-            whole = WholeTable(table, fit, chosen, progress)
-            notes.append(self._refine(whole, len(rows)))
-            counts = whole.rows()
-        else:
-            counts = [
-                np.bincount(t.cells, rows.weights, len(t.codes)).astype(np.int64) for t in fit.terms
-            ]
+            if whole:
+                notes.append(self._refine(whole, len(rows)))
+            elif self.max_terms is not None and prune(fit, self.max_terms):
+                fit.converge(fit.terms)
+                fit.step_constant()
+        seen = table or TrainingSet(rows, training.counts)
+        form = centred_form(fit, chosen, cell_counts(seen, fit.terms, weighting))
         if not fit.terms and self.attributes != []:
             notes.append(NO_SIGNAL)
-        notes += chosen.cautions()
-        costs = cost_matrix(self.error_costs, training.classes)
-        return Fit(replace(centred_form(fit, chosen, counts), costs=costs), notes)
+        notes += [*chosen.cautions(), *self._against_the_rows(form)]
+        return Fit(replace(form, costs=cost_matrix(self.error_costs, training.classes)), notes)
+
+    def _blocks(
+        self,
+        training: TrainingSet,
+        axes: list[Axis],
+        searched: InMemoryBackend,
+        rows: InMemoryBackend,
+        table: TrainingSet | None,
+        indices: list[int],
+    ) -> Iterator[Candidate]:
+        """In the table's own bins, unless there are to be fewer."""
+        own = training.attributes if self.max_bins is None else [axis.attribute for axis in axes]
+        subsets = reduct_sets(tuple(own[index] for index in indices), searched, self.seed)
+        return (blocks_of(subset, rows, table) for subset in subsets)
+
+    def _merged(
+        self, training: TrainingSet, axes: list[Axis], fit: Backfit, whole: WholeTable | None
+    ) -> list[Axis]:
+        """Only the attributes that may still get a term."""
+        assert self.max_bins is not None
+        fit.converge(fit.terms)
+        thin = whole.refine(fit.singles) if whole else []
+        is_full = self.max_terms is not None and prune(fit, self.max_terms, thin)
+        kept = {
+            single: axis
+            for single, axis in zip(fit.singles, axes, strict=True)
+            if single.values is not None or (self._room and not is_full)
+        }
+        counts = cell_counts(training, list(kept), Weighting(None, training.classes))
+        return [
+            merged(axis, single, rows, self.max_bins)
+            for (single, axis), (rows, _) in zip(kept.items(), counts, strict=True)
+        ]
+
+    def _against_the_rows(self, form: AdditiveForm) -> list[str]:
+        used = {column.name for column in form.columns}
+        offered = {self.dataset.attributes[i].name for i in self._named} or self._directions.keys()
+        idle = [n for n, sign in self._directions.items() if sign and n in offered - used]
+        if not idle:
+            return []
+        of = "the prediction" if form.is_number else f"the chance of {form.classes.labels[-1]!r}"
+        return [
+            f"{listing(idle)}: no term, though monotone gives a direction. If the rows go the "
+            f"other way, check its sign: 1 means that {of} rises with the value."
+        ]
 
     def _sample_size(self, width: int, outputs: int) -> int | None:
         """A row takes its values, its cells, and a few doubles for each output."""
@@ -133,21 +204,24 @@ class AdditiveLearner:
 
     def _refine(self, whole: WholeTable, sampled: int) -> str:
         """Make those passes, and say what they did."""
-        names = [" + ".join(a.name for a in each.attributes) for each in whole.refine()]
+        fit = whole.fit
+        refined = whole.refine([*fit.singles, *fit.terms])
+        if self.max_terms is not None and prune(fit, self.max_terms, refined):
+            refined = whole.refine(fit.terms)
         whole.step_constant()
+        names = [" + ".join(a.name for a in each.attributes) for each in refined]
         what = (
             f"The constant and the terms of {listing(names)} were" if names else "The constant was"
         )
         return f"The terms come from a sample of {sampled:,} rows. {what} then fitted on all rows."
 
-    def _responses(self, training: TrainingSet, rows: InMemoryBackend) -> list[Response]:
-        target, classes, measure = self.dataset.target, training.classes, None
-        if target.is_number:
-            summand = Moment(target.column)
-            (sums,) = training.backend.aggregate([()], (), [summand], training.held_out)
-            measure = Measure(target.column, sums.totals.item() / classes.n_rows, classes.n_rows)
+    def _responses(
+        self, training: TrainingSet, rows: InMemoryBackend, weighting: Weighting
+    ) -> list[Response]:
+        target = self.dataset.target
+        measure = weighting.measure(target.column, training) if target.is_number else None
         link = "identity" if self.dataset.target_has_negatives else self.link
-        return responses_of(classes, measure, rows, link)
+        return responses_of(weighting.classes, measure, rows, link, weighting.factors(rows))
 
 
 class QuickAdditiveLearner(AdditiveLearner):

@@ -63,7 +63,7 @@ class Response:
         ]
 
 
-def of_classes(classes: Classes, rows: InMemoryBackend) -> Response:
+def of_classes(classes: Classes, rows: InMemoryBackend, factors: Floats | float) -> Response:
     """Taking more of a rare class moves only the constants of a softmax, by the log of its rate."""
     present = np.flatnonzero(rows.class_counts)
     offsets = np.full(len(classes), NEVER)
@@ -71,15 +71,19 @@ def of_classes(classes: Classes, rows: InMemoryBackend) -> Response:
     offsets[present] = rates - rates[0]
     columns = present[1:] if len(present) <= 2 else present
     outcomes = (rows.labels == columns[:, None]).astype(np.float64)
-    loss = (Logistic if len(present) <= 2 else Softmax)(outcomes, rows.weights.astype(np.float64))
+    weights = rows.weights.astype(np.float64) * np.maximum(factors, VANISHING)
+    loss = (Logistic if len(present) <= 2 else Softmax)(outcomes, weights)
     return Response(classes, "softmax", loss, columns, offsets)
 
 
-def of_numbers(measure: Measure, link: str, classes: Classes, rows: InMemoryBackend) -> Response:
+def of_numbers(
+    measure: Measure, link: str, classes: Classes, rows: InMemoryBackend, factors: Floats | float
+) -> Response:
     """Rows are weighted back to the table's `classes`, then scaled so that the evidence counts the
     sample's rows and not the table's."""
-    factors = (classes.counts / rows.class_counts.clip(1))[rows.labels]
-    weights = rows.weights * factors * (rows.weights @ factors) / (rows.weights @ factors**2)
+    rates = (classes.counts / rows.class_counts.clip(1))[rows.labels]
+    weights = rows.weights * rates * (rows.weights @ rates) / (rows.weights @ rates**2)
+    weights *= np.maximum(factors, VANISHING)
     values = as_doubles(rows.values(measure.column))
     mean = float(np.average(values, weights=weights))
     first = np.zeros(1, np.int64)

@@ -12,7 +12,8 @@ from rsql.encoding.attribute import Codes, Floats
 from rsql.models.learners.additive.assembly import raw_form
 from rsql.models.learners.additive.backfitting import Backfit, Candidate, strongest_first
 from rsql.models.learners.additive.response import Response
-from rsql.stats.sums import Derivatives, Sums
+from rsql.models.learners.additive.weighting import Weighting
+from rsql.stats.sums import Derivatives, Moment, Sums
 
 # A cell with fewer rows in the sample is thin: its log-odds are no surer than about ±0.2.
 THIN_ROWS = 100
@@ -29,12 +30,13 @@ class WholeTable:
     training: TrainingSet
     fit: Backfit
     response: Response
+    weighting: Weighting
     progress: Progress
 
-    def refine(self) -> list[Candidate]:
-        """Judge and step the thin terms on all the rows, and return those that are kept."""
+    def refine(self, offered: Sequence[Candidate]) -> list[Candidate]:
+        """Judge and step the thin ones on all the rows, and return those that are kept."""
         fit = self.fit
-        thin = [each for each in dict.fromkeys([*fit.singles, *fit.terms]) if self._is_thin(each)]
+        thin = [each for each in dict.fromkeys(offered) if self._is_thin(each)]
         with self.progress.step("Judging terms on all rows"):
             for candidate, sums in zip(thin, self._derivatives(thin), strict=True):
                 candidate.weigh(*sums)
@@ -54,7 +56,7 @@ class WholeTable:
     def _is_thin(self, candidate: Candidate) -> bool:
         rows = np.bincount(candidate.cells, minlength=len(candidate.codes))
         if len(candidate.attributes) == 1:
-            return bool((rows < THIN_ROWS).any())
+            return candidate.needs_table or bool((rows < THIN_ROWS).any())
         would_learn_more = self.training.backend.stored.sum() > 2 * len(candidate.cells)
         return bool(would_learn_more and rows[rows < THIN_ROWS].sum() > THIN_SHARE * rows.sum())
 
@@ -82,7 +84,8 @@ class WholeTable:
     def _derivatives(self, candidates: Sequence[Candidate]) -> list[tuple[Floats, Floats]]:
         """Each one's G and H by cell, in the units of the sample's loss."""
         response = self.response
-        summand = Derivatives(raw_form(self.fit, response), response.columns.tolist())
+        form, factor = raw_form(self.fit, response), self.weighting.column
+        summand = Derivatives(form, response.columns.tolist(), factor)
         keys, held_out = [each.attributes for each in candidates], self.training.held_out
         found = self.training.backend.aggregate(keys, (), [summand], held_out)
         outputs = len(response.columns)
@@ -91,17 +94,26 @@ class WholeTable:
             _by_cell(each, sums, sums.totals).T
             for each, sums in zip(candidates, found, strict=True)
         )
-        divisor = self.fit.dispersion * response.scale
+        divisor = self.fit.dispersion * response.scale / self.weighting.scale
         return [(each[:outputs] / divisor, each[outputs:] * stiffness / divisor) for each in tables]
 
-    def rows(self) -> list[Codes]:
-        """The training rows in each cell of each term."""
-        terms, training = self.fit.terms, self.training
-        found = training.backend.aggregate([t.attributes for t in terms], (), (), training.held_out)
-        return [_by_cell(term, sums, sums.counts) for term, sums in zip(terms, found, strict=True)]
+
+def cell_counts(
+    training: TrainingSet, terms: Sequence[Candidate], weighting: Weighting
+) -> list[tuple[Codes, Floats | None]]:
+    """The training rows in each cell of each term and, of two classes, each one's weight there."""
+    is_binary = len(training.classes) == 2 and not training.classes.bins
+    keys, moments = [t.attributes for t in terms], [Moment(c) for c in [weighting.column] if c]
+    found = training.backend.aggregate(keys, ["class"] * is_binary, moments, training.held_out)
+    counted = []
+    for term, sums in zip(terms, found, strict=True):
+        weights = sums.totals[:, 0] / weighting.mean if moments else sums.counts + 0.0
+        by_class = _by_cell(term, sums, weights[:, None] * (sums.classes[:, None] == [0, 1]))
+        counted.append((_by_cell(term, sums, sums.counts), by_class if is_binary else None))
+    return counted
 
 
 def _by_cell(candidate: Candidate, sums: Sums, amounts: Any) -> Any:
     table = np.zeros((len(candidate.codes), *amounts.shape[1:]), amounts.dtype)
-    table[np.searchsorted(candidate.codes, sums.values)] = amounts
+    np.add.at(table, np.searchsorted(candidate.codes, sums.values), amounts)
     return table

@@ -1,0 +1,43 @@
+"""Notes on special values: those that may be lacking, and those that match nothing."""
+
+import numpy as np
+
+from rsql.backends.memory.backend import InMemoryBackend
+from rsql.encoding.attribute import Attribute, as_doubles
+from rsql.encoding.edges import Binning
+from rsql.encoding.sentinels import suspected_codes
+from rsql.errors import listing
+from rsql.stats.counts import Counts
+
+MOST_NAMED = 10
+
+
+def special_value_notes(counts: Counts, first_rows: InMemoryBackend, binning: Binning) -> list[str]:
+    suspected, unmatched = [], []
+    for (attribute,), cells in zip(counts.subsets, counts.cells, strict=True):
+        found = attribute.special_codes
+        if absent := [s for s in attribute.specials if found.get(s, -1) not in cells.values]:
+            unmatched.append(_named(attribute, absent))
+        if attribute.column.kind.is_number and binning.may_cut(attribute.column):
+            values = as_doubles(first_rows.values(attribute.column))
+            if codes := suspected_codes(values[~np.isin(values, attribute.specials)]):
+                suspected.append(_named(attribute, codes))
+    notes = []
+    if suspected:
+        notes.append(
+            f"Frequent values lie far outside the rest: {_some(suspected)}. If they are codes, "
+            "name them in special_values (--special-values), so that they share no bin with real "
+            "values."
+        )
+    if unmatched:
+        notes.append(f"No row has these special_values: {_some(unmatched)}.")
+    return notes
+
+
+def _named(attribute: Attribute, values: list[float]) -> str:
+    return f"{', '.join(map(attribute.column.label, values))} in {listing([attribute.name])}"
+
+
+def _some(texts: list[str]) -> str:
+    more = [f"and {len(texts) - MOST_NAMED:,} more"] if len(texts) > MOST_NAMED else []
+    return "; ".join([*texts[:MOST_NAMED], *more])

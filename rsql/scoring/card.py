@@ -1,0 +1,70 @@
+"""A scorecard's arithmetic. It is all in whole numbers, so every engine agrees exactly."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from rsql.encoding.attribute import Attribute, Codes
+from rsql.encoding.columns import Column
+from rsql.scoring.form import AdditiveForm
+
+
+@dataclass(frozen=True, eq=False)
+class Card:
+    """A row scores `base`, plus each attribute's `points` for its code. `means` are the
+    attributes' mean points in training."""
+
+    base: int
+    attributes: Sequence[Attribute]
+    points: Sequence[Codes]
+    means: Sequence[Fraction]
+
+    @staticmethod
+    def of(form: AdditiveForm, good: int, points: float, odds: float, pdo: float) -> Card:
+        """score = points + pdo / ln 2 · (ln(P(good) / P(bad)) - ln odds), rounded cell by cell."""
+        factor, tables, means = pdo / math.log(2), [], []
+        for term in form.terms:
+            assert term.rows is not None
+            whole = np.rint(
+                factor * (term.contributions[:, good] - term.contributions[:, 1 - good])
+            )
+            tables.append(np.zeros(term.attributes[0].size, np.int64))
+            tables[-1][term.values] = whole
+            total = np.dot(tables[-1][term.values].astype(object), term.rows.astype(object))
+            means.append(Fraction(total, int(term.rows.sum())))
+        log_odds = form.constants[good] - form.constants[1 - good]
+        base = round(points + factor * (log_odds - math.log(odds)))
+        return Card(base, [term.attributes[0] for term in form.terms], tables, means)
+
+    @property
+    def columns(self) -> list[Column]:
+        return [attribute.column for attribute in self.attributes]
+
+    @property
+    def stride(self) -> int:
+        return max(len(self.attributes), 1)
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        """An attribute's *claim* to be a reason is its offset less `stride` times its points.
+
+        The whole part of the shortfall is the claim's quotient by `stride`, and its remainder
+        ranks the fraction, then the attribute's place. So claims order as the shortfalls do, never
+        tie, name their attribute, and reach `stride` only if there is a shortfall.
+        """
+        ceilings = [math.ceil(mean) for mean in self.means]
+        places = range(len(ceilings))
+        ranked = sorted(places, key=lambda place: (self.means[place] - ceilings[place], -place))
+        ranks = {place: rank for rank, place in enumerate(ranked)}
+        return [ceilings[place] * self.stride + ranks[place] for place in places]
+
+    @property
+    def names_by_remainder(self) -> dict[int, str]:
+        pairs = zip(self.offsets, self.attributes, strict=True)
+        return {offset % self.stride: attribute.name for offset, attribute in pairs}
