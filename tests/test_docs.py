@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -39,11 +40,13 @@ def succeeds(*command, **options):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p, "(?:python|sql|sh)")], ids=lambda page: page.name
 )
-def test_a_page_runs(page, folder):
+def test_a_page_runs(page, folder, run):
+    if blocks(page, "python"):
+        succeeds([sys.executable, "-c", "\n".join(blocks(page, "python"))])
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("rsql "):
-            succeeds(line, shell=True)
-    succeeds([sys.executable, "-c", "\n".join(blocks(page, "python"))])
+            done = run(*shlex.split(line.partition(" > ")[0])[1:])
+            assert done.status == 0, f"{line}\n{done.err}"
     with duckdb.connect() as connection:
         rsql.register(connection)
         for statement in duckdb.extract_statements("".join(blocks(page, "sql"))):
