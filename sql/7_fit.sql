@@ -13,6 +13,34 @@ SELECT NULL::INTEGER AS version, NULL::VARCHAR AS role,
        NULL::DOUBLE[] AS weights
 WHERE false;
 
+-- The training rows of the groups by which drift is measured: missing, at most ten runs of bins, each
+-- symbol, and the symbols under 1% together. `held` has the rows `n` of each value or bin.
+CREATE OR REPLACE TEMP MACRO _rsql_shares(held) AS TABLE
+WITH __rsql_bins AS (
+    SELECT attribute, low, high, coalesce(n, 0) AS size,
+           CASE WHEN len(edges) >= 10
+                THEN least(9, 10 * (sum(size) OVER (PARTITION BY attribute ORDER BY low) - size) // sum(size) OVER (PARTITION BY attribute))
+                ELSE low END AS run
+    FROM (
+        SELECT attribute, edges, unnest(['-inf'::DOUBLE] || edges) AS low, unnest(edges || ['inf'::DOUBLE]) AS high
+        FROM (SELECT DISTINCT attribute, edges FROM query_table(held) WHERE edges IS NOT NULL)
+    )
+    LEFT JOIN (SELECT attribute, low, n FROM query_table(held)) USING (attribute, low)
+), __rsql_symbols AS (
+    SELECT attribute, value, n, CASE WHEN 100 * n >= sum(n) OVER (PARTITION BY attribute) THEN value END AS frequent
+    FROM query_table(held) QUALIFY value IS NOT NULL
+)
+SELECT attribute, 0 AS position, coalesce(sum(n) FILTER (value IS NULL AND low IS NULL), 0)::BIGINT AS n_rows
+FROM query_table(held) GROUP BY attribute
+UNION ALL BY NAME
+SELECT attribute, row_number() OVER (PARTITION BY attribute ORDER BY run) AS position,
+       min(low) AS low, max(high) AS high, sum(size)::BIGINT AS n_rows
+FROM __rsql_bins GROUP BY attribute, run
+UNION ALL BY NAME
+SELECT attribute, dense_rank() OVER (PARTITION BY attribute ORDER BY frequent) AS position, value,
+       sum(n) OVER (PARTITION BY attribute, frequent)::BIGINT AS n_rows
+FROM __rsql_symbols;
+
 -- A model, as a table for rsql_predict, rsql_evaluate and Python's Model.from_frame.
 -- It needs one of selection ('paper' or 'all'), top and attributes.
 CREATE OR REPLACE TEMP MACRO rsql_fit(
@@ -60,6 +88,10 @@ WITH __rsql_cells AS MATERIALIZED (
     CROSS JOIN (SELECT class FROM __rsql_classes)
     LEFT JOIN (SELECT position, code, class, count, in_class FROM __rsql_kept) USING (position, code, class)
     WHERE classifier = 'bayes'
+), __rsql_held AS MATERIALIZED (
+    SELECT attribute, edges, _rsql_stored(kind, number, text) AS value, low, sum(count) AS n
+    FROM __rsql_cells SEMI JOIN __rsql_chosen USING (position)
+    GROUP BY ALL
 ), __rsql_model AS (
     FROM _rsql_model_columns()
     UNION ALL BY NAME
@@ -80,7 +112,9 @@ WITH __rsql_cells AS MATERIALIZED (
     SELECT DISTINCT 'term' AS role, position, attribute, edges FROM __rsql_cells SEMI JOIN __rsql_chosen USING (position)
     UNION ALL BY NAME
     SELECT 'cell' AS role, * FROM (FROM __rsql_likelihood UNION ALL FROM __rsql_bayes)
+    UNION ALL BY NAME
+    SELECT 'share' AS role, * FROM _rsql_shares('__rsql_held')
 )
 SELECT * REPLACE (2 AS version)
 FROM __rsql_model
-ORDER BY list_position(['model', 'class', 'attribute', 'term', 'cell'], role), position, attribute, low, value, class;
+ORDER BY list_position(['model', 'class', 'attribute', 'term', 'cell', 'share'], role), position, attribute, low, value, class;

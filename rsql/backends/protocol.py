@@ -88,4 +88,4 @@ class Backend(Protocol):
         """How each fold's model does on that fold."""
 
     def score_counts(self, bins: ScoreBins) -> Sums:
-        """The labelled rows in each bin of a model's score."""
+        """The labelled rows in each bin of a model's score, in ascending order."""

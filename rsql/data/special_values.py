@@ -20,7 +20,8 @@ def special_value_notes(counts: Counts, first_rows: InMemoryBackend, binning: Bi
             unmatched.append(_named(attribute, absent))
         if attribute.column.kind.is_number and binning.may_cut(attribute.column):
             values = as_doubles(first_rows.values(attribute.column))
-            if codes := suspected_codes(values[~np.isin(values, attribute.specials)]):
+            is_ordinary = ~np.isin(values, attribute.specials)
+            if codes := suspected_codes(values[is_ordinary], first_rows.weights[is_ordinary]):
                 suspected.append(_named(attribute, codes))
     notes = []
     if suspected:

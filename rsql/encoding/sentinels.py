@@ -15,9 +15,11 @@ FEWEST_OTHERS = 10
 _NINES = re.compile(r"-9|-?9+[5-9]")
 
 
-def suspected_codes(values: Floats) -> list[float]:
+def suspected_codes(values: Floats, weights: Codes) -> list[float]:
     """Frequent values at either end that lie far outside the rest."""
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    is_counted = np.isfinite(values) & (weights > 0)
+    distinct, places = np.unique(values[is_counted], return_inverse=True)
+    counts = np.bincount(places, weights[is_counted]).astype(np.int64)
     is_frequent = counts >= max(FEWEST_ROWS, LEAST_SHARE * counts.sum())
     low = _leading(distinct, is_frequent) or _negatives(distinct, counts, is_frequent)
     high = len(distinct) - _leading(distinct[low:][::-1], is_frequent[low:][::-1])

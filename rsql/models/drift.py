@@ -71,6 +71,11 @@ def drift(fitted: Fitted, scanner: Scanner, by: object) -> Drift:
         psi = population_stability_index(baseline.score_rows, now[present])
         parts.append([None, psi, None, None])
     notes = [*scanner.source.notes, *_on_few_rows(sizes, period)]
+    if baseline.score_rows is None:
+        notes.append(
+            "There is no row for the score, because rsql_fit stores the training shares of the "
+            "attributes only. Fit from Python or the command line to have the score's too."
+        )
     return Drift(_frame(parts, present, period), notes)
 
 

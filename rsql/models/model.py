@@ -211,8 +211,9 @@ class Model(Shown):
         -------
         polars.DataFrame
             Worst first: `attribute, psi, verdict, missing_share, unseen_share`, after the column
-            `by` if there is one. The row whose `attribute` is null is the score's. A population
-            stability index under 0.10 is "stable", to 0.25 "shifted", and above that "changed".
+            `by` if there is one. The row whose `attribute` is null is the score's, which a model
+            from `rsql_fit` lacks. A population stability index under 0.10 is "stable", to 0.25
+            "shifted", and above that "changed".
 
         Examples
         --------

@@ -55,7 +55,8 @@ def test_a_test_table_takes_the_place_of_the_folds():
     for name, model in found.models.items():
         assert found.evaluations[name].error == model.evaluate(later).error
     wanted = table.fit_additive(attributes=found.selection.attributes).evaluate(later)
-    assert (found.selection.explained, found.selection.n_rows) == (wanted.explained, 300)
+    assert found.selection.n_rows == 300
+    assert found.selection.explained == pytest.approx(wanted.explained, abs=1e-12)
     assert found.selection.error_all == found.evaluations["additive"].error
 
 

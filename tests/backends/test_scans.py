@@ -50,12 +50,10 @@ def test_significance_reads_each_column_once(folder, queries):
     scans, columns = cost(queries())
     assert (scans <= 10, columns) == (True, WIDTH)
     table.significance(rank_by="adjusted", missing="ignore")
-    table.fit(selection="paper")
-    assert (table.columns().height, len(table.counts()) > 0, cost(queries())) == (
-        WIDTH,
-        True,
-        (scans, WIDTH),
-    )
+    assert (table.columns().height, len(table.counts()) > 0) == (WIDTH, True)
+    assert cost(queries()) == (scans, WIDTH)
+    model = table.fit(selection="paper")  # it reads only to count the scores, which drift needs
+    assert cost(queries()) == (scans + 1, WIDTH + len(model.attributes))
 
 
 def test_quantiles_take_one_more_pass(folder, queries):
@@ -82,9 +80,9 @@ def test_a_lazy_frame_is_run_twice(folder, queries):
         ("reduct", {}, 2, 11),
         ("shortest_reduct", {}, 1, 5),
         ("core", {}, 2, WIDTH),
-        ("fit", {}, 1, WIDTH),
+        ("fit", {}, 2, WIDTH + 5),
         ("cross_validate", {"selection": "paper"}, 14, 45),
-        pytest.param("analyze", {}, 31, 160, marks=pytest.mark.full),
+        pytest.param("analyze", {}, 31, 195, marks=pytest.mark.full),
     ],
 )
 def test_what_each_operation_adds(call, options, most_scans, most_columns, folder, queries):

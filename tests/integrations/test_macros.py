@@ -120,7 +120,23 @@ def compare(connection, frame, path, seed, **options):
     assert_frame_equal(
         loaded.predict(frame, likelihoods=True), model.predict(frame, likelihoods=True)
     )
+    assert_frame_equal(drift_of_attributes(loaded, frame), drift_of_attributes(model, frame))
     compare_scoring(connection, model, from_sql if seed % 2 else model.to_frame(), frame, path)
+
+
+def drift_of_attributes(model, frame):
+    return model.drift(frame[:15]).drop_nulls("attribute").sort("attribute")
+
+
+def test_many_bins_are_joined_into_ten_shares(connection, tmp_path, run):
+    frame = pl.DataFrame({"x": np.arange(1000.0) / 2, "class": np.arange(1000) // 500})
+    frame.write_parquet(tmp_path / "t.parquet")
+    model = macro(connection, "fit", str(tmp_path / "t.parquet"), "class", top=1, bins=50)
+    assert model.filter(role="share")["n_rows"].to_list() == [0, *[100] * 10]
+    rsql.Model.from_frame(model).save(tmp_path / "m.json")
+    assert rsql.load(tmp_path / "m.json").drift(frame)["psi"].to_list() == [0]
+    done = run("drift", tmp_path / "m.json", tmp_path / "t.parquet")
+    assert "no row for the score" in " ".join(done.out.split()) + done.err
 
 
 def test_row_counters_with_gaps(connection, tmp_path):

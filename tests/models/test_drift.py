@@ -102,3 +102,14 @@ def test_what_cannot_be_measured(refused):
         loan_model().drift(rows, by="income")
     with refused("needs the column 'income'"):
         loan_model().drift(rows.drop("income"))
+
+
+@pytest.mark.parametrize("options", [{"top": 1}, {"top": 3, "classifier": "bayes"}])
+def test_the_training_shares_are_the_same_in_the_engine(options, request):
+    def shares():
+        model = rsql.table(planted(0, 500, "two").lazy(), "class", exclude="truth").fit(**options)
+        return model.to_frame().filter(role="share")
+
+    held = shares()
+    request.getfixturevalue("as_if_large")
+    assert_frame_equal(shares(), held)

@@ -43,7 +43,8 @@ def score_counts(
     periods, codes, counts = canonical_frame(engine.fetch(query))
     zeros = np.zeros(len(codes), np.int64)
     folds = by.encode(periods) if by else zeros
-    return Sums(codes.to_numpy(), zeros, folds, counts.to_numpy(), np.empty((len(codes), 0)))
+    no_totals = np.empty((len(codes), 0))
+    return Sums(codes.to_numpy(), zeros, folds, counts.to_numpy(), no_totals).merged()
 
 
 def fold_outcome(aggregator: Aggregator, forms: Mapping[int, AdditiveForm]) -> Outcome:
