@@ -29,6 +29,7 @@ from rsql.significance.scores import score
 from rsql.validation.cross_validation import CrossValidation
 from rsql.validation.evaluation import Evaluation
 from rsql.validation.learner import Learner
+from rsql.validation.metrics import SINGLE_CLASS
 from rsql.validation.splitters import Splitting, TooFewUnits
 
 FOLDS, LARGE_TABLE_FOLDS, LARGE_TABLE_ROWS = 10, 5, 20_000
@@ -152,6 +153,8 @@ def _warnings(
             "No signal: no column, alone or with others, predicts better than chance. The target "
             "may not depend on these columns, or the rows may be too few to show it."
         ]
+    if judged and (single := [note for note in judged.notes if note.endswith(SINGLE_CLASS)]):
+        return [*leaks, *single]
     if explained is not None and explained <= 0:
         return [
             *leaks,

@@ -11,6 +11,7 @@ from rsql.cli import printing, screens
 from rsql.cli.printing import heading, say, shortened
 from rsql.cli.screens import percent, some
 from rsql.errors import plural
+from rsql.models.selection.procedure import FALLS_SHORT
 
 WIDTH = 80
 SHOWN = 8
@@ -39,7 +40,7 @@ def show(found: Analysis) -> None:
 def _is_wanted(found: Analysis, note: str) -> bool:
     """The screen shows neither the papers' ranking nor how the lesser models were made."""
     unshown = ("significance: ", "likelihood model: ", "bayes model: ")
-    return note not in found.warnings and not note.startswith(unshown)
+    return note not in (*found.warnings, FALLS_SHORT) and not note.startswith(unshown)
 
 
 def _is_number(found: Analysis) -> bool:
@@ -102,6 +103,10 @@ def _few_that_are_enough(found: Analysis) -> None:
         where = f"on {rows} that took no part in the choice" if found.folds else "on the test table"
         heading("Which few are enough", where)
         screens.selection(few, len(found.importance))
+        if FALLS_SHORT in few.notes:
+            say(
+                "Not enough: these fall clearly short. For more, use `rsql select --top`.", indent=2
+            )
 
 
 def _predictions(found: Analysis) -> None:

@@ -198,4 +198,5 @@ def _special_value(column: Column, value: object) -> str | float:
             value = datetime.fromisoformat(value) if column.kind.is_time else float(value)
     if column.kind is Kind.BOOLEAN or column.kind.is_time != isinstance(value, date):
         raise RsqlError(f"{option} must be one of its values, not {value!r}. Mend or drop it.")
-    return _point(option, value)
+    point = _point(option, value)
+    return pl.Series([point], dtype=pl.Float32).item() if column.dtype == pl.Float32 else point

@@ -15,7 +15,7 @@ from rsql.backends.protocol import Backend
 from rsql.backends.scanner import Scanner
 from rsql.data.choices import Choices, check_usable
 from rsql.data.numeric_target import cut_target
-from rsql.data.special_values import special_value_notes
+from rsql.data.special_values import special_value_notes, suspects
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Codes
 from rsql.encoding.classes import Classes, LooksLikeAMeasure, Target, class_totals
@@ -229,7 +229,7 @@ class Dataset:
         for name in (*self.choices.unasked, *self._learnt.identifiers):
             reasons.setdefault(self.left_out[name], []).append(name)
         notes += [f"Left out {listing(names)} ({reason})." for reason, names in reasons.items()]
-        notes += special_value_notes(self.counts, self.backend.head, self.choices.binning)
+        notes += special_value_notes(self.counts, self.suspected_codes)
         if any(
             a.edges is not None and self.choices.binning.is_supervised(a.column)
             for a in self.attributes
@@ -240,6 +240,10 @@ class Dataset:
                 "with one bin."
             )
         return notes
+
+    @cached_property
+    def suspected_codes(self) -> dict[Attribute, list[float]]:
+        return suspects(self.attributes, self.backend.head, self.choices.binning)
 
     def columns(self) -> pl.DataFrame:
         described = {

@@ -1,6 +1,9 @@
 """Notes on special values: those that may be lacking, and those that match nothing."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
+import polars as pl
 
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.encoding.attribute import Attribute, as_doubles
@@ -12,17 +15,26 @@ from rsql.stats.counts import Counts
 MOST_NAMED = 10
 
 
-def special_value_notes(counts: Counts, first_rows: InMemoryBackend, binning: Binning) -> list[str]:
-    suspected, unmatched = [], []
-    for (attribute,), cells in zip(counts.subsets, counts.cells, strict=True):
-        found = attribute.special_codes
-        if absent := [s for s in attribute.specials if found.get(s, -1) not in cells.values]:
-            unmatched.append(_named(attribute, absent))
+def suspects(
+    attributes: Sequence[Attribute], first_rows: InMemoryBackend, binning: Binning
+) -> dict[Attribute, list[float]]:
+    """The numbers that look like codes, but are not named as special."""
+    found = {}
+    for attribute in attributes:
         if attribute.column.kind.is_number and binning.may_cut(attribute.column):
             values = as_doubles(first_rows.values(attribute.column))
             is_ordinary = ~np.isin(values, attribute.specials)
             if codes := suspected_codes(values[is_ordinary], first_rows.weights[is_ordinary]):
-                suspected.append(_named(attribute, codes))
+                found[attribute] = codes
+    return found
+
+
+def special_value_notes(counts: Counts, codes: Mapping[Attribute, list[float]]) -> list[str]:
+    suspected, unmatched = [_named(*each) for each in codes.items()], []
+    for (attribute,), cells in zip(counts.subsets, counts.cells, strict=True):
+        found = attribute.special_codes
+        if absent := [s for s in attribute.specials if found.get(s, -1) not in cells.values]:
+            unmatched.append(_named(attribute, absent))
     notes = []
     if suspected:
         notes.append(
@@ -36,6 +48,8 @@ def special_value_notes(counts: Counts, first_rows: InMemoryBackend, binning: Bi
 
 
 def _named(attribute: Attribute, values: list[float]) -> str:
+    if attribute.column.dtype == pl.Float32:  # as a user would type them
+        values = [float(str(np.float32(each))) for each in values]
     return f"{', '.join(map(attribute.column.label, values))} in {listing([attribute.name])}"
 
 

@@ -15,7 +15,7 @@ from rsql.encoding.attribute import MISSING, Attribute, Codes, Floats
 from rsql.errors import RsqlError, listing, plural
 from rsql.models.baseline import RARE_PERCENT, Baseline
 from rsql.models.fitted import Fitted
-from rsql.models.schema import bind, rebound
+from rsql.models.schema import bind, match, rebound
 from rsql.scoring.bins import ScoreBins
 
 SHIFTED, CHANGED = 0.10, 0.25
@@ -70,7 +70,7 @@ def drift(fitted: Fitted, scanner: Scanner, by: object) -> Drift:
         np.add.at(now, (scored.folds, scored.values), scored.counts)
         psi = population_stability_index(baseline.score_rows, now[present])
         parts.append([None, psi, None, None])
-    notes = [*scanner.source.notes, *_on_few_rows(sizes, period)]
+    notes = [*scanner.source.notes, *_on_precision(fitted, scanner), *_on_few_rows(sizes, period)]
     if baseline.score_rows is None:
         notes.append(
             "There is no row for the score, because rsql_fit stores the training shares of the "
@@ -136,9 +136,9 @@ def _on_few_rows(sizes: Codes, period: Attribute | None) -> list[str]:
 
 def unfamiliar_values(fitted: Fitted, scanner: Scanner) -> list[str]:
     """Notes on the columns with far more missing or unseen values than in training."""
-    baseline, notes = fitted.baseline, []
+    baseline, notes = fitted.baseline, _on_precision(fitted, scanner)
     if baseline is None:
-        return []
+        return notes
     tables = _counts(fitted, baseline, scanner, None)
     for attribute, trained, (now,) in zip(baseline.attributes, baseline.rows, tables, strict=True):
         total, name = int(now.sum()), listing([attribute.name])
@@ -154,6 +154,18 @@ def unfamiliar_values(fitted: Fitted, scanner: Scanner) -> list[str]:
                 "and those add nothing to the score. Check their spelling, or fit again."
             )
     return notes
+
+
+def _on_precision(fitted: Fitted, scanner: Scanner) -> list[str]:
+    pairs = ((column, match(column, scanner)) for column in fitted.form.columns)
+    names = [old.name for old, new in pairs if {old.dtype, new.dtype} == {pl.Float32, pl.Float64}]
+    if not names:
+        return []
+    return [
+        f"{listing(names)}: single precision on one side of training and double on the other. A "
+        "value such as 0.7 then differs, and can miss its bin or special value. Cast to the type "
+        "of training."
+    ]
 
 
 def _expected_unseen(attribute: Attribute, trained: Codes) -> float:

@@ -115,6 +115,8 @@ class Importance:
         return {attributes[i].name: self._direction(attributes[i], i) for i in indices}
 
     def _direction(self, attribute: Attribute, index: int) -> str:
+        if attribute in self.dataset.suspected_codes:  # they can turn it round
+            return "unclear: it may hold codes"
         if self.dataset.target.is_number:
             return number_direction(attribute, self._moments[index], self.dataset.target.column)
         return class_direction(attribute, self.dataset.counts.cells[index], self.dataset.classes)

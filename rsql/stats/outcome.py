@@ -3,14 +3,14 @@ canonical `label`, its `chosen` class, a `score` that orders the rows, its count
 weight `n`, and `SUMMED`. The weight is the count, unless a sample weight has made it a double.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from rsql.encoding.attribute import Codes, Floats
-from rsql.scoring.form import TIE
+from rsql.scoring.form import TIE, AdditiveForm
 
 # Each times the row's weight, and 0 unless its label is `known` to the model. `actual` is the
 # number, or whether the class is the second of two, or the chosen one of many; `predicted` is its
@@ -27,14 +27,16 @@ class Outcome(NamedTuple):
 
     `curve` sums them by score, lowest first, with running sums named `…_so_far` and the widest
     gap `ks` between two classes' shares. Of its rows, those that pass no whole percent of all the
-    rows may be left out.
+    rows may be left out. With `by_rank`, a row's score there is its middle rank in its fold, as a
+    share.
     """
 
     cells: pl.DataFrame
     curve: pl.DataFrame
+    by_rank: bool = False
 
     @staticmethod
-    def of(parts: Sequence[pl.DataFrame]) -> "Outcome":
+    def of(parts: Sequence[pl.DataFrame], *, by_rank: bool = False) -> "Outcome":
         results, known, actual = pl.concat(parts), pl.col("known"), pl.col("actual")
         firsts = results.group_by("fold", "score").agg(firsts=(known - actual).sum()).sort("score")
         outranked = pl.col("firsts").cum_sum().over("fold") - pl.col("firsts") / 2
@@ -49,10 +51,21 @@ class Outcome(NamedTuple):
             .agg(pl.col("rows", "n", "loss", "absolute", "baseline", "concordant").sum())
         )
         sums = pl.col("known", "actual", "predicted")
-        points = results.filter(known > 0).group_by("score").agg(sums.sum()).sort("score")
+        points = results.filter(known > 0)
+        if by_rank:
+            rank = ((known.cum_sum() - known / 2) / known.sum()).over("fold")
+            points = points.group_by("fold", "score").agg(sums.sum()).sort("score")
+            points = points.with_columns(score=(rank / TIE + 0.5).floor())
+        points = points.group_by("score").agg(sums.sum()).sort("score")
         gaps = actual.cum_sum() / actual.sum() - (known - actual).cum_sum() / (known - actual).sum()
         running = sums.cum_sum().name.suffix("_so_far")
-        return Outcome(cells, points.with_columns(running, ks=gaps.abs().max().fill_nan(None)))
+        curve = points.with_columns(running, ks=gaps.abs().max().fill_nan(None))
+        return Outcome(cells, curve, by_rank)
+
+
+def differ_in_scale(forms: Collection[AdditiveForm]) -> bool:
+    """Likelihoods grow with the number of attributes, so those of two folds do not compare."""
+    return len(forms) > 1 and not all(form.link for form in forms)
 
 
 def class_results(

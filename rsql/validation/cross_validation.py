@@ -45,7 +45,9 @@ class CrossValidation:
     def _notes(self) -> list[str]:
         classes = self.dataset.classes
         small = np.array(classes.labels, object)[classes.counts < self.rule.count]
-        notes = self._notes_on_order() if self.rule.order else []
+        notes = []
+        if order := self.rule.order:
+            notes += notes_on_order(self.dataset, order.name, self._rows_by_fold_and_class())
         if len(small) and not self.dataset.target.is_number:
             notes.append(f"Fewer rows than folds, so some folds lack the classes {listing(small)}.")
         if classes.n_rows >= 2 * self.dataset.stored_rows:
@@ -55,32 +57,32 @@ class CrossValidation:
             )
         return notes
 
-    def _notes_on_order(self) -> list[str]:
-        assert self.rule.order
-        name, (*stretches, timeless) = self.rule.order.name, self._rows_by_fold_and_class()
-        notes = []
-        if timeless.any():
-            rows = plural(int(timeless.sum()), "row")
-            notes.append(f"Dropped {rows} with no {name!r} from the validation.")
-        if self.dataset.target.is_number:
-            return notes
-        if single := [number for number, each in enumerate(stretches, 1) if (each > 0).sum() == 1]:
-            notes.append(
-                f"Of the {len(stretches)} stretches of {name!r}, these hold a single class: "
-                f"{listing(single)}. They say little about a model. Use fewer folds, and check "
-                "that the rows were not gathered class by class."
-            )
-        is_late = (stretches[0] == 0) & np.any(stretches, axis=0)
-        if is_late.any():
-            late = listing(np.array(self.dataset.classes.labels, object)[is_late])
-            notes.append(
-                f"The first stretch of {name!r} lacks the classes {late}. A model is wrong on a "
-                "class until it has seen it, and those rows swamp the log loss."
-            )
-        return notes
-
     def _rows_by_fold_and_class(self) -> Codes:
         tally = self._tallies[0]
         rows = np.zeros((self.rule.size, len(self.dataset.classes) + 1), np.int64)
         np.add.at(rows, (tally.folds, tally.classes), tally.counts)
         return rows[:, :-1]  # the last column has the rows with no class
+
+
+def notes_on_order(dataset: Dataset, name: str, rows: Codes) -> list[str]:
+    """`rows` is folds by classes. The last fold has the rows with no value of the column `name`."""
+    (*stretches, timeless), notes = rows, []
+    if timeless.any():
+        lacking = plural(int(timeless.sum()), "row")
+        notes.append(f"Dropped {lacking} with no {name!r} from the validation.")
+    if dataset.target.is_number:
+        return notes
+    if single := [number for number, each in enumerate(stretches, 1) if (each > 0).sum() == 1]:
+        notes.append(
+            f"Of the {len(stretches)} stretches of {name!r}, these hold a single class: "
+            f"{listing(single)}. They say little about a model. Check that the rows were not "
+            "gathered class by class, and that the latest outcomes are known yet."
+        )
+    is_late = (stretches[0] == 0) & np.any(stretches, axis=0)
+    if is_late.any():
+        late = listing(np.array(dataset.classes.labels, object)[is_late])
+        notes.append(
+            f"The first stretch of {name!r} lacks the classes {late}. A model is wrong on a "
+            "class until it has seen it, and those rows swamp the log loss."
+        )
+    return notes

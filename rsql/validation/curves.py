@@ -9,6 +9,7 @@ import polars as pl
 
 from rsql.encoding.attribute import Floats
 from rsql.scoring.form import TIE
+from rsql.stats.outcome import Outcome
 
 GROUPS = 10
 FLAGGED_PERCENTS = np.array([1, 2, 5, *range(10, 101, 10)])
@@ -32,7 +33,8 @@ def calibration(curve: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame({"rows": np.full(GROUPS, size), **means})
 
 
-def thresholds(curve: pl.DataFrame, flagged_class: int, *, as_chance: bool) -> pl.DataFrame | None:
+def thresholds(outcome: Outcome, flagged_class: int, *, as_chance: bool) -> pl.DataFrame | None:
+    curve = outcome.curve
     total, seconds = curve["known_so_far"][-1], curve["actual_so_far"][-1]
     flagged = FLAGGED_PERCENTS * total / 100
     if flagged_class:
@@ -45,12 +47,14 @@ def thresholds(curve: pl.DataFrame, flagged_class: int, *, as_chance: bool) -> p
     if not members:
         return None
     leads = curve["score"].to_numpy().take(last, mode="clip") * (TIE if flagged_class else -TIE)
+    scores = np.exp(-np.logaddexp(0, -leads)) if as_chance else leads
     return pl.DataFrame(
         {
             "flagged_share": FLAGGED_PERCENTS / 100,
-            "score": np.exp(-np.logaddexp(0, -leads)) if as_chance else leads,
+            "score": np.full(len(scores), np.nan) if outcome.by_rank else scores,
             "precision": hits / flagged,
             "recall": hits / members,
             "lift": hits / flagged / (members / total),
-        }
+        },
+        nan_to_null=True,
     )

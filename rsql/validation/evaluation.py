@@ -53,7 +53,7 @@ class Evaluation(Shown):
     thresholds : polars.DataFrame or None
         `flagged_share, score, precision, recall, lift`, for the rarer of two classes, if the rows
         likeliest to be of it are flagged. `score` is its probability, or its lead in likelihood,
-        at the cut.
+        at the cut. It is null in a validation of likelihoods, whose folds share no scale.
     """
 
     n_rows: int

@@ -16,6 +16,7 @@ from rsql.validation import curves
 from rsql.validation.evaluation import Evaluation
 
 RARELY_PREDICTED = 0.05
+SINGLE_CLASS = "Such rows cannot show how well a model tells classes apart: test on rows of each."
 
 
 class Tested(Protocol):
@@ -84,7 +85,7 @@ def _of_classes(
     costs: Floats | None,
     notes: list[str],
 ) -> Evaluation:
-    (cells, curve), size = outcome, len(classes)
+    cells, curve, size = outcome.cells, outcome.curve, len(classes)
     actual = classes.encode(cells["label"])
     if not cells["n"].filter(actual < size).sum():
         found = listing(cells["label"].unique().sort()) or "no labelled rows"
@@ -107,6 +108,9 @@ def _of_classes(
     by_label = cells.group_by("label").agg(pl.col("wrong").sum() / pl.col("n").sum()).sort("label")
     per_class, total = _per_class(cells, classes), float(cells["n"].sum())
     commonest = _commonest(classes, models)
+    if (per_class["rows"] > 0).sum() == 1 and not len(strangers):
+        only = classes.labels[int(per_class["rows"].to_numpy().argmax())]
+        notes.append(f"Every tested row is of the class {only!r}. {SINGLE_CLASS}")
     rare = per_class["predicted"] < RARELY_PREDICTED * per_class["rows"]
     if rare.any():
         notes.append(
@@ -136,7 +140,7 @@ def _of_classes(
         log_loss=loss / float(known["n"].sum()) if has_chances else None,
         ks=curve["ks"][0] if is_binary else None,
         calibration=curves.calibration(curve) if has_chances else None,
-        thresholds=curves.thresholds(curve, commonest[1], as_chance=has_chances)
+        thresholds=curves.thresholds(outcome, commonest[1], as_chance=has_chances)
         if is_binary
         else None,
     )

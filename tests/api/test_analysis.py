@@ -171,3 +171,21 @@ def test_the_commands_importance_and_select(run, tmp_path):
     found = json.loads(run("select", *on, *flags, "--json").out)
     assert found["selection"]["attributes"] == ["noise", "home"]
     assert "debt, home" in run("select", *on).out
+
+
+def test_a_test_table_of_one_class_is_named_as_the_cause():
+    found = rsql.table(loans(200), "y").analyze(test=loans(100, seed=3).filter(y="good"))
+    (warning,) = found.warnings
+    assert warning.startswith("Every tested row is of the class 'good'.")
+
+
+def test_a_column_that_may_hold_codes_gets_no_direction():
+    frame = loans(300).with_columns(
+        debt=pl.when(pl.int_range(300) % 9 > 0).then("debt").otherwise(-99)
+    )
+    for special, words in (
+        (None, "unclear: it may hold codes"),
+        ({"debt": -99}, "higher: more bad"),
+    ):
+        table = rsql.table(frame, "y", include="debt", special_values=special)
+        assert table.analyze(folds=2).directions == {"debt": words}

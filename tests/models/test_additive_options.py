@@ -283,3 +283,9 @@ def test_bad_options(refused):
         table.fit(classifier="bayes", sample_weight="half")
     with refused("monotone is for a number or two classes", "Leave it out"):
         table_of("three", rows=60).fit_additive(monotone="auto")
+
+
+def test_edges_that_earn_no_term_get_a_note():
+    table = rsql.table(planted(0, 300), "class", include=["x", "u"], edges={"x": [1e6]})
+    assert any(note.startswith("'x': no term") for note in table.fit_additive().notes)
+    assert not any("'x'" in note for note in table.fit_additive(attributes="u").notes)

@@ -121,3 +121,20 @@ def test_folds_pool_their_losses_in_memory_and_in_the_engine(target, monkeypatch
             assert_frame_equal(getattr(large, name), value)
         else:
             assert getattr(large, name) == pytest.approx(value), name
+
+
+def test_likelihoods_are_pooled_by_their_ranks_in_each_fold(either_size, monkeypatch):
+    frame = planted(5, 600, "two").with_row_index("id")
+    table, options = rsql.table(frame, "class", include=["id", "x", "u", "shop"]), {"top": 3}
+    fold, parts = pl.col("id").replace_strict(folds_of(table, 3)), []
+    for number in range(3):
+        training = rsql.table(frame.filter(fold != number), "class", include=table.attributes)
+        scored = training.fit(**options).predict(frame.filter(fold == number), likelihoods=True)
+        lead = (pl.col("likelihood_yes") - pl.col("likelihood_no")).round(8)
+        parts.append(scored.select("class", rank=((lead.rank() - 0.5) / pl.len()).round(9)))
+    no, yes = (pl.concat(parts).filter(pl.col("class") == c)["rank"] for c in ("no", "yes"))
+    for cells in (10**6, 0):  # from one joint count, and from a scan for each fold
+        monkeypatch.setattr("rsql.backends.sql.applying.JOINT_CELLS", cells)
+        found = table.cross_validate(folds=3, **options)
+        assert found.ks == pytest.approx(ks_2samp(no, yes, method="asymp").statistic)
+        assert found.thresholds["score"].is_null().all()

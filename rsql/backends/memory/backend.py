@@ -27,7 +27,7 @@ from rsql.scoring.form import AdditiveForm
 from rsql.stats.counts import Cells
 from rsql.stats.equivalence_classes import EquivalenceClassCounts, block_sizes
 from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
-from rsql.stats.outcome import Outcome, class_results, number_results
+from rsql.stats.outcome import Outcome, class_results, differ_in_scale, number_results
 from rsql.stats.sums import Moment, Summand, Sums
 from rsql.stats.tally import Tally
 from rsql.stats.witness_rows import WitnessRows
@@ -197,7 +197,7 @@ class InMemoryBackend:
             rows = self.in_fold(fold)
             results = rows._results(fold, form, rows.weighted(sample_weight))
             parts.append(results.with_columns(rows=rows.weights))
-        return Outcome.of(parts)
+        return Outcome.of(parts, by_rank=differ_in_scale(forms.values()))
 
     def score_counts(self, bins: ScoreBins) -> Sums:
         rows = self.labelled

@@ -17,7 +17,7 @@ from rsql.encoding.columns import Column, canonical_frame
 from rsql.scoring.bins import ScoreBins
 from rsql.scoring.form import AdditiveForm
 from rsql.stats.counts import check_cell_count
-from rsql.stats.outcome import Outcome
+from rsql.stats.outcome import Outcome, differ_in_scale
 from rsql.stats.sums import Sums
 
 JOINT_CELLS = 400_000
@@ -32,7 +32,9 @@ def outcome(engine: Engine, rows: Labelled, forms: Mapping[int, AdditiveForm]) -
     query = outcomes.cells(stored, is_binary=is_binary, is_weighted=bool(rows.target.sample_weight))
     cells = canonical_frame(engine.fetch(counting.limited(query, limits.MAX_CELLS + 1)))
     check_cell_count(len(cells))
-    return Outcome(cells, canonical_frame(engine.fetch(outcomes.curve(stored))).sort("score"))
+    by_rank = differ_in_scale(forms.values())
+    curve = canonical_frame(engine.fetch(outcomes.curve(stored, by_rank=by_rank)))
+    return Outcome(cells, curve.sort("score"), by_rank)
 
 
 def score_counts(

@@ -8,12 +8,12 @@ import polars as pl
 from rsql._util import blas, checks
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.data.dataset import Dataset
-from rsql.errors import plural
 from rsql.models.selection.result import Selection
 from rsql.models.selection.search import Search
 from rsql.models.selection.trials import Bench, Indices, Trial
 from rsql.roughsets.measures import costs_of
 from rsql.stats.folds import FoldRule, Holdout
+from rsql.validation.cross_validation import notes_on_order
 from rsql.validation.splitters import Splitting, TooFewUnits
 
 FOLDS = 6
@@ -21,8 +21,8 @@ FOLDS = 6
 ENOUGH_TESTED_ROWS = 6_000
 NO_COLUMNS = "No column, alone or with others, clearly predicts held-out rows."
 FALLS_SHORT = (
-    "The chosen columns fall clearly short of all the columns, which the rows that chose them "
-    "could not show. Ask for more of them with top."
+    "The chosen columns fall clearly short of all the columns. For more, use "
+    "select_attributes(top=) or rsql select --top."
 )
 _PATH = {"attribute": pl.String, "explained": pl.Float64, "standard_error": pl.Float64}
 
@@ -74,10 +74,10 @@ def _rows(
     if not rows.is_whole:
         notes.append(f"The columns were chosen and measured on a sample of {len(rows):,} rows.")
     if rule.order:
-        (counted,) = backend.aggregate([()], ("fold",))
-        if timeless := int(counted.counts[counted.folds == rule.size - 1].sum()):
-            lacking = f"{plural(timeless, 'row')} with no {rule.order.name!r}"
-            notes.append(f"Dropped {lacking} from the validation.")
+        (found,) = backend.aggregate([()], ("class", "fold"))
+        counts = np.zeros((rule.size, len(dataset.classes)), np.int64)
+        counts[found.folds, found.classes] = found.counts
+        notes += notes_on_order(dataset, rule.order.name, counts)
         rows = rows.take(rows.folds < rule.size - 1)
     return rows, rule, notes
 

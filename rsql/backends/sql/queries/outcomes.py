@@ -119,14 +119,23 @@ def cells(stored: Sequence[str], *, is_binary: bool, is_weighted: bool) -> Query
     return pipeline({"results": _united(stored), "ranked": ranked}, last)
 
 
-def curve(stored: Sequence[str]) -> Query:
+def curve(stored: Sequence[str], *, by_rank: bool) -> Query:
     """Only the scores at which the rows so far pass a whole percent."""
     sums = ("known", "actual", "predicted")
+    rank = (
+        "FLOOR((SUM(known) OVER (PARTITION BY fold ORDER BY score)"
+        " - 0.5e0 * SUM(known) OVER (PARTITION BY fold, score))"
+        " / SUM(known) OVER (PARTITION BY fold) / 1e-9 + 0.5e0)"
+    )
     steps = {
         "results": _united(stored),
+        "placed": fill(
+            f"SELECT {rank if by_rank else 'score'} AS place, {', '.join(sums)} FROM results"
+            " WHERE known > 0"
+        ),
         "points": fill(
-            f"SELECT score, {', '.join(f'SUM({s}) AS {s}' for s in sums)} FROM results"
-            " WHERE known > 0 GROUP BY score"
+            f"SELECT place AS score, {', '.join(f'SUM({s}) AS {s}' for s in sums)} FROM placed"
+            " GROUP BY place"
         ),
         "running": fill(
             f"SELECT *, {', '.join(f'SUM({s}) OVER (ORDER BY score) AS {s}_so_far' for s in sums)},"

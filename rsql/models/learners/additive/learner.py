@@ -145,7 +145,7 @@ class AdditiveLearner:
         form = centred_form(fit, chosen, cell_counts(seen, fit.terms, weighting))
         if not fit.terms and self.attributes != []:
             notes.append(NO_SIGNAL)
-        notes += [*chosen.cautions(), *self._against_the_rows(form)]
+        notes += [*chosen.cautions(), *self._against_the_rows(form), *self._unused_edges(form)]
         return Fit(replace(form, costs=cost_matrix(self.error_costs, training.classes)), notes)
 
     def _blocks(
@@ -182,9 +182,7 @@ class AdditiveLearner:
         ]
 
     def _against_the_rows(self, form: AdditiveForm) -> list[str]:
-        used = {column.name for column in form.columns}
-        offered = {self.dataset.attributes[i].name for i in self._named} or self._directions.keys()
-        idle = [n for n, sign in self._directions.items() if sign and n in offered - used]
+        idle = self._without_term(form, [name for name, sign in self._directions.items() if sign])
         if not idle:
             return []
         of = "the prediction" if form.is_number else f"the chance of {form.classes.labels[-1]!r}"
@@ -192,6 +190,16 @@ class AdditiveLearner:
             f"{listing(idle)}: no term, though monotone gives a direction. If the rows go the "
             f"other way, check its sign: 1 means that {of} rises with the value."
         ]
+
+    def _unused_edges(self, form: AdditiveForm) -> list[str]:
+        if idle := self._without_term(form, list(self.dataset.choices.binning.given)):
+            return [f"{listing(idle)}: no term. With the edges given, too little is told apart."]
+        return []
+
+    def _without_term(self, form: AdditiveForm, names: list[str]) -> list[str]:
+        places = range(len(self.dataset.attributes)) if self.attributes is None else self._named
+        idle = {self.dataset.attributes[i].name for i in places} - {c.name for c in form.columns}
+        return [name for name in names if name in idle]
 
     def _sample_size(self, width: int, outputs: int) -> int | None:
         """A row takes its values, its cells, and a few doubles for each output."""
