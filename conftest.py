@@ -2,4 +2,5 @@
 
 from importlib.util import find_spec
 
+pytest_plugins = ["tests.tiers"]
 collect_ignore_glob = [] if find_spec("pyspark") else ["rsql/spark.py", "rsql/*/spark.py"]

@@ -40,9 +40,10 @@ def data_path(file):
     return SHARED / "data" / file
 
 
-def data_files():
+def data_files(*first):
+    """By name, after those named `first`."""
     found = (path for path in (SHARED / "data").glob("*") if path.suffix in (".csv", ".parquet"))
-    return sorted(path.name for path in found)
+    return sorted((path.name for path in found), key=lambda name: (name not in first, name))
 
 
 @cache

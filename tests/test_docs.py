@@ -70,13 +70,21 @@ def test_the_method_links_each_equation_to_its_function():
     assert of_ahmad_and_dey | of_caballero <= set(dict(links))
 
 
+@pytest.mark.full
 def test_the_readme_shows_real_output(run, folder):
     shown = blocks(ROOT / "README.md", "text")[0]
     assert run("analyze", "examples/churn.csv", "--target", "churned").out == shown
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("script", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
+@pytest.mark.parametrize(
+    "script",
+    [
+        pytest.param(
+            path.name, marks=pytest.mark.spark if "spark" in path.name else pytest.mark.full
+        )
+        for path in sorted((ROOT / "examples").glob("*.py"))
+    ],
+)
 def test_an_example_runs(script, folder):
     printed = succeeds([sys.executable, f"examples/{script}"])
     assert printed or script.startswith("make_")

@@ -9,18 +9,19 @@ from benchmarks.job import Job
 from benchmarks.prediction import Prediction
 from benchmarks.suite import Ratio, Suite
 
+QUICK_ANALYSIS_ROWS = 1_000  # its dozen additive fits would take most of a quick run
+
 
 def run(suite: Suite) -> None:
     rows = suite.rows(5_000_000)
     path, name = workloads.mixed(rows), f"mixed({rows:,})"
-    ranking, validate, analyze = (
-        Job(f"ours.{each}", path) for each in ("significance", "validate", "analyze")
-    )
+    ranking, validate = Job("ours.significance", path), Job("ours.validate", path)
     suite.compare(
-        Ratio(f"10 folds, {name}, against significance", validate, ranking, _learns, 4, 2),
-        Ratio(f"analyze, {name}, against significance", analyze, ranking, _analyzes, 12, 5),
+        Ratio(f"10 folds, {name}, against significance", validate, ranking, _learns, 4, 2)
     )
-    _summed(suite, rows)
+    _analysis(suite, "mixed", target=12, goal=5)
+    if not suite.quick:
+        _analysis(suite, "summed", target=25, goal=10)
     prediction = Prediction(path)
     suite.compare(
         Ratio(
@@ -34,24 +35,21 @@ def run(suite: Suite) -> None:
     )
 
 
-def _summed(suite: Suite, rows: int) -> None:
-    path = workloads.summed(rows)
-    analyze, ranking = Job("ours.analyze", path), Job("ours.significance", path)
-    columns = len(analyze.answer()["reduct"])
+def _analysis(suite: Suite, workload: str, target: float, goal: float) -> None:
+    rows = QUICK_ANALYSIS_ROWS if suite.quick else 5_000_000
+    path = getattr(workloads, workload)(rows)
 
     def agree(analysis: dict[str, Any], scores: answers.Scores) -> None:
-        _analyzes(analysis, scores)
+        answers.same_scores(analysis["significance"], scores)
         answers.exact_reduct(path, analysis["reduct"])
-        answers.require(len(analysis["reduct"]) == columns, analysis["reduct"])
+        for errors in analysis["errors"]:
+            _learns(errors, scores)
 
-    label = f"analyze with a reduct of {columns} columns, summed({rows:,}), against significance"
-    suite.compare(Ratio(label, analyze, ranking, agree, target=25, goal=10))
-
-
-def _analyzes(analysis: dict[str, Any], scores: answers.Scores) -> None:
-    answers.same_scores(analysis["significance"], scores)
-    for errors in analysis["errors"]:
-        _learns(errors, scores)
+    label = f"analyze, {workload}({rows:,}), against significance"
+    analyze, ranking = Job("ours.analyze", path), Job("ours.significance", path)
+    suite.compare(Ratio(label, analyze, ranking, agree, target, goal))
+    columns = len(suite.latest(analyze).answer["reduct"])
+    suite.report.row("  its reduct", f"{columns} columns")
 
 
 def _learns(errors: dict[str, float], scores: answers.Scores) -> None:

@@ -48,6 +48,7 @@ def test_its_parts_are_those_of_the_single_calls():
     assert (found.warnings, "Enough: ['debt', 'home']" in repr(found)) == ([], True)
 
 
+@pytest.mark.full
 def test_a_test_table_takes_the_place_of_the_folds():
     table, later = rsql.table(loans(), "y"), loans(300, seed=3)
     found = table.analyze(test=later)
@@ -119,6 +120,7 @@ def test_a_leak_comes_first(screen):
     assert lines[-1].split() == ["written_off"]
 
 
+@pytest.mark.full
 def test_a_leak_into_a_number_and_one_by_two_columns():
     a, b, noise = np.random.default_rng(0).random((3, 600))
     frame = pl.DataFrame({"a": a, "b": b, "noise": noise, "y": a + b})

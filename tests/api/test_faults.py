@@ -43,6 +43,7 @@ def large(tmp_path_factory):
     return path
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("sent", "status", "words"),
     [(signal.SIGINT, 130, "Interrupted"), (signal.SIGTERM, 143, "Stopped")],
@@ -55,6 +56,7 @@ def test_a_signal_during_a_search(sent, status, words, large, scratch):
     ends(process, status, words, scratch)
 
 
+@pytest.mark.full
 def test_ctrl_c_while_writing_keeps_the_old_output(large, scratch, tmp_path):
     (output := tmp_path / "out.csv").write_text("old")
     process = start("predict", large.with_suffix(".json"), large, "-o", output)
@@ -67,6 +69,7 @@ def test_ctrl_c_while_writing_keeps_the_old_output(large, scratch, tmp_path):
     assert (output.read_text(), list(tmp_path.glob(".*"))) == ("old", [])
 
 
+@pytest.mark.cases(quick=1)
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 def test_a_full_disk_while_writing(name, large, scratch, tmp_path):
     (output := tmp_path / name).write_text("old")
@@ -104,6 +107,7 @@ def test_too_little_memory(scratch, tmp_path):
     )
 
 
+@pytest.mark.full
 def test_a_damaged_page_found_while_writing(large, scratch, tmp_path):
     content = bytearray(large.read_bytes())
     content[len(content) * 3 // 4 : len(content) * 9 // 10] = bytes(
@@ -125,6 +129,7 @@ def test_a_damaged_page_found_while_writing(large, scratch, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["scratch", "t.parquet"]
 
 
+@pytest.mark.cases(quick=1)
 @pytest.mark.parametrize("command", ["predict", "rank"])
 def test_a_closed_pipe(command, large, scratch):
     arguments = (
@@ -188,6 +193,7 @@ def test_past_a_limit_the_refusal_fits_a_cap_on_memory_and_time(
     )
 
 
+@pytest.mark.cases(longer=0)
 @full
 def test_50000_columns_and_5_million_cells_are_within_the_limits():
     cells = np.random.default_rng(0).integers(0, 3, (30, 50_001))

@@ -107,6 +107,7 @@ def test_the_targets_units_do_not_matter(shift, scale):
     np.testing.assert_allclose((found - shift) / scale, plain, atol=1e-3)
 
 
+@pytest.mark.full
 def test_the_commands(run, tmp_path):
     data, model, report = (tmp_path / name for name in ("rows.csv", "model.json", "report.html"))
     FRAME.write_csv(data)

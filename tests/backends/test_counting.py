@@ -91,6 +91,7 @@ def test_counts_equal_the_reference(seed, tmp_path, as_if_large):
         assert found == Counter(zip(reference.encode(values, edges), frame["class"], strict=True))
 
 
+@pytest.mark.cases(quick=2, longer=2)
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("binning", ["auto", "quantile"])
 def test_each_folds_counts_are_those_of_the_other_rows(seed, binning, tmp_path, monkeypatch):
@@ -132,6 +133,7 @@ def test_a_fraction_between_trained_integers_is_unseen(runner, tmp_path):
     assert runner(model, narrow, tmp_path) == list("ccabcc")
 
 
+@pytest.mark.cases(quick=1)
 def test_validating_first_changes_nothing(either_size):
     frame = awkward(0).with_columns(
         pl.when(pl.col("whole") > 5).then("class").alias("class"),

@@ -173,6 +173,7 @@ def test_times_decimals_and_awkward_names(engine):
     assert_frame_equal(predicted[:, frame.width :], wanted[:, frame.width :])
 
 
+@pytest.mark.full
 def test_200_columns(engine):
     cells = np.random.default_rng(0).integers(0, 30, (120, 200)) % np.arange(2, 202)
     table, held = engine.tables(pl.DataFrame(cells).with_columns((pl.first() > 0).alias("class")))
@@ -243,8 +244,10 @@ def test_a_weighted_scorecard_and_its_drift(engine):
     assert found.auc == pytest.approx(wanted.auc)
 
 
-def test_validation_and_analysis_repeat(engine):
+@pytest.mark.full
+def test_validation_and_analysis_repeat(engine, monkeypatch):
     table, held = engine.tables(messy(5, 200), include=["word", "grade", "level", "count"])
+    monkeypatch.setattr("rsql.roughsets.searches.BRIEF_SECONDS", 600)  # so that only steps count
     found = table.analyze(folds=3)
     assert found.reduct == held.shortest_reduct()
     assert_frame_equal(found.importance, held.importance())
@@ -271,7 +274,8 @@ class TestSparkAlone:
         finally:
             spark.catalog.dropTempView("today")
 
-    @pytest.mark.parametrize("file", data_files())
+    @pytest.mark.cases(longer=4)
+    @pytest.mark.parametrize("file", data_files("heart.csv", "iris.csv", "soybean.csv", "vote.csv"))
     def test_exported_sql_on_every_shared_table(self, file, spark):
         classifier = ("likelihood", "bayes")[len(file) % 2]
         self.exported(
@@ -331,6 +335,7 @@ class TestSparkAlone:
         finally:
             spark.catalog.dropTempView("today")
 
+    @pytest.mark.cases(longer=0)
     def test_exported_sql_of_large_models(self, spark):
         random = np.random.default_rng(0)
         frame = pl.DataFrame(random.integers(0, 2, (40, 1500))).with_columns(

@@ -95,6 +95,7 @@ def test_what_each_operation_adds(call, options, most_scans, most_columns, folde
     assert columns <= most_columns
 
 
+@pytest.mark.cases(longer=0)
 @pytest.mark.parametrize("call", ["cross_validate", *in_full("analyze")])
 def test_the_counts_by_fold_serve_the_ranking_too(call, folder, queries):
     table = rsql.table(folder / "mixed.parquet", "class")
@@ -111,6 +112,7 @@ def test_evaluating_is_one_scan_of_the_models_columns(folder, queries):
     assert cost(queries()[before:]) == (1, 4)
 
 
+@pytest.mark.full
 def test_a_small_file_loads_no_heavy_package():
     program = (
         "import sys, rsql.cli; rsql.table(sys.argv[1], 'churned').analyze(folds=2);"

@@ -28,6 +28,7 @@ def test_analyze_fits_one_screen(run):
     assert "nearly a key" in document["why_approximate"]
 
 
+@pytest.mark.full
 def test_analyze_says_which_columns_overlap(run, tmp_path):
     pl.read_csv(CHURN)[:400].with_columns(term=pl.col("contract").str.to_uppercase()).write_csv(
         tmp_path / "t.csv"
@@ -67,6 +68,7 @@ def test_rank(run):
     assert [row["attribute"] for row in listed] == ["age", "support_calls", "contract"]
 
 
+@pytest.mark.cases(quick=3)
 @pytest.mark.parametrize(
     ("method", "call"),
     [
@@ -199,9 +201,10 @@ def test_help_shows_an_example(name, run):
     assert (done.status, f"  rsql {name} " in done.out.split("Example")[1]) == (0, True)
 
 
+@pytest.mark.full
 def test_progress_shows_only_on_long_work_and_on_request(run, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("rsql._util.progress.QUIET_SECONDS", 0)
-    assert "Validating" in run("analyze", *ON, "--progress").err
+    assert "Validating" in run("analyze", *ON, "--folds", 2, "--progress").err
     assert "Validating" not in run("analyze", *ON, "--folds", 2).err

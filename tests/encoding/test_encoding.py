@@ -78,6 +78,7 @@ def test_one_and_one_point_zero_act_alike(route):
     assert rsql.table(whole, "class").counts().equals(rsql.table(floats, "class").counts())
 
 
+@pytest.mark.cases(quick=6)
 @pytest.mark.parametrize(
     ("values", "label"),
     [
@@ -121,6 +122,7 @@ def test_times_are_binned_in_utc_microseconds(route):
     assert table.counts()["value"][0] == "[-inf, 2024-01-02 21:36:00)"
 
 
+@pytest.mark.cases(quick=6)
 @pytest.mark.parametrize("binning", ["auto", "width", "quantile", "mdl"])
 @pytest.mark.parametrize("scale", [sys.float_info.max, 1e-310, 5e-324 * 20])
 def test_extreme_ranges_are_still_cut(scale, binning, route):

@@ -167,13 +167,13 @@ def compare_scoring(connection, model, model_table, frame, path):
     assert figures == pytest.approx({name: getattr(evaluation, name) for name in figures})
 
 
-@pytest.mark.parametrize(
-    "file", [f if f == "heart.csv" else pytest.param(f, marks=full) for f in data_files()]
-)
+@pytest.mark.cases(quick=1, longer=2)
+@pytest.mark.parametrize("file", data_files("heart.csv", "iris.csv", "vote.csv"))
 def test_every_shared_table(file, connection, tmp_path):
     compare(connection, data(file), tmp_path / "rows.parquet", data_files().index(file))
 
 
+@pytest.mark.cases(quick=0, longer=4)
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=full) for seed in range(2, 12))])
 def test_messy_tables(seed, connection, tmp_path):
     frame = messy(seed, 400)
@@ -202,6 +202,7 @@ def test_messy_tables(seed, connection, tmp_path):
     compare(connection, frame, tmp_path / "rows.parquet", seed, **options[seed % 4])
 
 
+@pytest.mark.cases(longer=1)
 @full
 @pytest.mark.parametrize("seed", range(6))
 def test_inconsistent_tables(seed, connection, tmp_path):
@@ -234,6 +235,7 @@ def test_sources_and_no_shadowing(connection, tmp_path):
     assert [name for name in steps if not name.startswith("__rsql_")] == []
 
 
+@pytest.mark.cases(quick=4)
 @pytest.mark.parametrize(
     ("call", "words"),
     [

@@ -44,6 +44,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.cases(longer=3)
 @pytest.mark.parametrize("name", WRITERS)
 def test_formats_agree(name, tmp_path, either_size_in_full):
     WRITERS[name](CLEAN, tmp_path / name)

@@ -62,6 +62,7 @@ SOURCES = {
 }
 
 
+@pytest.mark.cases(quick=7, longer=12)
 @pytest.mark.parametrize("kind", SOURCES)
 def test_every_source_gives_the_same_answers(kind, tmp_path, request, either_size_in_full):
     frame = messy(len(kind))
@@ -81,6 +82,7 @@ def as_polars(rows):
     return pl.DataFrame(rows.read_all() if isinstance(rows, pa.RecordBatchReader) else rows)
 
 
+@pytest.mark.cases(quick=3, longer=8)
 @pytest.mark.parametrize(
     ("kind", "result"),
     [
@@ -162,6 +164,7 @@ def test_a_lazy_frame_is_streamed_by_the_columns_needed(as_if_large, monkeypatch
     )
 
 
+@pytest.mark.full
 def test_a_read_only_connection_is_left_as_it_was(tmp_path, in_engine_only):
     database(messy(0), duckdb.connect(tmp_path / "data.duckdb")).close()
     connection = duckdb.connect(tmp_path / "data.duckdb", read_only=True)
@@ -201,6 +204,7 @@ def test_temporary_files_go_with_the_table_or_its_last_result(
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.cases(quick=1)
 @pytest.mark.parametrize("name", ["file_index", "file_row_number"])
 @pytest.mark.parametrize("partitioned", [False, True])
 def test_a_column_named_like_the_engines_row_position_is_only_a_column(

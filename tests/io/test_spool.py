@@ -60,6 +60,7 @@ def as_read(path):
     return rows.schema, rows.rows(), source.columns, source.column_notes, source.problems
 
 
+@pytest.mark.cases(quick=1)
 @pytest.mark.parametrize("kind", COLUMNS)
 def test_a_late_cell_counts_as_it_would_in_a_small_file(kind, tmp_path, in_small_batches):
     columns = {

@@ -80,6 +80,7 @@ def save(request, tmp_path, monkeypatch):
     return saving
 
 
+@pytest.mark.cases(quick=6, longer=35)
 @pytest.mark.parametrize("way", SAVED)
 def test_saved_another_way(way, save):
     clean, path = rsql.table(CLEAN, "class"), save(SAVED[way])
@@ -242,6 +243,7 @@ SEEDS = {
 }
 
 
+@pytest.mark.cases(quick=1, longer=3)
 @pytest.mark.parametrize("suffix", SEEDS)
 def test_any_bytes_give_a_result_or_an_error(suffix, save):
     chance, outcomes = random.Random(suffix), set()

@@ -141,6 +141,7 @@ def many_shops(seed, rows, kind):
     return pl.DataFrame({"shop": shop.astype(str), "x": x, "y": drawn})
 
 
+@pytest.mark.cases(quick=0, longer=1)
 @pytest.mark.parametrize("kind", ["rare", *in_full("three", "number", "count")])
 def test_thin_terms_and_the_constant_are_fitted_on_all_rows(kind, monkeypatch):
     frame, later = many_shops(1, 40_000, kind), many_shops(2, 20_000, kind)
@@ -171,6 +172,7 @@ def test_separable_classes_and_one_odd_row_get_modest_scores():
     assert np.abs(scores(rsql.table(odd, "y").fit_additive(), odd)).max() < 8
 
 
+@pytest.mark.cases(longer=1)
 @pytest.mark.parametrize("target", ["classes", "number"])
 @pytest.mark.parametrize(
     ("rows", "width", "seed"), [(400, 8, 0), *in_full((400, 300, 1), (40, 200, 2))]
@@ -220,6 +222,7 @@ def test_many_classes_in_grouped_folds_keep_their_scoring_steps_apart(as_if_larg
     assert all("AS fence" in sql for sql in scoring)
 
 
+@pytest.mark.full
 def test_more_columns_than_rows_with_a_signal():
     cells = np.random.default_rng(0).normal(size=(260, 70))
     frame = pl.DataFrame(cells).with_columns(y=cells[:, 5] > 0)

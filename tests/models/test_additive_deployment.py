@@ -70,6 +70,7 @@ def test_terms_explain_contributions_and_predictions_agree(kind):
             assert row[f"contribution_{name}"] == pytest.approx(sum(shared), abs=1e-9)
 
 
+@pytest.mark.cases(quick=5)
 @each_kind
 @pytest.mark.parametrize("inline_values", [512, 2])
 @pytest.mark.parametrize(
@@ -85,6 +86,7 @@ def test_exported_sql(dialect, inline_values, kind, monkeypatch):
         assert got[rows.width + 1 :] == pytest.approx(row, abs=1e-9)
 
 
+@pytest.mark.cases(quick=1)
 @each_kind
 def test_files_polars_and_macros(kind, tmp_path):
     model, rows = model_and_rows(kind)

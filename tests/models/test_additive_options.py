@@ -48,6 +48,7 @@ def test_max_bins(target, tmp_path):
     assert rsql.load(tmp_path / "m.json") == rsql.Model.from_frame(model.to_frame()) == model
 
 
+@pytest.mark.full
 def test_the_two_percent_are_of_the_whole_table(sampled):
     frame = loan_table(8000)[0]
     table = rsql.table(frame, "defaulted", special_values=LATE)
@@ -119,6 +120,7 @@ def test_a_trend_is_isotonic_regression(seed):
     assert found == pytest.approx([values[0, 0], *wanted])
 
 
+@pytest.mark.cases(longer=4)
 @pytest.mark.parametrize("seed", [*range(3), *in_full(*range(3, 12))])
 def test_a_monotone_model_never_goes_the_wrong_way(seed, request):
     if seed % 5 == 4:
@@ -166,6 +168,7 @@ def weighted(target, rows=1500):
     return frame.filter(is_high.to_numpy() | (np.arange(len(frame)) % 4 == 0)), frame.drop("w")
 
 
+@pytest.mark.cases(longer=1)
 @pytest.mark.parametrize(
     ("target", "size"),
     [("two", "held"), *in_full(("number", "held"), ("two", "sampled"), ("number", "sampled"))],

@@ -2,6 +2,7 @@
 
 import math
 from datetime import UTC, date, datetime, timedelta
+from functools import cache
 
 import duckdb
 import numpy as np
@@ -15,11 +16,11 @@ from tests.tables import data, data_files, messy
 
 full = pytest.mark.full
 RUNNERS = [
-    runners.in_polars,
-    runners.from_a_file,
-    runners.in_duckdb,
     runners.in_sqlite,
     pytest.param(runners.in_postgres, marks=full),
+    runners.in_polars,
+    runners.in_duckdb,
+    runners.from_a_file,
 ]
 QUICK_FILES = ("heart.csv", "vote.csv")
 
@@ -35,6 +36,7 @@ def agrees(request, tmp_path):
     return check
 
 
+@pytest.mark.cases(longer=28)
 @pytest.mark.parametrize(
     "file", [f if f in QUICK_FILES else pytest.param(f, marks=full) for f in data_files()]
 )
@@ -44,6 +46,7 @@ def test_every_shared_table(file, agrees):
     agrees(table.fit(classifier="bayes", top=8), data(file))
 
 
+@pytest.mark.cases(quick=11)
 @pytest.mark.parametrize(
     "options",
     [
@@ -106,6 +109,7 @@ def test_names_and_labels_stay_text(agrees):
     )
 
 
+@pytest.mark.cases(quick=24)
 @pytest.mark.parametrize("bins", [10, None])
 @pytest.mark.parametrize(
     "moments",
@@ -128,18 +132,24 @@ def test_times_and_other_numbers(moments, bins, agrees):
     assert len(set(agrees(rsql.table(frame, "class", bins=bins).fit(selection="all"), frame))) == 3
 
 
-@full
-def test_a_model_of_1500_attributes(agrees):
+@cache
+def wide_model():
     random = np.random.default_rng(0)
     numbers = pl.DataFrame(random.random((80, 1500), np.float32))
     frame = numbers.with_columns(
         pl.nth(range(750)).mul(3).cast(pl.Int8), label=random.integers(0, 3, 80)
     )
-    model = rsql.table(frame, "label").fit(selection="all")
+    return rsql.table(frame, "label").fit(selection="all"), frame
+
+
+@pytest.mark.cases(quick=0, longer=2)
+def test_a_model_of_1500_attributes(agrees):
+    model, frame = wide_model()
     assert len(model.attributes) == 1500
     agrees(model, frame)
 
 
+@pytest.mark.cases(longer=3)
 @full
 def test_a_column_of_50000_values(agrees):
     codes = np.arange(100_000) % 50_000

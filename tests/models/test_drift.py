@@ -47,6 +47,7 @@ def test_each_index_by_hand():
     ]
 
 
+@pytest.mark.cases(quick=2)
 @pytest.mark.parametrize(
     ("target", "options"),
     [

@@ -34,6 +34,7 @@ def brute_force(train, rows, k, weights):
         yield min(votes, key=lambda t: (-votes[t], -frequency[t], t))
 
 
+@pytest.mark.cases(quick=2)
 @pytest.mark.parametrize(
     ("k", "weighted", "names"),
     [(5, True, ["word", "count", "level"]), (2, False, ["word", "flag"])],

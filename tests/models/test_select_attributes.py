@@ -18,6 +18,7 @@ def three_of_six(rows=900, seed=0):
     return pl.DataFrame({**columns, "y": y})
 
 
+@pytest.mark.cases(longer=1)
 @pytest.mark.parametrize("target", ["two", *in_full("three", "number")])
 def test_planted_columns_are_chosen_and_the_figures_hold_on_new_rows(target):
     table, later = (
@@ -53,6 +54,7 @@ def test_options():
     assert chosen(attribute_costs={"a": 50}) == ["twin", "b", "c"]
 
 
+@pytest.mark.full
 def test_the_rows_that_measure_take_no_part_in_the_choice():
     """In order of time they are the last two sevenths, where here another column decides."""
     frame = three_of_six(700).with_row_index("day")
@@ -64,6 +66,7 @@ def test_the_rows_that_measure_take_no_part_in_the_choice():
     assert (changed.n_rows, changed.explained < 0, steady.explained > 0.85) == (200, True, True)
 
 
+@pytest.mark.full
 def test_a_choice_that_falls_short_says_so():
     frame = three_of_six(700).with_row_index("day")
     late = frame.with_columns(y=pl.col("y") + (pl.col("day") >= 490) * 9 * pl.col("other"))
@@ -71,6 +74,7 @@ def test_a_choice_that_falls_short_says_so():
     assert (steady.notes, "fall clearly short" in changed.notes[0]) == ([], True)
 
 
+@pytest.mark.full
 def test_a_column_that_later_ones_make_needless_is_dropped():
     a, b, blur, noise = np.random.default_rng(0).normal(size=(4, 900))
     frame = pl.DataFrame({"rough": a + b + 0.8 * blur, "a": a, "b": b, "y": a + b + 0.1 * noise})
@@ -96,6 +100,7 @@ def test_groups_stay_together():
     assert (few.attributes, few.explained) == ([], 0)
 
 
+@pytest.mark.cases(quick=0, longer=1)
 @pytest.mark.parametrize(("width", "seed"), [(20, 0), *in_full((300, 1))])
 def test_noise(width, seed):
     random = np.random.default_rng(seed)
@@ -121,6 +126,7 @@ def test_a_sample_with_a_rare_class_is_weighted_back(as_if_large, monkeypatch):
     assert any("sample of" in note for note in few.notes)
 
 
+@pytest.mark.full
 def test_the_choice_is_the_same_in_the_engine(monkeypatch):
     held = rsql.table(three_of_six(300), "y").select_attributes()
     monkeypatch.setattr(limits, "HELD_ROWS", 24)

@@ -39,6 +39,7 @@ def test_the_selected_attributes(make, seed):
         assert table.fit(classifier=classifier, seed=seed).attributes == expected, classifier
 
 
+@pytest.mark.cases(quick=1)
 @pytest.mark.parametrize("make", [messy, fading])
 def test_the_errors_behind_the_choice(make):
     frame = make(11)

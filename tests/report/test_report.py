@@ -48,6 +48,7 @@ def test_the_report_in_a_browser(tmp_path):
         browser.close()
 
 
+@pytest.mark.full
 def test_the_command_writes_the_report(run, tmp_path):
     frame = pl.read_csv(CHURN)[:300].with_columns(pl.col("age") % 14)
     frame.write_csv(tmp_path / "t.csv")
@@ -73,6 +74,7 @@ def test_a_missing_extra_gives_the_command(run, monkeypatch):
     )
 
 
+@pytest.mark.full
 def test_results_show_in_a_notebook_as_text():
     frame = hostile()
     table = rsql.table(frame, frame.columns[-1])

@@ -31,6 +31,7 @@ def check_searches(table, case, **options):
     return shortest
 
 
+@pytest.mark.cases(longer=6)
 @pytest.mark.parametrize("size", ["held", pytest.param("as_if_large", marks=pytest.mark.full)])
 @pytest.mark.parametrize("case", expected("reducts"))
 def test_rsreduct_h_and_dependency(case, size, request):
@@ -49,6 +50,7 @@ def test_rsreduct_h_and_dependency(case, size, request):
         assert h == pytest.approx(case["h"], abs=1e-9)
 
 
+@pytest.mark.cases(quick=7)
 @pytest.mark.parametrize("case", expected("reducts"))
 def test_core_shortest_and_all(case):
     table = rsql.table(rows_of(case), "class", bins=case["bins"], binning="width")
@@ -57,6 +59,7 @@ def test_core_shortest_and_all(case):
     assert checker.is_reduct(shortest.attributes, case["preserve"])
 
 
+@pytest.mark.cases(quick=1)
 @pytest.mark.parametrize("case", expected("similarity"))
 def test_similarity(case):
     table = rsql.table(rows_of(case), "class", binning="width")

@@ -40,6 +40,7 @@ def check_searches(table, wanted, seed, **options):
     assert all(each.attributes in reducts for each in evolved)
 
 
+@pytest.mark.cases(quick=25)
 @pytest.mark.parametrize("preserve", PRESERVED)
 @pytest.mark.parametrize("seed", range(60))
 def test_searches_in_memory(seed, preserve):
@@ -48,6 +49,7 @@ def test_searches_in_memory(seed, preserve):
     )
 
 
+@pytest.mark.cases(quick=1, longer=5)
 @pytest.mark.parametrize("preserve", PRESERVED)
 @pytest.mark.parametrize(
     "seed", [*range(3), *(pytest.param(s, marks=pytest.mark.full) for s in range(3, 30))]
@@ -59,6 +61,7 @@ def test_searches_by_checking_and_refining(seed, preserve, in_engine_only, queri
     assert any("compared" in query for query in queries())
 
 
+@pytest.mark.cases(quick=1, longer=4)
 @pytest.mark.parametrize("preserve", PRESERVED)
 @pytest.mark.parametrize(
     "seed", [0, 1, *(pytest.param(s, marks=pytest.mark.full) for s in range(2, 8))]
@@ -88,6 +91,7 @@ def test_similarity_joins_on_a_grid_and_agrees_with_all_pairs(queries):
     assert "RANGE(0, 27)" in queries()[-1]
 
 
+@pytest.mark.cases(quick=4, longer=4)
 @pytest.mark.parametrize("seed", range(6))
 def test_regions_and_rules(seed, route):
     frame = tiny(seed)
@@ -138,6 +142,7 @@ def test_an_empty_positive_region_points_to_the_approximate_reduct(route):
     assert (found.approximate.attributes, "is empty" in found.why_approximate) == (["x"], True)
 
 
+@pytest.mark.cases(quick=1)
 @pytest.mark.parametrize("place", [0, 1_234_567, 1_999_999])
 def test_one_row_among_millions_makes_an_attribute_necessary(place, tmp_path):
     random = np.random.default_rng(0)
@@ -188,6 +193,7 @@ def test_countless_ties_do_not_stop_the_proof():
     assert (found.attributes, found.optimal) == ([f"column_{2 * i}" for i in range(30)], True)
 
 
+@pytest.mark.cases(quick=2)
 @pytest.mark.parametrize(
     ("search", "options"),
     [
@@ -227,6 +233,7 @@ def test_approximate_reduct_finds_the_true_attributes(file, wanted, either_size)
     assert rsql.table(data_path(file), "class").approximate_reduct().attributes == wanted
 
 
+@pytest.mark.cases(quick=0, longer=1)
 @pytest.mark.parametrize("rows", [100_000, pytest.param(2_000_000, marks=pytest.mark.full)])
 def test_approximate_reduct_finds_the_planted_columns(rows, tmp_path, monkeypatch):
     monkeypatch.setattr(workloads, "FOLDER", tmp_path)
@@ -244,6 +251,7 @@ def test_approximate_reduct_finds_a_pair_that_matters_only_together(either_size)
     assert rsql.table(frame, "label").approximate_reduct().attributes == ["column_1", "column_4"]
 
 
+@pytest.mark.cases(quick=5)
 @pytest.mark.parametrize("keep", [[], ["flag", "word"]])
 @pytest.mark.parametrize("seed", range(3))
 def test_shortlist(seed, keep, either_size):

@@ -6,6 +6,7 @@ import rsql
 from tests.tables import data, data_path, expected
 
 
+@pytest.mark.cases(quick=3, longer=14)
 @pytest.mark.parametrize("case", expected("significance"))
 def test_scores_selection_and_model(case, either_size_in_full):
     table = rsql.table(data_path(case["file"]), "class", binning="width")
@@ -37,6 +38,7 @@ def test_scores_selection_and_model(case, either_size_in_full):
         assert first[f"likelihood_{label}"] == pytest.approx(likelihood, abs=1e-8)
 
 
+@pytest.mark.cases(quick=1, longer=7)
 @pytest.mark.parametrize("case", expected("extensions"))
 def test_extensions(case, either_size_in_full):
     path = data_path(case["file"])

@@ -23,6 +23,7 @@ def left_out_means(values, outcomes, alpha):
     return (is_other @ outcomes + alpha * outcomes.mean(0)) / (is_other.sum(1)[:, None] + alpha)
 
 
+@pytest.mark.cases(longer=1)
 @pytest.mark.parametrize("seed", range(4))
 def test_classes(seed, route):
     wanted, found = reference.Table(messy(seed)), rsql.table(messy(seed), "class").importance()

@@ -15,6 +15,7 @@ from tests import reference
 from tests.tables import alternating, messy, one_odd_row
 
 
+@pytest.mark.cases(quick=6, longer=10)
 @pytest.mark.parametrize("binning", ["auto", "width", "quantile"])
 @pytest.mark.parametrize("seed", range(4))
 def test_edges_counts_and_scores(seed, binning, route):
@@ -34,6 +35,7 @@ def test_edges_counts_and_scores(seed, binning, route):
             )
 
 
+@pytest.mark.cases(quick=2, longer=2)
 @pytest.mark.parametrize("seed", range(3))
 def test_weights_equal_repeated_rows(seed, route):
     frame = messy(seed)

@@ -39,6 +39,7 @@ KINDS = {
 each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 
 
+@pytest.mark.cases(quick=45)
 @pytest.mark.filterwarnings("ignore:No features were selected")
 @parametrize_with_checks(
     [
@@ -87,6 +88,7 @@ def test_significance_agrees_with_the_table(method):
     assert set(best) == set(expected.scores["attribute"][:3])
 
 
+@pytest.mark.cases(quick=3)
 @pytest.mark.parametrize(
     ("selector", "ask"),
     [

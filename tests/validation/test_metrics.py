@@ -63,6 +63,7 @@ def test_many_classes():
     assert (found.ks, found.thresholds) == (None, None)
 
 
+@pytest.mark.cases(quick=1)
 @pytest.mark.parametrize("target", ["number", "count"])
 def test_a_number(target):
     model, later = additive(target), planted(1, 1000, target)

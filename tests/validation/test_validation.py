@@ -20,6 +20,7 @@ def folds_of(table, count, seed=0, group_by=None):
     return dict(zip(rows.values(id_column), rows.folds.tolist(), strict=True))
 
 
+@pytest.mark.cases(quick=1, longer=4)
 @pytest.mark.parametrize("binning", ["auto", "quantile", "mdl"])
 @pytest.mark.parametrize("classifier", ["likelihood", "bayes"])
 def test_each_fold_equals_a_fit_on_the_other_rows(classifier, binning, route):
@@ -74,6 +75,7 @@ def test_a_weighted_row_stays_whole(either_size):
     assert (found.n_rows, found.error) == (2000, 0.5)
 
 
+@pytest.mark.cases(quick=0, longer=1)
 @pytest.mark.parametrize(
     "options",
     [
@@ -92,6 +94,7 @@ def test_nothing_leaks_from_2000_noise_columns(options):
     assert table.cross_validate(folds=3, **options).error == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("joint_cells", [0, 10**9])
 def test_auc_pools_the_pairs_within_each_fold(joint_cells, as_if_large, monkeypatch):
     monkeypatch.setattr("rsql.backends.sql.applying.JOINT_CELLS", joint_cells)

@@ -1,0 +1,51 @@
+"""Which of a test's cases are quick, which are left to `-m full`, and which to `--sweep`."""
+
+from collections import Counter, defaultdict
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sweep", action="store_true", help="run every seed and table of each test")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` reads the marks
+def pytest_collection_modifyitems(config, items):
+    tests, left_out = defaultdict(list), set()
+    for item in items:
+        if item.get_closest_marker("cases"):
+            tests[item.nodeid.partition("[")[0]].append(item)
+    for cases in tests.values():
+        left_out |= assign(cases, **cases[0].get_closest_marker("cases").kwargs)
+    if not config.getoption("sweep"):
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
+
+
+def assign(cases, quick=None, longer=None):
+    """Leave so many quick, and give those that are not among so many longer ones."""
+    tried = Counter()
+    light = [c for c in cases if not any(map(c.get_closest_marker, ("full", "spark")))]
+    kept = most_varied(light, quick, tried)
+    rest = [case for case in cases if case not in kept]
+    for case in rest:
+        if not case.get_closest_marker("spark"):
+            case.add_marker("full")
+    return set(rest) - set(most_varied(rest, longer, tried))
+
+
+def most_varied(cases, count, tried):
+    """Each next case is the first of those whose parameters have been tried least."""
+    if count is None:
+        count = len(cases)
+    left = {
+        case: [(name, repr(value)) for name, value in case.callspec.params.items()]
+        if hasattr(case, "callspec")
+        else []
+        for case in cases
+    }
+    chosen = []
+    while left and len(chosen) < count:
+        chosen.append(min(left, key=lambda case: sum(tried[each] for each in left[case])))
+        tried.update(left.pop(chosen[-1]))
+    return chosen
