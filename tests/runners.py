@@ -1,10 +1,13 @@
 """Ways to run a model on a frame. Each returns the predictions as a list, in the rows' order."""
 
+import atexit
 import math
 import os
 import sqlite3
+import tempfile
 from contextlib import closing
 from datetime import date
+from functools import cache
 
 import duckdb
 import polars as pl
@@ -29,6 +32,35 @@ def numbered(frame):
     return frame.with_row_index("row number").cast({"row number": pl.Int64})
 
 
+def unusual_connection():
+    """With every setting changed that could reach an answer."""
+    return duckdb.connect().execute(
+        "SET default_collation = 'nocase.noaccent'; SET default_order = 'DESC';"
+        "SET default_null_order = 'NULLS_FIRST'; SET TimeZone = 'Asia/Tokyo'"
+    )
+
+
+@cache
+def with_macros():
+    connection = unusual_connection().execute("SET threads = 1")
+    rsql.register(connection)
+    return connection
+
+
+def query_rows(model, frame, options=""):
+    """By the query that the macro `rsql_query` writes."""
+    connection = with_macros().register("stored", model.to_frame().to_arrow())
+    connection.register(TABLE, frame.to_arrow())
+    ((query,),) = connection.execute(
+        f"FROM rsql_query('stored', ?{options})", [QUALIFIED]
+    ).fetchall()
+    return connection.sql(query).pl()
+
+
+def by_rsql_query(model, frame, _):
+    return query_rows(model, frame)["prediction"].to_list()
+
+
 def in_polars(model, frame, _):
     return frame.lazy().select(model.to_polars()).collect()["prediction"].to_list()
 
@@ -43,7 +75,7 @@ def from_a_file(model, frame, folder):
 
 def in_duckdb(model, frame, folder):
     pq.write_table(numbered(frame).to_arrow(), folder / "rows.parquet")
-    with duckdb.connect() as connection:
+    with unusual_connection() as connection:
         query = model.to_sql(str(folder / "rows.parquet"))
         return connection.sql(query).pl().sort("row number")["prediction"].to_list()
 
@@ -114,6 +146,79 @@ def postgres_rows(query, frame):
             for row in rows.iter_rows():
                 copy.write_row(row)
         return in_order(cursor.execute(query).fetchall())
+
+
+MYSQL_TYPES = POSTGRES_TYPES | {
+    pl.Float64: "double",
+    pl.Float32: "float",
+    pl.Datetime("us"): "datetime(6)",
+    pl.Datetime("us", "UTC"): "timestamp(6) null",
+}
+
+
+def in_mysql(model, frame, _):
+    return [row[-1] for row in mysql_rows(model.to_sql(QUALIFIED, dialect="mysql"), frame)]
+
+
+def mysql_rows(query, frame):
+    """It has no NaN or infinity. Those become null and the largest double, which score alike."""
+    socket = os.environ.get("RSQL_MYSQL")
+    if not socket:
+        assert not os.environ.get("CI"), "CI must start MariaDB"
+        pytest.skip("set RSQL_MYSQL to the socket of a MySQL or MariaDB server")
+    import pymysql
+
+    rows = numbered(frame).with_columns(pl.col(pl.Float64).fill_nan(None).clip(-1e308, 1e308))
+    described = ", ".join(
+        f"`{name.replace('`', '``')}` {next(s for t, s in MYSQL_TYPES.items() if dtype == t)}"
+        for name, dtype in rows.schema.items()
+    )
+    with pymysql.connect(unix_socket=socket, user="root") as connection:
+        cursor = connection.cursor()
+        cursor.execute("CREATE DATABASE IF NOT EXISTS rsql CHARACTER SET utf8mb4")
+        cursor.execute("USE rsql")
+        cursor.execute(f"CREATE TEMPORARY TABLE `{TABLE}` ({described})")
+        cursor.execute("SET time_zone = '+00:00'")
+        marks = ", ".join(["%s"] * rows.width)
+        cursor.executemany(f"INSERT INTO `{TABLE}` VALUES ({marks})", rows.rows())
+        cursor.execute("SET time_zone = '+09:00', sql_mode = 'NO_BACKSLASH_ESCAPES'")
+        cursor.execute(query)
+        return in_order(cursor.fetchall())
+
+
+def in_clickhouse(model, frame, _):
+    return [r[-1] for r in clickhouse_rows(model.to_sql(QUALIFIED, dialect="clickhouse"), frame)]
+
+
+@cache
+def clickhouse():
+    from chdb.session import Session
+
+    session = Session()
+    atexit.register(session.close)
+    session.query("SET max_query_size = 100000000, max_ast_elements = 10000000")
+    session.query("SET max_expanded_ast_elements = 10000000, session_timezone = 'Asia/Tokyo'")
+    return session
+
+
+def clickhouse_rows(query, frame):
+    """A time with no zone is in a column of the session's zone, as users have them."""
+    rows = numbered(frame)
+    picked = ", ".join(
+        f"toDateTime64(toString(toTimeZone(c{i}, 'UTC')), 6) AS " * (dtype == pl.Datetime("us"))
+        + f"c{i} AS " * (dtype != pl.Datetime("us"))
+        + "`"
+        + name.replace("`", "\\`")
+        + "`"
+        for i, (name, dtype) in enumerate(rows.schema.items())
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        plain = rows.to_arrow().rename_columns([f"c{i}" for i in range(rows.width)])
+        pq.write_table(plain, f"{folder}/rows.parquet")
+        origin = f"SELECT {picked} FROM file('{folder}/rows.parquet')"
+        clickhouse().query(f"CREATE OR REPLACE TABLE `{TABLE}` ENGINE = Memory AS {origin}")
+    found = clickhouse().query(query, "ArrowTable")
+    return in_order(zip(*(each.to_pylist() for each in found.columns), strict=True))
 
 
 def around(edges):

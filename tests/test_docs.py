@@ -76,6 +76,7 @@ def test_the_readme_shows_real_output(run, folder):
     assert run("analyze", "examples/churn.csv", "--target", "churned").out == shown
 
 
+@pytest.mark.cases(spark=0)
 @pytest.mark.parametrize(
     "script",
     [

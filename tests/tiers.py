@@ -22,16 +22,17 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item not in left_out]
 
 
-def assign(cases, quick=None, longer=None):
-    """Leave so many quick, and give those that are not among so many longer ones."""
+def assign(cases, quick=None, longer=None, spark=None):
+    """Leave so many quick, and give those that are not among so many more, or so many on Spark."""
     tried = Counter()
     light = [c for c in cases if not any(map(c.get_closest_marker, ("full", "spark")))]
     kept = most_varied(light, quick, tried)
-    rest = [case for case in cases if case not in kept]
+    on_spark = [case for case in cases if case.get_closest_marker("spark")]
+    rest = [case for case in cases if case not in kept and case not in on_spark]
     for case in rest:
-        if not case.get_closest_marker("spark"):
-            case.add_marker("full")
-    return set(rest) - set(most_varied(rest, longer, tried))
+        case.add_marker("full")
+    kept += [*most_varied(rest, longer, tried), *most_varied(on_spark, spark, tried)]
+    return set(cases) - set(kept)
 
 
 def most_varied(cases, count, tried):

@@ -77,12 +77,12 @@ class Scanner:
             return self.sql.first_rows(columns, limit)
         stored = self.source.frame.head(limit).to_dict()
         frame = pl.DataFrame({each.value_alias: stored[each.alias] for each in columns})
-        unlike = [each for each in columns if each.dtype != each.kind.canonical]
+        unlike = [each for each in columns if each.dtype != each.kind.canonical or each.cleaning]
         try:
             cast = frame.with_columns(each.canonical(pl.col(each.value_alias)) for each in unlike)
             return canonical_frame(cast).rechunk()
         except pl.exceptions.InvalidOperationError as error:
             raise RsqlError(
-                f"A column named in numeric or edges holds text: {first_line(error)} "
-                "Clean the column, or do not name it there."
+                f"A column that must be read as numbers holds text: {first_line(error)} "
+                "Clean the column, or do not name it in numeric or edges."
             ) from error

@@ -7,7 +7,7 @@ import click
 from click import option
 
 import rsql
-from rsql.cli import options, printing, screens, writing
+from rsql.cli import model_files, options, printing, screens, writing
 from rsql.cli.options import Flags, choice, take
 from rsql.errors import RsqlError, plural
 from rsql.integrations.macros import script
@@ -117,6 +117,7 @@ def _class_pair(text: str, table: rsql.DecisionTable) -> tuple[str, str]:
     metavar="FILE",
     help="A .parquet, .csv or .tsv file. Without it, CSV goes to stdout.",
 )
+@model_files.model_table
 @outputs
 @options.raw
 @options.reading
@@ -129,7 +130,8 @@ def predict(
     Example:
       rsql predict churn.json examples/churn.csv --probabilities --output scored.parquet
     """
-    fitted, reading = rsql.load(model)._fitted, options.read_arguments(flags)
+    fitted = model_files.load(model, flags.pop("model_table"))._fitted
+    reading = options.read_arguments(flags)
     if output:
         writing.check_output(output, [model, *files], tables_only=True)
     add = partial(predict_in, fitted, wanted=fitted.outputs(column, **flags))
@@ -146,6 +148,7 @@ def predict(
 @option("--k", type=int, help="neighbors: how many vote.  [default: 5]")
 @option("--weighted/--no-weighted", default=None, help="neighbors: weigh columns by significance.")
 @options.folding
+@model_files.model_table
 @options.as_json
 @options.reading
 def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
@@ -156,7 +159,9 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
       rsql evaluate churn.json examples/churn.csv
       rsql evaluate examples/churn.csv --target churned --error-costs balanced
     """
+    stored = {"model_table": flags.pop("model_table")}
     if flags["target"] is not None:
+        options.refuse_unused(stored, "with --target")
         with options.open_table(files, flags) as table:
             found = table.cross_validate(**_fit_options(flags, table))
             notes = table.notes
@@ -165,7 +170,9 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
         reading |= take(flags, "sample_weight")
         flags["bins"] = None if bins == 10 else str(bins)
         options.refuse_unused(flags, "on a saved model")
-        found = rsql.load(files[0]).evaluate(list(files[1:]), **reading)
+        found = model_files.load(files[0], stored["model_table"]).evaluate(
+            list(files[1:]), **reading
+        )
         notes = found.notes
     else:
         raise RsqlError(
@@ -185,8 +192,9 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     "--dialect",
     default="duckdb",
     show_default=True,
-    help="duckdb, spark, postgres, sqlite, or another of sqlglot's.",
+    help="duckdb, spark, postgres, sqlite, mysql, clickhouse, or another of sqlglot's.",
 )
+@model_files.model_table
 @outputs
 @option("--macros", is_flag=True, help="Print the macros, for `.read` in the DuckDB shell.")
 @option("--permanent", is_flag=True, help="With --macros: store them in the database.")
@@ -203,7 +211,8 @@ def sql(
     if macros == (model is not None) or (permanent and not macros):
         raise RsqlError("Give a model file, or else --macros (and, if you like, --permanent).")
     if model:
-        query = rsql.load(model).to_sql(table, output=column, **flags) + ";"
+        loaded = model_files.load(model, flags.pop("model_table"))
+        query = loaded.to_sql(table, output=column, **flags) + ";"
     else:
         query = script(permanent=permanent)
     printing.emit_sql(query)

@@ -11,7 +11,7 @@ from click import option
 import rsql
 from rsql._util import checks
 from rsql._util.atomic import replacing
-from rsql.cli import options, printing, screens, writing
+from rsql.cli import model_files, options, printing, screens, writing
 from rsql.cli.options import take
 from rsql.errors import RsqlError
 from rsql.models import drift as drifting
@@ -32,6 +32,7 @@ WIDEST_NAME, WIDEST_VALUE = 30, 44
 @option("--sql", "as_sql", is_flag=True, help="Give the query that scores the rows of --table.")
 @option("--dialect", help="Of the query.  [default: duckdb]")
 @option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .sql file.")
+@model_files.model_table
 @options.raw
 @options.as_json
 @options.reading
@@ -47,7 +48,8 @@ def scorecard(model: str, files: tuple[str, ...], output: str | None, **flags: A
       rsql scorecard loans.json --good no --sql --table applications --reasons 4
       rsql scorecard loans.json new.parquet --good no --reasons 4 --output scored.parquet
     """
-    card = rsql.load(model).scorecard(**take(flags, "good", "points", "odds", "pdo"))
+    loaded = model_files.load(model, flags.pop("model_table"))
+    card = loaded.scorecard(**take(flags, "good", "points", "odds", "pdo"))
     as_sql = flags.pop("as_sql") or (output or "").lower().endswith(".sql")
     if as_sql and files:
         raise RsqlError("Give rows to score, or ask for SQL, but not both.")
@@ -123,6 +125,7 @@ def _write_card(card: rsql.Scorecard, output: str | None, flags: dict[str, Any])
     metavar="PSI",
     help=f"Exit with status {DRIFTED_STATUS} if any PSI is above this.",
 )
+@model_files.model_table
 @options.as_json
 @options.reading
 def drift(
@@ -140,7 +143,7 @@ def drift(
       rsql drift loans.json new.parquet --by month --fail-above 0.25
     """
     limit = None if fail_above is None else checks.number("--fail-above", fail_above, 0)
-    fitted = rsql.load(model)._fitted
+    fitted = model_files.load(model, flags.pop("model_table"))._fitted
     with options.open_rows(fitted, files, options.read_arguments(flags)) as scanner:
         frame, notes = drifting.drift(fitted, scanner, by)
     if as_json:

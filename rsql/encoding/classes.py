@@ -70,7 +70,9 @@ class Classes:
         for known in (self.values.to_list(), self.labels):
             if value in known:
                 return known.index(value)
-        raise RsqlError(f"{option}: there is no class {value!r}. {suggestion(value, self.labels)}")
+        raise UnknownClass(
+            f"{option}: there is no class {value!r}. {suggestion(value, self.labels)}"
+        )
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,10 @@ class Measure:
     column: Column
     mean: float
     n_rows: int
+
+
+class UnknownClass(RsqlError):
+    """An option names a class that the target lacks."""
 
 
 class LooksLikeAMeasure(RsqlError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -9,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from rsql.encoding.spelling import Spelling
 from rsql.errors import RsqlError
 
 EPOCH = datetime(1970, 1, 1)
@@ -86,17 +88,12 @@ def canonical_frame(fetched: pl.DataFrame) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class Spelling:
-    """How a text file wrote a column. A model keeps it, to read later files the same way."""
-
-    decimal: str | None = None
-    date_format: str | None = None
-    missing: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class Column:
-    """`kind` is how the column is read; it follows `dtype` unless an option or model says so."""
+    """`kind` is how the column is read; it follows `dtype` unless an option or model says so.
+
+    `spelling` is that of the text file which it came from. `cleaning` is a model's, and is still
+    to be applied.
+    """
 
     name: str
     position: int
@@ -104,6 +101,7 @@ class Column:
     kind: Kind
     spelling: Spelling | None = None
     tick: float | None = None  # microseconds in a unit, where a duration is stored as a number
+    cleaning: Spelling | None = None
 
     @staticmethod
     def of(name: str, position: int, dtype: pl.DataType) -> Column:
@@ -119,8 +117,39 @@ class Column:
         """The name of its canonical values."""
         return f"v{self.position}"
 
+    @property
+    def cleans_text(self) -> bool:
+        """Whether the `cleaning` changes its cells as text, before any are read as numbers."""
+        is_text = self.kind is Kind.TEXT or (self.kind.is_number and self.dtype == pl.String)
+        return bool(
+            is_text and self.cleaning and (self.cleaning.padding or self.cleaning.replacements)
+        )
+
+    @property
+    def gaps(self) -> list[float]:
+        """The canonical numbers or times that the `cleaning` makes missing."""
+        if self.cleaning is None or not self.kind.is_time:
+            return self.cleaning.missing_numbers if self.cleaning and self.kind.is_number else []
+        times = []
+        for text in self.cleaning.missing:
+            with suppress(ValueError):
+                moment = datetime.fromisoformat(text)
+                times.append(moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta()))
+        return [(each - EPOCH) // timedelta(microseconds=1) for each in times]
+
     def canonical(self, values: pl.Expr) -> pl.Expr:
         """NaN becomes null, -0.0 becomes 0.0, and times become UTC microseconds."""
+        if self.cleaning and self.cleans_text:
+            values = values.cast(pl.String).str.strip_chars(self.cleaning.padding)
+            if replacements := self.cleaning.replacements:
+                labels = pl.Series(list(replacements.values()), dtype=pl.String)
+                values = values.replace(list(replacements), labels)
+        values = self._typed(values)
+        if gaps := self.gaps:
+            return pl.when(~values.cast(pl.Float64).is_in(list(map(float, gaps)))).then(values)
+        return values
+
+    def _typed(self, values: pl.Expr) -> pl.Expr:
         if self.dtype == pl.Null:
             return values.cast(self.kind.canonical)
         if self.kind is Kind.FLOAT:

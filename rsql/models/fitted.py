@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 from rsql._util import checks
 from rsql.data.dataset import Dataset
-from rsql.encoding.attribute import Attribute, Floats
-from rsql.encoding.columns import Kind
+from rsql.encoding.attribute import Floats
 from rsql.errors import RsqlError
 from rsql.models.baseline import Baseline
+from rsql.models.readers import deployment_notes
 from rsql.models.schema import TrainingSchema
 from rsql.scoring.form import AdditiveForm, Outputs
 from rsql.validation.learner import Fit
@@ -29,7 +28,7 @@ class Fitted:
     def of(
         dataset: Dataset, classifier: str, costs: Floats | None, fit: Fit[AdditiveForm]
     ) -> Fitted:
-        notes = (*fit.notes, *fit.cautions())
+        notes = (*fit.notes, *fit.cautions(), *deployment_notes(dataset, fit.model))
         schema, baseline = TrainingSchema.of(dataset), Baseline.of(dataset, fit.model)
         return Fitted(fit.model, classifier, schema, costs, notes, baseline)
 
@@ -65,19 +64,3 @@ class Fitted:
                 )
             names += [f"contribution_{column.name}" for column in form.columns]
         return Outputs(names, wanted["likelihood"], wanted["probability"], bool(contributions))
-
-    @cached_property
-    def portable(self) -> AdditiveForm:
-        """For data whose types are unknown: whole numbers may come as floats, with NaN."""
-        attributes = self.form.attributes
-        huge = {
-            a.column
-            for a in attributes
-            if a.column.kind is Kind.INTEGER and any(abs(s) >= 2**53 for s in a.symbols)
-        }
-
-        def widened(a: Attribute) -> Attribute:
-            is_exact = a.column.kind is Kind.INTEGER and a.column not in huge
-            return replace(a, column=replace(a.column, kind=Kind.FLOAT)) if is_exact else a
-
-        return self.form.over(widened)

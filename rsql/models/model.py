@@ -15,6 +15,7 @@ from rsql.errors import listing, machine_faults, plural
 from rsql.io.workspace import Workspace, check_connection
 from rsql.models import applying, drift, explaining
 from rsql.models.fitted import Fitted
+from rsql.models.portable import portable
 from rsql.models.scorecard import Scorecard
 from rsql.models.storage import document, reading, table_form
 from rsql.scoring import expression
@@ -319,8 +320,8 @@ class Model(Shown):
             The table that the query reads, or `schema.table`. Its columns must have the types used
             in training.
         dialect : str, default "duckdb"
-            "duckdb", "spark", "postgres" and "sqlite" are tested. For any other dialect of sqlglot,
-            a comment at the top says that it is untested.
+            "duckdb", "spark", "postgres", "sqlite", "mysql" and "clickhouse" are tested. For any
+            other dialect of sqlglot, a comment at the top says that it is untested.
         output : str, default "prediction"
             The name of the added column, which must not be taken.
         likelihoods : bool, default False
@@ -350,7 +351,7 @@ class Model(Shown):
         from rsql.backends.sql.queries import export
 
         wanted = self._fitted.outputs(output, likelihoods, probabilities, contributions)
-        return export.select_statement(self._fitted.portable, str(table), str(dialect), wanted)
+        return export.select_statement(portable(self._fitted), str(table), str(dialect), wanted)
 
     def to_polars(self) -> pl.Expr:
         """Write the model as a Polars expression.
@@ -362,7 +363,7 @@ class Model(Shown):
             the types used in training.
         """
         wanted = self._fitted.outputs("prediction")
-        return expression.outputs(self._fitted.portable, wanted).struct.field("prediction")
+        return expression.outputs(portable(self._fitted), wanted).struct.field("prediction")
 
     def register(self, connection: Any, name: str) -> None:
         """Make `FROM name('table')` predict, as a temporary table macro.
@@ -381,7 +382,7 @@ class Model(Shown):
         checks.text("The macro's name", name)
         execute(
             connection,
-            export.macro(self._fitted.portable, name, self._fitted.outputs("prediction")),
+            export.macro(portable(self._fitted), name, self._fitted.outputs("prediction")),
         )
 
     def to_frame(self) -> pl.DataFrame:

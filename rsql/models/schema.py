@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +14,7 @@ from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.classes import Target
 from rsql.encoding.columns import Column, Kind
+from rsql.encoding.spelling import Spelling, as_read
 from rsql.errors import RsqlError, listing, suggestion
 from rsql.io.opening import is_file_source, open_source
 from rsql.io.request import ReadOptions, Request
@@ -85,10 +87,14 @@ def match(wanted: Column, scanner: Scanner) -> Column:
             "or rename it."
         )
     source.check_readable([found.name])
+    found, spelling = replace(found, cleaning=wanted.spelling), wanted.spelling or Spelling()
     if _family(found.kind) == _family(wanted.kind) and found.dtype != pl.Null:
         return found
-    if wanted.dtype == pl.String and wanted.kind is Kind.FLOAT and found.kind is Kind.TEXT:
-        return replace(found, kind=Kind.FLOAT)
+    if found.kind is Kind.BOOLEAN and spelling.has_truths:
+        return replace(found, kind=Kind.TEXT)
+    may_be_text = wanted.dtype == pl.String or spelling.hides_numbers
+    if wanted.kind.is_number and may_be_text and found.kind is Kind.TEXT:
+        return replace(found, kind=Kind.FLOAT, dtype=pl.String())
     if source.is_text and wanted.kind is Kind.DURATION:
         raise RsqlError(
             f"The column {wanted.name!r} holds durations, which text cannot. Use Parquet."
@@ -121,7 +127,18 @@ def rebound(attributes: Sequence[Attribute], scanner: Scanner) -> list[Attribute
             "rename them."
         )
     found = {column: match(column, scanner) for column in columns}
+    for column in columns:
+        if scanner.source.is_text and column.kind is Kind.TEXT and column.spelling is None:
+            labels = {s for a in attributes if a.column == column for s in a.symbols.to_list()}
+            found[column] = replace(found[column], cleaning=_undoing_the_reader(labels))
     return [replace(attribute, column=found[attribute.column]) for attribute in attributes]
+
+
+def _undoing_the_reader(labels: set[str]) -> Spelling:
+    """For labels from a frame, such as " red", which in a text file the reader would tidy."""
+    read = Counter(map(as_read, labels))
+    pairs = ((as_read(label), label) for label in sorted(labels))
+    return Spelling(others=tuple(p for p in pairs if p[0] != p[1] and read[p[0]] == 1))
 
 
 def check_free(names: Sequence[str], source: Source) -> None:

@@ -17,6 +17,7 @@ from rsql.errors import RsqlError, listing, machine_faults, plural
 from rsql.io.workspace import Workspace
 from rsql.models import applying
 from rsql.models.fitted import Fitted
+from rsql.models.portable import portable
 from rsql.models.storage import document, reading
 from rsql.scoring import expression
 from rsql.scoring.card import Card
@@ -184,7 +185,7 @@ class Scorecard(Shown):
 
     @property
     def _portable(self) -> Card:
-        return Card.of(self._fitted.portable, self._good, *self._scale)
+        return Card.of(portable(self._fitted), self._good, *self._scale)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scorecard._restored, (document.document_of(self._fitted), self._good, *self._scale)

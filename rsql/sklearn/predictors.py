@@ -10,10 +10,17 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from rsql.encoding.classes import UnknownClass
+from rsql.errors import RsqlError
 from rsql.models.model import Model
 from rsql.scoring.form import TIE
 from rsql.sklearn import inputs
 from rsql.sklearn.base import TABLE_OPTIONS, TableEstimator
+
+RENUMBERED = (
+    "Some scikit-learn tools, such as VotingClassifier and cross_val_predict, renumber the classes "
+    "from 0 before they fit. Inside them, name the classes by those numbers."
+)
 
 
 class ModelEstimator(TableEstimator):
@@ -38,7 +45,10 @@ class ModelEstimator(TableEstimator):
 
 class ModelClassifier(ClassifierMixin, ModelEstimator):  # type: ignore[misc]
     def _fit_model(self, fit: Callable[..., Model], named_by: type) -> list[str]:
-        chosen = super()._fit_model(fit, named_by)
+        try:
+            chosen = super()._fit_model(fit, named_by)
+        except UnknownClass as error:
+            raise RsqlError(f"{error} {RENUMBERED}") from error
         classes = np.array(self.model_.classes)
         self._order = np.argsort(classes)
         self.classes_ = classes[self._order]

@@ -1,4 +1,5 @@
-"""One suite for both engines. Each must give what the same frame gives in memory."""
+"""One suite for both engines, and for a DuckDB connection with unusual settings. Each must give
+what the same frame gives in memory."""
 
 import math
 import os
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import nullcontext
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -24,7 +26,17 @@ from rsql.validation.splitters import assign_folds
 from tests import runners
 from tests.models import test_scorecard
 from tests.models.test_additive_deployment import KINDS, model_and_rows, wanted_outputs
-from tests.tables import LATE, alternating, data, data_files, loan_table, messy, planted, tiny
+from tests.tables import (
+    LATE,
+    alternating,
+    data,
+    data_files,
+    in_full,
+    loan_table,
+    messy,
+    planted,
+    tiny,
+)
 
 # One cluster serves all of them, so they must not be spread over test processes.
 on_spark = [pytest.mark.spark, pytest.mark.filterwarnings("ignore")]
@@ -52,13 +64,17 @@ def to_spark(spark, frame):
 class OnEngine:
     """Hands frames to an engine, and takes its rows back."""
 
-    def __init__(self, spark, monkeypatch):
-        self.spark, self._monkeypatch = spark, monkeypatch
+    def __init__(self, spark, connection, monkeypatch):
+        self.spark, self.connection, self._monkeypatch = spark, connection, monkeypatch
 
     def source(self, frame):
+        if self.connection:
+            return self.connection.from_arrow(frame.to_arrow())
         return to_spark(self.spark, frame) if self.spark else frame.lazy()
 
     def rows(self, result):
+        if self.connection:
+            return result.pl()
         return pl.DataFrame(result.toArrow()) if self.spark else result.collect()
 
     def tables(self, frame, **options):
@@ -71,15 +87,17 @@ class OnEngine:
         return rsql.table(self.source(frame), "class", **options), held
 
 
-@pytest.fixture(params=["duckdb", pytest.param("spark", marks=on_spark)])
+@pytest.fixture(params=["duckdb", *in_full("unusual"), pytest.param("spark", marks=on_spark)])
 def engine(request, monkeypatch):
     spark = request.getfixturevalue("spark") if request.param == "spark" else None
-    yield OnEngine(spark, monkeypatch)
+    with runners.unusual_connection() if request.param == "unusual" else nullcontext() as opened:
+        yield OnEngine(spark, opened, monkeypatch)
     if spark:
         assert spark.catalog.listTables() == []
         assert spark.sparkContext._jsc.getPersistentRDDs().isEmpty()
 
 
+@pytest.mark.cases(quick=2, longer=2, spark=1)
 @pytest.mark.parametrize("binning", ["auto", "quantile", "mdl"])
 def test_edges_counts_and_scores(binning, engine):
     frame = messy(1, 150).with_columns(id=pl.int_range(150), w=pl.int_range(150) % 3)
@@ -92,7 +110,8 @@ def test_edges_counts_and_scores(binning, engine):
     assert table.notes == held.notes
 
 
-@pytest.mark.parametrize("by", [(), ("class",), ("class", "fold")])
+@pytest.mark.cases(quick=2, longer=2, spark=1)
+@pytest.mark.parametrize("by", [("class", "fold"), (), ("class",)])
 def test_aggregate_sums_doubles_as_a_polars_group_by_does(by, engine):
     frame = messy(6, 150).with_columns(w=pl.int_range(150) % 3, id=pl.int_range(150))
     for table in engine.tables(frame, weight="w", numeric="id"):
@@ -138,6 +157,7 @@ def test_measures_regions_pairs_and_shortlists(engine):
     assert table.approximate_reduct() == held.approximate_reduct()
 
 
+@pytest.mark.cases(quick=1, longer=2, spark=1)
 @pytest.mark.parametrize(("seed", "preserve"), [(2, "positive_region"), (3, "pairs")])
 def test_every_search(seed, preserve, engine):
     table, held = engine.tables(tiny(seed))
@@ -259,6 +279,18 @@ def test_validation_and_analysis_repeat(engine, monkeypatch):
     assert table.cross_validate(folds=2, top=1, group_by="count").n_rows == held.n_rows
 
 
+def test_text_keeps_its_case_and_scores_their_order(engine):
+    frame = messy(3, 200).with_columns(word=pl.col("word").replace({"w0": "W1", "w2": "w1 "}))
+    table, held = engine.tables(frame, include=["word", "flag"])
+    assert table.counts().equals(held.counts())
+    assert table.dependency() == held.dependency()
+    model = held.fit(classifier="bayes", selection="all")
+    found = engine.rows(model.predict(engine.source(frame), probabilities=True))
+    assert_frame_equal(
+        found[:, frame.width :], model.predict(frame, probabilities=True)[:, frame.width :]
+    )
+
+
 class TestSparkAlone:
     pytestmark = on_spark
 
@@ -274,7 +306,7 @@ class TestSparkAlone:
         finally:
             spark.catalog.dropTempView("today")
 
-    @pytest.mark.cases(longer=4)
+    @pytest.mark.cases(spark=4)
     @pytest.mark.parametrize("file", data_files("heart.csv", "iris.csv", "soybean.csv", "vote.csv"))
     def test_exported_sql_on_every_shared_table(self, file, spark):
         classifier = ("likelihood", "bayes")[len(file) % 2]
@@ -335,7 +367,7 @@ class TestSparkAlone:
         finally:
             spark.catalog.dropTempView("today")
 
-    @pytest.mark.cases(longer=0)
+    @pytest.mark.cases(spark=0)
     def test_exported_sql_of_large_models(self, spark):
         random = np.random.default_rng(0)
         frame = pl.DataFrame(random.integers(0, 2, (40, 1500))).with_columns(
@@ -345,6 +377,21 @@ class TestSparkAlone:
         codes = np.arange(100_000) % 50_000
         frame = pl.DataFrame({"code": [f"k{code}" for code in codes], "label": codes * 7 % 11 % 2})
         self.exported(spark, rsql.table(frame, "label").fit(selection="all"), frame[:60_000])
+
+    def test_case_65_intervals_of_any_unit(self, spark):
+        frame = pl.DataFrame({"x": [timedelta(i) for i in range(40)], "y": [0] * 20 + [1] * 20})
+        query = rsql.table(frame, "y").fit().to_sql("today", dialect="spark")
+        for unit in ("DAY", "HOUR", "DAY TO SECOND"):
+            days = f"CAST(make_dt_interval(CAST(id AS INT)) AS INTERVAL {unit}) AS x"
+            spark.range(40).selectExpr("id", days).createOrReplaceTempView("today")
+            found = spark.sql(query).sort("id").select("prediction").collect()
+            spark.catalog.dropTempView("today")
+            assert [row[0] for row in found] == frame["y"].to_list()
+
+    def test_exported_sql_cleans_cells_as_the_reader_did(self, spark, tmp_path):
+        (tmp_path / "t.csv").write_text("x,n,y\n" + " red\t, 1,a\n blue, ?,b\n" * 20)
+        model = rsql.table(tmp_path / "t.csv", "y").fit(selection="all")
+        self.exported(spark, model, pl.read_csv(tmp_path / "t.csv", infer_schema=False))
 
     def test_what_is_not_offered_says_so(self, spark, refused):
         table = rsql.table(to_spark(spark, messy(0)), "class")
@@ -363,11 +410,19 @@ class TestSparkAlone:
             "sha2(CAST(id AS STRING), 512) < '5' AS c",
             "id % 7 % 2 AS class",
         ]
-        frame = spark.range(0, 1_200_000, 1, 12).selectExpr(*columns)
+        # Each task pauses, so that one is surely seen running.
+        pause = "id % 10000 > 0 OR reflect('java.lang.Thread', 'sleep', 150L) IS NOT NULL"
+        frame = spark.range(0, 120_000, 1, 12).where(pause).selectExpr(*columns)
         wanted, tracker, ended = (
             rsql.table(frame, "class").counts(),
             spark.sparkContext.statusTracker(),
             [],
+        )
+
+        executor = next(
+            p
+            for p in psutil.Process().children(recursive=True)
+            if p.status() != psutil.STATUS_ZOMBIE and "CoarseGrainedExecutor" in str(p.cmdline())
         )
 
         def end_one_of_our_executors():
@@ -376,19 +431,12 @@ class TestSparkAlone:
                 if any(
                     stage.numTasks == 12 and 1 <= stage.numCompletedTasks < 9 for stage in stages
                 ):
-                    ours = psutil.Process().children(recursive=True)
-                    ended.append(
-                        next(
-                            p
-                            for p in ours
-                            if any("CoarseGrainedExecutorBackend" in part for part in p.cmdline())
-                        )
-                    )
+                    ended.append(executor)
                     ended[0].send_signal(signal.SIGKILL)
                 time.sleep(0.01)
 
         table = rsql.table(frame, "class")
-        assert table.n_rows == 1_200_000
+        assert table.n_rows == 120_000
         threading.Thread(target=end_one_of_our_executors, daemon=True).start()
         assert table.counts().equals(wanted)
         assert len(ended) == 1

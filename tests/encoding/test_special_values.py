@@ -75,6 +75,7 @@ def test_every_export(classifier, tmp_path):
     assert wanted[3:] == list("abab")
     for run in (runners.in_polars, runners.from_a_file, runners.in_duckdb, runners.in_sqlite):
         assert run(model, rows, tmp_path) == wanted
+    assert runners.by_rsql_query(model, rows, tmp_path) == wanted
     assert rsql.Model.from_frame(model.to_frame()) == model
     assert model.explain({"x": -9})["value"][0] == "-9"
     with duckdb.connect() as connection:

@@ -15,6 +15,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import rsql
+from tests import runners
 from tests.tables import (
     COUNTERS_WITH_GAPS,
     NO_COUNTERS,
@@ -44,8 +45,8 @@ AWKWARD = [
 
 @pytest.fixture(scope="module")
 def connection():
-    with duckdb.connect() as opened:
-        opened.execute("SET TimeZone = 'Asia/Tokyo'; SET threads = 1")
+    with runners.unusual_connection() as opened:
+        opened.execute("SET threads = 1")
         rsql.register(opened)
         yield opened
 
@@ -252,6 +253,14 @@ def test_sources_and_no_shadowing(connection, tmp_path):
         ("predict('t', 't')", "'t' is not an rsql model"),
         ("evaluate('t', 't')", "'t' is not an rsql model"),
         ("predict('t', 'newer')", "version 3"),
+        ("predict('t', 'm', probabilities := true)", "not probabilities"),
+        ("query('m', 't', probabilities := true)", "not probabilities"),
+        ("query('t', 't')", "'t' is not an rsql model"),
+        ("drift('none', 'm')", "no rows"),
+        ("drift('t', 'older')", "version 1"),
+        ("importance('t', 'word', task := 'regression')", "target of numbers"),
+        ("importance('t', 'same', task := 'regression')", "only one class"),
+        ("shortlist('t', 'class', top := 0)", "top must be"),
         ("predict('m', 'm')", "needs the column 'word'"),
     ],
 )
@@ -261,6 +270,7 @@ def test_errors_name_the_cause(call, words, connection):
         "t": messy(0),
         "none": messy(0).clear(),
         "m": model,
+        "older": model.with_columns(version=1),
         "newer": model.with_columns(version=3),
     }
     for name, frame in tables.items():
@@ -297,6 +307,7 @@ def test_the_example_runs_in_the_real_shell(run, tmp_path):
         "examples/session.sql",
     ]
     done = subprocess.run(shell, cwd=tmp_path, capture_output=True, text=True, check=True)
-    best = rsql.table(ROOT / "examples/churn.csv", "churned").significance().scores.row(0)
-    assert f"{best[0]},{best[1]:.3f}" in done.stdout
-    assert "baseline_error" in done.stdout
+    table = rsql.table(ROOT / "examples/churn.csv", "churned")
+    for best in (table.significance().scores.row(0), table.importance().row(0)):
+        assert f"{best[0]},{round(best[1], 3)}" in done.stdout
+    assert all(word in done.stdout for word in ("baseline_error", "probability_yes", "stable"))

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 import rsql
 from tests import runners
-from tests.tables import additive, planted, with_triple
+from tests.tables import additive, in_full, planted, with_triple
 
 KINDS = {
     "two": ("two", {}),
@@ -74,7 +74,7 @@ def test_terms_explain_contributions_and_predictions_agree(kind):
 @each_kind
 @pytest.mark.parametrize("inline_values", [512, 2])
 @pytest.mark.parametrize(
-    "dialect", ["duckdb", "sqlite", pytest.param("postgres", marks=pytest.mark.full)]
+    "dialect", ["duckdb", "sqlite", *in_full("postgres", "mysql", "clickhouse")]
 )
 def test_exported_sql(dialect, inline_values, kind, monkeypatch):
     monkeypatch.setattr("rsql.backends.sql.queries.scoring.INLINE_VALUES", inline_values)
@@ -96,6 +96,9 @@ def test_files_polars_and_macros(kind, tmp_path):
     assert_frame_equal(found, wanted, rel_tol=0, abs_tol=1e-9)
     predicted = pytest.approx(wanted["prediction"].to_list(), abs=1e-9)
     assert runners.in_polars(model, rows, None) == predicted
+    chances = {"probabilities": bool(model.classes)}
+    found = runners.query_rows(model, rows, f", probabilities := {chances['probabilities']}")
+    assert_frame_equal(found, model.predict(rows, **chances), rel_tol=0, abs_tol=1e-9)
     with duckdb.connect() as connection:
         rsql.register(connection)
         connection.from_arrow(model.to_frame().to_arrow()).create("m")
@@ -132,7 +135,9 @@ def test_it_survives_a_file_a_table_and_a_pickle(kind, tmp_path):
         assert copy.predict(rows).equals(model.predict(rows))
 
 
-@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+@pytest.mark.parametrize(
+    "dialect", ["duckdb", "sqlite", *in_full("postgres", "mysql", "clickhouse")]
+)
 def test_a_constant_model(dialect):
     frame = pl.DataFrame({"x": [1, 2] * 40, "y": np.repeat(np.arange(40.0), 2)})
     model = rsql.table(frame, "y", task="regression").fit_additive(link="identity")
@@ -141,3 +146,5 @@ def test_a_constant_model(dialect):
     assert model.predict(frame, contributions=True).row(0) == (1, 0, 19.5)
     query = model.to_sql(runners.QUALIFIED, dialect=dialect)
     assert getattr(runners, f"{dialect}_rows")(query, frame)[0] == (0, 1, 0, 19.5)
+    if dialect == "duckdb":
+        assert runners.query_rows(model, frame).row(0) == (1, 0, 19.5)

@@ -12,7 +12,7 @@ import sqlglot
 
 import rsql
 from tests import runners
-from tests.tables import data, data_files, messy
+from tests.tables import data, data_files, in_full, messy
 
 full = pytest.mark.full
 RUNNERS = [
@@ -21,6 +21,7 @@ RUNNERS = [
     runners.in_polars,
     runners.in_duckdb,
     runners.from_a_file,
+    *in_full(runners.in_mysql, runners.in_clickhouse, runners.by_rsql_query),
 ]
 QUICK_FILES = ("heart.csv", "vote.csv")
 
@@ -181,9 +182,7 @@ def test_probabilities_in_sql_and_a_registered_macro():
     )
 
 
-@pytest.mark.parametrize(
-    "dialect", ["bigquery", "snowflake", "mysql", "tsql", "trino", "clickhouse"]
-)
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "redshift", "tsql", "trino"])
 def test_other_dialects_are_marked_untested(dialect, refused):
     model = rsql.table(messy(0), "class").fit(selection="all")
     query = model.to_sql("t", dialect=dialect)

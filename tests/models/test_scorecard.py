@@ -116,7 +116,9 @@ def test_frames_files_and_expressions(kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", *in_full("postgres")])
+@pytest.mark.parametrize(
+    "dialect", ["duckdb", "sqlite", *in_full("postgres", "mysql", "clickhouse")]
+)
 def test_sql(dialect, kind):
     card, rows = card_and_rows(kind)
     query = card.to_sql(runners.QUALIFIED, dialect=dialect, reasons=4)

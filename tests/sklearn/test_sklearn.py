@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import Pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -236,3 +236,11 @@ def test_the_additive_selector_takes_a_number_and_an_order():
     cells = np.random.default_rng(0).normal(size=(200, 3))
     selector = AdditiveSelector(order_by=0).fit(cells, (cells[:, 0] + cells[:, 2] > 0) + 0.5)
     assert (selector.get_support(indices=True).tolist(), selector.selection_.error) == ([2], None)
+
+
+def test_case_54_tools_that_renumber_the_classes():
+    X, y = np.repeat([0, 1], 20)[:, None], np.repeat([1, 2], 20)
+    costly = SignificanceClassifier(classifier="bayes", selection="all", error_costs={(2, 1): 10})
+    with pytest.raises(ValueError, match=r"no class 2.*renumber the classes from 0"):
+        cross_val_predict(costly, X, y, method="predict_proba")
+    assert "renumber" in (ROOT / "docs" / "sklearn.md").read_text()

@@ -166,7 +166,9 @@ def batches(layout: Layout) -> Iterator[Batch]:
                 yield batch
             if done:
                 return
-    yield from in_batches(_strict_rows(layout, done), layout.names)
+    skipped: set[str] = set()
+    for batch in in_batches(_strict_rows(layout, done, skipped), layout.names):
+        yield Batch(batch, batch.raw, "".join(skipped))
 
 
 def _plain_batches(layout: Layout) -> Iterator[Batch]:
@@ -196,7 +198,7 @@ def _plain_batches(layout: Layout) -> Iterator[Batch]:
             untidy = {name: batch[name] for name, array in arrays if not _is_bare(array)}
             if any(cells.str.contains(unusual).any() for cells in untidy.values()):
                 raise ValueError("Arrow would misread a quote that is left open or follows spaces.")
-            yield batch | tidied(untidy)
+            yield Batch(batch | tidied(untidy), untidy)
 
 
 def _is_bare(array: Any) -> bool:
@@ -205,11 +207,22 @@ def _is_bare(array: Any) -> bool:
     return bool(characters.min(initial=33) > 32 and characters.max(initial=33) < 127)
 
 
-def _strict_rows(layout: Layout, done: int) -> Iterator[list[str]]:
+def _watched(lines: Iterable[str], dialect: Dialect, skipped: set[str]) -> Iterator[str]:
+    """The same lines. If the parser will drop a space before a cell, it is added to `skipped`."""
+    spaced, quote = dialect.delimiter + " ", dialect.quote or "\n"
+    for line in lines:
+        if not skipped and (spaced in line or line.startswith(" ")):
+            unquoted = (dialect.delimiter + line).split(quote)[::2]
+            skipped.update(" " for each in unquoted if spaced in each and spaced.strip(" "))
+        yield line
+
+
+def _strict_rows(layout: Layout, done: int, skipped: set[str]) -> Iterator[list[str]]:
     width, line = len(layout.names), 0
     with open_text(layout.path, layout.encoding) as text:
         lines = (each.lstrip("\ufeff").rstrip("\x1a") for each in islice(text, layout.skip, None))
-        records = (numbered for numbered in layout.dialect.records(lines) if numbered[1])
+        parsed = layout.dialect.records(_watched(lines, layout.dialect, skipped))
+        records = (numbered for numbered in parsed if numbered[1])
         try:
             for index, (line, record) in enumerate(records):
                 if index < done:

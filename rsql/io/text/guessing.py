@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from rsql.encoding.columns import Kind, Spelling
+from rsql.encoding.columns import Kind
+from rsql.encoding.spelling import Spelling
 from rsql.io.text import dates, numbers
 
 # Missing among numbers or dates. Among text they are labels like any other.

@@ -1,22 +1,25 @@
 """From sheets of text to a typed source: in memory when small, else in temporary Parquet."""
 
 import importlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
 from rsql import limits
 from rsql.encoding.columns import Column, Kind
+from rsql.encoding.spelling import Spelling
 from rsql.errors import RsqlError, first_line, is_disk_full, listing, plural
 from rsql.io.frames import polars_scan
 from rsql.io.request import Request
 from rsql.io.scans import ParquetScan, Scan
 from rsql.io.source import Source, check_width
 from rsql.io.text import numbers
+from rsql.io.text.cleaning import Cleaning
 from rsql.io.text.delimited import read_delimited
-from rsql.io.text.guessing import Evidence
+from rsql.io.text.guessing import Evidence, Reading
 from rsql.io.text.sheet import Batch, Sheet, unnamed
 from rsql.io.text.spool import Readings, Spool, typed
 from rsql.io.workspace import Workspace
@@ -40,7 +43,7 @@ def read_sheet(
 def _with_partition(batch: Batch, partition: Mapping[str, str | None]) -> Batch:
     rows = len(next(iter(batch.values())))
     keys = {k: pl.repeat(v, rows, dtype=pl.String, eager=True) for k, v in partition.items()}
-    return batch | keys | batch
+    return Batch(batch | keys | batch, batch.raw, batch.skipped)
 
 
 def load(sheets: Callable[[], Iterable[Sheet]], request: Request, workspace: Workspace) -> Source:
@@ -66,6 +69,7 @@ class _Loader:
     request: Request
     spool: Spool
     evidence: dict[str, Evidence] = field(default_factory=dict)
+    cleanings: dict[str, Cleaning] = field(default_factory=lambda: defaultdict(Cleaning))
     sheets: list[Sheet] = field(default_factory=list)
     names_seen: set[frozenset[str]] = field(default_factory=set)
     held: list[pl.DataFrame] = field(default_factory=list)
@@ -78,9 +82,11 @@ class _Loader:
         names: set[str] = set()
         for batch in sheet.batches:
             names.update(batch)
-            for name in batch:
+            for name, cells in batch.items():
                 if name not in self.evidence:
                     self.evidence[name] = self._evidence(name, sheet)
+                self.cleanings[name].see(batch.raw.get(name), cells)
+                self.cleanings[name].padding.update(batch.skipped)
             check_width(len(self.evidence))
             text, echoes = self._clean(batch, sheet)
             self.rows += len(text)
@@ -118,7 +124,7 @@ class _Loader:
     def _missing(self, name: str) -> tuple[str, ...]:
         known = self.request.known.get(name)
         stored = known.spelling.missing if known and known.spelling else ()
-        return tuple(dict.fromkeys([*self.request.options.missing_values, *stored]))
+        return tuple(dict.fromkeys([*self.request.options.missing_values, *filter(None, stored)]))
 
     def _clean(self, batch: Batch, sheet: Sheet) -> tuple[pl.DataFrame, int]:
         """Blank the missing values, and drop rows that are empty or repeat the header. Also says
@@ -148,13 +154,7 @@ class _Loader:
         readings, workspace, names = self._readings(), self.spool.workspace, list(self.evidence)
         by_name = {names[int(key)]: each for key, each in readings.items()}
         columns = [
-            Column(
-                name,
-                position,
-                each.dtype,
-                each.kind,
-                replace(each.spelling, missing=self._missing(name)),
-            )
+            Column(name, position, each.dtype, each.kind, self._spelling(name, each))
             for position, (name, each) in enumerate(by_name.items())
         ]
         check_width(len(columns))
@@ -179,6 +179,12 @@ class _Loader:
             is_text=True,
             is_headerless=any(sheet.is_headerless for sheet in self.sheets),
         )
+
+    def _spelling(self, name: str, reading: Reading) -> Spelling:
+        declared = [marker for sheet in self.sheets for marker in sheet.missing]
+        markers = [] if reading.kind is Kind.TEXT else sorted(self.evidence[name].markers)
+        missing = [*self._missing(name), *declared, *markers]
+        return self.cleanings[name].recorded(reading.spelling, reading.kind, missing)
 
     def _readings(self) -> Readings:
         marks = {each.shown_mark for each in self.evidence.values() if each.shown_mark}

@@ -7,7 +7,7 @@ import lzma
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -16,18 +16,29 @@ from typing import IO, Any
 
 import polars as pl
 
+from rsql.encoding.spelling import BLANKS
 from rsql.errors import RsqlError, first_line
 from rsql.io.request import Request
 from rsql.io.source import check_width
 
 BATCH_CELLS = 2_000_000
 HEADER_ROWS = 50
-BLANKS = " \t\r\n\v\f\0\u00a0\u2007\u2009\u200b\u202f\u3000"
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 ENCODING_BYTES = 1 << 22
 
-# Column name to its `tidied` cells. A format with no header may bring new names in a later batch.
-Batch = dict[str, pl.Series]
+
+class Batch(dict[str, pl.Series]):
+    """Column name to its `tidied` cells. `raw` has them as parsed, where they may differ, and
+    `skipped` any blank that the parser itself dropped from some.
+
+    A format with no header may bring new names in a later batch.
+    """
+
+    def __init__(
+        self, cells: Mapping[str, pl.Series], raw: Mapping[str, pl.Series], skipped: str = ""
+    ) -> None:
+        super().__init__(cells)
+        self.raw, self.skipped = raw, skipped
 
 
 @dataclass
@@ -142,11 +153,11 @@ def unnamed(position: int) -> str:
     return f"column{position}"
 
 
-def tidied(batch: Batch) -> Batch:
+def tidied(raw: Mapping[str, pl.Series]) -> Batch:
     """Trimmed, with accents composed, and null where empty."""
-    frame = pl.DataFrame({str(index): cells for index, cells in enumerate(batch.values())})
+    frame = pl.DataFrame({str(index): cells for index, cells in enumerate(raw.values())})
     frame = frame.select(pl.all().str.strip_chars(BLANKS).str.normalize("NFC").replace("", None))
-    return dict(zip(batch, frame, strict=True))
+    return Batch(dict(zip(raw, frame, strict=True)), raw)
 
 
 def in_batches(rows: Iterable[Sequence[str | None]], names: Sequence[str]) -> Iterator[Batch]:

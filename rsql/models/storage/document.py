@@ -3,7 +3,6 @@
 import json
 import math
 import os
-from dataclasses import asdict
 from typing import Any
 
 import polars as pl
@@ -69,8 +68,9 @@ def _column_entry(column: Column) -> Document:
     if isinstance(column.dtype, pl.Enum):
         options = {"categories": column.dtype.categories.to_list()}
     spelling = column.spelling and {
-        **asdict(column.spelling),
+        **vars(column.spelling),
         "missing": list(column.spelling.missing),
+        "others": dict(column.spelling.others),
     }
     return {
         "name": column.name,

@@ -20,7 +20,8 @@ from rsql.encoding.attribute import (
     n_codes,
 )
 from rsql.encoding.classes import Classes, Measure
-from rsql.encoding.columns import Column, Kind, Spelling
+from rsql.encoding.columns import Column, Kind
+from rsql.encoding.spelling import BLANKS, Spelling
 from rsql.errors import RsqlError, first_line
 from rsql.models.baseline import Baseline
 from rsql.models.fitted import Fitted
@@ -225,21 +226,21 @@ def _column(entry: Document, position: int) -> Column:
     options = dict(entry["type"])
     dtype = getattr(pl.datatypes, options.pop("name"))
     _require(isinstance(dtype, type) and issubclass(dtype, pl.DataType), "a type is unknown")
-    spelling = entry["spelling"] and Spelling(
-        **{**entry["spelling"], "missing": tuple(map(str, entry["spelling"]["missing"]))}
-    )
-    _require(
-        not spelling
-        or (spelling.decimal in (None, ".", ",") and isinstance(spelling.date_format, str | None)),
-        "a spelling is unknown",
-    )
-    column = Column(
-        entry["name"], position, dtype(**options), Kind(entry["kind"]), spelling or None
-    )
+    spelling = _spelling(entry["spelling"]) if entry["spelling"] else None
+    column = Column(entry["name"], position, dtype(**options), Kind(entry["kind"]), spelling)
     _require(isinstance(column.name, str), "a name is no text")
     _require(Kind.UNUSABLE not in (column.kind, Kind.of(column.dtype)), "a type cannot be counted")
     _require(column.kind in (Kind.of(column.dtype), Kind.FLOAT), "a kind does not fit its type")
     return column
+
+
+def _spelling(entry: Document) -> Spelling:
+    """Version 1 has neither `padding` nor `others`."""
+    others = tuple((spelt, str(label)) for spelt, label in entry.get("others", {}).items())
+    found = Spelling(**{**entry, "missing": tuple(map(str, entry["missing"])), "others": others})
+    is_known = found.decimal in (None, ".", ",") and isinstance(found.date_format, str | None)
+    _require(is_known and not found.padding.strip(BLANKS), "a spelling is unknown")
+    return found
 
 
 def _symbols(column: Column, values: list[Any]) -> pl.Series:

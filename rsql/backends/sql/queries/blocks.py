@@ -183,7 +183,7 @@ def leading_cells(rows: Labelled, attributes: Sequence[Attribute], limit: int) -
         "SELECT *, CAST(SUM(m) OVER (PARTITION BY $keys) AS BIGINT) AS t FROM cells"
         " ORDER BY m DESC, t, $order LIMIT $limit",
         keys=columns(keys),
-        order=[column(key).asc(nulls_first=True) for key in [*keys, "label"]],
+        order=columns([*keys, "label"]),
         limit=limit,
     )
     return pipeline(steps, last)

@@ -10,6 +10,7 @@ from rsql.backends.sql.queries.syntax import (
     Node,
     Query,
     Steps,
+    ascending,
     call,
     column,
     columns,
@@ -62,7 +63,9 @@ def extended(plan: Plan, dialect: str, kept: dict[str, str]) -> Query:
     steps = plan.steps(table("source"), carried or [named(integer(1), "present")])
     picked = [named(column(alias), name, quoted=True) for alias, name in kept.items()]
     last = select([*picked, *plan.named_outputs()], list(steps)[-1])
-    return pipeline(steps, last.order_by("row_key", copy=False) if is_reordered else last)
+    if is_reordered:
+        last.order_by(ascending(column("row_key")), copy=False)
+    return pipeline(steps, last)
 
 
 def greatest(nodes: list[Node], dialect: str) -> Node:

@@ -144,10 +144,7 @@ class Scoring:
         scores, odds, savings = self.names("score"), self.names("odds"), self.form.savings
         stages = {"compared": [named(greatest(columns(scores), self.dialect), "rsql_best")]}
         if self.needs_chances or savings is not None:
-            # PostgreSQL raises an error where a result would underflow.
-            test = "CASE WHEN $score - rsql_best > -600 THEN EXP($score - rsql_best) ELSE 0e0 END"
-            pairs = zip(scores, odds, strict=True)
-            stages["raised"] = [named(fill(test, score=column(s)), name) for s, name in pairs]
+            stages["raised"] = list(map(named, map(self._odds, scores), odds))
             stages["summed"] = [named(total(columns(odds)), "rsql_total")]
         if savings is not None:
             merits = self.names("merit")
@@ -155,6 +152,11 @@ class Scoring:
             stages["priced"] = [named(self._expected(each), name) for each, name in pairs_of]
             stages["weighed"] = [named(greatest(columns(merits), self.dialect), "rsql_best_merit")]
         return stages
+
+    def _odds(self, score: str) -> Node:
+        """PostgreSQL raises an error where a result would underflow."""
+        test = "CASE WHEN $score - rsql_best > -600 THEN EXP($score - rsql_best) ELSE 0e0 END"
+        return fill(test, score=column(score))
 
     def _expected(self, amounts: list[float]) -> Node:
         parts = [
@@ -184,9 +186,9 @@ class Scoring:
     def _is_best(self, t: int) -> Node:
         is_priced = self.form.costs is not None
         names = self.names("merit" if is_priced else "score")
-        rivals = [name for name in names if name != names[t]]
-        # A comparison or two cost less than finding the greatest score.
-        bars = rivals if len(rivals) <= 2 else ["rsql_best_merit" if is_priced else "rsql_best"]
+        bars = ["rsql_best_merit" if is_priced else "rsql_best"]
+        if len(names) <= 3:  # a comparison or two cost less than finding the greatest score
+            bars = [name for name in names if name != names[t]]
         test = "$own >= $bar - $tie"
         return every(
             [fill(test, own=column(names[t]), bar=column(b), tie=double(TIE)) for b in bars]
@@ -281,10 +283,11 @@ def _class_literal(classes: Classes, t: int, dialect: str) -> Node:
     if kind.is_time:
         spelt = text(classes.labels[t])
         plain = "TIMESTAMPNTZ" if kind is Kind.TIMESTAMP and dialect == "spark" else kind.upper()
-        return spelt if dialect == "sqlite" else cast(spelt, plain)
+        return cast(spelt, plain) if dialect in ("duckdb", "spark", "postgres") else spelt
     if isinstance(dtype, pl.Decimal):
         return cast(literal(symbol, dialect), f"DECIMAL({dtype.precision or 38}, {dtype.scale})")
     types = _SQL_TYPES | _DUCKDB_TYPES if dialect == "duckdb" else _SQL_TYPES
+    types = types if dialect in ("duckdb", "spark", "postgres", "sqlite") else {}
     fallback = {Kind.INTEGER: "BIGINT", Kind.FLOAT: "DOUBLE"}.get(kind)
     type_name = types.get(dtype.base_type(), fallback)
     return cast(literal(symbol, dialect), type_name) if type_name else literal(symbol, dialect)

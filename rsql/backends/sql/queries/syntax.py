@@ -12,10 +12,16 @@ Node: TypeAlias = Any  # sqlglot renames its base classes between minor releases
 Query: TypeAlias = Any  # a SELECT
 Steps: TypeAlias = dict[str, Query]
 
+NO_INFINITY = ("mysql", "tsql")
+
 
 @cache
 def _parsed(template: str) -> Node:
-    return sqlglot.parse_one(template, read="duckdb")
+    tree = sqlglot.parse_one(template, read="duckdb")
+    for key in tree.find_all(exp.Ordered):  # so that no default of the user's connection decides
+        key.set("desc", bool(key.args.get("desc")))
+        key.set("nulls_first", True)
+    return tree
 
 
 def fill(template: str, **parts: Node | list[Node] | float) -> Node:
@@ -32,8 +38,14 @@ def fill(template: str, **parts: Node | list[Node] | float) -> Node:
         elif slot.name in seen:
             part = [node.copy() for node in part] if isinstance(part, list) else part.copy()
         seen.add(slot.name)
+        if isinstance(part, list) and isinstance(slot.parent, exp.Ordered):
+            part = list(map(ascending, part))
         slot.replace(list(part) if isinstance(part, list) else part)
     return tree
+
+
+def ascending(node: Node) -> Node:
+    return exp.Ordered(this=node, desc=False, nulls_first=True)
 
 
 def pipeline(steps: Mapping[str, Query], last: Query) -> Query:
@@ -89,10 +101,19 @@ def double(value: float, dialect: str = "duckdb") -> Node:
     sign = "-" if value < 0 else ""
     if dialect == "sqlite":
         return exp.Literal(this=f"{sign}9e999", is_string=False)
+    if dialect in NO_INFINITY:  # so no value equals it
+        return exp.Null()
     return cast(exp.Literal.string(f"{sign}Infinity"), "DOUBLE")
 
 
 def text(value: str, dialect: str = "duckdb") -> Node:
+    if dialect == "mysql" and ("\\" in value or not (value.isascii() and value.isprintable())):
+        # Its meaning would hang on the session's character set, or on NO_BACKSLASH_ESCAPES.
+        is_readable = value.isprintable() and "\\" not in value
+        spelt = exp.Literal.string(value) if is_readable else exp.var(f"X'{value.encode().hex()}'")
+        return exp.Introducer(this=exp.var("_utf8mb4"), expression=spelt)
+    if dialect == "tsql" and "\0" not in value:
+        return exp.National(this=value)
     if "\0" in value:
         head, _, tail = value.partition("\0")
         nul = exp.Chr(expressions=[integer(0)])

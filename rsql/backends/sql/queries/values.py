@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import polars as pl
 from sqlglot import exp
 
+from rsql.backends.sql.queries import dialects
 from rsql.backends.sql.queries.syntax import (
     Node,
     call,
@@ -16,9 +17,11 @@ from rsql.backends.sql.queries.syntax import (
     integer,
     is_null,
     literal,
+    text,
 )
 from rsql.encoding.attribute import MISSING, Attribute, Specials
 from rsql.encoding.columns import Column, Kind
+from rsql.encoding.spelling import Spelling
 
 RANDOM_KEYS = 2**53
 
@@ -28,7 +31,7 @@ _FLOATS = {
     **dict.fromkeys(("sqlite", "mysql", "tsql"), "($x)"),
     **dict.fromkeys(
         ("bigquery", "trino", "presto", "athena", "clickhouse"),
-        "CASE WHEN NOT isnan($x) THEN $x END",
+        "CASE WHEN NOT isnan($x) THEN $x + 0e0 END",
     ),
 }
 
@@ -38,47 +41,48 @@ def canonical(source: Column, dialect: str, node: Node = None) -> Node:
     node = node or column(source.alias)
     if source.dtype == pl.Null:
         return cast(exp.Null(), "TEXT" if source.kind is Kind.TEXT else "BIGINT")
+    if source.kind is Kind.TEXT:
+        return _cleaned(source, node, dialect)
+    value = _typed(source, _cleaned(source, node, dialect) if source.cleans_text else node, dialect)
+    return ordinary(value, tuple(source.gaps))
+
+
+def _typed(source: Column, node: Node, dialect: str) -> Node:
     if source.kind is Kind.FLOAT:
         template = _FLOATS.get(dialect, "NULLIF($x + 0e0, CAST('NaN' AS DOUBLE))")
         return fill(template, x=cast(node, "DOUBLE"))
-    if source.kind is Kind.TEXT:
-        return cast(node, "TEXT")
     if source.kind is Kind.BOOLEAN:
         return cast(node, "INT")
     if source.kind is Kind.INTEGER:
-        return node
+        return cast(node, "BIGINT") if source.cleans_text else node
     if source.tick:
         return fill("CAST(TRUNC($x * $tick) AS BIGINT)", x=node, tick=source.tick)
-    return _microseconds(node, source.kind, dialect)
+    return dialects.microseconds(node, source, dialect)
+
+
+def _cleaned(source: Column, node: Node, dialect: str) -> Node:
+    """Trimmed and respelt."""
+    spelling = source.cleaning or Spelling()
+    bare = dialects.trimmed(dialects.as_text(node, dialect), spelling.padding, dialect)
+    value = dialects.exact(bare, dialect)
+    pairs = [(text(a, dialect), literal(b, dialect)) for a, b in spelling.replacements.items()]
+    rest = value if source.kind is Kind.TEXT else _with_all_digits(node, bare, dialect)
+    return case(pairs, rest.copy(), value)
+
+
+def _with_all_digits(stored: Node, trimmed: Node, dialect: str) -> Node:
+    """Of a number that may be stored as text. Some engines drop digits when they write one."""
+    if dialect == "sqlite":
+        test = "CASE WHEN TYPEOF($x) = 'text' THEN $trimmed ELSE $x END"
+        return fill(test, x=stored.copy(), trimmed=trimmed.copy())
+    return trimmed if dialect in dialects.TESTED else stored
 
 
 def rough(source: Column, dialect: str, node: Node = None) -> Node:
     """The canonical value, but a number as it is stored: NaN and -0.0 cost time to mend."""
-    is_stored = source.kind.is_number and source.dtype != pl.Null
+    is_cleaned = source.cleans_text or source.gaps
+    is_stored = source.kind.is_number and source.dtype != pl.Null and not is_cleaned
     return (node or column(source.alias)) if is_stored else canonical(source, dialect, node)
-
-
-def _microseconds(node: Node, kind: Kind, dialect: str) -> Node:
-    if dialect == "duckdb":
-        return call("EPOCH_US", node)
-    if dialect == "postgres":
-        seconds = exp.Extract(this=exp.var("EPOCH"), expression=node)
-        return fill("CAST($seconds * 1000000 AS BIGINT)", seconds=seconds)
-    if dialect == "sqlite":
-        # SQLite rounds times to milliseconds, so the fraction is read apart from the rest.
-        whole = fill("SUBSTRING($x, 1, 19) || LTRIM(SUBSTRING($x, 20), '.0123456789')", x=node)
-        seconds = call("STRFTIME", literal("%s", dialect), whole)
-        fraction = "ROUND(CAST('0' || SUBSTRING($x, 20) AS DOUBLE) * 1000000)"
-        return fill(f"(CAST($s AS BIGINT) * 1000000 + {fraction})", s=seconds, x=node.copy())
-    if dialect in ("spark", "databricks"):
-        if kind is Kind.INSTANT:
-            return call("UNIX_MICROS", node)
-        if kind is not Kind.DURATION:
-            # TIMESTAMPDIFF would move a time that the session's zone skips in spring.
-            ends = [call("TO_TIMESTAMP_NTZ", end) for end in (node, literal("1970-01-01", dialect))]
-            node = exp.Sub(this=ends[0], expression=ends[1])
-        return fill("CAST(CAST($x AS DECIMAL(24, 6)) * 1000000 AS BIGINT)", x=node)
-    return fill("DATE_DIFF('microsecond', TIMESTAMP '1970-01-01', CAST($x AS TIMESTAMP))", x=node)
 
 
 def comparable(attribute: Attribute, dialect: str, node: Node = None) -> Node:
@@ -143,8 +147,8 @@ def symbol_code(value: Node, symbols: pl.Series, dialect: str) -> Node:
     unseen = integer(len(symbols) + 1)
     if dialect == "duckdb" and len(symbols):
         return call("COALESCE", position(value, symbols), case([missing], unseen))
-    tests = [exp.EQ(this=_again(value), expression=literal(each, dialect)) for each in symbols]
-    return case([missing, *((test, integer(i + 1)) for i, test in enumerate(tests))], unseen)
+    codes = [(literal(each, dialect), integer(code)) for code, each in enumerate(symbols, 1)]
+    return case([missing], case(codes, unseen, _again(value)))
 
 
 def fingerprint(nodes: Sequence[Node], dialect: str) -> Node:

@@ -1,5 +1,6 @@
 -- rsql's macros for DuckDB. Those that start with _rsql_ are private, and may change.
 -- Every step's name starts with __rsql_, because a step would hide a user's table of its name.
+-- Text is compared with COLLATE C, and every sort names its order, so that no setting changes an answer.
 
 -- Values ------------------------------------------------------------------------------------------
 -- Any cell becomes a number, a text, or neither if it is missing. The column's type picks the overload.
@@ -23,6 +24,7 @@ CREATE OR REPLACE TEMP MACRO _rsql_number
     (cell DOUBLE) AS _rsql_present(cell),
     (cell BIGINT) AS cell::DOUBLE,
     (cell BOOLEAN) AS cell::DOUBLE,
+    (cell DATE) AS epoch_us(cell)::DOUBLE,
     (cell TIMESTAMP) AS epoch_us(cell)::DOUBLE,
     (cell TIMESTAMP_NS) AS epoch_us(cell)::DOUBLE,
     (cell TIMESTAMPTZ) AS epoch_us(cell)::DOUBLE,
@@ -33,8 +35,8 @@ CREATE OR REPLACE TEMP MACRO _rsql_number
 CREATE OR REPLACE TEMP MACRO _rsql_text
     (cell BIGINT) AS CASE WHEN cell NOT BETWEEN -9007199254740992 AND 9007199254740992 THEN cell::VARCHAR END,
     (cell DOUBLE) AS NULL::VARCHAR,
-    (cell VARCHAR) AS cell,
-    (cell) AS CASE WHEN _rsql_kind(typeof(cell)) = 'text' THEN cell::VARCHAR END;
+    (cell VARCHAR) AS cell COLLATE C,
+    (cell) AS CASE WHEN _rsql_kind(typeof(cell)) = 'text' THEN cell::VARCHAR COLLATE C END;
 
 -- A value as a model table stores it.
 CREATE OR REPLACE TEMP MACRO _rsql_stored(kind, number, text) AS
@@ -64,8 +66,8 @@ END;
 -- A table's columns, even if it has no rows.
 CREATE OR REPLACE TEMP MACRO _rsql_schema(source) AS TABLE
 WITH __rsql_listed AS (
-    SELECT list_value(UNPACK(alias(COLUMNS(__rsql_none.*)))) AS names,
-           list_value(UNPACK(typeof(COLUMNS(__rsql_none.*)))) AS types
+    SELECT list_value(UNPACK(alias(COLUMNS(__rsql_none.*)) COLLATE C)) AS names,
+           list_value(UNPACK(typeof(COLUMNS(__rsql_none.*)) COLLATE C)) AS types
     FROM (SELECT 1 AS __rsql_one) LEFT JOIN (FROM query_table(source) LIMIT 0) AS __rsql_none ON true
 )
 SELECT *, _rsql_kind(type_name) AS kind
@@ -79,8 +81,8 @@ CREATE OR REPLACE TEMP MACRO _rsql_listed(source, target) AS TABLE
 SELECT *,
        list_value(UNPACK(_rsql_number(COLUMNS(*)))) AS __rsql_numbers,
        list_value(UNPACK(_rsql_text(COLUMNS(*)))) AS __rsql_texts,
-       coalesce(UNPACK(CASE WHEN alias(COLUMNS(*)) = target THEN _rsql_number(COLUMNS(*)) END)) AS __rsql_class_number,
-       coalesce(UNPACK(CASE WHEN alias(COLUMNS(*)) = target THEN _rsql_text(COLUMNS(*)) END)) AS __rsql_class_text
+       coalesce(UNPACK(CASE WHEN alias(COLUMNS(*)) COLLATE C = target THEN _rsql_number(COLUMNS(*)) END)) AS __rsql_class_number,
+       coalesce(UNPACK(CASE WHEN alias(COLUMNS(*)) COLLATE C = target THEN _rsql_text(COLUMNS(*)) END)) AS __rsql_class_text
 FROM query_table(source);
 
 -- Options -----------------------------------------------------------------------------------------
@@ -108,9 +110,10 @@ CREATE OR REPLACE TEMP MACRO _rsql_scoring_checks(missing, rank_by) AS [
     _rsql_one_of('rank_by', rank_by, ['significance', 'adjusted'])
 ];
 
--- What every macro passes on. `named` are further columns that must be attributes.
+-- What every macro passes on. `named` are further columns that must be attributes. Only a macro with a
+-- `task` takes a numeric target.
 CREATE OR REPLACE TEMP MACRO _rsql_options(
-    include, exclude, categorical, numeric, bins, binning, checks := [], named := []
+    include, exclude, categorical, numeric, bins, binning, checks := [], named := [], task := NULL
 ) AS {
     'included': _rsql_names(include),
     'excluded': coalesce(_rsql_names(exclude), []),
@@ -119,6 +122,7 @@ CREATE OR REPLACE TEMP MACRO _rsql_options(
     'wanted': coalesce(_rsql_names(named), []),
     'n_bins': least(TRY_CAST(bins AS INTEGER), 1000) * (bins IS NOT NULL OR NULL)::INTEGER,
     'method': binning::VARCHAR,
+    'job': task::VARCHAR,
     'problems': checks::VARCHAR[] || [
         _rsql_whole_between('bins', bins, 2, 1000),
         _rsql_one_of('binning', binning, ['auto', 'width', 'quantile'])

@@ -19,7 +19,7 @@ CREATE OR REPLACE TEMP MACRO _rsql_shares(held) AS TABLE
 WITH __rsql_bins AS (
     SELECT attribute, low, high, coalesce(n, 0) AS size,
            CASE WHEN len(edges) >= 10
-                THEN least(9, 10 * (sum(size) OVER (PARTITION BY attribute ORDER BY low) - size) // sum(size) OVER (PARTITION BY attribute))
+                THEN least(9, 10 * (sum(size) OVER (PARTITION BY attribute ORDER BY low ASC NULLS LAST) - size) // sum(size) OVER (PARTITION BY attribute))
                 ELSE low END AS run
     FROM (
         SELECT attribute, edges, unnest(['-inf'::DOUBLE] || edges) AS low, unnest(edges || ['inf'::DOUBLE]) AS high
@@ -33,11 +33,11 @@ WITH __rsql_bins AS (
 SELECT attribute, 0 AS position, coalesce(sum(n) FILTER (value IS NULL AND low IS NULL), 0)::BIGINT AS n_rows
 FROM query_table(held) GROUP BY attribute
 UNION ALL BY NAME
-SELECT attribute, row_number() OVER (PARTITION BY attribute ORDER BY run) AS position,
+SELECT attribute, row_number() OVER (PARTITION BY attribute ORDER BY run ASC) AS position,
        min(low) AS low, max(high) AS high, sum(size)::BIGINT AS n_rows
 FROM __rsql_bins GROUP BY attribute, run
 UNION ALL BY NAME
-SELECT attribute, dense_rank() OVER (PARTITION BY attribute ORDER BY frequent) AS position, value,
+SELECT attribute, dense_rank() OVER (PARTITION BY attribute ORDER BY frequent ASC) AS position, value,
        sum(n) OVER (PARTITION BY attribute, frequent)::BIGINT AS n_rows
 FROM __rsql_symbols;
 
@@ -117,4 +117,4 @@ WITH __rsql_cells AS MATERIALIZED (
 )
 SELECT * REPLACE (2 AS version)
 FROM __rsql_model
-ORDER BY list_position(['model', 'class', 'attribute', 'term', 'cell', 'share'], role), position, attribute, low, value, class;
+ORDER BY list_position(['model', 'class', 'attribute', 'term', 'cell', 'share'], role) ASC NULLS LAST, position ASC NULLS LAST, attribute ASC NULLS LAST, low ASC NULLS LAST, value ASC NULLS LAST, class ASC NULLS LAST;

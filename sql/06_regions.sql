@@ -4,7 +4,7 @@
 -- (NULL means all), in column order.
 CREATE OR REPLACE TEMP MACRO _rsql_keyed(source, target, cells, named) AS TABLE
 WITH __rsql_layout AS (
-    SELECT coalesce(list({'at': position, 'cuts': edges} ORDER BY position), []) AS __rsql_attributes
+    SELECT coalesce(list({'at': position, 'cuts': edges} ORDER BY position ASC), []) AS __rsql_attributes
     FROM (SELECT DISTINCT position, attribute, edges FROM query_table(cells) WHERE count IS NOT NULL)
     WHERE named IS NULL OR list_contains(named, attribute)
 )

@@ -57,12 +57,12 @@ GROUP BY position;
 -- Adds `place`, from the highest `score` down. Scores within 1e-12 tie, and the earlier column wins.
 CREATE OR REPLACE TEMP MACRO _rsql_ranked(scored) AS TABLE
 WITH __rsql_gaps AS (
-    SELECT *, coalesce(lag(score) OVER (ORDER BY score DESC, position) - score > 1e-12, false) AS is_lower
+    SELECT *, coalesce(lag(score) OVER (ORDER BY score DESC, position ASC) - score > 1e-12, false) AS is_lower
     FROM query_table(scored)
 ), __rsql_levels AS (
-    SELECT *, sum(is_lower::INTEGER) OVER (ORDER BY score DESC, position) AS level FROM __rsql_gaps
+    SELECT *, sum(is_lower::INTEGER) OVER (ORDER BY score DESC, position ASC) AS level FROM __rsql_gaps
 )
-SELECT * EXCLUDE (is_lower, level), row_number() OVER (ORDER BY level, position) AS place FROM __rsql_levels;
+SELECT * EXCLUDE (is_lower, level), row_number() OVER (ORDER BY level ASC, position ASC) AS place FROM __rsql_levels;
 
 -- AE is the mean of θ(v) less 1, CE the mean of Λ(t) less 1, and σ = (AE + CE) / 2.
 CREATE OR REPLACE TEMP MACRO _rsql_scores(cells, margins, rank_by) AS TABLE
@@ -101,7 +101,7 @@ WITH __rsql_cells AS MATERIALIZED (
 )
 SELECT attribute, significance, attribute_to_class, class_to_attribute, adjusted, selected
 FROM _rsql_scores('__rsql_cells', '__rsql_margins', rank_by)
-ORDER BY place;
+ORDER BY place ASC;
 
 -- Each value, with each class that it makes likelier.
 CREATE OR REPLACE TEMP MACRO rsql_support_sets(
@@ -115,4 +115,4 @@ WITH __rsql_cells AS MATERIALIZED (
 SELECT attribute, value, low, high, class, probability, discriminating_power
 FROM _rsql_margins('__rsql_cells', missing)
 WHERE excess > 0
-ORDER BY position, code, class_number, class_text;
+ORDER BY position ASC, code ASC, class_number ASC NULLS LAST, class_text ASC NULLS LAST;

@@ -15,7 +15,7 @@ SELECT position, list_sort(list(DISTINCT CASE
     WHEN digits > 308 THEN edge
     WHEN span / n_bins >= 100 / pow(10, digits) THEN floor(edge * pow(10, digits) + 0.5e0) / pow(10, digits)
     ELSE edge
-END)) AS edges
+END), 'ASC') AS edges
 FROM __rsql_even
 GROUP BY position;
 
@@ -35,9 +35,9 @@ WITH __rsql_weighed AS (
            sum(CASE WHEN is_heavy THEN 0 ELSE held END) OVER (PARTITION BY position) AS m,
            greatest(2, n_bins - sum(is_heavy::INTEGER) OVER (PARTITION BY position)) AS k
     FROM __rsql_weighed
-    WINDOW ascending AS (PARTITION BY position ORDER BY number)
+    WINDOW ascending AS (PARTITION BY position ORDER BY number ASC)
 )
-SELECT position, list(number ORDER BY number) AS edges
+SELECT position, list(number ORDER BY number ASC) AS edges
 FROM __rsql_placed
 -- The last test: some rank floor(j·m/k), for j from 1 to k - 1, falls on this value.
 WHERE follows_heavy IS NOT NULL AND (

@@ -21,14 +21,14 @@ WITH __rsql_cell_bits AS (
     FROM __rsql_cell_bits
     GROUP BY position, attribute, code, with_value, n
 ), __rsql_information AS (
-    SELECT position, attribute, row_number() OVER (ORDER BY position) AS slot,
+    SELECT position, attribute, row_number() OVER (ORDER BY position ASC) AS slot,
            sum(share * exp(1 - classes)) AS score,                               -- R, equation 1
            CASE WHEN count(*) > 1 THEN greatest(sum(gained), 0) ELSE 0 END AS gain,  -- equation 9
            -sum(share * log2(share)) AS split                                    -- equation 7
     FROM __rsql_values
     GROUP BY position, attribute
 ), __rsql_leading AS (
-    SELECT list(slot ORDER BY slot) AS slots FROM _rsql_ranked('__rsql_information') WHERE place <= least(h_attributes, 16)
+    SELECT list(slot ORDER BY slot ASC) AS slots FROM _rsql_ranked('__rsql_information') WHERE place <= least(h_attributes, 16)
 ), __rsql_combinations AS (                                                      -- equation 2
     SELECT list_filter(slots, lambda each, i: (bits >> (i - 1)) & 1 = 1) AS combination
     FROM (SELECT slots, unnest(range(1 << len(slots))) AS bits FROM __rsql_leading)
@@ -56,7 +56,7 @@ LEFT JOIN (SELECT slot, sum(dependency) AS summed FROM __rsql_dependencies GROUP
 -- Two distinct rows must stay apart exactly when their verdicts differ. Undecided rows share one
 -- verdict to preserve the positive region, and get one each to preserve pairs.
 CREATE OR REPLACE TEMP MACRO _rsql_verdicts(blocks, preserve) AS TABLE
-SELECT keys, CASE WHEN class IS NOT NULL THEN dense_rank() OVER (ORDER BY class)
+SELECT keys, CASE WHEN class IS NOT NULL THEN dense_rank() OVER (ORDER BY class ASC)
                   WHEN preserve = 'pairs' THEN -row_number() OVER ()
                   ELSE 0 END AS verdict
 FROM query_table(blocks);
@@ -77,7 +77,7 @@ WITH __rsql_cells AS MATERIALIZED (
 )
 SELECT attribute, relevance, h, gain, gain_ratio, cost_gain
 FROM _rsql_measures('__rsql_cells', '__rsql_blocks', h_attributes, h_size, attribute_costs, cost_measure, cost_weight)
-ORDER BY position;
+ORDER BY position ASC;
 
 -- The attributes that every reduct holds: without any one of them, two rows would be confused.
 CREATE OR REPLACE TEMP MACRO rsql_core(
@@ -91,7 +91,7 @@ WITH __rsql_cells AS MATERIALIZED (
 ), __rsql_blocks AS (
     FROM _rsql_blocks(source, target, '__rsql_cells', NULL::VARCHAR[])
 ), __rsql_slots AS (
-    SELECT attribute, row_number() OVER (ORDER BY position) AS slot
+    SELECT attribute, row_number() OVER (ORDER BY position ASC) AS slot
     FROM (SELECT DISTINCT position, attribute FROM __rsql_cells WHERE count IS NOT NULL)
 ), __rsql_confused AS (
     SELECT slot
@@ -99,7 +99,7 @@ WITH __rsql_cells AS MATERIALIZED (
     GROUP BY slot, keys[:slot - 1] || keys[slot + 1:]
     HAVING min(verdict) < max(verdict)
 )
-SELECT attribute FROM __rsql_slots SEMI JOIN __rsql_confused USING (slot) ORDER BY slot;
+SELECT attribute FROM __rsql_slots SEMI JOIN __rsql_confused USING (slot) ORDER BY slot ASC;
 
 -- RSReduct. Taking the shortest prefix that meets Condition I and pruning it from last to first
 -- equals going through the whole order from last to first, and dropping each needless attribute.
@@ -127,7 +127,7 @@ WITH RECURSIVE __rsql_cells AS MATERIALIZED (
            h + CASE heuristic::VARCHAR WHEN '1' THEN relevance WHEN '2' THEN gain_ratio ELSE cost_gain END AS score
     FROM _rsql_measures('__rsql_cells', '__rsql_blocks', h_attributes, h_size, attribute_costs, cost_measure, cost_weight)
 ), __rsql_pruning(untried, kept) AS (
-    SELECT list(slot ORDER BY place), []::BIGINT[] FROM _rsql_ranked('__rsql_weighed')
+    SELECT list(slot ORDER BY place ASC), []::BIGINT[] FROM _rsql_ranked('__rsql_weighed')
     UNION ALL
     SELECT untried[:-2], CASE WHEN bool_or(is_confused) THEN kept || untried[-1:] ELSE kept END
     FROM (
@@ -141,4 +141,4 @@ WITH RECURSIVE __rsql_cells AS MATERIALIZED (
 SELECT attribute
 FROM __rsql_weighed, __rsql_pruning
 WHERE len(untried) = 0 AND list_contains(kept, slot)
-ORDER BY slot;
+ORDER BY slot ASC;

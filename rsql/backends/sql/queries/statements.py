@@ -1,0 +1,133 @@
+"""A plan's stages as one SELECT, which shows the table's columns and the outputs, and no working
+column. Each stage is written once, so the SQL grows in step with the model."""
+
+from sqlglot import exp
+
+from rsql.backends.sql.queries.plans import Plan
+from rsql.backends.sql.queries.syntax import (
+    Node,
+    Query,
+    call,
+    column,
+    columns,
+    fill,
+    integer,
+    named,
+    pipeline,
+    select,
+    text,
+)
+
+_CAN_DROP_COLUMNS = (
+    *("duckdb", "spark", "databricks", "clickhouse"),
+    *("bigquery", "snowflake", "redshift"),
+)
+SQLITE_ARGUMENTS = 100
+
+Stages = list[tuple[str, list[Node]]]
+
+
+def statement(plan: Plan, origin: Node, dialect: str) -> Query:
+    if dialect in _CAN_DROP_COLUMNS:
+        return _in_steps(plan, origin)
+    plan = plan._replace(stages=[(name, nodes) for name, nodes in plan.stages if nodes])
+    if dialect == "sqlite":
+        outputs, joins = _in_a_subquery(plan)
+    elif dialect == "mysql":
+        outputs, joins = _through_json(plan)
+    else:
+        outputs, joins = plan.named_outputs(), [_lateral(*each, dialect) for each in plan.stages]
+    origin.set("alias", _alias("data"))
+    query = select([_own_columns(), *outputs], origin)
+    query.set("joins", [*plan.joins, *joins])
+    return query
+
+
+def _own_columns() -> Node:
+    return exp.Column(this=exp.Star(), table=exp.to_identifier("data"))
+
+
+def _alias(name: str) -> Node:
+    return exp.TableAlias(this=exp.to_identifier(name))
+
+
+def _in_steps(plan: Plan, origin: Node) -> Query:
+    steps = plan.steps(origin, [_own_columns()])
+    working = columns(node.alias for step in steps.values() for node in step.expressions[1:])
+    last = select([exp.Star(except_=working), *plan.named_outputs()], list(steps)[-1])
+    return pipeline(steps, last)
+
+
+def _lateral(name: str, nodes: list[Node], dialect: str) -> Node:
+    stage = exp.Select(expressions=nodes)
+    if dialect == "postgres":  # OFFSET keeps it from copying a stage into each use of it
+        stage.set("offset", exp.Offset(expression=integer(0)))
+    if dialect == "tsql":
+        return exp.Join(
+            this=exp.Lateral(this=stage.subquery(copy=False), alias=_alias(name), cross_apply=True)
+        )
+    return exp.Join(
+        this=exp.Lateral(this=stage.subquery(copy=False), alias=_alias(name)), kind="CROSS"
+    )
+
+
+def _through_json(plan: Plan) -> tuple[list[Node], list[Node]]:
+    """MariaDB has no LATERAL, but a JSON_TABLE may read the tables before it. Its columns need a
+    type, so the first stage, which alone may hold text, is written out where it is read."""
+    first = {node.alias: node.this for _, nodes in plan.stages[:1] for node in nodes}
+
+    def written_out(node: Node) -> Node:
+        for read in list(node.find_all(exp.Column)):
+            if not read.table and read.name in first:
+                read.replace(exp.Paren(this=first[read.name].copy()))
+        return node
+
+    joins = []
+    for name, nodes in plan.stages[1:]:
+        types = ", ".join(f"{node.alias} DOUBLE PATH '$[{i}]'" for i, node in enumerate(nodes))
+        cells = call("JSON_ARRAY", *(written_out(node).this for node in nodes))
+        stage = call("JSON_TABLE", cells, exp.var(f"'$' COLUMNS ({types})"))
+        joins.append(exp.Join(this=exp.Table(this=stage, alias=_alias(name)), kind="CROSS"))
+    return list(map(written_out, plan.named_outputs())), joins
+
+
+def _in_a_subquery(plan: Plan) -> tuple[list[Node], list[Node]]:
+    """SQLite has no LATERAL, and a subquery gives one value. Several go through a JSON array."""
+    names, nodes = list(plan.outputs), list(plan.outputs.values())
+    if len(nodes) == 1:
+        return [named(_nested(nodes, plan.stages).subquery(copy=False), names[0], quoted=True)], []
+    last = [named(node, f"rsql_output_{index}") for index, node in enumerate(nodes)]
+    # QUOTE keeps all the digits of a double.
+    whole = "IIF(TYPEOF($x) = 'real', $digits, $x)"
+    cells = [
+        fill(whole, x=column(each.alias), digits=call("JSON", call("QUOTE", column(each.alias))))
+        for each in last
+    ]
+    starts = range(0, len(cells), SQLITE_ARGUMENTS)
+    array = call(
+        "JSON_ARRAY", *(call("JSON_ARRAY", *cells[i : i + SQLITE_ARGUMENTS]) for i in starts)
+    )
+    packed = _nested([array], [*plan.stages, ("rsql_outputs", last)]).subquery(copy=False)
+    row = exp.Table(this=call("JSON_EACH", call("JSON_ARRAY", packed)), alias=_alias("rsql_row"))
+    paths = ("$[{}][{}]".format(*divmod(index, SQLITE_ARGUMENTS)) for index in range(len(names)))
+    outputs = [
+        named(call("JSON_EXTRACT", column("value", "rsql_row"), text(path)), name, quoted=True)
+        for name, path in zip(names, paths, strict=True)
+    ]
+    return outputs, [exp.Join(this=row, kind="CROSS")]
+
+
+def _nested(nodes: list[Node], stages: Stages) -> Query:
+    """A SELECT of the nodes, over only those columns of the stages that they need."""
+    query = exp.Select(expressions=nodes)
+    needed = dict.fromkeys(c.name for n in nodes for c in n.find_all(exp.Column) if not c.table)
+    for index in reversed(range(len(stages))):
+        stage, defined = stages[index]
+        if own := {node.alias: node for node in defined if node.alias in needed}:
+            inner = _nested([own.get(name) or column(name) for name in needed], stages[:index])
+            # OFFSET keeps the engine from copying a stage into each use of it.
+            inner.set("limit", exp.Limit(expression=integer(-1)))
+            inner.set("offset", exp.Offset(expression=integer(0)))
+            query.set("from_", exp.From(this=exp.Subquery(this=inner, alias=_alias(stage))))
+            break
+    return query

@@ -1,0 +1,149 @@
+-- Reading a model table ---------------------------------------------------------------------------
+
+CREATE OR REPLACE TEMP MACRO _rsql_family(kind) AS CASE
+    WHEN kind IN ('integer', 'float', 'boolean') THEN 'number'
+    WHEN kind IN ('date', 'timestamp', 'timestamptz') THEN 'time'
+    ELSE kind
+END;
+
+-- The key of a value that a model table stores: see _rsql_key.
+CREATE OR REPLACE TEMP MACRO _rsql_stored_key(kind, value, low, high) AS CASE
+    WHEN low = high THEN 'special ' || low
+    WHEN value IS NULL THEN low::VARCHAR
+    WHEN kind = 'text' OR (kind <> 'float' AND abs(value::HUGEINT) > 9007199254740992) THEN value
+    ELSE value::DOUBLE::VARCHAR
+END;
+
+-- A model's rows, checked. For a column that came from a text file, `padding` is trimmed from its cells, each
+-- text in `spelt` becomes that in `meant`, and the numbers in `gaps` are missing.
+CREATE OR REPLACE TEMP MACRO _rsql_parts(model) AS TABLE
+WITH __rsql_given AS MATERIALIZED (
+    SELECT TRY_CAST(version AS INTEGER) AS version, TRY_CAST(position AS BIGINT) AS position,
+           COLUMNS('^(role|attribute|value|second_attribute|second_value|class|kind|details)$')::VARCHAR COLLATE C,
+           TRY_CAST(COLUMNS('^(low|high|second_low|second_high|contribution|n_rows)$') AS DOUBLE),
+           TRY_CAST(COLUMNS('^(edges|second_edges|weights)$') AS DOUBLE[]), more
+    FROM (
+        FROM _rsql_model_columns()
+        UNION ALL BY NAME
+        FROM query_table(model) WHERE (SELECT bool_or(attribute = 'role') FROM _rsql_schema(model))
+    )
+), __rsql_spellings AS (
+    SELECT *, coalesce(details::JSON ->> '$.spelling.padding', '') AS padding,
+           coalesce((details::JSON -> '$.spelling.missing')::VARCHAR[], []) AS missing,
+           coalesce((details::JSON -> '$.spelling.others')::MAP(VARCHAR, VARCHAR), MAP {}) AS others
+    FROM __rsql_given
+), __rsql_damage AS (
+    SELECT CASE
+        WHEN max(version) FILTER (role = 'model') NOT IN (1, 2) THEN format(
+            '''{}'' has model format version {}, and these macros read versions 1 and 2. Upgrade rsql.', model, max(version))
+        WHEN count(version) FILTER (role = 'model') <> 1
+          OR (count(*) FILTER (role = 'class') < 2 AND count(*) FILTER (role = 'measure') <> 1)
+          OR count(*) FILTER (role = 'cell' AND contribution IS NULL) > 0 THEN format(
+            '''{}'' is not an rsql model. Give a table made by rsql_fit.', model)
+    END AS problem
+    FROM __rsql_given
+)
+SELECT * EXCLUDE (missing, others),
+       missing || map_keys(others) AS spelt, list_resize([]::VARCHAR[], len(missing)) || map_values(others) AS meant,
+       list_filter(list_transform(missing, lambda gap: CASE _rsql_family(kind)
+           WHEN 'number' THEN TRY_CAST(gap AS DOUBLE) WHEN 'time' THEN epoch_us(TRY_CAST(gap AS TIMESTAMP))
+       END), lambda gap: isfinite(gap)) AS gaps,
+       kind IN ('integer', 'float') AND (padding <> '' OR len(gaps) < len(missing)) AS may_be_text,
+       list_has_any(map_keys(others), ['0', '1']) AS may_be_boolean
+FROM __rsql_spellings
+UNION ALL BY NAME
+SELECT error(problem)::VARCHAR AS role FROM __rsql_damage WHERE problem IS NOT NULL;
+
+-- The same, with the `slot` of each needed column in the source. `roles` says which are needed.
+CREATE OR REPLACE TEMP MACRO _rsql_model(source, model, roles) AS TABLE
+WITH __rsql_matched AS MATERIALIZED (
+    SELECT given.*, found.position AS slot, found.kind AS found_kind, found.type_name
+    FROM _rsql_parts(model) AS given LEFT JOIN _rsql_schema(source) AS found
+        ON given.attribute = found.attribute AND list_contains(roles, role)
+), __rsql_problem AS (
+    SELECT coalesce(
+        any_value(format('The model needs the column ''{}'', which the data lacks. Add or rename it.', attribute))
+            FILTER (list_contains(roles, role) AND slot IS NULL),
+        any_value(format('The column ''{}'' held {} in training, but here it holds {}. Cast it to the type that it had.',
+                         attribute, kind, found_kind))
+            FILTER (_rsql_family(kind) <> _rsql_family(found_kind) AND type_name NOT IN ('NULL', '"NULL"')
+                    AND NOT (found_kind = 'text' AND may_be_text) AND NOT (found_kind = 'boolean' AND may_be_boolean))
+    ) AS problem
+    FROM __rsql_matched
+)
+FROM __rsql_matched
+UNION ALL BY NAME
+SELECT error(problem)::VARCHAR AS role FROM __rsql_problem WHERE problem IS NOT NULL;
+
+CREATE OR REPLACE TEMP MACRO _rsql_respelt(cell, how) AS CASE
+    WHEN list_contains(how['spelt'], trim(cell, how['padding']))
+    THEN how['meant'][list_position(how['spelt'], trim(cell, how['padding']))]
+    ELSE trim(cell, how['padding'])
+END;
+
+CREATE OR REPLACE TEMP MACRO _rsql_unless_gap(x, how) AS CASE WHEN NOT list_contains(how['gaps'], x) THEN x END;
+
+CREATE OR REPLACE TEMP MACRO _rsql_cleaned_number(number, text, how) AS CASE
+    WHEN how IS NULL THEN number
+    WHEN how['is_text'] THEN NULL
+    WHEN how['was_text'] THEN _rsql_unless_gap(_rsql_present(_rsql_respelt(text, how)::DOUBLE), how)
+    ELSE _rsql_unless_gap(number, how)
+END;
+
+CREATE OR REPLACE TEMP MACRO _rsql_cleaned_text(number, text, how) AS CASE
+    WHEN how['is_text'] THEN _rsql_respelt(coalesce(text, (number = 1)::VARCHAR), how)
+    WHEN how['was_text'] THEN NULL
+    ELSE text
+END COLLATE C;
+
+-- _rsql_listed with a __rsql_id, and with its cells cleaned as those of the training file were.
+CREATE OR REPLACE TEMP MACRO _rsql_cleaned(source, parts) AS TABLE
+WITH __rsql_cleaning AS (
+    SELECT list({'padding': padding, 'spelt': spelt, 'meant': meant, 'gaps': gaps, 'is_text': kind = 'text',
+                 'was_text': found_kind = 'text'} ORDER BY slot ASC) AS __rsql_hows,
+           list(slot ORDER BY slot ASC) AS __rsql_slots
+    FROM query_table(parts) WHERE slot IS NOT NULL AND (padding <> '' OR len(spelt) > 0)
+)
+SELECT * EXCLUDE (__rsql_hows, __rsql_slots, __rsql_numbers, __rsql_texts),
+       CASE WHEN __rsql_slots IS NULL THEN __rsql_numbers ELSE list_transform(__rsql_numbers, lambda __rsql_x, __rsql_i:
+           _rsql_cleaned_number(__rsql_x, __rsql_texts[__rsql_i], __rsql_hows[list_position(__rsql_slots, __rsql_i)])
+       ) END AS __rsql_numbers,
+       CASE WHEN __rsql_slots IS NULL THEN __rsql_texts ELSE list_transform(__rsql_texts, lambda __rsql_x, __rsql_i:
+           _rsql_cleaned_text(__rsql_numbers[__rsql_i], __rsql_x, __rsql_hows[list_position(__rsql_slots, __rsql_i)])
+       ) END AS __rsql_texts
+FROM (SELECT *, row_number() OVER () AS __rsql_id FROM _rsql_listed(source, '')), __rsql_cleaning;
+
+-- What a model says of its target. Version 1 does not name the link.
+CREATE OR REPLACE TEMP MACRO _rsql_target(parts) AS TABLE
+SELECT slot, kind, details::JSON ->> 'classifier' AS classifier, (details::JSON -> 'error_costs')::DOUBLE[][] AS costs,
+       CASE WHEN classifier = 'bayes' THEN 'softmax' ELSE details::JSON ->> 'link' END AS link
+FROM query_table(parts) WHERE role = 'model';
+
+-- Its classes, numbered as in the matrix of costs.
+CREATE OR REPLACE TEMP MACRO _rsql_classes(parts) AS TABLE
+SELECT class, _rsql_stored_key(of_target.kind, value, NULL::DOUBLE, NULL::DOUBLE) AS key,
+       coalesce(weights[1], n_rows) / sum(n_rows) OVER () AS share,
+       row_number() OVER (ORDER BY CASE WHEN of_target.kind <> 'text' THEN value::DOUBLE END ASC NULLS LAST, value ASC NULLS LAST) AS number,
+       row_number() OVER (ORDER BY coalesce(weights[1], n_rows) DESC, class ASC) = 1 AS is_majority
+FROM query_table(parts), _rsql_target(parts) AS of_target WHERE role = 'class';
+
+-- Each attribute of each term and cell. In version 1 a term's edges are its attributes'.
+CREATE OR REPLACE TEMP MACRO _rsql_members(parts) AS TABLE
+SELECT id, role, class, contribution, place, member.attribute, member.low, member.high, found.slot,
+       CASE WHEN found.version = 1 THEN found.edges ELSE member.edges END AS edges,
+       CASE WHEN member.edges IS NOT NULL THEN found.specials END AS specials,
+       _rsql_stored_key(found.kind, member.value, member.low, member.high) AS key
+FROM (
+    SELECT id, role, class, contribution, unnest(members) AS member, generate_subscripts(members, 1) AS place
+    FROM (
+        SELECT row_number() OVER () AS id, role, class, contribution, [
+            {'attribute': attribute, 'value': value, 'low': low, 'high': high, 'edges': edges},
+            {'attribute': second_attribute, 'value': second_value, 'low': second_low, 'high': second_high, 'edges': second_edges}
+        ] || coalesce(more, []) AS members
+        FROM query_table(parts) WHERE role IN ('term', 'cell')
+    )
+)
+JOIN (
+    SELECT version, attribute, kind, slot, edges, TRY_CAST(details::JSON -> 'special_values' AS DOUBLE[]) AS specials
+    FROM query_table(parts) WHERE role = 'attribute'
+) AS found ON found.attribute = member.attribute;
