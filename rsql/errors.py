@@ -64,6 +64,13 @@ def closed_table() -> RsqlError:
     )
 
 
+def changed_source() -> RsqlError:
+    return RsqlError(
+        "The source has changed since the table first read it, so its counts no longer fit. Open "
+        "the table again, or open a copy that stays the same."
+    )
+
+
 def out_of_memory(sql: str | None = None) -> RsqlError:
     return RsqlError(
         "There is too little memory for this work. Raise memory_limit (or set one below the "

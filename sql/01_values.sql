@@ -11,7 +11,8 @@ CREATE OR REPLACE TEMP MACRO _rsql_kind(type_name) AS CASE
     WHEN regexp_matches(type_name, '^(FLOAT|DOUBLE|DECIMAL|UBIGINT|U?HUGEINT|BIGNUM)') THEN 'float'
     WHEN type_name IN ('BOOLEAN', 'DATE') THEN lower(type_name)
     WHEN type_name = 'INTERVAL' THEN 'duration'
-    WHEN type_name = 'TIMESTAMP WITH TIME ZONE' THEN 'timestamptz'
+    WHEN type_name IN ('TIME', 'TIME_NS') THEN 'time'
+    WHEN type_name IN ('TIMESTAMP WITH TIME ZONE', 'TIMESTAMPTZ_NS') THEN 'timestamptz'
     WHEN starts_with(type_name, 'TIMESTAMP') THEN 'timestamp'
     ELSE 'text'
 END;
@@ -28,6 +29,9 @@ CREATE OR REPLACE TEMP MACRO _rsql_number
     (cell TIMESTAMP) AS epoch_us(cell)::DOUBLE,
     (cell TIMESTAMP_NS) AS epoch_us(cell)::DOUBLE,
     (cell TIMESTAMPTZ) AS epoch_us(cell)::DOUBLE,
+    (cell TIMESTAMPTZ_NS) AS (epoch_ns(cell) // 1000)::DOUBLE,
+    (cell TIME) AS epoch_us(cell)::DOUBLE,
+    (cell TIME_NS) AS epoch_us(cell)::DOUBLE,
     (cell INTERVAL) AS epoch_us(cell)::DOUBLE,
     (cell) AS NULL::DOUBLE;
 
@@ -47,6 +51,7 @@ CREATE OR REPLACE TEMP MACRO _rsql_label(kind, number, text) AS CASE
     WHEN kind IN ('text', 'integer') AND text IS NOT NULL THEN text
     WHEN kind = 'boolean' THEN (number = 1)::VARCHAR
     WHEN isinf(number) OR kind IN ('integer', 'float') THEN regexp_replace(number::VARCHAR, '\.0$', '')
+    WHEN kind = 'time' THEN make_timestamp(number::BIGINT)::TIME::VARCHAR
     WHEN kind = 'duration' THEN to_microseconds(number::BIGINT)::VARCHAR
     WHEN kind = 'date' AND number % 86400e6 = 0 THEN make_timestamp(number::BIGINT)::DATE::VARCHAR
     ELSE replace(strftime(make_timestamp(number::BIGINT), '%Y-%m-%d %H:%M:%S.%f'), '.000000', '')
@@ -63,6 +68,10 @@ CREATE OR REPLACE TEMP MACRO _rsql_key(cuts, number, text) AS CASE
     WHEN cuts IS NULL THEN coalesce(text, number::VARCHAR) ELSE _rsql_low(cuts, number)::VARCHAR
 END;
 
+-- DuckDB ignores the case of these letters in a name, and of no others.
+CREATE OR REPLACE TEMP MACRO _rsql_folded(name) AS
+    translate(name::VARCHAR COLLATE C, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ', 'abcdefghijklmnopqrstuvwxyz') COLLATE C;
+
 -- A table's columns, even if it has no rows.
 CREATE OR REPLACE TEMP MACRO _rsql_schema(source) AS TABLE
 WITH __rsql_listed AS (
@@ -70,7 +79,7 @@ WITH __rsql_listed AS (
            list_value(UNPACK(typeof(COLUMNS(__rsql_none.*)) COLLATE C)) AS types
     FROM (SELECT 1 AS __rsql_one) LEFT JOIN (FROM query_table(source) LIMIT 0) AS __rsql_none ON true
 )
-SELECT *, _rsql_kind(type_name) AS kind
+SELECT *, _rsql_folded(attribute) AS folded, _rsql_kind(type_name) AS kind
 FROM (
     SELECT generate_subscripts(names, 1) AS position, unnest(names) AS attribute, unnest(types) AS type_name
     FROM __rsql_listed
@@ -81,8 +90,8 @@ CREATE OR REPLACE TEMP MACRO _rsql_listed(source, target) AS TABLE
 SELECT *,
        list_value(UNPACK(_rsql_number(COLUMNS(*)))) AS __rsql_numbers,
        list_value(UNPACK(_rsql_text(COLUMNS(*)))) AS __rsql_texts,
-       coalesce(UNPACK(CASE WHEN alias(COLUMNS(*)) COLLATE C = target THEN _rsql_number(COLUMNS(*)) END)) AS __rsql_class_number,
-       coalesce(UNPACK(CASE WHEN alias(COLUMNS(*)) COLLATE C = target THEN _rsql_text(COLUMNS(*)) END)) AS __rsql_class_text
+       coalesce(UNPACK(CASE WHEN _rsql_folded(alias(COLUMNS(*))) = _rsql_folded(target) THEN _rsql_number(COLUMNS(*)) END)) AS __rsql_class_number,
+       coalesce(UNPACK(CASE WHEN _rsql_folded(alias(COLUMNS(*))) = _rsql_folded(target) THEN _rsql_text(COLUMNS(*)) END)) AS __rsql_class_text
 FROM query_table(source);
 
 -- Options -----------------------------------------------------------------------------------------
@@ -91,6 +100,11 @@ FROM query_table(source);
 CREATE OR REPLACE TEMP MACRO _rsql_names(given) AS CASE
     WHEN typeof(given) = 'VARCHAR' THEN [given::VARCHAR] ELSE TRY_CAST(given AS VARCHAR[])
 END;
+
+CREATE OR REPLACE TEMP MACRO _rsql_place_of(names, name) AS
+    list_position(list_transform(names, lambda __rsql_each: _rsql_folded(__rsql_each)), _rsql_folded(name));
+
+CREATE OR REPLACE TEMP MACRO _rsql_among(names, name) AS CASE WHEN names IS NOT NULL THEN _rsql_place_of(names, name) IS NOT NULL END;
 
 -- Each check gives a message if it fails, and NULL otherwise.
 CREATE OR REPLACE TEMP MACRO _rsql_one_of(option, given, allowed) AS

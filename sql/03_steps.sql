@@ -28,13 +28,14 @@ FROM __rsql_ends;
 -- 1. Each column, with what the options say of it. A `note` says why it is no attribute.
 CREATE OR REPLACE TEMP MACRO _rsql_described(source, target, settings) AS TABLE
 SELECT position, attribute, type_name, kind,
-       list_contains(coalesce(included, []) || symbolic || binned, attribute) AS is_named,
-       list_contains(binned, attribute) AS is_forced,
+       _rsql_among(coalesce(included, []) || symbolic || binned, attribute) AS is_named,
+       _rsql_among(binned, attribute) AS is_forced,
        n_bins IS NOT NULL AND kind NOT IN ('text', 'boolean')
-           AND NOT list_contains(symbolic, attribute) AS may_be_binned,
-       CASE WHEN attribute = target THEN 'the target'
-            WHEN list_contains(excluded, attribute) OR NOT list_contains(included, attribute) THEN 'excluded'
+           AND NOT _rsql_among(symbolic, attribute) AS may_be_binned,
+       CASE WHEN _rsql_folded(attribute) = _rsql_folded(target) THEN 'the target'
+            WHEN _rsql_among(excluded, attribute) OR NOT _rsql_among(included, attribute) THEN 'excluded'
             WHEN kind = 'unusable' THEN 'nested or binary'
+            WHEN starts_with(attribute, '__index_level_') AND NOT is_named THEN 'pandas'' index'
        END AS note
 FROM _rsql_schema(source), query_table(settings);
 
@@ -134,9 +135,9 @@ GROUP BY ALL;
 
 -- 7. What the target holds, and whether it is taken as a number.
 CREATE OR REPLACE TEMP MACRO _rsql_target_column(target, settings, described, counted) AS TABLE
-SELECT *, class_kind IN ('integer', 'float') AND NOT list_contains(symbolic, target) AS may_be_number,
+SELECT *, class_kind IN ('integer', 'float') AND NOT _rsql_among(symbolic, target) AS may_be_number,
        coalesce(may_be_number AND (job = 'regression' OR (job = 'auto' AND n_classes > 50)), false) AS is_number
-FROM (SELECT any_value(kind) AS class_kind, any_value(type_name) AS class_type FROM query_table(described) WHERE attribute = target),
+FROM (SELECT any_value(attribute) AS class_name, any_value(kind) AS class_kind, any_value(type_name) AS class_type FROM query_table(described) WHERE _rsql_folded(attribute) = _rsql_folded(target)),
      (SELECT count(DISTINCT (class_number, class_text)) AS n_classes, bool_or(isinf(class_number)) AS has_infinity FROM query_table(counted)),
      query_table(settings);
 
@@ -147,12 +148,12 @@ SELECT coalesce(
     (SELECT any_value(format('There is no column ''{}''. Did you mean ''{}''?', name,
                 (SELECT arg_min(attribute, levenshtein(lower(attribute), lower(name))) FROM query_table(noted))))
      FROM unnest([coalesce(target, '')] || coalesce(included, []) || excluded || symbolic || binned || wanted) AS given(name)
-     WHERE name NOT IN (SELECT attribute FROM query_table(noted))),
+     WHERE _rsql_folded(name) NOT IN (SELECT _rsql_folded(attribute) FROM query_table(noted))),
     (SELECT any_value(format('''{}'' is not an attribute, because it is {}. Leave it out, or name it in include.', attribute, note))
-     FROM query_table(noted) WHERE note IS NOT NULL AND list_contains(wanted, attribute)),
+     FROM query_table(noted) WHERE note IS NOT NULL AND _rsql_among(wanted, attribute)),
     (SELECT any_value(format('''{}'' cannot be binned, because it is {}. Cast it, or do not name it in numeric.',
                 attribute, CASE WHEN kind IN ('text', 'boolean') THEN kind ELSE 'categorical' END))
-     FROM query_table(noted) WHERE is_forced AND (kind IN ('text', 'boolean') OR list_contains(symbolic, attribute))),
+     FROM query_table(noted) WHERE is_forced AND (kind IN ('text', 'boolean') OR _rsql_among(symbolic, attribute))),
     CASE
         WHEN NOT EXISTS (FROM query_table(noted) WHERE note IS NULL)
             THEN 'No column is left to describe the rows. Add columns, or name some in include.'
@@ -166,7 +167,7 @@ SELECT coalesce(
             'The target ''{}'' holds an infinite value. Give rows whose target is a finite number.', target) END
         WHEN n_classes > 1000 THEN format(
             'The target ''{}'' has {} distinct values, and the limit is 1,000 classes. Group its values first.', target, n_classes)
-        WHEN n_classes > 50 AND class_kind <> 'text' AND NOT list_contains(symbolic, target) AND job IS DISTINCT FROM 'classification' THEN format(
+        WHEN n_classes > 50 AND class_kind <> 'text' AND NOT _rsql_among(symbolic, target) AND job IS DISTINCT FROM 'classification' THEN format(
             'The target ''{}'' has {} distinct numbers, so it looks like a measurement. Cut it into classes, name it in categorical, or fit it from Python.',
             target, n_classes)
     END

@@ -6,7 +6,7 @@ CREATE OR REPLACE TEMP MACRO _rsql_keyed(source, target, cells, named) AS TABLE
 WITH __rsql_layout AS (
     SELECT coalesce(list({'at': position, 'cuts': edges} ORDER BY position ASC), []) AS __rsql_attributes
     FROM (SELECT DISTINCT position, attribute, edges FROM query_table(cells) WHERE count IS NOT NULL)
-    WHERE named IS NULL OR list_contains(named, attribute)
+    WHERE named IS NULL OR _rsql_among(named, attribute)
 )
 SELECT * EXCLUDE (__rsql_numbers, __rsql_texts, __rsql_class_number, __rsql_class_text, __rsql_attributes),
        list_transform(__rsql_attributes, lambda __rsql_each: _rsql_key(

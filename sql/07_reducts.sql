@@ -11,6 +11,8 @@ CREATE OR REPLACE TEMP MACRO _rsql_measure_checks(h_attributes, h_size, attribut
     END
 ];
 
+CREATE OR REPLACE TEMP MACRO _rsql_cost(prices, name) AS coalesce(map_values(prices)[_rsql_place_of(map_keys(prices), name)], 1);
+
 -- `slot` is an attribute's place in the keys of `blocks`.
 CREATE OR REPLACE TEMP MACRO _rsql_measures(cells, blocks, h_attributes, h_size, costs, cost_measure, cost_weight) AS TABLE
 WITH __rsql_cell_bits AS (
@@ -47,8 +49,8 @@ SELECT position, slot, attribute, score AS relevance,
        gain,
        CASE WHEN split > 0 THEN gain / split ELSE 0 END AS gain_ratio,           -- equation 8
        CASE WHEN cost_measure = 'nunez'
-            THEN (pow(2, gain) - 1) / pow(coalesce((costs::MAP(VARCHAR, DOUBLE))[attribute], 1) + 1, cost_weight)  -- equation 12
-            ELSE gain * gain / coalesce((costs::MAP(VARCHAR, DOUBLE))[attribute], 1)                               -- equation 11
+            THEN (pow(2, gain) - 1) / pow(_rsql_cost(costs::MAP(VARCHAR, DOUBLE), attribute) + 1, cost_weight)  -- equation 12
+            ELSE gain * gain / _rsql_cost(costs::MAP(VARCHAR, DOUBLE), attribute)                               -- equation 11
        END AS cost_gain
 FROM __rsql_information
 LEFT JOIN (SELECT slot, sum(dependency) AS summed FROM __rsql_dependencies GROUP BY slot) USING (slot);

@@ -88,7 +88,7 @@ WITH RECURSIVE __rsql_cells AS MATERIALIZED (
         FROM _rsql_keyed(source, target, '__rsql_cells', NULL::VARCHAR[]) GROUP BY ALL
     )
 ), __rsql_alone AS MATERIALIZED (
-    SELECT attribute, row_number() OVER (ORDER BY position ASC) AS slot, list_position(_rsql_names(keep), attribute) AS kept,
+    SELECT attribute, row_number() OVER (ORDER BY position ASC) AS slot, _rsql_place_of(_rsql_names(keep), attribute) AS kept,
            sum(_rsql_bits(count, with_value, in_class, n)) AS bits,
            sum(count / in_class * _rsql_bits(in_class, n, in_class, n)) - bits AS own
     FROM _rsql_margins('__rsql_cells', 'value')

@@ -65,9 +65,9 @@ WITH __rsql_cells AS MATERIALIZED (
     SELECT position, attribute
     FROM _rsql_scores('__rsql_cells', '__rsql_margins', rank_by)
     WHERE selection = 'all' OR (selection = 'paper' AND selected) OR place <= TRY_CAST(top AS BIGINT)
-       OR list_contains(_rsql_names(attributes), attribute)
+       OR _rsql_among(_rsql_names(attributes), attribute)
 ), __rsql_classes AS MATERIALIZED (
-    SELECT class, _rsql_stored(class_kind, class_number, class_text) AS value, class_kind, class_type,
+    SELECT class, _rsql_stored(class_kind, class_number, class_text) AS value, class_name, class_kind, class_type,
            (sum(count) // count(DISTINCT position))::BIGINT AS n_rows
     FROM __rsql_cells
     WHERE count IS NOT NULL
@@ -95,10 +95,10 @@ WITH __rsql_cells AS MATERIALIZED (
 ), __rsql_model AS (
     FROM _rsql_model_columns()
     UNION ALL BY NAME
-    SELECT DISTINCT 'model' AS role, target AS attribute, class_kind AS kind,
+    SELECT DISTINCT 'model' AS role, class_name AS attribute, class_kind AS kind,
            '{"classifier": "' || classifier || '"' || CASE WHEN classifier = 'bayes' THEN ', "link": "softmax"' ELSE '' END
            || coalesce(', "type": {"name": "' || (MAP {
-               'TINYINT': 'Int8', 'SMALLINT': 'Int16', 'INTEGER': 'Int32', 'FLOAT': 'Float32', 'TIME': 'Time',
+               'TINYINT': 'Int8', 'SMALLINT': 'Int16', 'INTEGER': 'Int32', 'FLOAT': 'Float32',
                'UTINYINT': 'UInt8', 'USMALLINT': 'UInt16', 'UINTEGER': 'UInt32', 'UBIGINT': 'UInt64'
            })[class_type] || '"}', '') || '}' AS details
     FROM __rsql_classes

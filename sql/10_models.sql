@@ -2,7 +2,7 @@
 
 CREATE OR REPLACE TEMP MACRO _rsql_family(kind) AS CASE
     WHEN kind IN ('integer', 'float', 'boolean') THEN 'number'
-    WHEN kind IN ('date', 'timestamp', 'timestamptz') THEN 'time'
+    WHEN kind IN ('date', 'timestamp', 'timestamptz') THEN 'moment'
     ELSE kind
 END;
 
@@ -44,12 +44,12 @@ WITH __rsql_given AS MATERIALIZED (
     FROM __rsql_given
 )
 SELECT * EXCLUDE (missing, others),
-       missing || map_keys(others) AS spelt, list_resize([]::VARCHAR[], len(missing)) || map_values(others) AS meant,
+       map_keys(others) || missing AS spelt, list_resize(map_values(others), len(spelt)) AS meant,
        list_filter(list_transform(missing, lambda gap: CASE _rsql_family(kind)
-           WHEN 'number' THEN TRY_CAST(gap AS DOUBLE) WHEN 'time' THEN epoch_us(TRY_CAST(gap AS TIMESTAMP))
+           WHEN 'number' THEN TRY_CAST(gap AS DOUBLE) WHEN 'moment' THEN epoch_us(TRY_CAST(gap AS TIMESTAMP))
        END), lambda gap: isfinite(gap)) AS gaps,
        kind IN ('integer', 'float') AND (padding <> '' OR len(gaps) < len(missing)) AS may_be_text,
-       list_has_any(map_keys(others), ['0', '1']) AS may_be_boolean
+       list_bool_or(list_transform(map_keys(others), lambda spelt: TRY_CAST(spelt AS DOUBLE) IS NOT NULL)) IS TRUE AS may_be_number
 FROM __rsql_spellings
 UNION ALL BY NAME
 SELECT error(problem)::VARCHAR AS role FROM __rsql_damage WHERE problem IS NOT NULL;
@@ -59,7 +59,7 @@ CREATE OR REPLACE TEMP MACRO _rsql_model(source, model, roles) AS TABLE
 WITH __rsql_matched AS MATERIALIZED (
     SELECT given.*, found.position AS slot, found.kind AS found_kind, found.type_name
     FROM _rsql_parts(model) AS given LEFT JOIN _rsql_schema(source) AS found
-        ON given.attribute = found.attribute AND list_contains(roles, role)
+        ON _rsql_folded(given.attribute) = found.folded AND list_contains(roles, role)
 ), __rsql_problem AS (
     SELECT coalesce(
         any_value(format('The model needs the column ''{}'', which the data lacks. Add or rename it.', attribute))
@@ -67,7 +67,8 @@ WITH __rsql_matched AS MATERIALIZED (
         any_value(format('The column ''{}'' held {} in training, but here it holds {}. Cast it to the type that it had.',
                          attribute, kind, found_kind))
             FILTER (_rsql_family(kind) <> _rsql_family(found_kind) AND type_name NOT IN ('NULL', '"NULL"')
-                    AND NOT (found_kind = 'text' AND may_be_text) AND NOT (found_kind = 'boolean' AND may_be_boolean))
+                    AND NOT (found_kind = 'text' AND may_be_text) AND NOT (_rsql_family(found_kind) = 'number' AND may_be_number)
+                    AND NOT (found_kind = 'time' AND kind = 'text'))
     ) AS problem
     FROM __rsql_matched
 )
@@ -86,13 +87,13 @@ CREATE OR REPLACE TEMP MACRO _rsql_unless_gap(x, how) AS CASE WHEN NOT list_cont
 CREATE OR REPLACE TEMP MACRO _rsql_cleaned_number(number, text, how) AS CASE
     WHEN how IS NULL THEN number
     WHEN how['is_text'] THEN NULL
-    WHEN how['was_text'] THEN _rsql_unless_gap(_rsql_present(_rsql_respelt(text, how)::DOUBLE), how)
+    WHEN how['found'] = 'text' THEN _rsql_unless_gap(_rsql_present(_rsql_respelt(text, how)::DOUBLE), how)
     ELSE _rsql_unless_gap(number, how)
 END;
 
 CREATE OR REPLACE TEMP MACRO _rsql_cleaned_text(number, text, how) AS CASE
-    WHEN how['is_text'] THEN _rsql_respelt(coalesce(text, (number = 1)::VARCHAR), how)
-    WHEN how['was_text'] THEN NULL
+    WHEN how['is_text'] THEN _rsql_respelt(coalesce(text, _rsql_label(how['found'], number, NULL)), how)
+    WHEN how['found'] = 'text' THEN NULL
     ELSE text
 END COLLATE C;
 
@@ -100,9 +101,9 @@ END COLLATE C;
 CREATE OR REPLACE TEMP MACRO _rsql_cleaned(source, parts) AS TABLE
 WITH __rsql_cleaning AS (
     SELECT list({'padding': padding, 'spelt': spelt, 'meant': meant, 'gaps': gaps, 'is_text': kind = 'text',
-                 'was_text': found_kind = 'text'} ORDER BY slot ASC) AS __rsql_hows,
+                 'found': found_kind} ORDER BY slot ASC) AS __rsql_hows,
            list(slot ORDER BY slot ASC) AS __rsql_slots
-    FROM query_table(parts) WHERE slot IS NOT NULL AND (padding <> '' OR len(spelt) > 0)
+    FROM query_table(parts) WHERE slot IS NOT NULL AND (padding <> '' OR len(spelt) > 0 OR (kind = 'text' AND found_kind = 'time'))
 )
 SELECT * EXCLUDE (__rsql_hows, __rsql_slots, __rsql_numbers, __rsql_texts),
        CASE WHEN __rsql_slots IS NULL THEN __rsql_numbers ELSE list_transform(__rsql_numbers, lambda __rsql_x, __rsql_i:

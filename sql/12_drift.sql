@@ -29,7 +29,7 @@ WITH __rsql_parts AS MATERIALIZED (
     SELECT __rsql_numbers, __rsql_texts, __rsql_id, CASE WHEN __rsql_weight IS NULL THEN 1 ELSE __rsql_numbers[__rsql_weight] END AS weight
     FROM _rsql_cleaned(source, '__rsql_parts'), (
         SELECT any_value(found.position) AS __rsql_weight
-        FROM _rsql_schema(source) AS found JOIN __rsql_parts ON role = 'model' AND found.attribute = (details::JSON ->> 'weight')
+        FROM _rsql_schema(source) AS found JOIN __rsql_parts ON role = 'model' AND found.folded = _rsql_folded(details::JSON ->> 'weight')
     )
 ), __rsql_cuts AS (
     SELECT attribute, list(low ORDER BY low ASC NULLS LAST) FILTER (low < high) AS cuts, list(low) FILTER (low = high) AS specials

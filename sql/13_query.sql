@@ -37,6 +37,8 @@ WITH __rsql_read AS (
            kind = 'integer' AND has_long_keys IS NOT NULL AS is_long,
            CASE WHEN kind = 'text' THEN respelt
                 WHEN is_long THEN name || '::HUGEINT'
+                WHEN kind = 'time' THEN format('epoch_us({}::TIME)::DOUBLE', name)
+                WHEN kind = 'timestamptz' AND (details::JSON ->> '$.type.time_unit') = 'ns' THEN format('(epoch_ns({}) // 1000)::DOUBLE', name)
                 WHEN _rsql_family(kind) <> 'number' THEN format('epoch_us({})::DOUBLE', name)
                 ELSE format('CASE WHEN isfinite({0}::DOUBLE) OR isinf({0}::DOUBLE) THEN {0}::DOUBLE + 0e0 END',
                             CASE WHEN may_be_text THEN respelt ELSE name END)
@@ -133,7 +135,8 @@ SELECT own.class, coalesce(number, 1) AS t, own.n_rows, merit,
            WHEN 'text' THEN _rsql_sql_text(own.class)
            WHEN 'duration' THEN format('to_microseconds({})', TRY_CAST(own.value AS BIGINT))
            ELSE _rsql_sql_text(own.class) || '::' || (MAP {
-               'integer': 'BIGINT', 'float': 'DOUBLE', 'boolean': 'BOOLEAN', 'date': 'DATE', 'timestamp': 'TIMESTAMP', 'timestamptz': 'TIMESTAMPTZ'
+               'integer': 'BIGINT', 'float': 'DOUBLE', 'boolean': 'BOOLEAN', 'date': 'DATE', 'time': 'TIME',
+               'timestamp': 'TIMESTAMP', 'timestamptz': 'TIMESTAMPTZ'
            })[of_target.kind]
        END AS label
 FROM query_table(parts) AS own

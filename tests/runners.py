@@ -6,7 +6,7 @@ import os
 import sqlite3
 import tempfile
 from contextlib import closing
-from datetime import date
+from datetime import date, time
 from functools import cache
 
 import duckdb
@@ -96,7 +96,7 @@ def sqlite_rows(query, frame):
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.execute(f"CREATE TABLE {QUALIFIED} ({', '.join(map(quoted, rows.columns))})")
         cells = (
-            [str(cell) if isinstance(cell, date) else cell for cell in row]
+            [str(cell) if isinstance(cell, date | time) else cell for cell in row]
             for row in rows.iter_rows()
         )
         connection.executemany(
@@ -115,6 +115,7 @@ POSTGRES_TYPES = {
     pl.Float32: "real",
     pl.Boolean: "boolean",
     pl.Date: "date",
+    pl.Time: "time",
     pl.Datetime("us"): "timestamp",
     pl.Datetime("us", "UTC"): "timestamptz",
 }

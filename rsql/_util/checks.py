@@ -4,6 +4,8 @@ import math
 import numbers
 import os
 import sys
+import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -70,11 +72,28 @@ def mapping(option: str, value: object, example: str) -> Mapping[Any, Any]:
     return value
 
 
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def matches(wanted: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """For each wanted name, itself or else the only known one that differs in case or outer spaces.
+    A known name that is wanted as it is stands for no other."""
+    found = {each: each for each in wanted if each in known}
+    if lacking := [each for each in wanted if each not in known]:
+        alike = defaultdict(list)
+        for each in known:
+            alike[folded(each)].append(each)
+        near = {each: alike[folded(each)] for each in lacking}
+        found |= {k: v[0] for k, v in near.items() if len(v) == 1 and v[0] not in found}
+    return found
+
+
 def name(option: str, value: object, known: Collection[str]) -> str:
     text = str(value)
-    if text not in known:
+    if (found := matches([text], known).get(text)) is None:
         raise RsqlError(f"{option}: there is no column {text!r}. {suggestion(text, known)}")
-    return text
+    return found
 
 
 def several(value: object) -> list[object]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 import polars as pl
 
@@ -16,7 +16,7 @@ from rsql.api.analysis import Analysis
 from rsql.api.analyzing import analyze
 from rsql.data.choices import choose
 from rsql.data.dataset import Dataset
-from rsql.errors import closed_table, machine_faults, plural
+from rsql.errors import RsqlError, machine_faults, plural
 from rsql.io.opening import is_file_source, open_source
 from rsql.io.request import ReadOptions, Request
 from rsql.io.workspace import Workspace
@@ -134,7 +134,8 @@ def table(
     )
     binned = frozenset(map(str, [*checks.several(numeric), *checks.several(edges)]))
     binned |= {str(target)} if task == "regression" else set()
-    request = Request(ReadOptions.of(read_options), frozenset([str(target)]), numeric=binned)
+    labels = frozenset(map(str, checks.several(categorical)))
+    request = Request(ReadOptions.of(read_options), frozenset([str(target)]), {}, binned, labels)
     opened = open_source(source, request, workspace)
     try:
         choices = choose(
@@ -182,7 +183,6 @@ class DecisionTable:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         self._result_notes: dict[str, None] = {}
-        self._is_closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -192,8 +192,13 @@ class DecisionTable:
 
     def close(self) -> None:
         """Free the engine and the temporary files. Lazy results stay valid."""
-        self._is_closed = True
         self._dataset.scanner.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise RsqlError(
+            "A table cannot be pickled, since it holds a connection and files. Pass its source, "
+            "and open the table in the other process. Its results can be pickled."
+        )
 
     def __repr__(self) -> str:
         choices = self._dataset.choices
@@ -205,9 +210,7 @@ class DecisionTable:
 
     @contextmanager
     def _working(self, label: str = "Counting") -> Iterator[Dataset]:
-        if self._is_closed:
-            raise closed_table()
-        with machine_faults(), self._dataset.progress.step(label):
+        with machine_faults(), self._dataset.scanner.in_use(), self._dataset.progress.step(label):
             yield self._dataset
 
     def _noted(self, result: Result) -> Result:

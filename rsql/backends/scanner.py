@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import cached_property
+from threading import RLock
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -17,9 +20,10 @@ from rsql.encoding.attribute import Attribute
 from rsql.encoding.classes import NO_CLASS, Classes, Target, class_totals
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.weights import check_row_count, weighed
-from rsql.errors import RsqlError, first_line
+from rsql.errors import RsqlError, changed_source, closed_table, first_line
 from rsql.io.scans import SparkScan
-from rsql.io.source import Source
+from rsql.io.source import Source, stamps_of
+from rsql.io.workspace import is_forked, refuse_forks
 
 if TYPE_CHECKING:
     from rsql.backends.sql.source import SqlSource
@@ -28,6 +32,10 @@ if TYPE_CHECKING:
 @dataclass(eq=False)
 class Scanner:
     source: Source
+    _lock: RLock = field(default_factory=RLock, init=False)
+    _is_closed: bool = field(default=False, init=False)
+    _is_changed: bool = field(default=False, init=False)
+    _is_in_use: bool = field(default=False, init=False)
 
     def __enter__(self) -> Self:
         return self
@@ -36,9 +44,50 @@ class Scanner:
         self.close()
 
     def close(self) -> None:
-        if "sql" in self.__dict__:
-            self.sql.engine.close()
-        self.source.workspace.close()
+        if not is_forked():
+            with self._lock:
+                self._is_closed = True
+                if "sql" in self.__dict__:
+                    self.sql.engine.close()
+                self.source.workspace.close()
+
+    @contextmanager
+    def in_use(self, *, needs_source: bool = True) -> Iterator[None]:
+        """For one of a table's operations: threads take turns, and the source must not change.
+        Without `needs_source`, work on rows in memory may outlast the table."""
+        refuse_forks()
+        with self._lock:
+            if self._is_changed or (self._is_closed and needs_source):
+                raise changed_source() if self._is_changed else closed_table()
+            with nullcontext() if self._is_in_use else self._watching():
+                yield
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        """A change can also show as any other failure, which would then mislead."""
+        before, self._is_in_use = self._n_queries, True
+        try:
+            yield
+        except Exception:
+            self._check_unchanged(before)
+            raise
+        else:
+            self._check_unchanged(before)
+        finally:
+            self._is_in_use = False
+
+    @property
+    def _n_queries(self) -> int:
+        return self.sql.engine.n_queries if "sql" in self.__dict__ else 0
+
+    def _check_unchanged(self, earlier_queries: int) -> None:
+        """What was counted before must fit what has been read since."""
+        stamps = self.source.stamps
+        if self._n_queries == earlier_queries or self._is_closed:
+            return
+        if stamps_of(stamps) != stamps or (earlier_queries and self.sql.has_changed()):
+            self._is_changed = True
+            raise changed_source()
 
     @cached_property
     def sql(self) -> SqlSource:
@@ -61,7 +110,10 @@ class Scanner:
         values = target.labels(frame)
         symbols = values.drop_nulls().unique().sort()
         target.check_measure(len(symbols))  # before the engine groups by every value
-        if len(first) > most or isinstance(self.source.scan, SparkScan):
+        is_large = len(first) > most or isinstance(self.source.scan, SparkScan)
+        if self.source.frame is None:
+            self.sql.watch(wanted, target)
+        if is_large:
             return self.sql.backend(target, frame, weights)
         target.check_class_count(len(symbols))
         check_row_count(weights.sum(dtype=np.float64))
@@ -82,7 +134,11 @@ class Scanner:
             cast = frame.with_columns(each.canonical(pl.col(each.value_alias)) for each in unlike)
             return canonical_frame(cast).rechunk()
         except pl.exceptions.InvalidOperationError as error:
+            names = {repr(each.value_alias): repr(each.name) for each in unlike}
+            cause = re.sub(
+                r"(?<=column )'v\d+'", lambda x: names.get(x[0], x[0]), first_line(error)
+            )
             raise RsqlError(
-                f"A column that must be read as numbers holds text: {first_line(error)} "
+                f"A column that must be read as numbers holds text: {cause} "
                 "Clean the column, or do not name it in numeric or edges."
             ) from error

@@ -46,7 +46,9 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     if arguments is None:
         gc.freeze()  # searching what was imported for garbage takes a tenth of a short run
     # As an exception, so that temporary and half-written files are removed.
-    signal.signal(signal.SIGTERM, lambda *_: _stop("Stopped.", 143))
+    for number in (getattr(signal, name, signal.SIGTERM) for name in ("SIGTERM", "SIGHUP")):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda received, _: _stop("Stopped.", 128 + received))
     try:
         with machine_faults():
             _run(sys.argv[1:] if arguments is None else arguments)
@@ -75,5 +77,6 @@ def _stop(message: str, status: int) -> NoReturn:
         sys.stdout.flush()
     except OSError:  # Python would try again on its way out, and complain
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    click.echo(message, err=True)
+    with suppress(OSError):  # the terminal may be gone
+        click.echo(message, err=True)
     sys.exit(status)

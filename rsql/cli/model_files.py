@@ -44,6 +44,7 @@ def _in_database(path: str, name: str | None) -> pl.DataFrame:
             models = _model_tables(connection)
             if name is None and len(models) == 1:
                 (name,) = models
+            name = name and checks.matches([name], models).get(name, name)
             if name not in models:
                 raise _no_such_model(path, name, list(models))
             return pl.DataFrame(connection.table(models[name]).to_arrow_table())

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import polars as pl
@@ -63,13 +63,16 @@ def choose(
         for name, values in checks.mapping("edges", edges, "{'age': [18, 65]}").items()
     }
     binned = frozenset(checks.names("numeric", numeric, known)).union(given)
+    asked = binned | ({target_column.name} if task == "regression" else set())
+    declared = source.nominal - asked
     if symbolic & binned:
         raise RsqlError(
             f"{listing(sorted(symbolic & binned))} cannot be categorical and binned too. "
             "Name each column in categorical, or in numeric or edges."
         )
-    task = _task(task, target_column, target_column.name in symbolic)
     named = included | symbolic | binned
+    symbolic |= declared
+    task = _task(task, target_column, target_column.name in symbolic)
     unusable = (column.name for column in source.columns if column.kind is Kind.UNUSABLE)
     unfit = source.ignored | dict.fromkeys(unusable, "nested or binary")
     candidates, left_out, unasked = [], {}, []
@@ -89,7 +92,7 @@ def choose(
         Target(target_column, weight_column, task == "classification"),
         task,
         candidates,
-        {column.name for column in candidates} - named - source.nominal,
+        {column.name for column in candidates} - named - declared,
         left_out,
         unasked,
         Binning(
@@ -112,6 +115,7 @@ def check_usable(column: Column) -> None:
 
 
 def _target(source: Source, name: str) -> Column:
+    name = checks.matches([name], source.by_name).get(name, name)
     if name not in source.by_name:
         hint = suggestion(name, source.by_name)
         if source.is_text and not source.is_headerless and not hint.startswith("Did"):
@@ -164,6 +168,8 @@ def _point(option: str, value: object) -> float:
     """A number, or a time or duration in microseconds."""
     if isinstance(value, date):
         value = pl.Series([value]).dt.epoch("us")[0]
+    elif isinstance(value, time):
+        value = pl.Series([value]).cast(pl.Int64)[0] // 1000
     elif isinstance(value, timedelta):
         value = value // timedelta(microseconds=1)
     return checks.number(option, value) + 0.0
@@ -195,7 +201,8 @@ def _special_value(column: Column, value: object) -> str | float:
         return str(value)
     if isinstance(value, str):
         with suppress(ValueError):
-            value = datetime.fromisoformat(value) if column.kind.is_time else float(value)
+            read = time.fromisoformat if column.kind is Kind.TIME else float
+            value = datetime.fromisoformat(value) if column.kind.is_time else read(value)
     if column.kind is Kind.BOOLEAN or column.kind.is_time != isinstance(value, date):
         raise RsqlError(f"{option} must be one of its values, not {value!r}. Mend or drop it.")
     point = _point(option, value)

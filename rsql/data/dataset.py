@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from rsql import limits
 from rsql._util import checks
 from rsql._util.progress import Progress
 from rsql.backends.protocol import Backend
 from rsql.backends.scanner import Scanner
 from rsql.data.choices import Choices, check_usable
+from rsql.data.doubts import mistyped_text, near_twins
 from rsql.data.numeric_target import cut_target
 from rsql.data.special_values import special_value_notes, suspects
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Codes
 from rsql.encoding.classes import Classes, LooksLikeAMeasure, Target, class_totals
-from rsql.encoding.columns import Column
+from rsql.encoding.columns import Column, Kind
 from rsql.encoding.weights import check_sample_weights, weight_ranges
 from rsql.errors import RsqlError, listing, plural
 from rsql.io.source import Source
@@ -164,9 +166,15 @@ class Dataset:
                     "No column is left to describe the rows"
                     + (f": {listing(left_out)} had to be left out" if left_out else "")
                     + ". Add columns beside the target, or name some in include."
+                    + "".join(f" {note}" for note in self._doubts(identifiers))
                 )
             self._known.append(_Learnt(self.resolve(tallies), identifiers))
             return tallies
+
+    def _doubts(self, names: Iterable[str]) -> list[str]:
+        """What may explain why these columns were taken for identifiers."""
+        own = filter(None, map(self.source.column_notes.get, names))
+        return [*self.source.notes, *own, *self._mistyped_text][:4]
 
     def resolve(self, tallies: Sequence[Tally], held_out: Holdout = NO_HOLDOUT) -> Counts:
         """The counts of the rows that train a fold, with edges of their own."""
@@ -229,6 +237,7 @@ class Dataset:
         for name in (*self.choices.unasked, *self._learnt.identifiers):
             reasons.setdefault(self.left_out[name], []).append(name)
         notes += [f"Left out {listing(names)} ({reason})." for reason, names in reasons.items()]
+        notes += [*self._mistyped_text, *near_twins(self._labels())]
         notes += special_value_notes(self.counts, self.suspected_codes)
         if any(
             a.edges is not None and self.choices.binning.is_supervised(a.column)
@@ -240,6 +249,21 @@ class Dataset:
                 "with one bin."
             )
         return notes
+
+    def _labels(self) -> Iterator[tuple[str, pl.Series]]:
+        own = ((each.column, each.symbols) for each in self.attributes)
+        for column, labels in ((self.classes.column, self.classes.symbols), *own):
+            if column.kind is Kind.TEXT:
+                yield column.name, labels.cast(pl.String)
+
+    @cached_property
+    def _mistyped_text(self) -> list[str]:
+        choices, head = self.choices, self.backend.head
+        settled = {*choices.binning.categorical, *self.source.column_notes}
+        texts = (c for c in choices.candidates if c.kind is Kind.TEXT and c.dtype != pl.Null)
+        cells = {each.name: head.values(each) for each in texts if each.name not in settled}
+        few = choices.binning.bins or limits.MAX_VALUES
+        return mistyped_text(cells, few, is_file=self.source.is_text)
 
     @cached_property
     def suspected_codes(self) -> dict[Attribute, list[float]]:

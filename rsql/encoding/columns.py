@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -30,6 +31,7 @@ class Kind(StrEnum):
     DATE = "date"
     TIMESTAMP = "timestamp"
     INSTANT = "timestamptz"
+    TIME = "time"
     DURATION = "duration"
     UNUSABLE = "unusable"
 
@@ -43,7 +45,7 @@ class Kind(StrEnum):
 
     @property
     def is_ordered(self) -> bool:
-        return self.is_number or self.is_time or self is Kind.DURATION
+        return self.is_number or self.is_time or self in (Kind.TIME, Kind.DURATION)
 
     @property
     def canonical(self) -> pl.DataType:
@@ -63,9 +65,10 @@ class Kind(StrEnum):
 
 
 _KINDS: dict[Any, Kind] = {
-    **dict.fromkeys((pl.String, pl.Categorical, pl.Enum, pl.Time, pl.Null), Kind.TEXT),
+    **dict.fromkeys((pl.String, pl.Categorical, pl.Enum, pl.Null), Kind.TEXT),
     pl.Boolean: Kind.BOOLEAN,
     pl.Date: Kind.DATE,
+    pl.Time: Kind.TIME,
     pl.Duration: Kind.DURATION,
 }
 
@@ -77,6 +80,12 @@ def is_pandas_missing(value: object) -> bool:
 
 def plain_doubles(doubles: pl.Expr) -> pl.Expr:
     return pl.when(doubles == 0).then(doubles.abs()).otherwise(doubles.fill_nan(None))
+
+
+def _clock(values: pl.Expr) -> pl.Expr:
+    """Times of day from text or from themselves. Any other text is an error."""
+    text = values.cast(pl.String).str.strip_chars()
+    return text.str.replace(r"^(\d\d?:\d\d)$", "${1}:00").str.to_time("%H:%M:%S%.f")
 
 
 def canonical_frame(fetched: pl.DataFrame) -> pl.DataFrame:
@@ -120,7 +129,7 @@ class Column:
     @property
     def cleans_text(self) -> bool:
         """Whether the `cleaning` changes its cells as text, before any are read as numbers."""
-        is_text = self.kind is Kind.TEXT or (self.kind.is_number and self.dtype == pl.String)
+        is_text = self.kind is Kind.TEXT or self.dtype == pl.String
         return bool(
             is_text and self.cleaning and (self.cleaning.padding or self.cleaning.replacements)
         )
@@ -158,7 +167,9 @@ class Column:
             return values.dt.epoch("us")
         if self.kind is Kind.DURATION:
             return values.dt.total_microseconds()
-        if self.dtype == pl.Time:
+        if self.kind is Kind.TIME:
+            return (_clock(values) if self.dtype == pl.String else values).cast(pl.Int64) // 1000
+        if self.dtype == pl.Time:  # as text, for a model that has it so
             return values.dt.to_string("%T%.6f").str.replace(r"\.?0{1,6}$", "")
         return values.cast(self.kind.canonical)
 
@@ -179,6 +190,8 @@ class Column:
             values = values.cast(pl.Datetime("us", "UTC" if self.kind is Kind.INSTANT else None))
         elif self.kind is Kind.DURATION:
             values = values.cast(pl.Duration("us"))
+        elif self.kind is Kind.TIME:
+            return (values * 1000).cast(pl.Time)
         elif self.dtype == pl.Time:
             return values.str.to_time("%T%.f")
         return values.cast(self.dtype)
@@ -191,6 +204,10 @@ class Column:
             return "true" if value else "false"
         if self.kind is Kind.DURATION and abs(value) < 1e18:
             return str(timedelta(microseconds=value))
+        if self.kind is Kind.TIME and 0 <= value < DAY:
+            return re.sub(
+                r"(\.\d*?)0+$", r"\1", str((EPOCH + timedelta(microseconds=value)).time())
+            )
         if self.kind.is_time and FIRST_TIME <= value <= LAST_TIME:
             moment = EPOCH + timedelta(microseconds=value)
             if self.kind is Kind.DATE and value % DAY == 0:

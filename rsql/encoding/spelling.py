@@ -6,10 +6,16 @@ cells that another program has loaded.
 
 import math
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 BLANKS = " \t\r\n\v\f\0\u00a0\u2007\u2009\u200b\u202f\u3000"
+# The words that DuckDB, Polars or pandas load as booleans, and how engines write those as text.
+TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y"), ("true", "1")),
+    **dict.fromkeys(("false", "f", "no", "n"), ("false", "0")),
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class Spelling:
     @property
     def replacements(self) -> dict[str, str | None]:
         """For trimmed text."""
-        return {**dict(self.others), **dict.fromkeys(self.missing)}
+        return {**dict.fromkeys(self.missing), **dict(self.others)}
 
     @property
     def missing_numbers(self) -> list[float]:
@@ -39,15 +45,44 @@ class Spelling:
         return bool(self.padding) or any(_number(each) is None for each in self.missing)
 
     @property
-    def has_truths(self) -> bool:
-        """Whether it says which labels the booleans of another program stand for."""
-        return any(spelt in ("0", "1") for spelt, _ in self.others)
+    def may_be_retyped(self) -> bool:
+        """Whether it says which labels the booleans or numbers of another program stand for."""
+        return any(_number(spelt) is not None for spelt, _ in self.others)
+
+    def with_truths(self, labels: Sequence[str]) -> "Spelling":
+        """If another program may load some rows of this column as booleans, with how it would write
+        those. Among other labels, a single letter is no truth value."""
+        words = [each for each in labels if each.lower() in TRUTHS]
+        if len(words) < len(labels):
+            words = [each for each in words if len(each) > 1]
+        gaps = [each for each in self.missing if each.lower() in TRUTHS]
+        meant = {spelt: word for word in (*words, *gaps) for spelt in TRUTHS[word.lower()]}
+        if len(meant) != 2 * len(words + gaps) or not (len(meant) == 4 or words == list(labels)):
+            return self
+        meant = {spelt: word for spelt, word in meant.items() if spelt not in labels}
+        missing = dict.fromkeys([*self.missing, *(k for k, v in meant.items() if v in gaps)])
+        others = dict(self.others) | {k: word for k, word in meant.items() if word not in gaps}
+        return replace(self, missing=tuple(missing), others=tuple(sorted(others.items())))
+
+    def with_numbers(self, labels: Sequence[str]) -> "Spelling":
+        """If another program may load these labels as numbers, with how it would write those."""
+        meant = {_number(label): label for label in labels}
+        if len(meant) != len(labels) or any(x is None or not _is_plain(x) for x in meant):
+            return self
+        written = {text: label for x, label in meant.items() for text in (repr(x), f"{x:.15g}")}
+        others = {text: label for text, label in written.items() if text != label}
+        return replace(self, others=tuple(sorted({**dict(self.others), **others}.items())))
 
 
 def _number(text: str) -> float | None:
     with suppress(ValueError):
         return float(text) if math.isfinite(float(text)) else None
     return None
+
+
+def _is_plain(number: float) -> bool:
+    """Whether every engine writes it with the same digits, and no exponent."""
+    return not number or (1e-3 <= abs(number) < 1e7 and float(f"{number:.15g}") == number)
 
 
 def as_read(label: str) -> str:

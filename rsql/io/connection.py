@@ -1,6 +1,7 @@
 """A DuckDB connection: its settings, stopping its work, and its failures in the user's terms."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from threading import Thread
 from typing import Any, TypeVar
@@ -50,8 +51,15 @@ def _fulfil(future: Future[T], work: Callable[[], T]) -> None:
             future.set_exception(error)
 
 
-def run(work: Callable[[], T], connection: Any, progress: Progress, sql: str | None = None) -> T:
-    """Do DuckDB's work in another thread, so that Ctrl-C can interrupt it at once."""
+def run(
+    work: Callable[[], T],
+    connection: Any,
+    progress: Progress,
+    sql: str | None = None,
+    names: Mapping[str, str] | None = None,
+) -> T:
+    """Do DuckDB's work in another thread, so that Ctrl-C can interrupt it at once. `names` are the
+    user's, by the aliases of the query's columns."""
     # Made before the thread, since Ctrl-C may arrive while the thread is starting.
     future: Future[T] = Future()
     try:
@@ -72,7 +80,7 @@ def run(work: Callable[[], T], connection: Any, progress: Progress, sql: str | N
     try:
         return future.result()
     except (duckdb.Error, OSError, pl.exceptions.PolarsError) as error:
-        raise explain(error, sql) from error
+        raise explain(error, sql, names) from error
 
 
 def execute(connection: Any, sql: str) -> None:
@@ -84,7 +92,9 @@ def execute(connection: Any, sql: str) -> None:
         ) from error
 
 
-def explain(error: BaseException, sql: str | None = None) -> RsqlError:
+def explain(
+    error: BaseException, sql: str | None = None, names: Mapping[str, str] | None = None
+) -> RsqlError:
     """An engine's failure in the user's terms."""
     if is_disk_full(error) or "max_temp_directory_size" in str(error):
         return disk_full(sql)
@@ -93,4 +103,8 @@ def explain(error: BaseException, sql: str | None = None) -> RsqlError:
     if isinstance(error, duckdb.ConnectionException):
         return RsqlError("The DuckDB connection is closed. Keep it open while rsql works.", sql=sql)
     remedy = "Check that the source is whole, has not changed, and has the types that you expect."
-    return RsqlError(f"The data could not be read: {first_line(error)} {remedy}", sql=sql)
+    cause = first_line(error)
+    if found := re.search(r" when casting from source column \S*?[cv](\d+)\W*$", cause):
+        name = (names or {}).get(f"c{found[1]}")
+        cause = cause[: found.start()] + (f", in the column {name!r}." if name else ".")
+    return RsqlError(f"The data could not be read: {cause} {remedy}", sql=sql)

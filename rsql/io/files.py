@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -72,27 +72,46 @@ def _matches(pattern: str) -> list[File]:
         fixed = next((i for i, part in enumerate(given.parts) if glob.has_magic(part)), 0)
         base = Path(*given.parts[:fixed])
         matched = [Path(path) for path in glob.glob(str(given), recursive=True) if pattern]
+        matched = [path for path in matched if not _is_unfinished(path, base, given.parts)]
     paths = [path for match in matched for path in _inside(match)]
     return [
         File(path.absolute(), _partition(path.relative_to(base))) for path in sorted(set(paths))
     ]
 
 
+def _is_hidden(name: str) -> bool:
+    return name[0] in "._" and "=" not in name
+
+
+def _is_unfinished(path: Path, base: Path, typed: Sequence[str]) -> bool:
+    """Whether a wildcard has led into a writer's working folder, or to one of its markers."""
+    parts = path.relative_to(base).parts
+    is_data = format_of(path) and not path.is_dir()
+    return any(_is_hidden(part) and part not in typed for part in parts[: -1 if is_data else None])
+
+
+def _check_no_table_format(folders: Iterable[Path]) -> None:
+    """Each folder and those above it."""
+    for folder in sorted({each for own in folders for each in (own, *own.parents)}):
+        is_iceberg = glob.glob("metadata/*.metadata.json", root_dir=folder)
+        if os.path.isdir(folder / "_delta_log") or is_iceberg:
+            raise RsqlError(
+                f"{str(folder)!r} is a Delta or Iceberg table, whose folder also holds deleted "
+                "rows. Open it with Polars, DuckDB or Spark, and pass that frame."
+            )
+
+
 def _inside(path: Path) -> list[Path]:
     """A file, or a folder's data files. Writers leave others, such as _SUCCESS, beside them."""
     if not path.is_dir():
-        return [] if path.name == "_SUCCESS" else [path]
-    if (path / "_delta_log").is_dir() or any((path / "metadata").glob("*.metadata.json")):
-        raise RsqlError(
-            f"{str(path)!r} is a Delta or Iceberg table, whose folder also holds deleted rows. "
-            "Open it with Polars, DuckDB or Spark, and pass that frame."
-        )
+        return [path]
+    _check_no_table_format([path.absolute()])
     return [
         each
         for each in path.rglob("*")
         if each.is_file()
         and format_of(each)
-        and not any(p[0] in "._" and "=" not in p for p in each.relative_to(path).parts)
+        and not any(map(_is_hidden, each.relative_to(path).parts))
     ]
 
 
@@ -117,6 +136,7 @@ def open_files(
     patterns: Sequence[str | os.PathLike[str]], request: Request, workspace: Workspace
 ) -> Source:
     files = find_files(patterns)
+    _check_no_table_format(folder.resolve() for folder in {file.path.parent for file in files})
     formats = {request.options.format or format_of(file.path) for file in files}
     if None in formats:
         unknown = next(file.path.name for file in files if not format_of(file.path))

@@ -1,8 +1,11 @@
 """Polars, pandas and Arrow data, scanned where it lies and given back in kind."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +13,9 @@ import polars as pl
 
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError, first_line, is_disk_full
-from rsql.io.scans import ArrowScan, ParquetScan, Restream, Scan
-from rsql.io.source import Builder, Runner, Source, check_names
+from rsql.io.request import Request
+from rsql.io.scans import ArrowScan, ParquetScan, Restream
+from rsql.io.source import PANDAS_INDEX, Builder, Runner, Source, check_names, stamps_of
 from rsql.io.workspace import Workspace
 
 BATCH_CELLS = 500_000
@@ -95,15 +99,19 @@ def _to_lazy_frame(relation: Any, names: Sequence[str]) -> pl.LazyFrame:
     return lazy.select(pl.nth(index).alias(name) for index, name in enumerate(names))
 
 
-def open_pandas(frame: Any, workspace: Workspace) -> Source:
+def open_pandas(frame: Any, request: Request, workspace: Workspace) -> Source:
     import pyarrow as pa
 
     names, arrays, notes = [str(name) for name in frame.columns], [], []
     check_names(names)
+    frame = frame.copy(deep=False)  # so that the user's later changes copy what Arrow shares
+    were_text = {n for n, known in request.among(names).known.items() if known.kind is Kind.TEXT}
     for name, (_, series) in zip(names, frame.items(), strict=True):
+        if str(series.dtype).startswith("period[") and name not in were_text:
+            series = series.dt.start_time
         try:
             array = pa.array(series, from_pandas=True)
-            # Intervals, as from `pandas.cut`, and periods are labels.
+            # Intervals, as from `pandas.cut`, are labels.
             arrays.append(_as_text(series) if "extension<pandas." in str(array.type) else array)
         except (pa.ArrowException, TypeError, OverflowError):
             arrays.append(_as_text(series))
@@ -116,6 +124,7 @@ def open_pandas(frame: Any, workspace: Workspace) -> Source:
 
     source = _open_arrow_table(pa.table(arrays, names=names), workspace)
     convert = pl.DataFrame.to_pandas
+    source.nominal = {n for n, t in zip(names, frame.dtypes, strict=True) if str(t) == "category"}
     return replace(source, notes=notes, convert=convert, take=frame.take, attach=attach)
 
 
@@ -129,13 +138,28 @@ def open_arrow(data: Any, workspace: Workspace) -> Source:
     import pyarrow as pa
 
     if isinstance(data, pa.Table | pa.RecordBatch):
-        return _open_arrow_table(pa.table(data), workspace)
-    if hasattr(data, "scanner"):
-        columns = arrow_columns(data.schema)
-        scan: Scan = dataset_scan(data, columns)
-    else:
-        columns, scan = _spool(data, workspace)
-    return Source(columns, workspace, scan, from_lazy=_to_reader)
+        return as_pandas_meant(_open_arrow_table(pa.table(data), workspace), [data.schema])
+    if not hasattr(data, "scanner"):
+        columns, spooled = _spool(data, workspace)
+        return Source(columns, workspace, spooled, from_lazy=_to_reader)
+    columns, stamps = arrow_columns(data.schema), stamps_of(map(Path, getattr(data, "files", ())))
+    scan = dataset_scan(data, columns)
+    source = Source(columns, workspace, scan, stamps=stamps, from_lazy=_to_reader)
+    return as_pandas_meant(source, [data.schema])
+
+
+def as_pandas_meant(source: Source, schemas: Sequence[Any]) -> Source:
+    """Where pandas wrote a table, it says which columns are its index, and which hold labels."""
+    for described in {(schema.metadata or {}).get(b"pandas", b"") for schema in schemas}:
+        with suppress(ValueError, LookupError, TypeError):
+            written = json.loads(described)
+            index = (name for name in written["index_columns"] if isinstance(name, str))
+            source.ignored |= dict.fromkeys(index, PANDAS_INDEX)
+            columns = written["columns"]
+            source.nominal |= {
+                c["field_name"] for c in columns if c["pandas_type"] == "categorical"
+            }
+    return source
 
 
 def arrow_columns(schema: Any) -> list[Column]:

@@ -52,7 +52,7 @@ def _open(data: Any, request: Request, workspace: Workspace) -> Source:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return frames.open_polars(data, workspace)
     if "pandas" in libraries and hasattr(data, "columns"):
-        return frames.open_pandas(data, workspace)
+        return frames.open_pandas(data, request, workspace)
     if hasattr(data, "__arrow_c_stream__") or ("pyarrow" in libraries and hasattr(data, "scanner")):
         return frames.open_arrow(data, workspace)
     raise RsqlError(

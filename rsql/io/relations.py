@@ -29,12 +29,13 @@ _DTYPES: dict[str, Any] = {
     "double": pl.Float64(),
     "bignum": pl.Float64(),
     "date": pl.Date(),
-    "time": pl.Time(),
+    **dict.fromkeys(("time", "time_ns"), pl.Time()),
+    "timestamptz_ns": pl.Datetime("ns", "UTC"),
     "interval": pl.Duration("us"),
     "timestamp with time zone": pl.Datetime("us", "UTC"),
     "null": pl.Null(),
     '"null"': pl.Null(),
-    **dict.fromkeys(("varchar", "enum", "uuid", "time with time zone", "time_ns"), pl.String()),
+    **dict.fromkeys(("varchar", "enum", "uuid", "time with time zone"), pl.String()),
     **dict.fromkeys(
         ("timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns"), pl.Datetime("us")
     ),

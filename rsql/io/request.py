@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -63,9 +63,24 @@ def _checked(name: str, value: Any) -> Any:
 @dataclass(frozen=True)
 class Request:
     """`anchors` are names that the header must hold. `known` are a model's columns, to be read as
-    they were in training; `numeric` are those that the user wants binned."""
+    they were in training; `numeric` are those that the user wants binned, and `categorical` those
+    that hold labels. Each may differ in letter case from the file's name for it."""
 
     options: ReadOptions = ReadOptions()
     anchors: frozenset[str] = frozenset()
     known: Mapping[str, Column] = field(default_factory=dict)
     numeric: frozenset[str] = frozenset()
+    categorical: frozenset[str] = frozenset()
+
+    def among(self, names: Collection[str]) -> Request:
+        """The same, under a file's own names."""
+
+        def own(wanted: frozenset[str]) -> frozenset[str]:
+            return frozenset(checks.matches(wanted, names).values())
+
+        known = {
+            found: self.known[name] for name, found in checks.matches(self.known, names).items()
+        }
+        return Request(
+            self.options, own(self.anchors), known, own(self.numeric), own(self.categorical)
+        )

@@ -4,12 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import polars as pl
+
 
 @dataclass(frozen=True)
 class ParquetScan:
+    """`folders` has the columns that follow the files' own, by position: a value for each file."""
+
     paths: Sequence[str]
     union: bool = False
-    hive: Mapping[str, str] = field(default_factory=dict)  # each partition key's SQL type
+    folders: Mapping[int, pl.Series] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import polars as pl
 
 from rsql import limits
+from rsql._util import checks
 from rsql.encoding.columns import Column
 from rsql.errors import RsqlError, listing
 from rsql.io.scans import Scan
@@ -16,6 +19,8 @@ from rsql.io.workspace import Workspace
 
 # Builds a query that keeps the given columns of the source, under the given names.
 Builder = Callable[[dict[str, str]], Any]
+
+PANDAS_INDEX = "pandas' index"
 
 
 class Runner(Protocol):
@@ -32,7 +37,9 @@ class Source:
     `connection` is one on which it is already open, and `from_lazy` turns an engine's lazy result
     into the source's kind.
 
-    A text file can declare columns `nominal` or `ignored`. `problems` says why a column could not
+    A file or frame can declare columns `nominal` or `ignored`. `stamps` tell whether its files
+    have changed since they were opened, and `risks` how other readers would differ.
+    `problems` says why a column could not
     be read with certainty; it is raised only if that column is used.
     """
 
@@ -45,6 +52,8 @@ class Source:
     nominal: set[str] = field(default_factory=set)
     ignored: dict[str, str] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
+    risks: list[str] = field(default_factory=list)
+    stamps: dict[Path, object] = field(default_factory=dict)
     is_text: bool = False
     is_headerless: bool = False
     connection: Any = None
@@ -52,10 +61,17 @@ class Source:
 
     def __post_init__(self) -> None:
         check_names([column.name for column in self.columns])
+        unnamed = (name for name in self.by_name if name.startswith("__index_level_"))
+        self.ignored = dict.fromkeys(unnamed, PANDAS_INDEX) | self.ignored
 
     @cached_property
     def by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
+
+    def find(self, name: str) -> Column | None:
+        """The column of that name, maybe in another letter case."""
+        found = checks.matches([name], self.by_name)
+        return self.by_name[found[name]] if found else None
 
     def check_readable(self, names: Iterable[str]) -> None:
         for name in names:
@@ -74,6 +90,15 @@ class Source:
         """The source's rows with new columns, which the query puts after those that it keeps."""
         kept = {column.alias: column.name for column in self.columns}
         return self.table(runner, build(kept), [*kept.values(), *added])
+
+
+def stamps_of(paths: Iterable[Path]) -> dict[Path, object]:
+    found: dict[Path, object] = {}
+    for path in paths:
+        with suppress(OSError):
+            status = path.stat()
+            found[path] = status.st_size, status.st_mtime_ns, status.st_ino
+    return found
 
 
 def check_names(names: Sequence[str]) -> None:

@@ -1,8 +1,9 @@
 """Files that declare their own types: Parquet, Arrow IPC and DuckDB databases."""
 
 import glob
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from rsql.io import frames, relations
 from rsql.io.connection import connect, explain, run
 from rsql.io.request import ReadOptions
 from rsql.io.scans import ParquetScan
-from rsql.io.source import Source, check_names
+from rsql.io.source import Source, check_names, stamps_of
 from rsql.io.workspace import Workspace
 
 _PLAIN_TYPES = {
@@ -38,7 +39,7 @@ def open_typed(
     if format_name == "duckdb":
         return _open_database(paths, options.table, workspace)
     read_schema = pq.read_schema if format_name == "parquet" else _ipc_schema
-    schemas = []
+    schemas, stamps = [], stamps_of(paths)
     for path in paths:
         try:
             schemas.append(read_schema(path))
@@ -56,7 +57,8 @@ def open_typed(
         differ = not all(schemas[0].equals(schema) for schema in schemas)
         source = _open_parquet(paths, kinds, differ, partitions, workspace)
     source.notes += notes
-    return source
+    source.stamps = stamps if format_name == "parquet" else source.stamps
+    return frames.as_pandas_meant(source, schemas)
 
 
 def _compare(schemas: Sequence[Any]) -> tuple[dict[str, set[Any]], list[str]]:
@@ -122,22 +124,12 @@ def _open_parquet(
     partitions: Partitions,
     workspace: Workspace,
 ) -> Source:
-    keys = _partition_types(partitions)
-    scan = ParquetScan(
-        [str(path) for path in paths],
-        union=differ,
-        hive={key: "BIGINT" if kind == pa.int64() else "VARCHAR" for key, kind in keys.items()},
-    )
-    connection = connect(workspace)
-    sql = "FROM read_parquet(?, union_by_name = ?, hive_partitioning = ?{}) LIMIT 0"
-    sql = sql.format(", hive_types = ?" if keys else "")
-    given = [list(map(glob.escape, scan.paths)), differ, bool(keys), scan.hive][: sql.count("?")]
-    described = run(
-        lambda: connection.execute(sql, given), connection, workspace.progress
-    ).description
+    connection, files = connect(workspace), [str(path) for path in paths]
+    sql = "FROM read_parquet(?, union_by_name = ?, hive_partitioning = false) LIMIT 0"
+    describe = partial(connection.execute, sql, [list(map(glob.escape, files)), differ])
+    described = run(describe, connection, workspace.progress).description
     connection.fetchall()
-    names = [*types, *(name for name, *_ in described[len(types) :])]
-    columns = relations.relation_columns(names, [each[1] for each in described])
+    columns = relations.relation_columns(list(types), [each[1] for each in described])
     for index, column in enumerate(columns):
         found = types.get(column.name, set())
         if found == {pa.null()}:
@@ -149,30 +141,52 @@ def _open_parquet(
                 f"The files hold {column.name!r} as 32-bit floats and as exact numbers, which "
                 "would be rounded. Rewrite them with one type, such as double."
             )
-    # Folders above the given path can look like partitions too.
-    columns = [c for c in columns if c.name in types or c.name in keys]
-    return Source(columns, workspace, scan, connection=connection)
+    folders = dict(enumerate(_folder_columns(partitions, types), len(columns)))
+    columns += [Column.of(each.name, place, each.dtype) for place, each in folders.items()]
+    return Source(columns, workspace, ParquetScan(files, differ, folders), connection=connection)
 
 
-def _partition_types(partitions: Partitions) -> dict[str, Any]:
-    """Whole numbers where every folder has one; `007` stays text."""
+def _folder_columns(partitions: Partitions, stored: Collection[str]) -> pl.DataFrame:
+    """A row for each file, of the keys that are no column of the files. They are whole numbers
+    where every folder has one; `007` stays text."""
     if any(partition.keys() != partitions[0].keys() for partition in partitions):
         raise RsqlError(
             "The files lie at different depths of key=value folders. Use a glob that picks "
             "one layout."
         )
-    whole = re.compile(r"0|-?[1-9]\d{0,17}")
-    return {
-        key: pa.int64() if all(whole.fullmatch(p[key] or "0") for p in partitions) else pa.string()
-        for key in partitions[0]
-    }
+    keys = (key for key in partitions[0] if key not in stored)
+    texts = (pl.Series(key, [each[key] for each in partitions], pl.String) for key in keys)
+    whole = r"^(?:0|-?[1-9][0-9]{0,17})$"
+    return pl.DataFrame([x.cast(pl.Int64) if x.str.contains(whole).all() else x for x in texts])
+
+
+def _is_stream(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(6) != b"ARROW1"
 
 
 def _ipc_schema(path: Path) -> Any:
     with pa.OSFile(str(path)) as file:
-        is_stream = file.read(6) != b"ARROW1"
-        file.seek(0)
-        return (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(file).schema
+        return (pa.ipc.open_stream if _is_stream(path) else pa.ipc.open_file)(file).schema
+
+
+def _ipc_batches(path: Path, schema: Any, folders: Mapping[str, Any]) -> Iterator[Any]:
+    """With the columns matched by name."""
+    with pa.OSFile(str(path)) as file:
+        if _is_stream(path):
+            batches = pa.ipc.open_stream(file)
+        else:
+            reader = pa.ipc.open_file(file)
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+        for batch in batches:
+            own = dict(zip(batch.schema.names, batch.columns, strict=True))
+            arrays = [
+                own[each.name].cast(each.type)
+                if each.name in own
+                else pa.repeat(pa.scalar(folders.get(each.name), each.type), len(batch))
+                for each in schema
+            ]
+            yield pa.record_batch(arrays, schema=schema)
 
 
 def _open_ipc(
@@ -180,23 +194,22 @@ def _open_ipc(
 ) -> Source:
     import pyarrow.dataset as ds
 
-    keys = pa.schema(_partition_types(partitions))
+    folders = _folder_columns(partitions, {name for each in schemas for name in each.names})
+    keys = folders.to_arrow(compat_level=pl.CompatLevel.oldest()).schema
     try:
         schema = pa.unify_schemas([*schemas, keys], promote_options="permissive")
-        with paths[0].open("rb") as file:
-            is_stream = file.read(6) != b"ARROW1"
-        if is_stream:
-            batches = (batch for path in paths for batch in pa.ipc.open_stream(path))
-            data = pa.RecordBatchReader.from_batches(schemas[0], batches)
+        if folders.width or any(map(_is_stream, paths)):
+            pairs = zip(paths, folders.to_dicts() or repeat({}), strict=False)
+            batches = (batch for path, own in pairs for batch in _ipc_batches(path, schema, own))
+            data = pa.RecordBatchReader.from_batches(schema, batches)
         else:
-            partitioning = ds.partitioning(keys, flavor="hive")
-            data = ds.dataset(list(map(str, paths)), schema, "ipc", partitioning=partitioning)
+            data = ds.dataset(list(map(str, paths)), schema, "ipc")
     except pa.ArrowException as error:
         raise RsqlError(
             f"The Arrow files do not fit together: {first_line(error)} Rewrite them alike."
         ) from error
     opened = frames.open_arrow(data, workspace)
-    return Source(opened.columns, workspace, opened.scan)
+    return Source(opened.columns, workspace, opened.scan, stamps=opened.stamps)
 
 
 def _open_database(paths: Sequence[Path], table: str | None, workspace: Workspace) -> Source:

@@ -1,6 +1,7 @@
 """The machine's resources that one table may use: a private folder, memory and threads."""
 
 import itertools
+import os
 import re
 import shutil
 import tempfile
@@ -14,6 +15,7 @@ from rsql._util.progress import Progress
 from rsql.errors import RsqlError
 
 SMALLEST_MEMORY_LIMIT = 100_000_000
+_workers: set[int] = set()
 
 
 class Workspace:
@@ -27,6 +29,7 @@ class Workspace:
         threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
+        refuse_forks()
         self.connection = connection
         self.memory_limit = None if memory_limit is None else _bytes(memory_limit)
         self.threads = None if threads is None else checks.whole("threads", threads, 1, 4096)
@@ -62,7 +65,7 @@ class Workspace:
                 f"No temporary folder can be made: {error.strerror}. Point TMPDIR at a writable "
                 "disk with free space."
             ) from error
-        self._remove = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self._remove = weakref.finalize(self, _remove, folder)
         return Path(folder)
 
     def new_path(self, suffix: str = ".parquet") -> str:
@@ -72,6 +75,25 @@ class Workspace:
         """Once a lazy result has borrowed the folder, it stays for as long as that result."""
         if self._remove and not self.is_lent:
             self._remove()
+
+
+def is_forked() -> bool:
+    """Whether this process is a fork of one in which rsql had already worked."""
+    return bool(_workers) and os.getpid() not in _workers
+
+
+def refuse_forks() -> None:
+    if is_forked():
+        raise RsqlError(
+            "rsql cannot work in a forked process, which lacks the threads of Polars and DuckDB. "
+            "Use multiprocessing.get_context('spawn'), and open the table in the new process."
+        )
+    _workers.add(os.getpid())
+
+
+def _remove(folder: str) -> None:
+    if not is_forked():  # a forked child must leave its parent's files alone
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def check_connection(connection: object) -> None:

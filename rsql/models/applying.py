@@ -79,7 +79,7 @@ def open_test(dataset: Dataset, data: Any) -> Iterator[Scanner]:
     options = dataset.read_options if is_file_source(data) else None
     with schema.open(data, columns, options, dataset.source.workspace.sibling()) as scanner:
         needed = [*columns, schema.target]
-        if lacking := [each.name for each in needed if each.name not in scanner.source.by_name]:
+        if lacking := [each.name for each in needed if not scanner.source.find(each.name)]:
             remedy = "" if schema.target.name in lacking else ", or exclude it from the table"
             raise RsqlError(f"The test table lacks {listing(lacking)}. Add what it lacks{remedy}.")
         for column in needed:

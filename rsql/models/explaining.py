@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from rsql._util import checks
 from rsql.encoding.attribute import Attribute, join_codes, split_codes
 from rsql.encoding.columns import is_pandas_missing
 from rsql.errors import RsqlError
@@ -57,9 +58,11 @@ def summary(form: AdditiveForm) -> pl.DataFrame:
 
 def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
     if isinstance(row, Mapping) or (hasattr(row, "items") and not hasattr(row, "columns")):
-        wanted = {column.name for column in fitted.form.columns}
+        wanted = checks.matches([c.name for c in fitted.form.columns], list(map(str, row.keys())))
         cells = {
-            str(name): [value if str(name) in wanted and not is_pandas_missing(value) else None]
+            str(name): [
+                value if str(name) in wanted.values() and not is_pandas_missing(value) else None
+            ]
             for name, value in row.items()
         }
         row = pl.DataFrame(cells or {"": [None]})

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rsql._util import checks
 from rsql.data.dataset import Dataset
-from rsql.encoding.attribute import Floats
+from rsql.encoding.attribute import Attribute, Floats
 from rsql.errors import RsqlError
 from rsql.models.baseline import Baseline
-from rsql.models.readers import deployment_notes
+from rsql.models.readers import deployment_notes, respelt
 from rsql.models.schema import TrainingSchema
 from rsql.scoring.form import AdditiveForm, Outputs
 from rsql.validation.learner import Fit
@@ -30,7 +30,15 @@ class Fitted:
     ) -> Fitted:
         notes = (*fit.notes, *fit.cautions(), *deployment_notes(dataset, fit.model))
         schema, baseline = TrainingSchema.of(dataset), Baseline.of(dataset, fit.model)
-        return Fitted(fit.model, classifier, schema, costs, notes, baseline)
+        form, attributes = fit.model, {each.name: each for each in dataset.attributes}
+        columns = {each: respelt(each, attributes[each.name].symbols) for each in form.columns}
+
+        def listed(attribute: Attribute) -> Attribute:
+            return replace(attribute, column=columns[attribute.column])
+
+        form = replace(form.over(listed), target=replace(form.target, column=schema.target))
+        baseline = replace(baseline, attributes=list(map(listed, baseline.attributes)))
+        return Fitted(form, classifier, schema, costs, notes, baseline)
 
     def outputs(
         self,

@@ -16,6 +16,7 @@ from rsql.encoding.weights import weighed
 from rsql.errors import RsqlError, listing, machine_faults, plural
 from rsql.io.workspace import Workspace
 from rsql.models.learners.neighbors import Space
+from rsql.models.readers import respelt
 from rsql.models.schema import TrainingSchema, check_free, match
 from rsql.scoring.form import winners
 from rsql.stats.outcome import Outcome
@@ -91,7 +92,7 @@ class NeighborModel(Shown):
 
         with self._open(source, connection, read_options) as opened:
             check_free([checks.text("output", output)], opened.source)
-            columns = [match(attribute.column, opened) for attribute in self._space.attributes]
+            columns = [match(respelt(a.column, a.symbols), opened) for a in self._space.attributes]
             frame, classes = self._read(opened, columns, numbered=True), self._space.classes
             predicted = classes.values.gather(winners(self._votes(frame, columns), classes))
             return opened.sql.beside(frame["row_key"], predicted.alias(output))
@@ -116,7 +117,7 @@ class NeighborModel(Shown):
         Evaluation
         """
         with self._open(source, connection, read_options) as opened:
-            columns = [match(attribute.column, opened) for attribute in self._space.attributes]
+            columns = [match(respelt(a.column, a.symbols), opened) for a in self._space.attributes]
             target = self._schema.target_in(opened)
             frame, weights = weighed(self._read(opened, [*columns, *target.columns]), target.weight)
         values, space = [frame[column.value_alias] for column in columns], self._space

@@ -28,9 +28,11 @@ def portable(fitted: Fitted) -> AdditiveForm:
 
 
 def _loosened(column: Column, is_huge: bool) -> Column:
-    """Whole numbers may come as floats, with NaN; and padded or marked numbers as text."""
+    """Whole numbers may come as floats, with NaN; and times of day, or padded or marked numbers,
+    as text."""
     spelling = column.spelling
-    may_be_text = column.kind.is_number and spelling and spelling.hides_numbers
+    is_hidden = column.kind.is_number and spelling and spelling.hides_numbers
+    may_be_text = is_hidden or (column.kind is Kind.TIME and spelling)
     return replace(
         column,
         kind=Kind.FLOAT if column.kind is Kind.INTEGER and not is_huge else column.kind,

@@ -1,23 +1,27 @@
-"""Notes on the cells that another reader would change in a way that no model can undo."""
+"""What another reader may make of a model's columns: spellings to list, and notes where no list
+can help."""
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
 from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import Attribute
-from rsql.encoding.columns import Kind
+from rsql.encoding.columns import Column, Kind
 from rsql.encoding.spelling import BLANKS, as_read
 from rsql.errors import listing
+from rsql.io.text.dates import ISO, TIME_OF_DAY
 from rsql.scoring.form import AdditiveForm
 
 _PANDAS_GAPS = (
     *("#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"),
     *("<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"),
 )
+_SINGLY_QUOTED, _HEX = "^'.*'$", "^0[xXbB][0-9a-fA-F]+$"
+MOST_RESPELT = 250  # each is a branch of a CASE
 _TRUTHS = "^(?i:true|false|t|f|yes|no|y|n)$"
-_DAY_OR_MONTH_FIRST = ("%d", "%m")
 
 
 def deployment_notes(dataset: Dataset, form: AdditiveForm) -> list[str]:
@@ -26,15 +30,26 @@ def deployment_notes(dataset: Dataset, form: AdditiveForm) -> list[str]:
     for attribute in attributes:
         for risk in _risks(attribute):
             names.setdefault(risk, []).append(attribute.name)
-    return [f"{listing(own)}: {risk}" for risk, own in names.items()]
+    return [*dataset.source.risks, *(f"{listing(own)}: {risk}" for risk, own in names.items())]
+
+
+def respelt(column: Column, labels: pl.Series) -> Column:
+    """With the spellings that its labels would get, if loaded as booleans or numbers."""
+    if column.spelling is None or column.kind is not Kind.TEXT or len(labels) > MOST_RESPELT:
+        return column
+    known = labels.to_list()
+    return replace(column, spelling=column.spelling.with_truths(known).with_numbers(known))
 
 
 def _risks(attribute: Attribute) -> Iterator[str]:
-    spelling, labels = attribute.column.spelling, attribute.symbols
+    labels = attribute.symbols
+    spelling = respelt(attribute.column, labels).spelling
     if spelling and spelling.decimal == ",":
         yield "the decimal mark is a comma. Where you deploy, tell the loader so."
-    if spelling and (spelling.date_format or "").startswith(_DAY_OR_MONTH_FIRST):
+    if spelling and spelling.date_format not in (None, ISO, TIME_OF_DAY):
         yield f"dates are written {spelling.date_format}. Where you deploy, tell the loader so."
+    if spelling and attribute.column.kind is Kind.INTEGER and any(abs(x) > 2**53 for x in labels):
+        yield "pandas rounds such long numbers if one is missing. Where you deploy, load integers."
     if attribute.column.kind is not Kind.TEXT or labels.is_empty():
         return
     if spelling is None:
@@ -46,9 +61,12 @@ def _risks(attribute: Attribute) -> Iterator[str]:
             "deploy, load it as text, as with keep_default_na=False."
         )
     rest = labels.filter(~labels.is_in(_PANDAS_GAPS))
-    if len(rest) and rest.str.contains(_TRUTHS).all() and not spelling.has_truths:
+    if len(rest) and rest.str.contains(_TRUTHS).all() and not spelling.may_be_retyped:
         yield "other readers may load its labels as booleans. Where you deploy, load them as text."
-    if len(rest) and not rest.cast(pl.Float64, strict=False).has_nulls():
+    if len(rest) and rest.str.contains(_SINGLY_QUOTED).all():
+        yield "DuckDB may take its single quotes for quoting. Where you deploy, set the quote."
+    are_numbers = rest.cast(pl.Float64, strict=False).is_not_null() | rest.str.contains(_HEX)
+    if len(rest) and are_numbers.all() and not spelling.may_be_retyped:
         yield "other readers may load its labels as numbers. Where you deploy, load them as text."
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from rsql._util import checks
 from rsql.backends.scanner import Scanner
 from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import Attribute
@@ -20,6 +21,7 @@ from rsql.io.opening import is_file_source, open_source
 from rsql.io.request import ReadOptions, Request
 from rsql.io.source import Source
 from rsql.io.workspace import Workspace
+from rsql.models.readers import respelt
 from rsql.scoring.form import AdditiveForm
 
 
@@ -38,7 +40,8 @@ class TrainingSchema:
     def of(dataset: Dataset) -> TrainingSchema:
         source, weight = dataset.source, dataset.choices.target.weight
         width = len(source.columns) if source.is_headerless else None
-        return TrainingSchema(dataset.choices.target.column, weight.name if weight else None, width)
+        target = respelt(dataset.choices.target.column, dataset.classes.symbols)
+        return TrainingSchema(target, weight.name if weight else None, width)
 
     def open(
         self, data: Any, columns: Sequence[Column], read_options: object, workspace: Workspace
@@ -71,7 +74,7 @@ class TrainingSchema:
 
     def weight_in(self, scanner: Scanner) -> Column | None:
         """The training table's weight counts, if it is there."""
-        if self.weight is None or self.weight not in scanner.source.by_name:
+        if self.weight is None or scanner.source.find(self.weight) is None:
             return None
         return match(Column.of(self.weight, 0, pl.Float64()), scanner)
 
@@ -79,7 +82,7 @@ class TrainingSchema:
 def match(wanted: Column, scanner: Scanner) -> Column:
     """The source's column of that name, if its meaning is plainly the same."""
     source = scanner.source
-    found = source.by_name.get(wanted.name)
+    found = source.find(wanted.name)
     if found is None:
         raise RsqlError(
             f"The model needs the column {wanted.name!r}, which the data lacks. "
@@ -90,8 +93,11 @@ def match(wanted: Column, scanner: Scanner) -> Column:
     found, spelling = replace(found, cleaning=wanted.spelling), wanted.spelling or Spelling()
     if _family(found.kind) == _family(wanted.kind) and found.dtype != pl.Null:
         return found
-    if found.kind is Kind.BOOLEAN and spelling.has_truths:
+    is_retyped = spelling.may_be_retyped and _family(found.kind) == "number"
+    if wanted.kind is Kind.TEXT and (is_retyped or found.kind is Kind.TIME):
         return replace(found, kind=Kind.TEXT)
+    if wanted.kind is Kind.TIME and wanted.spelling and found.kind is Kind.TEXT:
+        return replace(found, kind=Kind.TIME, dtype=pl.String())
     may_be_text = wanted.dtype == pl.String or spelling.hides_numbers
     if wanted.kind.is_number and may_be_text and found.kind is Kind.TEXT:
         return replace(found, kind=Kind.FLOAT, dtype=pl.String())
@@ -120,11 +126,13 @@ def bind(form: AdditiveForm, scanner: Scanner) -> AdditiveForm:
 
 def rebound(attributes: Sequence[Attribute], scanner: Scanner) -> list[Attribute]:
     columns = dict.fromkeys(attribute.column for attribute in attributes)
-    lacking = [each.name for each in columns if each.name not in scanner.source.by_name]
-    if len(lacking) > 1:
+    names = checks.matches([each.name for each in columns], scanner.source.by_name)
+    uses = Counter(names.values())
+    lacking = [each.name for each in columns if uses[names.get(each.name, "")] != 1]
+    if len(lacking) > 1 or (lacking and scanner.source.find(lacking[0])):
         raise RsqlError(
-            f"The model needs the columns {listing(lacking)}, which the data lacks. Add or "
-            "rename them."
+            f"The model needs {'the columns' if len(lacking) > 1 else 'the column'} "
+            f"{listing(lacking)}, which the data lacks. Add or rename what it lacks."
         )
     found = {column: match(column, scanner) for column in columns}
     for column in columns:

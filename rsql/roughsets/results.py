@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import overload
+from typing import Any, overload
 
 import polars as pl
 
@@ -11,7 +11,7 @@ from rsql import limits
 from rsql._util import checks
 from rsql._util.display import Shown, unused_name
 from rsql.data.dataset import Dataset
-from rsql.errors import listing, plural
+from rsql.errors import RsqlError, listing, plural
 from rsql.roughsets.masks import members
 
 NO_POSITIVE_REGION = (
@@ -63,12 +63,17 @@ class Reduct(Shown):
         >>> rsql.table(frame, "y").reduct().rules().rows()
         [('red', 'a', 2, 1.0), ('blue', 'b', 1, 1.0)]
         """
-        assert self._dataset is not None
+        if self._dataset is None:
+            raise RsqlError(
+                "This reduct was pickled, and no longer has its table. Call rules() before "
+                "pickling, or use partition(reduct.attributes) on the table."
+            )
         limit = checks.whole(
             "max_rules", max_rules, 1, limits.MAX_CELLS // (len(self.attributes) + 1)
         )
         attributes = self._dataset.subset(self.attributes)
-        codes, cells = self._dataset.backend.leading_cells(attributes, limit)
+        with self._dataset.scanner.in_use(needs_source=False):
+            codes, cells = self._dataset.backend.leading_cells(attributes, limit)
         columns = [
             pl.Series(a.name, a.labels, pl.String).gather(each)
             for a, each in zip(attributes, codes, strict=True)
@@ -80,6 +85,9 @@ class Reduct(Shown):
         ):
             columns.append(pl.Series(unused_name(name, set(self.attributes)), values))
         return pl.DataFrame(columns)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Reduct, (self.attributes, self.dependency, self.optimal, self.notes)
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
         title = (

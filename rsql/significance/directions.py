@@ -65,7 +65,8 @@ def _range(
     start, stop = np.unravel_index(np.argmax(parting), parting.shape)
     upper = int(np.argmax(parting[:, -1]))
     if parting[start, stop] <= INNER_MARGIN * parting[upper, -1]:
-        words = "later" if attribute.column.kind.is_time else "higher"
+        kind = attribute.column.kind
+        words = "later" if kind.is_time or kind is Kind.TIME else "higher"
         return float(parting[upper, -1]), (words, bool(inside[upper, -1] > 0))
     first, last = codes[ends[start]], codes[ends[stop] - 1]
     if attribute.edges is None:

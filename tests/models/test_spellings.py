@@ -64,13 +64,18 @@ def deploys(model, path, routes):
         pytest.param("cafe\u0301", "the\u0301", [], id="accents"),
         pytest.param("1.5", "-999", ["-999"], id="a number for a gap"),
         pytest.param("1.5", "?", [], id="a word among numbers"),
+        pytest.param("1.5", "-999.0", ["-999"], id="a number for a gap, with a fraction"),
+        pytest.param("yes", "no", ["no"], id="a truth value for a gap"),
+        pytest.param("T", "F", ["0"], id="a gap that is also false"),
+        pytest.param("007", "010", [], id="codes"),
+        pytest.param("10:00", "11:30", [], id="times of day"),
     ],
 )
 def test_what_the_reader_did_is_repeated(first, second, missing, tmp_path):
     path = written(tmp_path, "class,x\n" + f"a,{first}\nb,{second}\n" * 20)
     model = rsql.table(path, "class", read_options={"missing_values": missing}).fit()
     assert not any("deploy" in note for note in model.notes)
-    assert deploys(model, path, NEAR[:4]) == ["a", "b"] * 20
+    assert deploys(model, path, NEAR) == ["a", "b"] * 20
 
 
 def test_a_date_for_a_gap(tmp_path):
@@ -150,7 +155,11 @@ def test_case_14_a_model_of_a_padded_frame_predicts_the_file(tmp_path):
         pytest.param(
             ("EU", "NA"), "'NA' for missing. Where you deploy, load it as text", id="case 16"
         ),
-        (("007", "008"), "as numbers"),
+        (("007", "7"), "as numbers"),
+        (("0x1A", "0x2B"), "as numbers"),
+        (("'red'", "'blue'"), "single quotes"),
+        (("9007199254740993", "9007199254740992"), "pandas rounds"),
+        (("2024/01/01", "2024/06/01"), "%Y/%m/%d"),
         (("yes", "YES"), "as booleans"),
         (('"1,5"', '"1.234,5"'), "decimal mark is a comma"),
         (("01/02/2024", "13/02/2024"), "%d/%m/%Y"),
@@ -162,6 +171,27 @@ def test_where_no_route_can_know_fitting_gives_a_note(cells, words, run, tmp_pat
     assert (note.startswith("'x': "), words in note) == (True, True)
     done = run("fit", path, "--target", "class", "--output", tmp_path / "m.json")
     assert words in " ".join(done.out.split()) + done.err
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("class, x\n" + "a, red\nb, blue\n" * 20, "'x': the header has spaces"),
+        ("class,x\n" + 'a, "red"\nb, "blue"\n' * 20, "other readers keep their quotes"),
+    ],
+    ids=["header", "quotes"],
+)
+def test_what_other_parsers_keep_gets_a_note(text, words, tmp_path):
+    (note,) = rsql.table(written(tmp_path, text), "class").fit().notes
+    assert words in note
+
+
+def test_a_batch_may_be_loaded_as_booleans_though_training_had_more_labels(tmp_path):
+    model = rsql.table(
+        written(tmp_path, "class,x\n" + "a,yes\nb,no\na,maybe\n" * 20), "class"
+    ).fit()
+    path = written(tmp_path, "class,x\na,yes\nb,no\n")
+    assert deploys(model, path, NEAR + MACROS) == ["a", "b"]
 
 
 def test_a_clean_file_exports_no_cleaning(tmp_path):

@@ -16,7 +16,7 @@ from rsql.backends.sql.backend import SqlBackend
 from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.queries import blocks, counting, plans, points, scoring, tables
 from rsql.backends.sql.queries.labelled import Labelled
-from rsql.encoding.attribute import Attribute, AttributeSet, Codes
+from rsql.encoding.attribute import Attribute, AttributeSet, Codes, Floats
 from rsql.encoding.classes import Classes, Target
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.weights import (
@@ -25,7 +25,7 @@ from rsql.encoding.weights import (
     check_weights,
     weight_ranges,
 )
-from rsql.io.scans import SparkScan
+from rsql.io.scans import ArrowScan, RelationScan, SparkScan
 from rsql.io.source import Source
 from rsql.scoring.bins import ScoreBins
 from rsql.scoring.card import Card
@@ -50,6 +50,28 @@ def _engine(source: Source) -> Engine:
 class SqlSource:
     def __init__(self, source: Source) -> None:
         self._source, self.engine = source, _engine(source)
+        self._watched: list[Column] = []
+        self._summary: Floats | None = None
+
+    def watch(self, columns: Sequence[Column], target: Target) -> None:
+        """Note what a source holds, if it is no file and can change. Each scan of a LazyFrame runs
+        its query, so there only the target is read."""
+        scan = self._source.scan
+        is_lazy = isinstance(scan, ArrowScan) and not scan.in_memory and not self._source.stamps
+        if self._summary is None and (is_lazy or isinstance(scan, RelationScan)):
+            self._watched = list(target.columns if is_lazy else columns)
+            self._summary = self._summarised()
+
+    def _summarised(self) -> Floats:
+        return np.array(self.engine.fetch(counting.summary(self._watched)).row(0), np.float64)
+
+    def has_changed(self) -> bool:
+        """Sums of doubles may differ in their last digits from scan to scan."""
+        if self._summary is None:
+            return False
+        before, now = self._summary, self._summarised()
+        is_near = np.allclose(before[2:], now[2:], rtol=1e-9, atol=0, equal_nan=True)
+        return not (is_near and (before[:2] == now[:2]).all())
 
     def first_rows(
         self, columns: Sequence[Column], limit: int, *, numbered: bool = False

@@ -9,20 +9,27 @@ from typing import Any
 from rsql.errors import RsqlError, first_line, missing_extra
 from rsql.io.request import Request
 from rsql.io.source import check_names
+from rsql.io.text.guessing import century_note
 from rsql.io.text.sheet import Batch, Sheet, cell_text, in_batches, open_text
 
 _DECLARATION = re.compile(r"""\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(.*?)\s*$""", re.IGNORECASE)
+# Runs of one letter in Java's SimpleDateFormat.
 _JAVA_FIELDS = {
-    "yyyy": "%Y",
+    "y{3,}|y": "%Y",
     "yy": "%y",
+    "M{4,}": "%B",
     "MMM": "%b",
-    "MM": "%m",
-    "dd": "%d",
-    "HH": "%H",
-    "mm": "%M",
-    "ss": "%S",
+    "MM?": "%m",
+    "d+": "%d",
+    "E{4,}": "%A",
+    "E+": "%a",
+    "H+": "%H",
+    "h+": "%I",
+    "a+": "%p",
+    "m+": "%M",
+    "s+": "%S",
     "SSS": "%f",
-    "'": "",
+    "Z+|X+": "%z",
 }
 
 
@@ -50,6 +57,8 @@ def _batches(path: Path, request: Request, sheet: Sheet) -> Iterator[Batch]:
                     sheet.numeric.add(name)
                 elif date_format is None:
                     sheet.texts.add(name)
+                elif "%y" in date_format:
+                    sheet.notes.append(century_note(name))
             rows = ([*map(_text, row, date_formats)] for row in data["data"])
             yield from in_batches(rows, names)
         except UnicodeError:
@@ -78,14 +87,29 @@ def _adapted(lines: Iterable[str], date_formats: list[str | None]) -> Iterator[s
         name, kind = declared.groups()
         word, _, pattern = kind.replace("\t", " ").partition(" ")
         is_date = word.lower() == "date"
-        date_formats.append(_date_format(pattern) if is_date else None)
+        date_formats.append(_date_format(name, pattern) if is_date else None)
         is_number = word.lower() in ("integer", "real", "numeric")
         yield f"@attribute {name} {'STRING' if is_date else 'NUMERIC' if is_number else kind}"
 
 
-def _date_format(pattern: str) -> str:
+def _date_format(name: str, pattern: str) -> str:
     """Empty for the default, which is ISO."""
-    return re.sub("|".join(_JAVA_FIELDS), lambda field: _JAVA_FIELDS[field[0]], pattern.strip(' "'))
+    pattern = pattern.strip()
+    if pattern[:1] in ("'", '"') and pattern.endswith(pattern[0]):
+        pattern = pattern[1:-1].replace("\\'", "'")
+
+    def translated(part: re.Match[str]) -> str:
+        if part[0].startswith(("'", "%")):
+            return (part[0].strip("'") or "'").replace("%", "%%")
+        for run, field in _JAVA_FIELDS.items():
+            if re.fullmatch(run, part[0]):
+                return field
+        raise RsqlError(
+            f"The date pattern {pattern!r} of {name!r} is not supported, because of {part[0]!r}. "
+            "Write those dates as yyyy-MM-dd'T'HH:mm:ss."
+        )
+
+    return re.sub(r"'[^']*'|%|([A-Za-z])\1*", translated, pattern)
 
 
 def _text(cell: Any, date_format: str | None) -> str | None:

@@ -5,6 +5,7 @@ import re
 import polars as pl
 
 ISO = "%Y-%m-%d"
+TIME_OF_DAY = "%H:%M"
 LIKE_ISO = r"^\d{4}-"
 _NUMERIC = ("%d/%m/{}", "%m/%d/{}", "%d-%m-{}", "%m-%d-{}", "%d.%m.{}")
 _NAMED = ("%d %B {}", "%d-%B-{}", "%d/%B/{}", "%B %d, {}", "%B %d {}", "%d%B{}")
@@ -23,7 +24,7 @@ _ZONE = r"Z|UTC|GMT|[+-]\d\d(?::?\d\d)?"
 ZONED = rf":\d\d\S*\s?(?:{_ZONE})$"
 # One pattern covers every spelling of a time, where Polars needs a format, and a pass, for each.
 _CLOCK = (
-    r"(?:T|,? +)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?:T|:|,? +)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-5]\d)(?:[.,](?P<part>\d+))?)?"
     rf"\s?(?P<half>[AaPp][Mm])?\s?(?P<zone>{_ZONE})?$"
 )
@@ -33,6 +34,8 @@ def possible_formats(value: str) -> set[str]:
     """The formats that one value's shape allows. An ISO date may stand among those of any."""
     if len(value) > 45:  # too long for a date
         return set()
+    if re.match(_CLOCK, f" {value}") and not re.search(ZONED, value):
+        return {TIME_OF_DAY}
     day = re.sub(_CLOCK, "", value)
     found = {each for each in FORMATS if re.match(_SHAPES[each], day)}
     return set(FORMATS) if ISO in found else found
@@ -40,6 +43,8 @@ def possible_formats(value: str) -> set[str]:
 
 def parse(values: pl.Series, date_format: str) -> pl.Series:
     """Timestamps, in UTC where a zone is given. Null where a value does not fit."""
+    if date_format == TIME_OF_DAY:
+        return parse("1970-01-01 " + values.set(values.str.contains(ZONED), None), ISO)
     if date_format not in FORMATS:  # the user's own, maybe with a time
         whole = values.str.to_datetime(date_format, time_unit="us", strict=False)
         return whole.dt.replace_time_zone(None).fill_null(parse(values, ISO))

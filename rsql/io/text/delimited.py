@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rsql.errors import RsqlError, plural
+from rsql.encoding.spelling import as_read
+from rsql.errors import RsqlError, listing, plural
 from rsql.io.request import Request
 from rsql.io.text.sheet import (
     Batch,
@@ -90,6 +91,7 @@ def read_delimited(path: Path, request: Request, format_name: str) -> Sheet:
     delimiter = options.delimiter
     if lines and (declared := re.match(r'"?sep=(.)"?\W*$', lines[0])):
         lines, skip, delimiter = lines[1:], skip + 1, delimiter or declared[1]
+    first_line = skip
     dialect = _dialect(lines, delimiter, request, "\t" if format_name in ("tsv", "tab") else ",")
     records = list(dialect.records(lines, strict=False))
     rows = [record for _, record in records]
@@ -110,7 +112,34 @@ def read_delimited(path: Path, request: Request, format_name: str) -> Sheet:
         header, skip = rows[start], skip + records[start][0]
     names = column_names(header, request, sheet.notes)
     sheet.batches = batches(Layout(path, encoding, dialect, skip, names))
+    if dialect.delimiter != ALIGNED:
+        sheet.risks += _risks(
+            lines[skip - first_line - 1 :] if has_header else ["", *lines], dialect, names
+        )
     return sheet
+
+
+def _risks(lines: list[str], dialect: Dialect, names: list[str]) -> Iterator[str]:
+    """How a reader that keeps every space would differ. The header is the first of the lines."""
+    (written,) = csv.reader(
+        [lines[0].rstrip("\r\n").replace("\0", "")], delimiter=dialect.delimiter
+    )
+    if tidied_names := [
+        n for n, own in zip(names, written, strict=False) if n != own and n == as_read(own)
+    ]:
+        yield (
+            f"{listing(tidied_names)}: the header has spaces or loose accents, which other readers "
+            "keep in a name. Where you deploy, rename the columns."
+        )
+    spaced = (
+        re.escape(dialect.delimiter)
+        + f" +{re.escape(dialect.quote)}[^{re.escape(dialect.delimiter)}\n]"
+    )
+    if dialect.quote and any(re.search(spaced, line) for line in lines):
+        yield (
+            "Quoted cells follow a space, so other readers keep their quotes. Where you deploy, "
+            "tell the loader to skip spaces, as with skipinitialspace=True."
+        )
 
 
 def _head(path: Path, encoding: str, skip: int) -> list[str]:
@@ -181,7 +210,6 @@ def _plain_batches(layout: Layout) -> Iterator[Batch]:
     reading = arrow_csv.ReadOptions(
         column_names=aliases,
         skip_rows=layout.skip,
-        encoding=layout.encoding,
         block_size=BLOCK_BYTES,
         use_threads=False,
     )
@@ -192,13 +220,33 @@ def _plain_batches(layout: Layout) -> Iterator[Batch]:
         column_types=dict.fromkeys(aliases, pa.string()), null_values=[""], strings_can_be_null=True
     )
     with open_bytes(layout.path) as file:
-        for block in arrow_csv.open_csv(file, reading, parsing, as_text):
+        ended = _Ended(
+            pa.transcoding_input_stream(pa.PythonFile(file, "r"), layout.encoding, "utf-8")
+            if layout.encoding != "utf-8"
+            else file
+        )
+        for block in arrow_csv.open_csv(ended, reading, parsing, as_text):
             batch = dict(zip(layout.names, pl.DataFrame(block), strict=True))
             arrays = zip(layout.names, block.columns, strict=True)
             untidy = {name: batch[name] for name, array in arrays if not _is_bare(array)}
             if any(cells.str.contains(unusual).any() for cells in untidy.values()):
                 raise ValueError("Arrow would misread a quote that is left open or follows spaces.")
             yield Batch(batch | tidied(untidy), untidy)
+
+
+@dataclass
+class _Ended:
+    """A file with one more line break. Arrow would close a quote that is open at the very end."""
+
+    file: Any
+    end: bytes = b"\n"
+    closed: bool = False
+
+    def read(self, size: int) -> bytes:
+        data: bytes = self.file.read(size)
+        if len(data) < size:
+            data, self.end = data + self.end, b""
+        return data
 
 
 def _is_bare(array: Any) -> bool:

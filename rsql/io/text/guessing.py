@@ -23,9 +23,25 @@ _DTYPES: dict[Kind, pl.DataType] = {
     Kind.INTEGER: pl.Int64(),
     Kind.FLOAT: pl.Float64(),
     Kind.DATE: pl.Date(),
+    Kind.TIME: pl.Time(),
     Kind.TIMESTAMP: pl.Datetime("us"),
     Kind.INSTANT: pl.Datetime("us", "UTC"),
 }
+
+
+# With more, the numbers are measurements, and 1.1 beside 1.10 is no surprise.
+MOST_SPELLINGS = 1000
+
+
+def century_note(name: str) -> str:
+    return (
+        f"In {name!r}, years have two digits, and are taken to run from 1969 to 2068. If some do "
+        "not, write them with four."
+    )
+
+
+def _is_timed(kind: Kind) -> bool:
+    return kind.is_time or kind is Kind.TIME
 
 
 def _only(options: Collection[str]) -> str | None:
@@ -50,7 +66,7 @@ class Reading:
             return values
         if self.kind.is_number:
             return numbers.parse(values, self.spelling.decimal or ".", self.dtype)
-        if self.kind.is_time:
+        if self.kind.is_time or self.kind is Kind.TIME:
             return dates.parse(values, self.spelling.date_format or dates.ISO).cast(self.dtype)
         truths = values.str.to_lowercase()
         return truths.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
@@ -61,6 +77,8 @@ class Evidence:
     """Which spellings of numbers and dates still fit all that a column has shown.
 
     `wanted` is the kind that a model or the file gives it. `is_numeric`: the user wants it binned.
+    With `is_label` its cells are labels, and stay text if reading them would respell any.
+    `spellings` are all its numbers as written, for as long as they are few.
     """
 
     name: str
@@ -68,7 +86,10 @@ class Evidence:
     marks: set[str]
     given_format: str | None
     is_numeric: bool = False
+    is_label: bool = False
     formats: set[str] | None = None
+    spellings: set[str] | None = field(default_factory=set)
+    is_declared_text: bool = False
     first: str | None = None
     stray: str | None = None
     separated: str | None = None
@@ -84,7 +105,7 @@ class Evidence:
 
     def see(self, values: pl.Series) -> pl.Series:
         """Returns the values, as doubles where seeing them has already meant parsing them."""
-        if not self._is_plain_decimal:
+        if self.spellings is not None or self.is_label or not self._is_plain_decimal:
             self._see(values)
             return values
         plain = values.cast(pl.Float64, strict=False)
@@ -92,6 +113,13 @@ class Evidence:
         self._see(doubtful)
         is_parsed = self._is_plain_decimal and plain.null_count() == values.null_count()
         return plain if is_parsed else values
+
+    def declare_text(self, *, may_be_iso: bool) -> None:
+        """The file says that some cells are text. Only a model or the user may overrule that."""
+        if self.wanted is None and not self.is_numeric and not self.is_declared_text:
+            self.is_declared_text, self.marks = True, set()
+            if not (may_be_iso or self.given_format):
+                self.formats = set()
 
     @property
     def _is_plain_decimal(self) -> bool:
@@ -116,7 +144,7 @@ class Evidence:
             self._fail(values.filter(~values.str.to_lowercase().is_in(list(_TRUTHS))), values)
             return
         if self.formats is None:
-            may_be_date = self.wanted is None or self.wanted.is_time
+            may_be_date = self.wanted is None or _is_timed(self.wanted)
             self.formats = dates.possible_formats(values[0]) if may_be_date else set()
             if self.given_format and dates.parse(values.head(1), self.given_format)[0] is not None:
                 self.formats, self.marks = {self.given_format}, set()
@@ -132,6 +160,9 @@ class Evidence:
             self.was_mostly_typed = self.first is not None or 2 * len(misfits) < len(values)
 
     def _see_numbers(self, values: pl.Series) -> None:
+        if self.spellings is not None:
+            self.spellings.update(values.unique().head(MOST_SPELLINGS + 1))
+            self.spellings = self.spellings if len(self.spellings) <= MOST_SPELLINGS else None
         if self.is_whole and values.str.contains(r"^(?:0|-?[1-9][0-9]{0,17})$").all():
             return
         if len(self.marks) > 1:  # a few values usually rule one out, which spares trying it on all
@@ -143,6 +174,7 @@ class Evidence:
             self._fail(min(misfits.values(), key=len), values)
             return
         self.is_code |= values.str.contains(numbers.PADDED).any()
+        self.is_code |= self.is_label and not values.str.contains(numbers.AS_LABELLED).all()
         self.is_whole = self.is_whole and not values.str.contains(numbers.NOT_WHOLE).any()
         if self.is_whole:
             self.is_long |= values.cast(pl.Int64, strict=False).has_nulls()
@@ -154,10 +186,11 @@ class Evidence:
     def _see_dates(self, values: pl.Series) -> None:
         assert self.formats is not None
         tried = self.formats
-        if values.str.contains(dates.LIKE_ISO).all():
+        if values.str.contains(dates.LIKE_ISO).all() and dates.TIME_OF_DAY not in tried:
             tried = {dates.ISO}
         elif self.local_date is None:
-            self.local_date = next(v for v in values if v[4:5] != "-" or not v[:4].isdigit())
+            local = (v for v in values if v[4:5] != "-" or not v[:4].isdigit())
+            self.local_date = next(local, values[0])
             tried = self.formats & {*dates.possible_formats(self.local_date), self.given_format}
         misfits = {each: values.filter(dates.parse(values, each).is_null()) for each in tried}
         fitting = {each for each in tried if misfits[each].is_empty()}
@@ -175,7 +208,7 @@ class Evidence:
 
     @property
     def shown_format(self) -> str | None:
-        return _only(self.formats or ())
+        return _only((self.formats or set()) - {dates.TIME_OF_DAY})
 
     def verdict(
         self, marks: Collection[str], usual_mark: str | None, formats: Collection[str]
@@ -184,20 +217,21 @@ class Evidence:
         wanted = self.wanted
         if self.first is None and (wanted is None or self.stray is None):
             return Reading(wanted or Kind.TEXT)
-        if self.marks and self.first and not (wanted and wanted.is_time):
+        if self.marks and self.first and not (wanted and _is_timed(wanted)):
             return self._number(marks, usual_mark)
-        if self.formats:
+        is_kept = (self.is_label or self.is_declared_text) and not self.given_format
+        if self.formats and not (is_kept and self.local_date):
             return self._date(formats)
         stray = self.stray or self.first
         wanted = wanted or (Kind.FLOAT if self.is_numeric else None)
         if wanted:
-            noun = "number" if wanted.is_number else "date" if wanted.is_time else "truth value"
+            noun = "number" if wanted.is_number else "time" if _is_timed(wanted) else "truth value"
             return self._problem(
                 f"holds {stray!r}, where a {noun} is expected. Mend that cell, or name it in the "
                 "read option missing_values (--missing-values); for another spelling, set decimal "
                 "(--decimal) or date_format (--date-format)."
             )
-        if not self.was_mostly_typed:
+        if not self.was_mostly_typed or self.is_label:
             return Reading()
         return Reading(
             note=f"{self.name!r} is read as text, because it holds {stray!r} among its numbers or "
@@ -221,6 +255,20 @@ class Evidence:
         kind = Kind.INTEGER if self.is_whole and not self.is_long else Kind.FLOAT
         return Reading(kind, Spelling(decimal=None if self.is_whole else mark), self._marker_note())
 
+    def merged_spellings(self, reading: Reading) -> str | None:
+        """A note, if two ways of writing became one number."""
+        if not (reading.kind.is_number and self.spellings) or self.wanted or self.is_numeric:
+            return None
+        written = pl.Series("written", sorted(self.spellings))
+        frame = written.to_frame().with_columns(number=reading.convert(written))
+        twins = frame.filter(pl.col("number").is_duplicated()).sort("number", "written")
+        if twins.is_empty():
+            return None
+        return (
+            f"In {self.name!r}, {twins[0, 0]!r} and {twins[1, 0]!r} are read as one number. If "
+            "they are codes, name the column in categorical (--categorical)."
+        )
+
     def _date(self, shown: Collection[str]) -> Reading:
         assert self.formats
         formats = self.formats if self.local_date else {dates.ISO}
@@ -234,7 +282,11 @@ class Evidence:
                 f"first. Set the read option date_format (--date-format) to {choices}."
             )
         kind = Kind.INSTANT if self.has_zones else Kind.TIMESTAMP if self.has_times else Kind.DATE
-        return Reading(kind, Spelling(date_format=_only(formats)), self._marker_note())
+        (chosen,), notes = formats, [self._marker_note()]
+        if "%y" in chosen and self.wanted is None:
+            notes.append(century_note(self.name))
+        kind = Kind.TIME if chosen == dates.TIME_OF_DAY else kind
+        return Reading(kind, Spelling(date_format=chosen), " ".join(filter(None, notes)) or None)
 
     def _problem(self, description: str) -> Reading:
         return Reading(problem=f"The column {self.name!r} {description}")

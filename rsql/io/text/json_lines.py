@@ -15,16 +15,24 @@ import polars as pl
 from rsql.errors import RsqlError
 from rsql.io.request import Request
 from rsql.io.source import check_width
-from rsql.io.text.sheet import BATCH_CELLS, Batch, Sheet, cell_text, open_text, tidied
+from rsql.io.text.sheet import (
+    BATCH_CELLS,
+    Batch,
+    Sheet,
+    cell_text,
+    holds_strings,
+    open_text,
+    tidied,
+)
 
 
 def read(path: Path, request: Request) -> Sheet:
-    sheet = Sheet()
-    sheet.batches = _batches(path, request, sheet.ignored)
+    sheet = Sheet(has_date_type=False)
+    sheet.batches = _batches(path, request, sheet)
     return sheet
 
 
-def _batches(path: Path, request: Request, ignored: dict[str, str]) -> Iterator[Batch]:
+def _batches(path: Path, request: Request, sheet: Sheet) -> Iterator[Batch]:
     """Objects need not share their keys, so a batch is bounded by its rows times its columns."""
     with open_text(path, request.options.encoding) as text:
         records: list[dict[str, Any]] = []
@@ -35,16 +43,16 @@ def _batches(path: Path, request: Request, ignored: dict[str, str]) -> Iterator[
                 names.update(record)
                 check_width(len(names))
             if records and (record is None or len(records) * len(names) >= BATCH_CELLS // 2):
-                yield tidied({name: _column(name, records, request, ignored) for name in names})
+                yield tidied({name: _column(name, records, request, sheet) for name in names})
                 records, names = [], {}
 
 
-def _column(
-    name: str, records: list[dict[str, Any]], request: Request, ignored: dict[str, str]
-) -> pl.Series:
+def _column(name: str, records: list[dict[str, Any]], request: Request, sheet: Sheet) -> pl.Series:
     cells = [record.get(name) for record in records]
+    if name not in sheet.strings and holds_strings(cells, request):
+        sheet.strings.add(name)
     if any(isinstance(cell, dict | list) for cell in cells):
-        ignored[name] = "nested or binary"
+        sheet.ignored[name] = "nested or binary"
         cells = [json.dumps(cell) if isinstance(cell, dict | list) else cell for cell in cells]
     name.encode()  # JSON can spell half of a character, which is no text
     return pl.Series([cell_text(cell, request.options.decimal) for cell in cells], dtype=pl.String)

@@ -1,6 +1,7 @@
 """From sheets of text to a typed source: in memory when small, else in temporary Parquet."""
 
 import importlib
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,13 +11,14 @@ import polars as pl
 
 from rsql import limits
 from rsql.encoding.columns import Column, Kind
+from rsql.encoding.identifiers import FEWEST_ROWS
 from rsql.encoding.spelling import Spelling
 from rsql.errors import RsqlError, first_line, is_disk_full, listing, plural
 from rsql.io.frames import polars_scan
 from rsql.io.request import Request
 from rsql.io.scans import ParquetScan, Scan
 from rsql.io.source import Source, check_width
-from rsql.io.text import numbers
+from rsql.io.text import numbers, odd_rows
 from rsql.io.text.cleaning import Cleaning
 from rsql.io.text.delimited import read_delimited
 from rsql.io.text.guessing import Evidence, Reading
@@ -25,6 +27,7 @@ from rsql.io.text.spool import Readings, Spool, typed
 from rsql.io.workspace import Workspace
 
 _READERS = {"jsonl": "json_lines", "xlsx": "workbook", "arff": "arff", "tab": "orange"}
+MOST_EXAMINED = 20  # files of one set are written alike
 
 
 def read_sheet(
@@ -62,12 +65,26 @@ def load(sheets: Callable[[], Iterable[Sheet]], request: Request, workspace: Wor
         ) from error
 
 
+def _pattern_of_gap(marker: str) -> str:
+    """A number matches with any zeros at the end of its fraction, as -9 does -9.0."""
+    if number := re.fullmatch(r"(-?\d+)(?:[.,](\d*?)0*)?", marker):
+        whole, fraction = number.groups()
+        return (
+            f"^{whole}[.,]{fraction}0{{0,9}}$"
+            if fraction
+            else f"^{whole}(?:[.,]0{{1,2}}|\\.0{{4,9}})?$"
+        )
+    return f"^{pl.escape_regex(marker)}$"
+
+
 @dataclass
 class _Loader:
     """A batch's columns are keyed by their place in `evidence`."""
 
     request: Request
     spool: Spool
+    own: Request = Request()  # under the file's names
+    matched: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     evidence: dict[str, Evidence] = field(default_factory=dict)
     cleanings: dict[str, Cleaning] = field(default_factory=lambda: defaultdict(Cleaning))
     sheets: list[Sheet] = field(default_factory=list)
@@ -80,11 +97,16 @@ class _Loader:
     def add(self, sheet: Sheet) -> None:
         self.sheets.append(sheet)
         names: set[str] = set()
+        ends: list[pl.DataFrame] = []
         for batch in sheet.batches:
             names.update(batch)
+            if not self.evidence.keys() >= batch.keys():
+                self.own = self.request.among([*dict.fromkeys([*self.evidence, *batch])])
             for name, cells in batch.items():
                 if name not in self.evidence:
                     self.evidence[name] = self._evidence(name, sheet)
+                if name in sheet.strings:
+                    self.evidence[name].declare_text(may_be_iso=not sheet.has_date_type)
                 self.cleanings[name].see(batch.raw.get(name), cells)
                 self.cleanings[name].padding.update(batch.skipped)
             check_width(len(self.evidence))
@@ -92,7 +114,23 @@ class _Loader:
             self.rows += len(text)
             self.repeated_headers += echoes
             self._take(list(batch), text)
+            ends = [*ends[:1], text] if len(text) else ends
+        if ends and len(self.sheets) <= MOST_EXAMINED:
+            self._examine(sheet, ends)
         self.names_seen.add(frozenset(names))
+
+    def _examine(self, sheet: Sheet, ends: list[pl.DataFrame]) -> None:
+        """Look for what is no data in the first and the last of a sheet's batches."""
+        marks = {str(i): each.shown_mark or "." for i, each in enumerate(self.evidence.values())}
+        sheet.notes += odd_rows.units_note(ends[0], marks)
+        sheet.notes += odd_rows.totals_note(ends[-1], marks, is_whole=len(ends) == 1)
+        name, cells = next(iter(self.evidence)), ends[0].to_series()
+        is_unnamed = name in (unnamed(1), "Unnamed: 0") and not sheet.is_headerless
+        if is_unnamed and cells.n_unique() == len(cells) >= FEWEST_ROWS:
+            is_whole = cells.str.contains(r"^\d+$").all(ignore_nulls=False)
+            sheet.ignored |= (
+                {name: "an index: it has no name, and no value twice"} if is_whole else {}
+            )
 
     def _take(self, names: Sequence[str], text: pl.DataFrame) -> None:
         """Hold a batch while the table is small, and from then on spool it."""
@@ -110,19 +148,20 @@ class _Loader:
         self.held.clear()
 
     def _evidence(self, name: str, sheet: Sheet) -> Evidence:
-        options, known = self.request.options, self.request.known.get(name)
-        wanted, is_numeric = None, name in self.request.numeric
+        options, known = self.request.options, self.own.known.get(name)
+        wanted, is_numeric = None, name in self.own.numeric
         if known:
             wanted = Kind.FLOAT if known.kind is Kind.DURATION else known.kind
         elif name in sheet.numeric:
             wanted = Kind.FLOAT
         elif (name in sheet.nominal or name in sheet.texts) and not is_numeric:
             wanted = Kind.TEXT
+        is_label = name in self.own.categorical and wanted is None
         marks = {options.decimal} if options.decimal else set(numbers.MARKS)
-        return Evidence(name, wanted, marks, options.date_format, is_numeric)
+        return Evidence(name, wanted, marks, options.date_format, is_numeric, is_label)
 
     def _missing(self, name: str) -> tuple[str, ...]:
-        known = self.request.known.get(name)
+        known = self.own.known.get(name)
         stored = known.spelling.missing if known and known.spelling else ()
         return tuple(dict.fromkeys([*self.request.options.missing_values, *filter(None, stored)]))
 
@@ -138,11 +177,12 @@ class _Loader:
             echoes = pl.all_horizontal(pl.col(positions[name]).eq_missing(name) for name in batch)
             repeats = frame.select(echoes.sum()).item()
             frame = frame.filter(~echoes)
-        blanked = [
-            pl.col(positions[name]).replace(list(markers), None)
-            for name in batch
-            if (markers := dict.fromkeys([*sheet.missing, *self._missing(name)]))
-        ]
+        blanked = []
+        for name, cells in zip(batch, frame, strict=True):
+            if markers := [*sheet.missing, *self._missing(name)]:
+                is_gap = cells.str.contains("|".join(map(_pattern_of_gap, markers)))
+                self.matched[name].update(cells.filter(is_gap).unique())
+                blanked.append(cells.set(is_gap, None))
         return frame.with_columns(blanked), repeats
 
     @property
@@ -172,7 +212,8 @@ class _Loader:
             scan,
             frame,
             notes=self._notes(),
-            column_notes={name: each.note for name, each in by_name.items() if each.note},
+            column_notes=self._column_notes(by_name),
+            risks=[*dict.fromkeys(risk for sheet in self.sheets for risk in sheet.risks)],
             nominal={name for sheet in self.sheets for name in sheet.nominal},
             ignored={name: why for sheet in self.sheets for name, why in sheet.ignored.items()},
             problems={name: each.problem for name, each in by_name.items() if each.problem},
@@ -180,10 +221,14 @@ class _Loader:
             is_headerless=any(sheet.is_headerless for sheet in self.sheets),
         )
 
+    def _column_notes(self, readings: Mapping[str, Reading]) -> dict[str, str]:
+        said = {n: [r.note, self.evidence[n].merged_spellings(r)] for n, r in readings.items()}
+        return {name: " ".join(filter(None, notes)) for name, notes in said.items() if any(notes)}
+
     def _spelling(self, name: str, reading: Reading) -> Spelling:
         declared = [marker for sheet in self.sheets for marker in sheet.missing]
         markers = [] if reading.kind is Kind.TEXT else sorted(self.evidence[name].markers)
-        missing = [*self._missing(name), *declared, *markers]
+        missing = [*self._missing(name), *declared, *markers, *sorted(self.matched[name])]
         return self.cleanings[name].recorded(reading.spelling, reading.kind, missing)
 
     def _readings(self) -> Readings:
@@ -192,7 +237,7 @@ class _Loader:
         usual = "." if all(sheet.decimal for sheet in self.sheets) else None
         readings = {}
         for index, (name, evidence) in enumerate(self.evidence.items()):
-            known = self.request.known.get(name)
+            known = self.own.known.get(name)
             # A delimiter at the end of each line makes a column with no name and no values.
             if name == unnamed(index + 1) and name not in self.occupied and not known:
                 continue
@@ -210,6 +255,10 @@ class _Loader:
         absent = [name for name in self.evidence if name not in everywhere]
         if absent:
             notes.append(f"Some files lack {listing(absent)}; there the values count as missing.")
+        gaps, given = set().union(*self.matched.values()), self.request.options.missing_values
+        idle = [x for x in given if x and not any(re.match(_pattern_of_gap(x), g) for g in gaps)]
+        if idle and not self.request.known:
+            notes.append(f"No cell is {listing(idle)}, of missing_values. Check the spelling.")
         if self.repeated_headers:
             notes.append(f"Skipped {plural(self.repeated_headers, 'line')} repeating the header.")
         return list(dict.fromkeys(notes))

@@ -6,6 +6,8 @@ MARKS = (".", ",")
 CURRENCIES = "[$€£¥₹]"
 # A code such as 007 is no number.
 PADDED = r"^[+-]?0[0-9]"
+# As a number's label would be written, so that reading it as one loses nothing.
+AS_LABELLED = r"^(?:0|-?[1-9][0-9]{0,14}|-?(?:0|[1-9][0-9]{0,7})\.[0-9]{0,6}[1-9])$"
 NOT_WHOLE = r"[^0-9+-]"
 _PLAIN = r"^[+-]?(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:[eE][+-]?0*[0-9]{{1,3}})?$"
 _GAPS = "[ \u00a0\u202f'\u2019]"
@@ -14,7 +16,7 @@ _GAPS = "[ \u00a0\u202f'\u2019]"
 def unlike(values: pl.Series, mark: str) -> pl.Series:
     """The values that are no number with this decimal mark."""
     rest = values.filter(~values.str.contains(_PLAIN.format(f"[{mark}]")))
-    if rest.is_empty() or not rest.head(1).str.contains(r"[0-9]|(?i:inf)")[0]:
+    if rest.is_empty() or not rest.head(1).str.contains(f"[0-9]|(?i:inf)|{CURRENCIES}")[0]:
         return rest
     return rest.filter(_tidy(rest, mark).is_null())
 
@@ -50,7 +52,8 @@ def _tidy(values: pl.Series, mark: str) -> pl.Series:
     text = (
         pl.first()
         .str.replace_all("\u2212", "-")
-        .str.replace(r"^\((.*)\)$", "-$1")
+        .str.replace(rf"^{CURRENCIES}\s*-$|^-\s*{CURRENCIES}$", "0")  # as accounts write it
+        .str.replace(rf"^({CURRENCIES}?)\s*\((.*)\)$", "-${1}${2}")
         .str.replace(rf"^([+-]?){CURRENCIES}\s*|\s*{CURRENCIES}$", "$1")
         .str.replace(r"^([^+-].*[0-9])-$", "-$1")
         .str.replace(r"([0-9])\s*%$", "${1}e-2")

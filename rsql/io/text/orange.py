@@ -4,6 +4,7 @@ import re
 from itertools import islice, zip_longest
 from pathlib import Path
 
+from rsql.errors import RsqlError
 from rsql.io.request import Request
 from rsql.io.text.delimited import Dialect, Layout, batches, read_delimited
 from rsql.io.text.sheet import Sheet, column_names, encoding_of, filled, open_text
@@ -36,16 +37,30 @@ def read(path: Path, request: Request) -> Sheet:
             sheet.nominal.add(name)
         elif kind in _TEXT:
             sheet.texts.add(name)
-        if {"meta", "ignore", "weight", "m", "i", "w"} & set(roles.split()):
+        if unknown := [flag for flag in _flags(roles) if not _ROLE.fullmatch(flag)]:
+            raise RsqlError(
+                f"In {path.name!r}, {name!r} has the flag {unknown[0]!r}, which is not supported. "
+                "Remove it from the third line or, if that line is data, set the read option "
+                "format (--format) to 'tsv'."
+            )
+        if {"meta", "ignore", "weight", "m", "i", "w"} & set(_flags(roles)):
             sheet.ignored[name] = "the file marks it as no attribute"
+        elif {"class", "c"} & set(_flags(roles)):
+            sheet.ignored[name] = "the file marks it as a class"
     sheet.batches = batches(Layout(path, encoding, dialect, len(head), names))
     return sheet
 
 
 def _declares(kinds: list[str], roles: list[str]) -> bool:
     are_kinds = all(kind.strip().lower() in _KINDS or " " in kind.strip() for kind in kinds)
-    words = (word for role in roles for word in role.replace("\\ ", "_").split())
-    return are_kinds and all(map(_ROLE.fullmatch, words)) and filled(kinds + roles) > 0
+    flags = [flag for role in roles for flag in _flags(role)]
+    are_roles = all(map(_ROLE.fullmatch, flags)) or {"class", "meta", "-dc"} & set(flags)
+    return bool(are_kinds and are_roles and filled(kinds + roles))
+
+
+def _flags(cell: str) -> list[str]:
+    """`-dc ?` says that ? is missing, which it always is."""
+    return re.sub(r"-dc +[?~](?!\S)", "", cell).replace("\\ ", "_").split()
 
 
 def _from_prefix(cell: str) -> tuple[str, str, str]:

@@ -16,10 +16,12 @@ from typing import IO, Any
 
 import polars as pl
 
+from rsql._util.checks import folded
 from rsql.encoding.spelling import BLANKS
 from rsql.errors import RsqlError, first_line
 from rsql.io.request import Request
 from rsql.io.source import check_width
+from rsql.io.text.guessing import MARKERS
 
 BATCH_CELLS = 2_000_000
 HEADER_ROWS = 50
@@ -45,15 +47,19 @@ class Batch(dict[str, pl.Series]):
 class Sheet:
     """One file's cells. `nominal`, `numeric`, `texts` and `ignored` (with a reason) are declared.
 
+    `strings` have cells that are declared as text, in a format whose other cells have types.
     `decimal` is the mark to assume where the numbers do not show it, or None if it is in doubt.
     """
 
     batches: Iterable[Batch] = ()
     notes: list[str] = field(default_factory=list)
+    risks: list[str] = field(default_factory=list)
     missing: tuple[str, ...] = ()
     nominal: set[str] = field(default_factory=set)
     numeric: set[str] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)
+    strings: set[str] = field(default_factory=set)
+    has_date_type: bool = True
     ignored: dict[str, str] = field(default_factory=dict)
     decimal: str | None = "."
     is_headerless: bool = False
@@ -114,7 +120,7 @@ def _name(cell: str) -> str:
 
 
 def holds_anchor(row: Iterable[str], anchors: Collection[str]) -> bool:
-    return any(_name(cell) in anchors for cell in row)
+    return not set(map(folded, anchors)).isdisjoint(map(folded, row))
 
 
 def find_header(rows: Sequence[Sequence[str]], anchors: Collection[str]) -> int:
@@ -135,6 +141,7 @@ def column_names(header: Sequence[str], request: Request, notes: list[str]) -> l
     given = [_name(cell) for cell in header]
     names: dict[str, None] = {}
     reserved = set(given)
+    request = request.among(reserved)
     for position, name in enumerate(given, 1):
         if name in names and (name in request.anchors or name in request.known):
             raise RsqlError(f"More than one column is named {name!r}. Rename or drop the repeats.")
@@ -170,6 +177,12 @@ def in_batches(rows: Iterable[Sequence[str | None]], names: Sequence[str]) -> It
         yield tidied(dict(zip(names, series, strict=True)))
         if len(chunk) < size:
             return
+
+
+def holds_strings(cells: Iterable[Any], request: Request) -> bool:
+    """Whether typed cells have text among them that is no word for a gap."""
+    gaps = {"", *MARKERS, *request.options.missing_values}
+    return any(isinstance(cell, str) and cell.strip(BLANKS) not in gaps for cell in cells)
 
 
 def cell_text(cell: Any, decimal: str | None = None) -> str | None:

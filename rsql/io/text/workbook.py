@@ -14,6 +14,7 @@ from rsql.io.text.sheet import (
     filled,
     find_header,
     holds_anchor,
+    holds_strings,
     in_batches,
 )
 
@@ -26,25 +27,47 @@ def read(path: Path, request: Request) -> Sheet:
     try:
         with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
             title, notes = _choose(book, request, path.name)
-            cells = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            page = book.get_sheet_by_name(title)
+            cells, merged = page.to_python(skip_empty_area=False), page.merged_cell_ranges or []
     except calamine.CalamineError as error:
         raise RsqlError(
             f"{path.name!r} is cut short, protected by a password or no workbook: "
             f"{first_line(error)}. Save it again as .xlsx."
         ) from error
-    options = request.options
-    cells = cells[options.skip :]
-    rows = [[cell_text(cell, options.decimal) or "" for cell in row] for row in cells]
-    if not any(map(filled, rows)):
+    options, skip = request.options, request.options.skip or 0
+
+    def as_text(part: list[list[Any]]) -> list[list[str]]:
+        return [[cell_text(cell, options.decimal) or "" for cell in row] for row in part]
+
+    head = as_text(cells[skip : skip + 1000])
+    if not any(cell != "" for row in cells[skip:] for cell in row):
         raise RsqlError(f"The sheet {title!r} of {path.name!r} is empty. Give labelled rows.")
-    if options.header is False:
-        names = column_names([""] * len(rows[0]), request, notes)
-        return Sheet(in_batches(rows, names), notes, is_headerless=True)
-    start = 0 if options.skip is not None else find_header(rows, request.anchors)
-    if any(map(filled, rows[:start])):
-        notes.append(f"Skipped {plural(start, 'line')} above the header of {path.name!r}.")
-    names = column_names(rows[start], request, notes)
-    return Sheet(in_batches(rows[start + 1 :], names), notes)
+    header = [""] * len(head[0])
+    if options.header is not False:
+        start = 0 if options.skip is not None else find_header(head, request.anchors)
+        if any(map(filled, head[:start])):
+            notes.append(f"Skipped {plural(start, 'line')} above the header of {path.name!r}.")
+        header, skip = head[start], skip + start + 1
+    names = column_names(header, request, notes)
+    if spread := [names[place] for place in _fill_down(cells, merged, skip)]:
+        notes.append(f"In {listing(spread)}, cells are merged. Each row has the value shown.")
+    body = [row for row in cells[skip:] if row != header]
+    columns = zip(names, zip(*body, strict=True), strict=False)
+    strings = {name for name, own in columns if holds_strings(own, request)}
+    batches = in_batches(as_text(cells[skip:]), names)
+    return Sheet(batches, notes, strings=strings, is_headerless=options.header is False)
+
+
+def _fill_down(cells: list[list[Any]], merged: list[Any], first_row: int) -> list[int]:
+    """Give a merged cell's value to each of its rows, and say in which columns. A sheet stores it
+    in the first row only."""
+    places = set()
+    for (top, left), (bottom, _) in merged:
+        if first_row <= top < len(cells) and left < len(cells[top]):
+            places.add(left)
+            for row in cells[top + 1 : bottom + 1]:
+                row[left] = cells[top][left]
+    return sorted(places)
 
 
 def _choose(book: Any, request: Request, name: str) -> tuple[str, list[str]]:

@@ -47,7 +47,7 @@ def load(path: str | os.PathLike[str]) -> Fitted:
     except (ValueError, RecursionError) as error:
         raise RsqlError(
             f"{name} is cut short, or is no model file: it is not valid JSON. Give a file written "
-            "by `rsql fit` or Model.save."
+            "by `rsql fit` or Model.save, or to a command a model table in Parquet or DuckDB."
         ) from error
     return fitted_from(document, name)
 
@@ -230,7 +230,8 @@ def _column(entry: Document, position: int) -> Column:
     column = Column(entry["name"], position, dtype(**options), Kind(entry["kind"]), spelling)
     _require(isinstance(column.name, str), "a name is no text")
     _require(Kind.UNUSABLE not in (column.kind, Kind.of(column.dtype)), "a type cannot be counted")
-    _require(column.kind in (Kind.of(column.dtype), Kind.FLOAT), "a kind does not fit its type")
+    kinds = (Kind.of(column.dtype), Kind.FLOAT, *[Kind.TEXT] * (column.dtype == pl.Time))
+    _require(column.kind in kinds, "a kind does not fit its type")
     return column
 
 

@@ -56,6 +56,7 @@ _USUAL_TYPES: dict[str, Document] = {
     Kind.DATE: {"name": "Date"},
     Kind.TIMESTAMP: {"name": "Datetime"},
     Kind.INSTANT: {"name": "Datetime", "time_zone": "UTC"},
+    Kind.TIME: {"name": "Time"},
     Kind.DURATION: {"name": "Duration"},
 }
 

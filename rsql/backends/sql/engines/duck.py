@@ -29,7 +29,8 @@ class DuckDBEngine:
         self._scan, self._width = source.scan, len(source.columns)
         self._workspace = source.workspace
         self._stored: dict[str, str] = {}
-        self._is_closed = False
+        self._is_closed, self.n_queries = False, 0
+        self._names = {column.alias: column.name for column in source.columns}
         self._connection: Any = source.connection
         if self._connection is None and not isinstance(self._scan, RelationScan):
             self._connection = connect(self._workspace)
@@ -78,7 +79,8 @@ class DuckDBEngine:
         self._connection, self._is_closed = None, True
 
     def _run(self, work: Callable[[], T], sql: str | None = None) -> T:
-        return run(work, self._connection, self._workspace.progress, sql)
+        self.n_queries += 1
+        return run(work, self._connection, self._workspace.progress, sql, self._names)
 
     def _write(self, query: Query, path: str) -> None:
         relation, sql = self._bind(query)
@@ -98,8 +100,8 @@ class DuckDBEngine:
         if "source" not in needs.tables and self._connection is not None:
             pass
         elif isinstance(scan, ParquetScan):
-            origin = tables.parquet(scan.paths, union=scan.union, hive=scan.hive)
-            definitions["source"] = tables.parquet_source(origin, self._width, needs)
+            origin = tables.parquet(scan.paths, union=scan.union)
+            definitions["source"] = tables.parquet_source(origin, self._width, needs, scan.folders)
         elif isinstance(scan, RelationScan):
             relation = scan.relation
             definitions["source"] = tables.by_position(INPUT, needs.positions, counter)

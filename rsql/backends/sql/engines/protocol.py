@@ -12,6 +12,7 @@ class Engine(Protocol):
     """Runs queries that read `source` (see `queries`) and the tables that it has stored."""
 
     dialect: str
+    n_queries: int  # so far, of those after which a change of the source could go unseen
 
     @property
     def scans_are_cheap(self) -> bool:

@@ -29,7 +29,7 @@ from rsql.backends.sql.queries.syntax import (
     where,
 )
 from rsql.backends.sql.queries.tables import FIRST_ROWS
-from rsql.backends.sql.queries.values import canonical, ordinary, position, rough
+from rsql.backends.sql.queries.values import canonical, fingerprint, ordinary, position, rough
 from rsql.encoding.attribute import Attribute, Specials
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, Kind
@@ -59,6 +59,16 @@ def first_in_folds(rows: Labelled, source: Sequence[Column], limit: int) -> Quer
     steps = rows.valued(_canonicals(source, rows.dialect))
     picked = columns([*(each.value_alias for each in source), *rows.strata, "weight"])
     return pipeline(steps, limited(select(picked, "valued"), limit))
+
+
+def summary(source: Sequence[Column]) -> Query:
+    """In DuckDB, doubles that change with the rows, but not with their order: their number, a hash
+    of the exact columns, and each other column's sum."""
+    floats = [each for each in source if each.dtype.is_float()]
+    exact = fingerprint(columns(each.alias for each in source if each not in floats), "duckdb")
+    sums = [fill("SUM(CASE WHEN isfinite($x) THEN ABS($x) END)", x=column(f.alias)) for f in floats]
+    parts = [fill("COUNT(*)"), fill("SUM($hash) % 4503599627370496", hash=exact), *sums]
+    return select([named(cast(x, "DOUBLE"), f"part_{i}") for i, x in enumerate(parts)], "source")
 
 
 def any_value(of: Column, dialect: str) -> Query:

@@ -3,6 +3,7 @@
 Functions are written as bare calls, so that sqlglot does not translate them.
 """
 
+import polars as pl
 from sqlglot import exp
 
 from rsql.backends.sql.queries.syntax import Node, call, cast, fill, integer, text
@@ -65,14 +66,21 @@ def trimmed(node: Node, blanks: str, dialect: str) -> Node:
 
 def microseconds(node: Node, source: Column, dialect: str) -> Node:
     kind = source.kind
+    if kind is Kind.TIME and source.dtype == pl.String and dialect in ("duckdb", "postgres"):
+        node = cast(node, "TIME")
     if dialect == "duckdb":
-        return call("EPOCH_US", node)
+        is_fine = kind is Kind.INSTANT and getattr(source.dtype, "time_unit", None) == "ns"
+        return fill("($x // 1000)", x=call("EPOCH_NS", node)) if is_fine else call("EPOCH_US", node)
     if dialect == "postgres":
         seconds = exp.Extract(this=exp.var("EPOCH"), expression=node)
         return fill("CAST($seconds * 1000000 AS BIGINT)", seconds=seconds)
-    if dialect in ("spark", "databricks"):
+    if dialect in ("spark", "databricks") and kind is not Kind.TIME:
         return _in_spark(node, kind)
-    found = None if kind is Kind.DURATION else _since_1970(node, kind, dialect)
+    if dialect == "sqlite" and source.cleaning:  # where times are text
+        node = trimmed(node, source.cleaning.padding, dialect)
+    if kind is Kind.TIME and dialect in ("sqlite", "mysql"):
+        node, kind = fill("('1970-01-01 ' || $x)", x=node), Kind.TIMESTAMP
+    found = _since_1970(node, kind, dialect) if kind.is_time else None
     if found is None:
         raise RsqlError(
             f"The model reads the {kind} {source.name!r}, and rsql knows no exact way to do that "

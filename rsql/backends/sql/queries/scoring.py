@@ -280,7 +280,7 @@ def _class_literal(classes: Classes, t: int, dialect: str) -> Node:
         return exp.Boolean(this=bool(symbol))
     if kind is Kind.DURATION:
         return cast(text(f"{symbol / 1e6} seconds"), "INTERVAL")
-    if kind.is_time:
+    if kind.is_time or kind is Kind.TIME:
         spelt = text(classes.labels[t])
         plain = "TIMESTAMPNTZ" if kind is Kind.TIMESTAMP and dialect == "spark" else kind.upper()
         return cast(spelt, plain) if dialect in ("duckdb", "spark", "postgres") else spelt

@@ -35,16 +35,20 @@ def statement(plan: Plan, origin: Node, dialect: str) -> Query:
         outputs, joins = _in_a_subquery(plan)
     elif dialect == "mysql":
         outputs, joins = _through_json(plan)
+    elif dialect == "postgres":  # in one subquery, since its joins may have only 1,664 columns
+        whole = _nested(plan.named_outputs(), plan.stages, dialect)
+        outputs, joins = [_all_of("rsql_outputs")], [_lateral("rsql_outputs", whole, dialect)]
     else:
-        outputs, joins = plan.named_outputs(), [_lateral(*each, dialect) for each in plan.stages]
+        joins = [_lateral(name, exp.Select(expressions=x), dialect) for name, x in plan.stages]
+        outputs = plan.named_outputs()
     origin.set("alias", _alias("data"))
-    query = select([_own_columns(), *outputs], origin)
+    query = select([_all_of("data"), *outputs], origin)
     query.set("joins", [*plan.joins, *joins])
     return query
 
 
-def _own_columns() -> Node:
-    return exp.Column(this=exp.Star(), table=exp.to_identifier("data"))
+def _all_of(name: str) -> Node:
+    return exp.Column(this=exp.Star(), table=exp.to_identifier(name))
 
 
 def _alias(name: str) -> Node:
@@ -52,16 +56,13 @@ def _alias(name: str) -> Node:
 
 
 def _in_steps(plan: Plan, origin: Node) -> Query:
-    steps = plan.steps(origin, [_own_columns()])
+    steps = plan.steps(origin, [_all_of("data")])
     working = columns(node.alias for step in steps.values() for node in step.expressions[1:])
     last = select([exp.Star(except_=working), *plan.named_outputs()], list(steps)[-1])
     return pipeline(steps, last)
 
 
-def _lateral(name: str, nodes: list[Node], dialect: str) -> Node:
-    stage = exp.Select(expressions=nodes)
-    if dialect == "postgres":  # OFFSET keeps it from copying a stage into each use of it
-        stage.set("offset", exp.Offset(expression=integer(0)))
+def _lateral(name: str, stage: Query, dialect: str) -> Node:
     if dialect == "tsql":
         return exp.Join(
             this=exp.Lateral(this=stage.subquery(copy=False), alias=_alias(name), cross_apply=True)
@@ -95,7 +96,9 @@ def _in_a_subquery(plan: Plan) -> tuple[list[Node], list[Node]]:
     """SQLite has no LATERAL, and a subquery gives one value. Several go through a JSON array."""
     names, nodes = list(plan.outputs), list(plan.outputs.values())
     if len(nodes) == 1:
-        return [named(_nested(nodes, plan.stages).subquery(copy=False), names[0], quoted=True)], []
+        return [
+            named(_nested(nodes, plan.stages, "sqlite").subquery(copy=False), names[0], quoted=True)
+        ], []
     last = [named(node, f"rsql_output_{index}") for index, node in enumerate(nodes)]
     # QUOTE keeps all the digits of a double.
     whole = "IIF(TYPEOF($x) = 'real', $digits, $x)"
@@ -107,7 +110,7 @@ def _in_a_subquery(plan: Plan) -> tuple[list[Node], list[Node]]:
     array = call(
         "JSON_ARRAY", *(call("JSON_ARRAY", *cells[i : i + SQLITE_ARGUMENTS]) for i in starts)
     )
-    packed = _nested([array], [*plan.stages, ("rsql_outputs", last)]).subquery(copy=False)
+    packed = _nested([array], [*plan.stages, ("rsql_outputs", last)], "sqlite").subquery(copy=False)
     row = exp.Table(this=call("JSON_EACH", call("JSON_ARRAY", packed)), alias=_alias("rsql_row"))
     paths = ("$[{}][{}]".format(*divmod(index, SQLITE_ARGUMENTS)) for index in range(len(names)))
     outputs = [
@@ -117,17 +120,20 @@ def _in_a_subquery(plan: Plan) -> tuple[list[Node], list[Node]]:
     return outputs, [exp.Join(this=row, kind="CROSS")]
 
 
-def _nested(nodes: list[Node], stages: Stages) -> Query:
+def _nested(nodes: list[Node], stages: Stages, dialect: str) -> Query:
     """A SELECT of the nodes, over only those columns of the stages that they need."""
     query = exp.Select(expressions=nodes)
     needed = dict.fromkeys(c.name for n in nodes for c in n.find_all(exp.Column) if not c.table)
     for index in reversed(range(len(stages))):
         stage, defined = stages[index]
         if own := {node.alias: node for node in defined if node.alias in needed}:
-            inner = _nested([own.get(name) or column(name) for name in needed], stages[:index])
+            inner = _nested(
+                [own.get(name) or column(name) for name in needed], stages[:index], dialect
+            )
             # OFFSET keeps the engine from copying a stage into each use of it.
-            inner.set("limit", exp.Limit(expression=integer(-1)))
             inner.set("offset", exp.Offset(expression=integer(0)))
+            if dialect == "sqlite":  # which has no OFFSET without a LIMIT
+                inner.set("limit", exp.Limit(expression=integer(-1)))
             query.set("from_", exp.From(this=exp.Subquery(this=inner, alias=_alias(stage))))
             break
     return query

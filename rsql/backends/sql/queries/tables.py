@@ -4,15 +4,18 @@ import glob
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import polars as pl
 from sqlglot import exp
 
 from rsql.backends.sql.queries.syntax import (
     Node,
     Query,
     call,
+    cast,
     column,
     fill,
     integer,
+    literal,
     named,
     select,
     text,
@@ -45,26 +48,27 @@ def everything(origin: str | Node, row_key: str | None = None) -> Query:
     return select([exp.Star(), *([named(fill(row_key), "row_key")] if row_key else [])], origin)
 
 
-def parquet(
-    paths: Sequence[str], *, union: bool = False, hive: Mapping[str, str] | None = None
-) -> Node:
+def parquet(paths: Sequence[str], *, union: bool = False) -> Node:
+    """DuckDB's own partitioning would read the folders above the given path too."""
     files = exp.Array(expressions=[text(glob.escape(path)) for path in paths])
-    options = [fill(f"union_by_name = {union}"), fill(f"hive_partitioning = {bool(hive)}")]
-    if hive:
-        types = [
-            exp.PropertyEQ(this=exp.to_identifier(key), expression=text(kind))
-            for key, kind in hive.items()
-        ]
-        options.append(fill("hive_types = $types", types=exp.Struct(expressions=types)))
+    options = [fill(f"union_by_name = {union}"), fill("hive_partitioning = false")]
     return exp.Table(this=call("read_parquet", files, *options))
 
 
-def parquet_source(table: Node, width: int, needed: Needs) -> Query:
-    """`source`, over a table of Parquet files."""
-    if needed.row_key or needed.first_rows:
-        table = _renamed(table, width)
+def parquet_source(
+    table: Node, width: int, needed: Needs, folders: Mapping[int, pl.Series]
+) -> Query:
+    """`source`, over a table of Parquet files, with the columns that their `folders` name."""
+    if needed.row_key or needed.first_rows or folders:
+        table = _renamed(table, width - len(folders))
     key = "CAST(file_index AS BIGINT) * 1099511627776 + file_row_number"
-    query = by_position(table, needed.positions, key if needed.row_key else None)
+    stored = [position for position in needed.positions if position not in folders]
+    query = by_position(table, stored, key if needed.row_key else None)
+    for position in folders.keys() & needed.positions:
+        listed = exp.Array(expressions=[literal(each, "duckdb") for each in folders[position]])
+        values = cast(listed, "TEXT[]" if folders[position].dtype == pl.String else "BIGINT[]")
+        own = call("LIST_EXTRACT", values, fill("CAST(file_index AS BIGINT) + 1"))
+        query.append("expressions", named(own, f"c{position}"))
     # With a LIMIT alone, every thread would start on a row group.
     return query.where(f"file_row_number < {needed.first_rows}") if needed.first_rows else query
 
