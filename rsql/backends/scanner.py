@@ -112,7 +112,7 @@ class Scanner:
         target.check_measure(len(symbols))  # before the engine groups by every value
         is_large = len(first) > most or isinstance(self.source.scan, SparkScan)
         if self.source.frame is None:
-            self.sql.watch(wanted, target)
+            self.sql.watch(wanted)
         if is_large:
             return self.sql.backend(target, frame, weights)
         target.check_class_count(len(symbols))

@@ -50,7 +50,8 @@ def write_scored(
     """The files' rows with what `add` gives them, then notes on values that the model hardly
     knows."""
     with options.open_rows(fitted, files, reading) as scanner:
-        rows, notes = add(scanner, files), unfamiliar_values(fitted, scanner)
+        rows = add(scanner, files)
+        notes = [*scanner.source.notes, *unfamiliar_values(fitted, scanner)]
     _write_rows(rows, output, is_raw=is_raw)
     printing.notes(notes)
 

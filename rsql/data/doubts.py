@@ -46,14 +46,28 @@ def mistyped_text(columns: Mapping[str, pl.Series], few: int, *, is_file: bool) 
     return [f"{listing(names)}: text that looks like {words}." for names, words in advice if names]
 
 
+def _gist(labels: pl.Expr) -> pl.Expr:
+    plain = labels.str.normalize("NFKC").str.to_lowercase()
+    return plain.str.replace_all(r"[\s\u200b\ufeff]", "").str.replace(r"(.)\.$", "$1")
+
+
+def misspelt(found: pl.Series, known: pl.Series) -> tuple[str, str] | None:
+    """An unknown label and the known one that it is a near twin of, if there are such."""
+    new, old = (
+        each.to_frame("label").with_columns(key=_gist(pl.col("label")))
+        for each in (found.filter(~found.is_in(known.implode())), known)
+    )
+    twins = new.join(old, on="key").sort("label", "label_right")
+    return (twins["label"][0], twins["label_right"][0]) if len(twins) else None
+
+
 def near_twins(columns: Iterable[tuple[str, pl.Series]]) -> list[str]:
     """On labels that differ only in case, spacing, the width of letters or a last full stop."""
     frames = [pl.DataFrame({"label": labels}).with_columns(name=pl.lit(n)) for n, labels in columns]
     if not frames:
         return []
-    plain = pl.col("label").str.normalize("NFKC").str.to_lowercase()
-    key = plain.str.replace_all(r"[\s\u200b\ufeff]", "").str.replace(r"(.)\.$", "$1")
-    labels = pl.concat(frames).group_by("name", key.alias("key"), maintain_order=True).agg("label")
+    key = _gist(pl.col("label")).alias("key")
+    labels = pl.concat(frames).group_by("name", key, maintain_order=True).agg("label")
     twins = labels.filter(pl.col("label").list.len() > 1).unique(
         "name", keep="first", maintain_order=True
     )

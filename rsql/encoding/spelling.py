@@ -59,6 +59,8 @@ class Spelling:
         meant = {spelt: word for word in (*words, *gaps) for spelt in TRUTHS[word.lower()]}
         if len(meant) != 2 * len(words + gaps) or not (len(meant) == 4 or words == list(labels)):
             return self
+        cased = (str.lower, str.upper, str.title)  # as a spreadsheet saves them again
+        meant |= {change(word): word for word in words for change in cased}
         meant = {spelt: word for spelt, word in meant.items() if spelt not in labels}
         missing = dict.fromkeys([*self.missing, *(k for k, v in meant.items() if v in gaps)])
         others = dict(self.others) | {k: word for k, word in meant.items() if word not in gaps}

@@ -11,7 +11,10 @@ from rsql._util import checks
 from rsql._util.display import unused_name
 from rsql.backends.scanner import Scanner
 from rsql.data.choices import check_usable
+from rsql.data.doubts import misspelt
 from rsql.encoding.attribute import MISSING, Attribute, Codes, Floats
+from rsql.encoding.columns import Kind
+from rsql.encoding.identifiers import MOST_TEXT_VALUES
 from rsql.errors import RsqlError, listing, plural
 from rsql.models.baseline import RARE_PERCENT, Baseline
 from rsql.models.fitted import Fitted
@@ -153,7 +156,20 @@ def unfamiliar_values(fitted: Fitted, scanner: Scanner) -> list[str]:
                 f"{name} has values that training never saw in {now[-1] / total:.0%} of the rows, "
                 "and those add nothing to the score. Check their spelling, or fit again."
             )
+        elif now[-1] and attribute.column.kind is Kind.TEXT:
+            notes += _on_near_twins(attribute, scanner)
     return notes
+
+
+def _on_near_twins(attribute: Attribute, scanner: Scanner) -> list[str]:
+    (bound,), sql = rebound([attribute], scanner), scanner.sql
+    found = sql.distinct(sql.every_row(None), bound.column, MOST_TEXT_VALUES)
+    if not (twins := misspelt(found, attribute.symbols)):
+        return []
+    return [
+        f"{listing([attribute.name])} has {listing(twins[:1])}, which adds nothing to the score, "
+        f"since training spelt it {listing(twins[1:])}. Spell it alike."
+    ]
 
 
 def _on_precision(fitted: Fitted, scanner: Scanner) -> list[str]:

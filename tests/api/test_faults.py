@@ -69,7 +69,7 @@ def test_ctrl_c_while_writing_keeps_the_old_output(large, scratch, tmp_path):
     assert (output.read_text(), list(tmp_path.glob(".*"))) == ("old", [])
 
 
-@pytest.mark.cases(quick=1)
+@pytest.mark.cases(quick=0)
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 def test_a_full_disk_while_writing(name, large, scratch, tmp_path):
     (output := tmp_path / name).write_text("old")
@@ -209,6 +209,7 @@ def test_50000_columns_and_5_million_cells_are_within_the_limits():
 HOSTILE = ["[bold red]x[/]", "\x1b[2J\x1b]0;title\x07", ":smile:", "\u202eevil"]
 
 
+@pytest.mark.cases(quick=2)
 @pytest.mark.parametrize(
     "command",
     [

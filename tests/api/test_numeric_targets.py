@@ -48,6 +48,7 @@ def test_rankings_and_reducts_use_five_quantile_classes(route):
     assert any("no target value" in note for note in table.notes)
 
 
+@pytest.mark.cases(quick=0, longer=1)
 def test_fit_validate_and_analyze_mean_the_additive_model(either_size_in_full):
     table = rsql.table(FRAME, "class")
     model, found = table.fit(), table.analyze(folds=2)

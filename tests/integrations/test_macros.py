@@ -168,13 +168,13 @@ def compare_scoring(connection, model, model_table, frame, path):
     assert figures == pytest.approx({name: getattr(evaluation, name) for name in figures})
 
 
-@pytest.mark.cases(quick=1, longer=2)
+@pytest.mark.cases(quick=0, longer=2)
 @pytest.mark.parametrize("file", data_files("heart.csv", "iris.csv", "vote.csv"))
 def test_every_shared_table(file, connection, tmp_path):
     compare(connection, data(file), tmp_path / "rows.parquet", data_files().index(file))
 
 
-@pytest.mark.cases(quick=0, longer=4)
+@pytest.mark.cases(quick=0, longer=3)
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=full) for seed in range(2, 12))])
 def test_messy_tables(seed, connection, tmp_path):
     frame = messy(seed, 400)

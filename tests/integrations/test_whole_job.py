@@ -142,6 +142,7 @@ def test_the_query_gives_classes_in_their_type(label):
     assert [row[-1] for row in connection.sql(query).fetchall()] == frame["y"].to_list()
 
 
+@pytest.mark.cases(quick=1)
 @pytest.mark.parametrize("suffix", ["parquet", "duckdb"])
 def test_the_commands_take_a_model_table(suffix, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -145,6 +145,7 @@ def test_a_brand_called_total_stays_a_row(rows, saved):
 TIMES = [(datetime(2000, 1, 1, 2) + timedelta(minutes=30 * i)).time() for i in range(40)]
 
 
+@pytest.mark.cases(quick=4)
 @pytest.mark.parametrize("form", [None, "%H:%M:%S", "%H:%M", "%I:%M %p"])
 @pytest.mark.parametrize("options", [{}, {"numeric": "x"}], ids=str)
 def test_case_23_times_of_day(form, options, saved, either_size):
@@ -353,6 +354,7 @@ def test_case_49_a_file_cut_inside_a_quote(last, encoding, tmp_path, refused):
     assert rsql.table(path, "y").n_rows == 40_001
 
 
+@pytest.mark.cases(quick=1, longer=1)
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Kolkata"])
 def test_case_50_zoned_nanoseconds(zone, tmp_path, either_size_in_full):
     def hours(unit):
@@ -426,3 +428,23 @@ def test_clean_files_gain_no_notes(tmp_path):
     for path in files:
         table = rsql.table(path, "churned" if path.stem == "churn" else "class")
         assert [note for note in table.notes if any(word in note for word in doubts)] == [], path
+
+
+def test_full_width_digits(saved):
+    table = rsql.table(saved(frame_of(["７１３．５", "－２"] * 20)), "class")
+    assert values(table) == ["-2", "713.5"]
+
+
+def test_predict_points_at_a_total_and_at_a_near_twin(saved, run, tmp_path):
+    frame = frame_of(range(10, 50)).with_columns(z=pl.Series(["New York", "Paris"] * 20))
+    rsql.table(frame, "class").fit(selection="all").save(tmp_path / "m.json")
+    text = frame.write_csv().replace("New York", "new york", 1) + "1180,,Total\n"
+    said = run("predict", tmp_path / "m.json", saved(text)).err
+    assert "looks like a total" in said
+    assert "'z' has 'new york', which adds nothing to the score" in said
+
+
+def test_truth_values_may_change_their_case(saved):
+    model = rsql.table(saved(frame_of([True, False] * 20, ALTERNATE)), "class").fit()
+    path = saved(frame_of(["TRUE", "FALSE"] * 20, ALTERNATE))
+    assert model.predict(path).pl()["prediction"].to_list() == ALTERNATE

@@ -110,7 +110,7 @@ def test_json_keys_may_come_late_and_nested_ones_are_left_out(tmp_path):
         '{"x": 1.234, "class": "a", "s": "1,5"}\n\n{"class": "b", "late": true, "tags": [1]}\n'
     )
     table = rsql.table(tmp_path / "t.jsonl", "class")
-    assert values(table) == {"x": {"1.234", None}, "s": {"1.5", None}, "late": {"true", None}}
+    assert values(table) == {"x": {"1.234", None}, "s": {"1,5", None}, "late": {"true", None}}
     assert "Left out 'tags' (nested or binary)." in table.notes
 
 

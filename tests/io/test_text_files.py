@@ -243,7 +243,7 @@ SEEDS = {
 }
 
 
-@pytest.mark.cases(quick=1, longer=3)
+@pytest.mark.cases(quick=0, longer=3)
 @pytest.mark.parametrize("suffix", SEEDS)
 def test_any_bytes_give_a_result_or_an_error(suffix, save):
     chance, outcomes = random.Random(suffix), set()

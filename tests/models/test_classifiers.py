@@ -14,6 +14,7 @@ def labelled(seed):
     return messy(seed).drop_nulls("class")
 
 
+@pytest.mark.cases(quick=4)
 @pytest.mark.parametrize("seed", range(4))
 def test_likelihoods_follow_the_paper(seed, either_size):
     frame = labelled(seed)
@@ -206,7 +207,7 @@ def test_columns_match_by_name_and_by_plain_meaning(convert, refused):
         predict(word=[7], n=[1])
     with refused("'n'", "holds text"):
         predict(word=["7"], n=["1"])
-    with refused("needs the column 'word'", "Did you mean 'Word'"):
+    with refused("needs the column 'word'", "Did you mean 'words'"):
         predict(Word=["7"], n=[1])
     with refused("never overwritten", "output"):
         predict(word=["7"], n=[1], Prediction=["mine"])

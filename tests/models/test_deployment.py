@@ -47,7 +47,7 @@ def test_every_shared_table(file, agrees):
     agrees(table.fit(classifier="bayes", top=8), data(file))
 
 
-@pytest.mark.cases(quick=11)
+@pytest.mark.cases(quick=10, longer=30)
 @pytest.mark.parametrize(
     "options",
     [
@@ -69,6 +69,7 @@ def test_unseen_missing_and_infinite_values(options, inline_values, agrees, monk
     agrees(rsql.table(messy(5, 200), "class").fit(**options), rows)
 
 
+@pytest.mark.cases(quick=4)
 @pytest.mark.parametrize("scale", [1, 1e-7, 1e22, 1e-200])
 def test_values_on_and_beside_every_edge(scale, agrees):
     values = np.sort(np.random.default_rng(0).normal(size=600)) * scale

@@ -91,6 +91,7 @@ def test_case_53_durations(tmp_path):
             duckdb.sql(model.to_sql(str(tmp_path / f"{unit}.parquet")))
 
 
+@pytest.mark.cases(quick=1)
 @pytest.mark.parametrize("options", [{"selection": "all"}, {"pairs": True, "top": 3}])
 def test_equal_models_export_equal_sql(options, either_size):
     model = rsql.table(messy(1, 200).lazy(), "class").fit(**options)

@@ -105,7 +105,7 @@ def places(node):
             yield from places(node[key])
 
 
-@pytest.mark.cases(quick=1, longer=1)
+@pytest.mark.cases(quick=0, longer=1)
 @pytest.mark.parametrize("name", ["likelihood", "pairs", *in_full("two", "count")])
 def test_any_damage_gives_a_model_or_an_error(name, tmp_path):
     chance, refusals, path, rows = random.Random(0), 0, VERSION_1 / f"v1-{name}.json", messy(0, 40)

@@ -29,6 +29,7 @@ def three_classes(seed):
     return fading(seed, classes=3)
 
 
+@pytest.mark.cases(quick=6)
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("make", [messy, tiny, fading, three_classes])
 def test_the_selected_attributes(make, seed):

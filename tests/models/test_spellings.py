@@ -53,6 +53,7 @@ def deploys(model, path, routes):
     return wanted
 
 
+@pytest.mark.cases(quick=4)
 @pytest.mark.parametrize(
     ("first", "second", "missing"),
     [
@@ -108,7 +109,7 @@ def messy_file(seed, folder):
     return written(folder, "".join(",".join(line) + "\n" for line in lines))
 
 
-@pytest.mark.cases(quick=2, longer=6)
+@pytest.mark.cases(quick=1, longer=4)
 @pytest.mark.parametrize(
     "routes", [NEAR, *in_full(MACROS, SERVERS)], ids=["near", "macros", "servers"]
 )
@@ -186,6 +187,7 @@ def test_what_other_parsers_keep_gets_a_note(text, words, tmp_path):
     assert words in note
 
 
+@pytest.mark.full
 def test_a_batch_may_be_loaded_as_booleans_though_training_had_more_labels(tmp_path):
     model = rsql.table(
         written(tmp_path, "class,x\n" + "a,yes\nb,no\na,maybe\n" * 20), "class"

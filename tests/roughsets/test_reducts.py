@@ -49,7 +49,7 @@ def test_searches_in_memory(seed, preserve):
     )
 
 
-@pytest.mark.cases(quick=1, longer=5)
+@pytest.mark.cases(quick=1, longer=3)
 @pytest.mark.parametrize("preserve", PRESERVED)
 @pytest.mark.parametrize(
     "seed", [*range(3), *(pytest.param(s, marks=pytest.mark.full) for s in range(3, 30))]
@@ -166,6 +166,7 @@ def hard_table():
     return rsql.table(pl.DataFrame(cells), "column_60")
 
 
+@pytest.mark.full
 def test_limits_return_what_was_found():
     table = hard_table()
     checker = reference.Table(

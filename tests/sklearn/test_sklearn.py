@@ -88,7 +88,7 @@ def test_significance_agrees_with_the_table(method):
     assert set(best) == set(expected.scores["attribute"][:3])
 
 
-@pytest.mark.cases(quick=3)
+@pytest.mark.cases(quick=1)
 @pytest.mark.parametrize(
     ("selector", "ask"),
     [

@@ -124,6 +124,7 @@ def test_folds_pool_their_losses_in_memory_and_in_the_engine(target, monkeypatch
             assert getattr(large, name) == pytest.approx(value), name
 
 
+@pytest.mark.cases(quick=1)
 def test_likelihoods_are_pooled_by_their_ranks_in_each_fold(either_size, monkeypatch):
     frame = planted(5, 600, "two").with_row_index("id")
     table, options = rsql.table(frame, "class", include=["id", "x", "u", "shop"]), {"top": 3}

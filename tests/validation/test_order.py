@@ -20,7 +20,7 @@ def over_time(rows=400, days=40):
     return pl.DataFrame({**columns, "class": np.where(is_bad, "bad", "good")})
 
 
-@pytest.mark.cases(longer=1)
+@pytest.mark.cases(quick=2, longer=2)
 @pytest.mark.parametrize("classifier", ["likelihood", "bayes", "additive", "neighbors"])
 def test_each_stretch_is_tested_on_a_fit_to_those_before(classifier, either_size_in_full):
     frame = over_time()

@@ -1,6 +1,6 @@
 """What the engine does for a source of any size: its first rows, and results that are its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -50,28 +50,35 @@ def _engine(source: Source) -> Engine:
 class SqlSource:
     def __init__(self, source: Source) -> None:
         self._source, self.engine = source, _engine(source)
-        self._watched: list[Column] = []
-        self._summary: Floats | None = None
+        self._is_unchanged: Callable[[], bool] | None = None
 
-    def watch(self, columns: Sequence[Column], target: Target) -> None:
-        """Note what a source holds, if it is no file and can change. Each scan of a LazyFrame runs
-        its query, so there only the target is read."""
+    def watch(self, columns: Sequence[Column]) -> None:
+        """Note what a relation holds. Sums of doubles may differ in their last digits."""
+        if self._is_unchanged is None and isinstance(self._source.scan, RelationScan):
+            before = self._summary(columns)
+
+            def is_unchanged() -> bool:
+                now = self._summary(columns)
+                is_near = np.allclose(before, now, rtol=1e-9, atol=0, equal_nan=True)
+                return is_near and bool((before[:2] == now[:2]).all())
+
+            self._is_unchanged = is_unchanged
+
+    def _summary(self, columns: Sequence[Column]) -> Floats:
+        return np.array(self.engine.fetch(counting.summary(columns)).row(0), np.float64)
+
+    def _class_counts(self, rows: Labelled) -> pl.DataFrame:
+        return self.engine.fetch(counting.class_counts(rows, limits.MAX_CLASSES + 2))
+
+    def _watch_classes(self, rows: Labelled, before: pl.DataFrame) -> None:
+        """Each scan of a LazyFrame runs its query, so only its target is read again."""
         scan = self._source.scan
-        is_lazy = isinstance(scan, ArrowScan) and not scan.in_memory and not self._source.stamps
-        if self._summary is None and (is_lazy or isinstance(scan, RelationScan)):
-            self._watched = list(target.columns if is_lazy else columns)
-            self._summary = self._summarised()
-
-    def _summarised(self) -> Floats:
-        return np.array(self.engine.fetch(counting.summary(self._watched)).row(0), np.float64)
+        is_lazy = isinstance(scan, ArrowScan) and not (scan.in_memory or self._source.stamps)
+        if self._is_unchanged is None and is_lazy:
+            self._is_unchanged = lambda: set(self._class_counts(rows).rows()) == set(before.rows())
 
     def has_changed(self) -> bool:
-        """Sums of doubles may differ in their last digits from scan to scan."""
-        if self._summary is None:
-            return False
-        before, now = self._summary, self._summarised()
-        is_near = np.allclose(before[2:], now[2:], rtol=1e-9, atol=0, equal_nan=True)
-        return not (is_near and (before[:2] == now[:2]).all())
+        return self._is_unchanged is not None and not self._is_unchanged()
 
     def first_rows(
         self, columns: Sequence[Column], limit: int, *, numbered: bool = False
@@ -97,7 +104,8 @@ class SqlSource:
     def backend(self, target: Target, first_rows: pl.DataFrame, weights: Codes) -> SqlBackend:
         self._check_weights(target)
         rows = self.labelled(target)
-        found = self.engine.fetch(counting.class_counts(rows, limits.MAX_CLASSES + 2))
+        found = self._class_counts(rows)
+        self._watch_classes(rows, found)
         known = canonical_frame(found).drop_nulls("label").sort("label")
         count = len(known)
         if count > limits.MAX_CLASSES:

@@ -225,7 +225,8 @@ class Evidence:
         stray = self.stray or self.first
         wanted = wanted or (Kind.FLOAT if self.is_numeric else None)
         if wanted:
-            noun = "number" if wanted.is_number else "time" if _is_timed(wanted) else "truth value"
+            noun = "number" if wanted.is_number else "date" if wanted.is_time else "truth value"
+            noun = "time of day" if wanted is Kind.TIME else noun
             return self._problem(
                 f"holds {stray!r}, where a {noun} is expected. Mend that cell, or name it in the "
                 "read option missing_values (--missing-values); for another spelling, set decimal "

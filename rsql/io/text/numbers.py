@@ -10,13 +10,15 @@ PADDED = r"^[+-]?0[0-9]"
 AS_LABELLED = r"^(?:0|-?[1-9][0-9]{0,14}|-?(?:0|[1-9][0-9]{0,7})\.[0-9]{0,6}[1-9])$"
 NOT_WHOLE = r"[^0-9+-]"
 _PLAIN = r"^[+-]?(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:[eE][+-]?0*[0-9]{{1,3}})?$"
+# The minus sign, and the full-width forms of Chinese and Japanese text.
+_WIDE = {"\u2212": "-"} | {chr(ord(each) + 0xFEE0): each for each in "0123456789.,+-%"}
 _GAPS = "[ \u00a0\u202f'\u2019]"
 
 
 def unlike(values: pl.Series, mark: str) -> pl.Series:
     """The values that are no number with this decimal mark."""
     rest = values.filter(~values.str.contains(_PLAIN.format(f"[{mark}]")))
-    if rest.is_empty() or not rest.head(1).str.contains(f"[0-9]|(?i:inf)|{CURRENCIES}")[0]:
+    if rest.is_empty() or not rest.head(1).str.contains(rf"\d|(?i:inf)|{CURRENCIES}")[0]:
         return rest
     return rest.filter(_tidy(rest, mark).is_null())
 
@@ -51,7 +53,7 @@ def _tidy(values: pl.Series, mark: str) -> pl.Series:
     other = "," if mark == "." else "."
     text = (
         pl.first()
-        .str.replace_all("\u2212", "-")
+        .str.replace_many(list(_WIDE), list(_WIDE.values()))
         .str.replace(rf"^{CURRENCIES}\s*-$|^-\s*{CURRENCIES}$", "0")  # as accounts write it
         .str.replace(rf"^({CURRENCIES}?)\s*\((.*)\)$", "-${1}${2}")
         .str.replace(rf"^([+-]?){CURRENCIES}\s*|\s*{CURRENCIES}$", "$1")
