@@ -15,7 +15,7 @@ from rsql._util.progress import Progress
 from rsql.backends.protocol import Backend
 from rsql.backends.scanner import Scanner
 from rsql.data.choices import Choices, check_usable
-from rsql.data.doubts import mistyped_text, near_twins
+from rsql.data.doubts import mistyped_target, mistyped_text, near_twins
 from rsql.data.numeric_target import cut_target
 from rsql.data.special_values import special_value_notes, suspects
 from rsql.data.training import TrainingSet
@@ -237,6 +237,8 @@ class Dataset:
         for name in (*self.choices.unasked, *self._learnt.identifiers):
             reasons.setdefault(self.left_out[name], []).append(name)
         notes += [f"Left out {listing(names)} ({reason})." for reason, names in reasons.items()]
+        if self.target.column.kind is Kind.TEXT and self.choices.task == "auto":
+            notes += mistyped_target(self.target.column.name, self.classes.symbols)
         notes += [*self._mistyped_text, *near_twins(self._labels())]
         notes += special_value_notes(self.counts, self.suspected_codes)
         if any(

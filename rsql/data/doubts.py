@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
+from rsql import limits
 from rsql.errors import listing
 
 MOSTLY = 0.8
@@ -11,7 +12,7 @@ LOOKED_AT = 1000
 MOST_NAMED = 5
 # With a sign, a currency or a unit, but no letters straight before, as a code has.
 _NUMBER = r"^(?:[A-Z]{3} )?[^\w<>]{0,3}\d[\d.,'\s]*(?:[eE][+-]?\d+)?\s?(?:\W{1,2}|[^\d]{0,6})$"
-_PADDED = r"^0\d"
+_CODE = r"^0\d|^\d+[A-Z]$"
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _YEAR = r"(?:19|20)\d\d"
 _DATE = "|".join(
@@ -35,7 +36,7 @@ def mistyped_text(columns: Mapping[str, pl.Series], few: int, *, is_file: bool) 
         if cells.str.contains(_DATE).sum() >= MOSTLY * len(cells):
             times.append(name)
         elif cells.str.contains(_NUMBER).sum() >= MOSTLY * len(cells):
-            numbers += [name] * (not cells.str.contains(_PADDED).any())
+            numbers += [name] * (not cells.str.contains(_CODE).any())
     convert = (
         "set the read option date_format (--date-format)" if is_file else "convert it to times"
     )
@@ -44,6 +45,15 @@ def mistyped_text(columns: Mapping[str, pl.Series], few: int, *, is_file: bool) 
         (times, f"dates or times. To bin it, {convert}"),
     ]
     return [f"{listing(names)}: text that looks like {words}." for names, words in advice if names]
+
+
+def mistyped_target(name: str, classes: pl.Series) -> list[str]:
+    if len(classes) <= limits.MAX_NUMERIC_CLASSES or not classes.str.contains(_NUMBER).all():
+        return []
+    return [
+        f"The classes of {name!r} are text that looks like numbers. To predict a number, cast the "
+        "column or, for a file, use task='regression'."
+    ]
 
 
 def _gist(labels: pl.Expr) -> pl.Expr:

@@ -148,6 +148,8 @@ class Column:
 
     def canonical(self, values: pl.Expr) -> pl.Expr:
         """NaN becomes null, -0.0 becomes 0.0, and times become UTC microseconds."""
+        if self.dtype == pl.Time and self.kind is Kind.TEXT:  # for a model that has it so
+            values = values.dt.to_string("%T%.6f").str.replace(r"\.?0{1,6}$", "")
         if self.cleaning and self.cleans_text:
             values = values.cast(pl.String).str.strip_chars(self.cleaning.padding)
             if replacements := self.cleaning.replacements:
@@ -169,8 +171,6 @@ class Column:
             return values.dt.total_microseconds()
         if self.kind is Kind.TIME:
             return (_clock(values) if self.dtype == pl.String else values).cast(pl.Int64) // 1000
-        if self.dtype == pl.Time:  # as text, for a model that has it so
-            return values.dt.to_string("%T%.6f").str.replace(r"\.?0{1,6}$", "")
         return values.cast(self.kind.canonical)
 
     def check_exact(self, symbols: pl.Series) -> None:

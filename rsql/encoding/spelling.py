@@ -5,6 +5,7 @@ cells that another program has loaded.
 """
 
 import math
+import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
@@ -63,8 +64,18 @@ class Spelling:
         meant |= {change(word): word for word in words for change in cased}
         meant = {spelt: word for spelt, word in meant.items() if spelt not in labels}
         missing = dict.fromkeys([*self.missing, *(k for k, v in meant.items() if v in gaps)])
-        others = dict(self.others) | {k: word for k, word in meant.items() if word not in gaps}
-        return replace(self, missing=tuple(missing), others=tuple(sorted(others.items())))
+        others = {spelt: word for spelt, word in meant.items() if word not in gaps}
+        return replace(self, missing=tuple(missing))._with(others)
+
+    def with_times(self, labels: Sequence[str]) -> "Spelling":
+        """The same for times of day, which gain seconds and a leading 0."""
+        clocks = [re.fullmatch(r"(\d\d?)(:\d\d)(:\d\d)?", label) for label in labels]
+        meant = {f"{x[1]:0>2}{x[2]}{x[3] or ':00'}": x[0] for x in clocks if x}
+        others = {text: label for text, label in meant.items() if text != label}
+        return self._with(others) if len(meant) == len(labels) else self
+
+    def _with(self, others: dict[str, str]) -> "Spelling":
+        return replace(self, others=tuple(sorted((dict(self.others) | others).items())))
 
     def with_numbers(self, labels: Sequence[str]) -> "Spelling":
         """If another program may load these labels as numbers, with how it would write those."""
@@ -72,8 +83,7 @@ class Spelling:
         if len(meant) != len(labels) or any(x is None or not _is_plain(x) for x in meant):
             return self
         written = {text: label for x, label in meant.items() for text in (repr(x), f"{x:.15g}")}
-        others = {text: label for text, label in written.items() if text != label}
-        return replace(self, others=tuple(sorted({**dict(self.others), **others}.items())))
+        return self._with({text: label for text, label in written.items() if text != label})
 
 
 def _number(text: str) -> float | None:

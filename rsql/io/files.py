@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from rsql.io.source import Source
 from rsql.io.workspace import Workspace
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+_WORKING = re.compile(r"_+(te?mp|staging|spark|impala|magic|delta_log|checkpoint)", re.IGNORECASE)
 _SUFFIXES = {
     **{f".{name}": name for name in FORMATS},
     **dict.fromkeys((".pq", ".parq"), "parquet"),
@@ -86,8 +88,9 @@ def _is_hidden(name: str) -> bool:
 def _is_unfinished(path: Path, base: Path, typed: Sequence[str]) -> bool:
     """Whether a wildcard has led into a writer's working folder, or to one of its markers."""
     parts = path.relative_to(base).parts
-    is_data = format_of(path) and not path.is_dir()
-    return any(_is_hidden(part) and part not in typed for part in parts[: -1 if is_data else None])
+    is_marker = _is_hidden(path.name or "-") and not (format_of(path) or path.is_dir())
+    folders = parts if path.is_dir() else parts[:-1]
+    return is_marker or any(_WORKING.match(part) and part not in typed for part in folders)
 
 
 def _check_no_table_format(folders: Iterable[Path]) -> None:

@@ -156,6 +156,11 @@ def as_pandas_meant(source: Source, schemas: Sequence[Any]) -> Source:
             index = (name for name in written["index_columns"] if isinstance(name, str))
             source.ignored |= dict.fromkeys(index, PANDAS_INDEX)
             columns = written["columns"]
+            for name in (c["field_name"] for c in columns if "period[" in c["numpy_type"]):
+                source.column_notes[name] = (
+                    f"{name!r} holds pandas periods, which are read as their numbers. To have "
+                    "dates, convert it with to_timestamp."
+                )
             source.nominal |= {
                 c["field_name"] for c in columns if c["pandas_type"] == "categorical"
             }

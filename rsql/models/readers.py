@@ -34,11 +34,12 @@ def deployment_notes(dataset: Dataset, form: AdditiveForm) -> list[str]:
 
 
 def respelt(column: Column, labels: pl.Series) -> Column:
-    """With the spellings that its labels would get, if loaded as booleans or numbers."""
+    """With the spellings that its labels would get, if loaded as booleans, numbers or times."""
     if column.spelling is None or column.kind is not Kind.TEXT or len(labels) > MOST_RESPELT:
         return column
     known = labels.to_list()
-    return replace(column, spelling=column.spelling.with_truths(known).with_numbers(known))
+    spelling = column.spelling.with_truths(known).with_numbers(known).with_times(known)
+    return replace(column, spelling=spelling)
 
 
 def _risks(attribute: Attribute) -> Iterator[str]:

@@ -448,3 +448,43 @@ def test_truth_values_may_change_their_case(saved):
     model = rsql.table(saved(frame_of([True, False] * 20, ALTERNATE)), "class").fit()
     path = saved(frame_of(["TRUE", "FALSE"] * 20, ALTERNATE))
     assert model.predict(path).pl()["prediction"].to_list() == ALTERNATE
+
+
+def test_a_missing_number_removes_no_other_label(saved):
+    path, reading = saved(frame_of(["1.1", "1.10", "2.0", "2.0"] * 10)), {"missing_values": "1.1"}
+    table = rsql.table(path, "class", categorical="x", read_options=reading)
+    assert values(table) == [None, "1.10", "2.0"]
+
+
+def test_few_times_and_a_target_keep_their_spelling(saved):
+    table = rsql.table(saved(frame_of(["1:10", "24:00"] * 20, ["09:00", "14:00"] * 20)), "class")
+    assert (values(table), table.classes) == (["1:10", "24:00"], ["09:00", "14:00"])
+    assert not says(table, "read as text")
+
+
+@pytest.mark.parametrize(("suffix", "form"), [("jsonl", "%H:%M:%S"), ("csv", "%H.%M")])
+def test_a_date_format_with_no_day_gives_times_of_day(suffix, form, saved):
+    path = saved(frame_of([each.strftime(form) for each in TIMES]), suffix)
+    table = rsql.table(path, "class", read_options={"date_format": form})
+    assert values(table)[0] == "[-inf, 03:57:00)"
+
+
+def test_small_counts_beside_a_brand_called_total_are_no_total(saved):
+    for seed in range(10):
+        cells = np.random.default_rng(seed).choice([0, 0, 1, 1, 2, 3, 5], (40, 5))
+        brands = pl.Series(["Total" if i == 30 else "Esso" for i in range(40)])
+        frame = pl.DataFrame(cells).with_columns(brand=brands, label=pl.Series(ALTERNATE))
+        assert not says(rsql.table(saved(frame), "label"), "total")
+
+
+def test_one_text_cell_among_numbers_is_named(saved):
+    rows = [["x", "z", "class"], *frame_of(range(40)).rows(), ["4.5", "k", "a"]]
+    assert says(rsql.table(saved(rows, "xlsx"), "class"), "'x'", "'4.5'", "numeric")
+
+
+def test_periods_in_parquet_and_a_target_of_numbers_as_text_get_notes(tmp_path):
+    months = pd.period_range("2020-01", periods=60, freq="M")
+    frame = pd.DataFrame({"x": months, "y": [str(i / 2) for i in range(60)]})
+    frame.to_parquet(tmp_path / "t.parquet")
+    table = rsql.table(tmp_path / "t.parquet", "y")
+    assert (says(table, "'x'", "to_timestamp"), says(table, "'y'", "regression")) == (True, True)

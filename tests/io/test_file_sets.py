@@ -46,6 +46,7 @@ def test_case_41_unfinished_output(pattern, suffix, tmp_path):
 def test_what_the_user_names_is_not_skipped(tmp_path):
     write(tmp_path / "a" / "_raw" / "_2024.csv")
     assert rsql.table(str(tmp_path / "*" / "_raw" / "*.csv"), "class").n_rows == 40
+    assert rsql.table(str(tmp_path / "a" / "*" / "*.csv"), "class").n_rows == 40
 
 
 @pytest.mark.parametrize("name", [None, "id"])

@@ -208,7 +208,7 @@ def test_columns_match_by_name_and_by_plain_meaning(convert, refused):
     with refused("'n'", "holds text"):
         predict(word=["7"], n=["1"])
     with refused("needs the column 'word'", "Did you mean 'words'"):
-        predict(Word=["7"], n=[1])
+        predict(words=["7"], n=[1])
     with refused("never overwritten", "output"):
         predict(word=["7"], n=[1], Prediction=["mine"])
     with refused("not probabilities", "'bayes'"):

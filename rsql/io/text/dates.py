@@ -41,6 +41,10 @@ def possible_formats(value: str) -> set[str]:
     return set(FORMATS) if ISO in found else found
 
 
+def has_day(date_format: str) -> bool:
+    return bool(re.search(r"%[-_0]?[^-_0HIMSfpPTRrXkl.:369z#%]", date_format))
+
+
 def parse(values: pl.Series, date_format: str) -> pl.Series:
     """Timestamps, in UTC where a zone is given. Null where a value does not fit."""
     if date_format == TIME_OF_DAY:

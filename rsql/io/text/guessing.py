@@ -1,6 +1,6 @@
 """Deciding a column's type from every one of its cells, and converting it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -31,6 +31,7 @@ _DTYPES: dict[Kind, pl.DataType] = {
 
 # With more, the numbers are measurements, and 1.1 beside 1.10 is no surprise.
 MOST_SPELLINGS = 1000
+FEW_TIMES = 10
 
 
 def century_note(name: str) -> str:
@@ -56,12 +57,19 @@ class Reading:
     spelling: Spelling = Spelling()
     note: str | None = None
     problem: str | None = None
+    gaps: Sequence[float] = ()  # so that -9 in missing_values stands for -9.0 too
 
     @property
     def dtype(self) -> pl.DataType:
         return _DTYPES[self.kind]
 
     def convert(self, values: pl.Series) -> pl.Series:
+        typed = self._typed(values)
+        if self.gaps and self.kind.is_number:
+            return typed.set(typed.cast(pl.Float64).is_in(self.gaps), None)
+        return typed
+
+    def _typed(self, values: pl.Series) -> pl.Series:
         if values.dtype == self.dtype:
             return values
         if self.kind.is_number:
@@ -87,6 +95,7 @@ class Evidence:
     given_format: str | None
     is_numeric: bool = False
     is_label: bool = False
+    is_target: bool = False
     formats: set[str] | None = None
     spellings: set[str] | None = field(default_factory=set)
     is_declared_text: bool = False
@@ -114,10 +123,12 @@ class Evidence:
         is_parsed = self._is_plain_decimal and plain.null_count() == values.null_count()
         return plain if is_parsed else values
 
-    def declare_text(self, *, may_be_iso: bool) -> None:
-        """The file says that some cells are text. Only a model or the user may overrule that."""
+    def declare_text(self, stray: str | None, may_be_iso: bool) -> None:
+        """The file says that some cells are text. Only a model or the user may overrule that.
+        `stray` is one of them, if most are not."""
         if self.wanted is None and not self.is_numeric and not self.is_declared_text:
             self.is_declared_text, self.marks = True, set()
+            self.stray, self.was_mostly_typed = stray, stray is not None
             if not (may_be_iso or self.given_format):
                 self.formats = set()
 
@@ -159,10 +170,13 @@ class Evidence:
             self.stray = misfits[0]
             self.was_mostly_typed = self.first is not None or 2 * len(misfits) < len(values)
 
-    def _see_numbers(self, values: pl.Series) -> None:
+    def _count_spellings(self, values: pl.Series) -> None:
         if self.spellings is not None:
             self.spellings.update(values.unique().head(MOST_SPELLINGS + 1))
             self.spellings = self.spellings if len(self.spellings) <= MOST_SPELLINGS else None
+
+    def _see_numbers(self, values: pl.Series) -> None:
+        self._count_spellings(values)
         if self.is_whole and values.str.contains(r"^(?:0|-?[1-9][0-9]{0,17})$").all():
             return
         if len(self.marks) > 1:  # a few values usually rule one out, which spares trying it on all
@@ -186,6 +200,8 @@ class Evidence:
     def _see_dates(self, values: pl.Series) -> None:
         assert self.formats is not None
         tried = self.formats
+        if dates.TIME_OF_DAY in tried:
+            self._count_spellings(values)
         if values.str.contains(dates.LIKE_ISO).all() and dates.TIME_OF_DAY not in tried:
             tried = {dates.ISO}
         elif self.local_date is None:
@@ -194,7 +210,7 @@ class Evidence:
             tried = self.formats & {*dates.possible_formats(self.local_date), self.given_format}
         misfits = {each: values.filter(dates.parse(values, each).is_null()) for each in tried}
         fitting = {each for each in tried if misfits[each].is_empty()}
-        if not fitting:
+        if not fitting and (self.wanted or tried != {dates.TIME_OF_DAY}):
             self._fail(min(misfits.values(), key=len, default=pl.Series([self.local_date])), values)
         if not fitting or tried != {dates.ISO}:
             self.formats = fitting
@@ -215,11 +231,16 @@ class Evidence:
     ) -> Reading:
         """`marks` and `formats` are what the other columns, or the training file, have shown."""
         wanted = self.wanted
-        if self.first is None and (wanted is None or self.stray is None):
+        if self.first is None and self.stray is None:
             return Reading(wanted or Kind.TEXT)
         if self.marks and self.first and not (wanted and _is_timed(wanted)):
             return self._number(marks, usual_mark)
         is_kept = (self.is_label or self.is_declared_text) and not self.given_format
+        if self.formats == {dates.TIME_OF_DAY} and not (wanted or self.is_numeric):
+            # 1:10 may be a ratio or a slot, and as a label it does no harm unless there are many.
+            is_few = self.spellings is not None and len(self.spellings) <= FEW_TIMES
+            if is_few or self.is_target:
+                return Reading()
         if self.formats and not (is_kept and self.local_date):
             return self._date(formats)
         stray = self.stray or self.first
@@ -237,6 +258,8 @@ class Evidence:
         return Reading(
             note=f"{self.name!r} is read as text, because it holds {stray!r} among its numbers or "
             "dates. If that means missing, name it in the read option missing_values."
+            + " The file stores that cell as text: if it is a number, use numeric."
+            * self.is_declared_text
         )
 
     def _number(self, shown: Collection[str], usual: str | None) -> Reading:
@@ -262,7 +285,9 @@ class Evidence:
             return None
         written = pl.Series("written", sorted(self.spellings))
         frame = written.to_frame().with_columns(number=reading.convert(written))
-        twins = frame.filter(pl.col("number").is_duplicated()).sort("number", "written")
+        twins = (
+            frame.filter(pl.col("number").is_duplicated()).drop_nulls().sort("number", "written")
+        )
         if twins.is_empty():
             return None
         return (
@@ -286,7 +311,7 @@ class Evidence:
         (chosen,), notes = formats, [self._marker_note()]
         if "%y" in chosen and self.wanted is None:
             notes.append(century_note(self.name))
-        kind = Kind.TIME if chosen == dates.TIME_OF_DAY else kind
+        kind = kind if dates.has_day(chosen) else Kind.TIME
         return Reading(kind, Spelling(date_format=chosen), " ".join(filter(None, notes)) or None)
 
     def _problem(self, description: str) -> Reading:

@@ -20,8 +20,8 @@ from rsql.io.text.sheet import (
     Batch,
     Sheet,
     cell_text,
-    holds_strings,
     open_text,
+    strings_in,
     tidied,
 )
 
@@ -49,8 +49,8 @@ def _batches(path: Path, request: Request, sheet: Sheet) -> Iterator[Batch]:
 
 def _column(name: str, records: list[dict[str, Any]], request: Request, sheet: Sheet) -> pl.Series:
     cells = [record.get(name) for record in records]
-    if name not in sheet.strings and holds_strings(cells, request):
-        sheet.strings.add(name)
+    if name not in sheet.strings:
+        sheet.strings |= strings_in(name, cells, request)
     if any(isinstance(cell, dict | list) for cell in cells):
         sheet.ignored[name] = "nested or binary"
         cells = [json.dumps(cell) if isinstance(cell, dict | list) else cell for cell in cells]

@@ -1,10 +1,9 @@
 """From sheets of text to a typed source: in memory when small, else in temporary Parquet."""
 
 import importlib
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
@@ -65,16 +64,8 @@ def load(sheets: Callable[[], Iterable[Sheet]], request: Request, workspace: Wor
         ) from error
 
 
-def _pattern_of_gap(marker: str) -> str:
-    """A number matches with any zeros at the end of its fraction, as -9 does -9.0."""
-    if number := re.fullmatch(r"(-?\d+)(?:[.,](\d*?)0*)?", marker):
-        whole, fraction = number.groups()
-        return (
-            f"^{whole}[.,]{fraction}0{{0,9}}$"
-            if fraction
-            else f"^{whole}(?:[.,]0{{1,2}}|\\.0{{4,9}})?$"
-        )
-    return f"^{pl.escape_regex(marker)}$"
+def _numbers_among(texts: Iterable[str]) -> list[float]:
+    return Spelling(missing=tuple(texts)).missing_numbers
 
 
 @dataclass
@@ -106,7 +97,7 @@ class _Loader:
                 if name not in self.evidence:
                     self.evidence[name] = self._evidence(name, sheet)
                 if name in sheet.strings:
-                    self.evidence[name].declare_text(may_be_iso=not sheet.has_date_type)
+                    self.evidence[name].declare_text(sheet.strings[name], not sheet.has_date_type)
                 self.cleanings[name].see(batch.raw.get(name), cells)
                 self.cleanings[name].padding.update(batch.skipped)
             check_width(len(self.evidence))
@@ -156,9 +147,10 @@ class _Loader:
             wanted = Kind.FLOAT
         elif (name in sheet.nominal or name in sheet.texts) and not is_numeric:
             wanted = Kind.TEXT
+        is_target = name in self.own.anchors and not known
         is_label = name in self.own.categorical and wanted is None
         marks = {options.decimal} if options.decimal else set(numbers.MARKS)
-        return Evidence(name, wanted, marks, options.date_format, is_numeric, is_label)
+        return Evidence(name, wanted, marks, options.date_format, is_numeric, is_label, is_target)
 
     def _missing(self, name: str) -> tuple[str, ...]:
         known = self.own.known.get(name)
@@ -179,9 +171,11 @@ class _Loader:
             frame = frame.filter(~echoes)
         blanked = []
         for name, cells in zip(batch, frame, strict=True):
-            if markers := [*sheet.missing, *self._missing(name)]:
-                is_gap = cells.str.contains("|".join(map(_pattern_of_gap, markers)))
-                self.matched[name].update(cells.filter(is_gap).unique())
+            if markers := (*sheet.missing, *self._missing(name)):
+                is_gap = is_alike = cells.is_in(markers)
+                if gaps := _numbers_among(markers):
+                    is_alike = is_gap | cells.cast(pl.Float64, strict=False).is_in(gaps)
+                self.matched[name].update(cells.filter(is_alike).unique())
                 blanked.append(cells.set(is_gap, None))
         return frame.with_columns(blanked), repeats
 
@@ -211,7 +205,7 @@ class _Loader:
             workspace,
             scan,
             frame,
-            notes=self._notes(),
+            notes=self._notes(by_name),
             column_notes=self._column_notes(by_name),
             risks=[*dict.fromkeys(risk for sheet in self.sheets for risk in sheet.risks)],
             nominal={name for sheet in self.sheets for name in sheet.nominal},
@@ -228,7 +222,7 @@ class _Loader:
     def _spelling(self, name: str, reading: Reading) -> Spelling:
         declared = [marker for sheet in self.sheets for marker in sheet.missing]
         markers = [] if reading.kind is Kind.TEXT else sorted(self.evidence[name].markers)
-        missing = [*self._missing(name), *declared, *markers, *sorted(self.matched[name])]
+        missing = [*self._missing(name), *declared, *markers]
         return self.cleanings[name].recorded(reading.spelling, reading.kind, missing)
 
     def _readings(self) -> Readings:
@@ -244,21 +238,25 @@ class _Loader:
             spelling = known.spelling if known else None
             stored_marks = [spelling.decimal] if spelling and spelling.decimal else []
             stored_formats = [spelling.date_format] if spelling and spelling.date_format else []
-            readings[str(index)] = evidence.verdict(
-                {*marks, *stored_marks}, usual, {*formats, *stored_formats}
-            )
+            reading = evidence.verdict({*marks, *stored_marks}, usual, {*formats, *stored_formats})
+            readings[str(index)] = replace(reading, gaps=_numbers_among(self._missing(name)))
         return readings
 
-    def _notes(self) -> list[str]:
+    def _notes(self, readings: Mapping[str, Reading]) -> list[str]:
         notes = [note for sheet in self.sheets for note in sheet.notes]
         everywhere = frozenset(self.evidence).intersection(*self.names_seen)
         absent = [name for name in self.evidence if name not in everywhere]
         if absent:
             notes.append(f"Some files lack {listing(absent)}; there the values count as missing.")
-        gaps, given = set().union(*self.matched.values()), self.request.options.missing_values
-        idle = [x for x in given if x and not any(re.match(_pattern_of_gap(x), g) for g in gaps)]
+        idle = set(filter(None, self.request.options.missing_values))
+        for name, reading in readings.items():
+            found = self.matched[name]
+            alike = set(_numbers_among(found) if reading.kind.is_number else ())
+            idle -= {x for x in idle if x in found or alike & {*_numbers_among([x])}}
         if idle and not self.request.known:
-            notes.append(f"No cell is {listing(idle)}, of missing_values. Check the spelling.")
+            notes.append(
+                f"No cell is {listing(sorted(idle))}, of missing_values. Check the spelling."
+            )
         if self.repeated_headers:
             notes.append(f"Skipped {plural(self.repeated_headers, 'line')} repeating the header.")
         return list(dict.fromkeys(notes))

@@ -58,10 +58,23 @@ def totals_note(text: pl.DataFrame, marks: Mapping[str, str], *, is_whole: bool)
         return []
     is_named = pl.any_horizontal(pl.all().str.contains(_TOTAL).fill_null(False))
     named = text.select(is_named).to_series().arg_true().to_list()
-    values, last = _numbers(text, marks).to_numpy(), len(text) - 1
-    if 0 < len(named) <= MOST_TOTALS and all(_is_total(text, values, row) for row in named):
+    found, last = _numbers(text, marks), len(text) - 1
+    values = np.nan_to_num(found.to_numpy().astype(float), posinf=0, neginf=0)
+    gaps = text.select(pl.sum_horizontal(pl.all().is_null())).to_series().to_numpy()
+    usual_gaps = np.delete(gaps, named).max(initial=0)
+
+    def is_total(row: int, start: int) -> bool:
+        is_bare = 2 * gaps[row] > text.width and gaps[row] > usual_gaps
+        parts = (values[start:row], np.delete(values[:row], named[: named.index(row)], axis=0))
+        is_sum = values.size and any(_sums(part, values[row], is_whole=is_whole) for part in parts)
+        return bool(is_bare or is_sum)
+
+    starts = [0, *(row + 1 for row in named)]
+    labels = (text[name] for name in text.columns if name not in found.columns)
+    is_unlike = any(cells[last] is None or cells[last] not in cells[:last] for cells in labels)
+    if 0 < len(named) <= MOST_TOTALS and all(map(is_total, named, starts)):
         row = named[-1]
-    elif is_whole and values.size and _sums_all(values):
+    elif is_whole and is_unlike and values.size and _sums(values[:last], values[last], least=3):
         row = last
     else:
         return []
@@ -74,22 +87,11 @@ def totals_note(text: pl.DataFrame, marks: Mapping[str, str], *, is_whole: bool)
 
 
 @np.errstate(all="ignore")
-def _is_total(text: pl.DataFrame, values: Floats, row: int) -> bool:
-    """A number of it sums some rows just above or outweighs them all, or most cells are empty."""
-    if 2 * text.row(row).count(None) >= text.width + 1:
-        return True
-    if not values.size or row < FEWEST_SUMMED:
+def _sums(above: Floats, own: Floats, *, is_whole: bool = True, least: float = 1) -> bool:
+    """Whether a number is the sum of those above it or, if some are out of sight, outweighs them.
+    It must pass their largest at `least` so many times."""
+    if len(above) < FEWEST_SUMMED:
         return False
-    above, own = np.nan_to_num(values[:row][::-1], posinf=0, neginf=0), values[row]
-    is_sum = np.isclose(above.cumsum(axis=0)[FEWEST_SUMMED - 1 :], own, rtol=1e-4).any(axis=0)
-    is_more = (np.abs(own) > np.abs(above).sum(axis=0)) & (row >= FEWEST_ROWS)
-    return bool(
-        ((is_sum | is_more) & (np.abs(own) > np.abs(above[:FEWEST_SUMMED]).max(axis=0))).any()
-    )
-
-
-@np.errstate(all="ignore")
-def _sums_all(values: Floats) -> bool:
-    above, own = np.nan_to_num(values[:-1], posinf=0, neginf=0), values[-1]
-    is_sum = np.isclose(above.sum(axis=0), own, rtol=1e-9)
-    return bool((is_sum & (np.abs(own) > 3 * np.abs(above).max(axis=0))).any())
+    is_sum = np.isclose(above.sum(axis=0), own, rtol=1e-4)
+    is_more = (np.abs(own) > np.abs(above).sum(axis=0)) & (not is_whole)
+    return bool(((is_sum | is_more) & (np.abs(own) > least * np.abs(above).max(axis=0))).any())

@@ -47,7 +47,8 @@ class Batch(dict[str, pl.Series]):
 class Sheet:
     """One file's cells. `nominal`, `numeric`, `texts` and `ignored` (with a reason) are declared.
 
-    `strings` have cells that are declared as text, in a format whose other cells have types.
+    `strings` have cells that are declared as text, in a format whose other cells have types; each
+    with such a cell, if they are the fewer.
     `decimal` is the mark to assume where the numbers do not show it, or None if it is in doubt.
     """
 
@@ -58,7 +59,7 @@ class Sheet:
     nominal: set[str] = field(default_factory=set)
     numeric: set[str] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)
-    strings: set[str] = field(default_factory=set)
+    strings: dict[str, str | None] = field(default_factory=dict)
     has_date_type: bool = True
     ignored: dict[str, str] = field(default_factory=dict)
     decimal: str | None = "."
@@ -179,10 +180,14 @@ def in_batches(rows: Iterable[Sequence[str | None]], names: Sequence[str]) -> It
             return
 
 
-def holds_strings(cells: Iterable[Any], request: Request) -> bool:
-    """Whether typed cells have text among them that is no word for a gap."""
+def strings_in(name: str, cells: Sequence[Any], request: Request) -> dict[str, str | None]:
+    """For `Sheet.strings`, if typed cells have text among them that is no word for a gap."""
     gaps = {"", *MARKERS, *request.options.missing_values}
-    return any(isinstance(cell, str) and cell.strip(BLANKS) not in gaps for cell in cells)
+    texts = [cell for cell in cells if isinstance(cell, str) and cell.strip(BLANKS) not in gaps]
+    if not texts:
+        return {}
+    typed = sum(not isinstance(cell, str | None) for cell in cells)
+    return {name: texts[0] if typed > len(texts) else None}
 
 
 def cell_text(cell: Any, decimal: str | None = None) -> str | None:

@@ -14,8 +14,8 @@ from rsql.io.text.sheet import (
     filled,
     find_header,
     holds_anchor,
-    holds_strings,
     in_batches,
+    strings_in,
 )
 
 
@@ -50,10 +50,13 @@ def read(path: Path, request: Request) -> Sheet:
         header, skip = head[start], skip + start + 1
     names = column_names(header, request, notes)
     if spread := [names[place] for place in _fill_down(cells, merged, skip)]:
-        notes.append(f"In {listing(spread)}, cells are merged. Each row has the value shown.")
+        notes.append(
+            f"In {listing(spread)}, cells are merged. Such a cell's value counts in each of its "
+            "rows, but only in the first of its columns."
+        )
     body = [row for row in cells[skip:] if row != header]
     columns = zip(names, zip(*body, strict=True), strict=False)
-    strings = {name for name, own in columns if holds_strings(own, request)}
+    strings = {k: v for name, own in columns for k, v in strings_in(name, own, request).items()}
     batches = in_batches(as_text(cells[skip:]), names)
     return Sheet(batches, notes, strings=strings, is_headerless=options.header is False)
 
@@ -61,10 +64,10 @@ def read(path: Path, request: Request) -> Sheet:
 def _fill_down(cells: list[list[Any]], merged: list[Any], first_row: int) -> list[int]:
     """Give a merged cell's value to each of its rows, and say in which columns. A sheet stores it
     in the first row only."""
-    places = set()
-    for (top, left), (bottom, _) in merged:
+    places: set[int] = set()
+    for (top, left), (bottom, right) in merged:
         if first_row <= top < len(cells) and left < len(cells[top]):
-            places.add(left)
+            places.update(range(left, min(right + 1, len(cells[top]))))
             for row in cells[top + 1 : bottom + 1]:
                 row[left] = cells[top][left]
     return sorted(places)
