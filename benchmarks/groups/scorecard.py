@@ -18,6 +18,8 @@ def run(suite: Suite) -> None:
     splits = {name: real.split(name) for name in real.real_names()}
     binary = {name: s for name, s in splits.items() if s.train["target"].n_unique() == 2}
     tables, row = [], suite.report.row
+    if not suite.quick:  # so that neither side's imports count; ours wait for a large table
+        _figures(suite, max(binary.values(), key=lambda split: len(split.train)))
     for name in ["credit_data"] if suite.quick else binary:
         tables.append(figures := _figures(suite, binary[name]))
         text = "  ".join(f"{key} {value:.3g}" for key, value in figures.items())

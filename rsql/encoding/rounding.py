@@ -2,6 +2,7 @@
 
 import math
 from decimal import Decimal
+from functools import cache
 
 import numpy as np
 
@@ -26,14 +27,19 @@ def round_edges(edges: Edges, distinct: Floats, counts: Codes, kind: Kind) -> Ed
     return tuple(rounded)
 
 
+@cache
+def _steps_from(power: int) -> list[Decimal]:
+    return [Decimal(f"{m}e{p}") for p in range(power, power - 16, -1) for m in (5, 1)]
+
+
 def _roundest(low: float, high: float, near: float, kind: Kind) -> float:
     """Above `low`, and up to `high`."""
     if low < 0 <= high:
         return 0.0
     power = math.floor(math.log10(max(abs(low), abs(high))))
-    tens = (Decimal(f"{m}e{p}") for p in range(power, power - 16, -1) for m in (5, 1))
-    for step in tens if kind.is_number else map(Decimal, _TIME_STEPS):
-        floor = math.floor(Decimal(repr(near)) / step)
+    written = Decimal(repr(near))
+    for step in _steps_from(power) if kind.is_number else map(Decimal, _TIME_STEPS):
+        floor = math.floor(written / step)
         inside = [x for x in (float(floor * step), float((floor + 1) * step)) if low < x <= high]
         if inside:
             return min(inside, key=lambda each: abs(each - near))

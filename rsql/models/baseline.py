@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rsql.backends.protocol import Backend
 from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import Attribute, Codes, Edges, split_codes
 from rsql.encoding.columns import Column
@@ -31,11 +32,11 @@ class Baseline:
     score_rows: Codes | None
 
     @staticmethod
-    def of(dataset: Dataset, form: AdditiveForm) -> Baseline:
+    def of(dataset: Dataset, form: AdditiveForm, rows: Backend) -> Baseline:
         grouped = [_groups(*_finest(dataset, form, column)) for column in form.columns]
         with dataset.progress.step("Counting the scores"):
-            score = _score_groups(dataset, ScoreBins.of(form))
-        return Baseline([each for each, _ in grouped], [rows for _, rows in grouped], *score)
+            score = _score_groups(rows, ScoreBins.of(form))
+        return Baseline([each for each, _ in grouped], [counts for _, counts in grouped], *score)
 
 
 def _finest(dataset: Dataset, form: AdditiveForm, column: Column) -> tuple[Attribute, Codes]:
@@ -61,8 +62,8 @@ def _groups(fine: Attribute, rows: Codes) -> tuple[Attribute, Codes]:
     return grouped, np.bincount(fine.codes_in(grouped), rows, grouped.size).astype(np.int64)
 
 
-def _score_groups(dataset: Dataset, bins: ScoreBins) -> tuple[Edges | None, Codes]:
-    form, backend = bins.form, dataset.backend
+def _score_groups(backend: Backend, bins: ScoreBins) -> tuple[Edges | None, Codes]:
+    form = bins.form
     if len(form.terms) * len(form.constants) > MOST_LOOKUPS:
         sample = backend.sample(form.columns, 0)
         rates = (sample.classes.counts / sample.class_counts.clip(1))[sample.labels]

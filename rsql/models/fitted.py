@@ -29,7 +29,8 @@ class Fitted:
         dataset: Dataset, classifier: str, costs: Floats | None, fit: Fit[AdditiveForm]
     ) -> Fitted:
         notes = (*fit.notes, *fit.cautions(), *deployment_notes(dataset, fit.model))
-        schema, baseline = TrainingSchema.of(dataset), Baseline.of(dataset, fit.model)
+        schema = TrainingSchema.of(dataset)
+        baseline = Baseline.of(dataset, fit.model, fit.every_row or dataset.backend)
         form, attributes = fit.model, {each.name: each for each in dataset.attributes}
         columns = {each: respelt(each, attributes[each.name].symbols) for each in form.columns}
 

@@ -21,6 +21,7 @@ class Fit(Generic[M]):
     notes: Sequence[str] = ()
     curve: Mapping[int, float] = field(default_factory=dict)
     cautions: Callable[[], list[str]] = list
+    every_row: Backend | None = None  # in memory, if the fit had them all there
 
 
 class Learner(Protocol[M]):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.encoding.attribute import Attribute, Codes, Edges, Floats, as_doubles
@@ -59,7 +60,9 @@ class Axis:
             edges = cut(distinct, counts)
             attribute = Attribute(attribute.column, edges, specials=attribute.specials)
         codes = np.arange(int(not has_missing), attribute.unseen)
-        cells = attribute.encode(series) - codes[0]
+        cells = np.empty(len(values), np.int64)  # each distinct value is searched for only once
+        cells[is_finite] = attribute.encode(pl.Series(distinct))[places] - codes[0]
+        cells[~is_finite] = attribute.encode(series.filter(~is_finite)) - codes[0]
         clipped = np.zeros(len(values))
         if len(distinct):
             shares = np.array([CLIPPED_SHARE, 1 - CLIPPED_SHARE]) * counts.sum()
@@ -114,14 +117,14 @@ class Axis:
         if not self.is_ordered:
             return [INDEPENDENT]
         value, rank, walk, curve = self._parts
-        cells = np.eye(len(walk))
+        rough_walk = np.linalg.cholesky(walk @ walk.T + 0.25 * np.eye(len(walk)))
         mixtures = (
             [value],
             [rank],
             [value, rank, curve],
             [value, rank, 0.4 * walk],
             [walk],
-            [walk, 0.5 * cells],
+            [rough_walk],
         )
         return [self._basis(*each) for each in mixtures]
 
@@ -129,7 +132,10 @@ class Axis:
     def side(self) -> Floats:
         """The basis of its side of a pair, with the broadest movements first."""
         value, rank, walk, _ = self._parts
-        return self._basis(0.3 * value, 0.3 * rank, walk, level=0.55)
+        basis = self._basis(0.3 * value, 0.3 * rank, walk)
+        spectrum, axes = np.linalg.eigh(basis @ basis.T + 0.55**2)
+        kept = np.flatnonzero(spectrum > 1e-9 * spectrum[-1])[::-1]
+        return np.asarray(axes[:, kept] * np.sqrt(spectrum[kept]))
 
     @cached_property
     def _parts(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -153,11 +159,8 @@ class Axis:
         curve = np.cos(np.pi * (places[:, None] + 0.5) / len(rows) * waves) / waves**2
         return value, rank, walk, 2 * standard(curve)
 
-    def _basis(self, *parts: Floats, level: float = 0) -> Floats:
-        """As few columns as give the parts' summed covariance. Other cells are free of the bins."""
-        bins = np.hstack(parts)
-        covariance = np.eye(len(self))
-        covariance[np.ix_(self.ordinary, self.ordinary)] = bins @ bins.T
-        spectrum, axes = np.linalg.eigh(covariance + level**2)
-        kept = np.flatnonzero(spectrum > 1e-9 * spectrum[-1])[::-1] if spectrum[-1] else [0]
-        return np.asarray(axes[:, kept] * np.sqrt(spectrum[kept]))
+    def _basis(self, *parts: Floats) -> Floats:
+        """The parts over the bins, and a column for each other cell, which is free of them."""
+        bins = np.zeros((len(self), sum(part.shape[1] for part in parts)))
+        bins[self.ordinary] = np.hstack(parts)
+        return np.hstack([bins, np.delete(np.eye(len(self)), self.ordinary, axis=1)])

@@ -130,11 +130,9 @@ class Backfit:
         if candidate.trend:
             candidate.values = candidate.trend.kept(candidate.values)
             change = candidate.values - before
-        moves = change.take(candidate.cells, axis=1)
-        gain = float(np.vdot(moves**2, self.curvatures)) / self.dispersion / 2
-        self.scores += moves
+        self.scores += change.take(candidate.cells, axis=1, mode="clip")  # which skips a check
         self._update()
-        return gain
+        return float(np.vdot(change**2, candidate.precision)) / 2
 
     def _departures(self, values: Floats, cells: Codes) -> tuple[Floats, Floats]:
         """What a term adds to each row beyond its mean, and that mean."""
@@ -160,11 +158,15 @@ class Backfit:
         quadratic = np.vdot(moves, self.gradients) + np.vdot(moves**2, self.curvatures) / 2
         return float(rise - quadratic) / self.dispersion
 
-    def sweep(self, candidates: Sequence[Candidate], rate: float, *, choose: bool) -> None:
-        """Step each, strongest first. To `choose` is to reconsider its shape, and whether it is
-        in the model at all."""
+    def sweep(
+        self, candidates: Sequence[Candidate], rate: float, *, choose: bool, reshape: bool = True
+    ) -> None:
+        """Step each, strongest first. To `choose` is to reconsider whether it is in the model at
+        all and, with `reshape`, its shape."""
         for candidate in strongest_first(candidates):
-            posterior = self._weighed.get(candidate) or self.weigh(candidate, reshape=choose)
+            posterior = self._weighed.get(candidate) or self.weigh(
+                candidate, reshape=choose and reshape
+            )
             shortfall = self.bar(candidate) - self.support(candidate)
             if not choose or shortfall <= 0 or shortfall <= self._overlooked(candidate):
                 self.step(candidate, posterior, rate)

@@ -44,14 +44,16 @@ def best_posterior(
     mean = weighted.sum(axis=1, keepdims=True) / total
     centred = weighted - mean * precision
     found = (_posterior(basis, centred, precision, total, variances) for basis in bases)
-    best = max(found, key=lambda each: round(each.evidence, 6))
+    _, worked_out = max(found, key=lambda each: round(each[0], 6))
+    best = worked_out()
     return best._replace(values=best.values + mean)
 
 
 def _posterior(
     basis: Floats, weighted: Floats, precision: Floats, total: Floats, variances: Floats
-) -> Posterior:
-    """In the eigenvectors of BᵀHB the coefficients are independent, so every variance is cheap."""
+) -> tuple[float, Callable[[], Posterior]]:
+    """The evidence, and a function for the rest. In the eigenvectors of BᵀHB the coefficients are
+    independent, so every variance is cheap."""
     outputs, (run, rank) = len(weighted), basis.shape
     runs = precision.reshape(outputs, -1, 1, run)
     gram = (basis.T * runs) @ basis
@@ -78,15 +80,19 @@ def _posterior(
         solved[0] if len(solved) == 1 else map(np.concatenate, zip(*solved, strict=True))
     )
     best = int(np.argmax(evidence.round(6)))
-    variance, constant = float(variances[best]), constants[best][:, None]
-    spread = variance / (1 + variance * spectrum)
-    coefficients = (spread * (signal - constant * level)).reshape(outputs, -1, rank, 1)
-    values = ((axes @ coefficients)[..., 0] @ basis.T).reshape(outputs, -1) + constant
 
-    def uncertainty() -> Floats:
-        return np.asarray((basis @ axes) ** 2 @ spread.reshape(coefficients.shape)).reshape(
-            outputs, -1
-        )
+    def worked_out() -> Posterior:
+        variance, constant = float(variances[best]), constants[best][:, None]
+        spread = variance / (1 + variance * spectrum)
+        coefficients = (spread * (signal - constant * level)).reshape(outputs, -1, rank, 1)
+        values = ((axes @ coefficients)[..., 0] @ basis.T).reshape(outputs, -1) + constant
 
-    freedom = float((spread * spectrum).sum())
-    return Posterior(float(evidence[best]), values, basis, variance, freedom, uncertainty)
+        def uncertainty() -> Floats:
+            return np.asarray((basis @ axes) ** 2 @ spread.reshape(coefficients.shape)).reshape(
+                outputs, -1
+            )
+
+        freedom = float((spread * spectrum).sum())
+        return Posterior(float(evidence[best]), values, basis, variance, freedom, uncertainty)
+
+    return float(evidence[best]), worked_out

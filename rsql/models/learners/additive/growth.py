@@ -15,7 +15,8 @@ from rsql.models.learners.additive.response import Response
 
 MOST_INTERACTIONS = 30
 ROUNDS = (pairs, pairs, triples, pairs)
-# Half steps at first let correlated attributes share what they tell.
+# Half steps at first let correlated attributes share what they tell. Trying every shape is most
+# of a step's cost, so that waits for the last.
 FIRST_RATES = (0.5, 0.5, 0.9)
 
 # Gives the terms of blocks that are worth trying among the attributes with these numbers.
@@ -42,7 +43,7 @@ def _singles(axes: Sequence[Axis], of: Response) -> Backfit:
         for single in fit.singles:
             fit.weigh(single)
         for rate in FIRST_RATES:
-            fit.sweep(fit.singles, rate, choose=True)
+            fit.sweep(fit.singles, rate, choose=True, reshape=rate == FIRST_RATES[-1])
     return fit
 
 

@@ -116,6 +116,7 @@ class AdditiveLearner:
             size = self._sample_size(len(training.attributes), outputs)
             rows = training.sample(self.seed, size, weighting.column)
         is_sample = rows.class_counts.sum() < training.classes.n_rows
+        at_hand = TrainingSet(rows, training.counts)
         table = training if is_sample and self._passes_over(training) else None
         # Rows of no weight must not place an edge, or stand against a reduct.
         counted = replace(rows, weights=rows.weights * (weighting.factors(rows) > 0))
@@ -129,7 +130,7 @@ class AdditiveLearner:
                 axes = follow_trends(fit, axes, free)
             if self.max_bins is not None:
                 with progress.step("Merging bins"):
-                    axes = self._merged(training, axes, fit, whole)
+                    axes = self._merged(training if is_sample else at_hand, axes, fit, whole)
                     fit, _ = fit_singles(axes, [chosen])
                     whole = whole and replace(whole, fit=fit)
             with progress.step("Looking for interactions"):
@@ -141,12 +142,12 @@ class AdditiveLearner:
             elif self.max_terms is not None and prune(fit, self.max_terms):
                 fit.converge(fit.terms)
                 fit.step_constant()
-        seen = table or TrainingSet(rows, training.counts)
-        form = centred_form(fit, chosen, cell_counts(seen, fit.terms, weighting))
+        form = centred_form(fit, chosen, cell_counts(table or at_hand, fit.terms, weighting))
         if not fit.terms and self.attributes != []:
             notes.append(NO_SIGNAL)
         notes += [*chosen.cautions(), *self._against_the_rows(form), *self._unused_edges(form)]
-        return Fit(replace(form, costs=cost_matrix(self.error_costs, training.classes)), notes)
+        form = replace(form, costs=cost_matrix(self.error_costs, training.classes))
+        return Fit(form, notes, every_row=None if is_sample else rows)
 
     def _blocks(
         self,

@@ -42,7 +42,13 @@ class Loss(ABC):
     def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         """Each row's gradient, downhill, and its curvature."""
         means, variances = self.moments(scores)
+        if self._is_unweighted:
+            return self.outcomes - means, variances
         return (self.outcomes - means) * self.weights, variances * self.weights
+
+    @cached_property
+    def _is_unweighted(self) -> bool:
+        return bool((self.weights == 1).all())
 
     def dispersion(self, gradients: Floats, curvatures: Floats, freedom: float) -> float:
         """What divides the derivatives, once so many parameters have been fitted."""
@@ -63,8 +69,13 @@ class Logistic(Loss):
         return np.asarray(np.logaddexp(0, scores[0]))
 
     def moments(self, scores: Floats) -> tuple[Floats, Floats]:
-        shares = 1 / (1 + np.exp(-scores.clip(-WIDEST_LOG, WIDEST_LOG)))
-        return shares, shares * (1 - shares)
+        # In place, since on many rows new arrays cost more than the arithmetic.
+        shares = scores.clip(-WIDEST_LOG, WIDEST_LOG)
+        np.exp(np.negative(shares, out=shares), out=shares)
+        shares += 1
+        variances = 1 - np.reciprocal(shares, out=shares)
+        variances *= shares
+        return shares, variances
 
 
 class Softmax(Loss):
