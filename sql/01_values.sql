@@ -11,7 +11,7 @@ CREATE OR REPLACE TEMP MACRO _rsql_kind(type_name) AS CASE
     WHEN regexp_matches(type_name, '^(FLOAT|DOUBLE|DECIMAL|UBIGINT|U?HUGEINT|BIGNUM)') THEN 'float'
     WHEN type_name IN ('BOOLEAN', 'DATE') THEN lower(type_name)
     WHEN type_name = 'INTERVAL' THEN 'duration'
-    WHEN type_name IN ('TIME', 'TIME_NS') THEN 'time'
+    WHEN type_name IN ('TIME', 'TIME_NS', 'TIME WITH TIME ZONE') THEN 'time'
     WHEN type_name IN ('TIMESTAMP WITH TIME ZONE', 'TIMESTAMPTZ_NS') THEN 'timestamptz'
     WHEN starts_with(type_name, 'TIMESTAMP') THEN 'timestamp'
     ELSE 'text'
@@ -31,6 +31,7 @@ CREATE OR REPLACE TEMP MACRO _rsql_number
     (cell TIMESTAMPTZ) AS epoch_us(cell)::DOUBLE,
     (cell TIMESTAMPTZ_NS) AS (epoch_ns(cell) // 1000)::DOUBLE,
     (cell TIME) AS epoch_us(cell)::DOUBLE,
+    (cell TIMETZ) AS epoch_us(cell::TIME)::DOUBLE,
     (cell TIME_NS) AS epoch_us(cell)::DOUBLE,
     (cell INTERVAL) AS epoch_us(cell)::DOUBLE,
     (cell) AS NULL::DOUBLE;

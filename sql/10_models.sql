@@ -10,7 +10,7 @@ END;
 CREATE OR REPLACE TEMP MACRO _rsql_stored_key(kind, value, low, high) AS CASE
     WHEN low = high THEN 'special ' || low
     WHEN value IS NULL THEN low::VARCHAR
-    WHEN kind = 'text' OR (kind <> 'float' AND abs(value::HUGEINT) > 9007199254740992) THEN value
+    WHEN kind = 'text' OR (kind <> 'float' AND abs(TRY_CAST(value AS HUGEINT)) > 9007199254740992) THEN value
     ELSE value::DOUBLE::VARCHAR
 END;
 

@@ -29,13 +29,14 @@ _DTYPES: dict[str, Any] = {
     "double": pl.Float64(),
     "bignum": pl.Float64(),
     "date": pl.Date(),
-    **dict.fromkeys(("time", "time_ns"), pl.Time()),
+    # Older pyarrow marks every time of day in Parquet as UTC.
+    **dict.fromkeys(("time", "time_ns", "time with time zone"), pl.Time()),
     "timestamptz_ns": pl.Datetime("ns", "UTC"),
     "interval": pl.Duration("us"),
     "timestamp with time zone": pl.Datetime("us", "UTC"),
     "null": pl.Null(),
     '"null"': pl.Null(),
-    **dict.fromkeys(("varchar", "enum", "uuid", "time with time zone"), pl.String()),
+    **dict.fromkeys(("varchar", "enum", "uuid"), pl.String()),
     **dict.fromkeys(
         ("timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns"), pl.Datetime("us")
     ),

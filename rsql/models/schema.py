@@ -95,7 +95,9 @@ def match(wanted: Column, scanner: Scanner) -> Column:
         return found
     is_retyped = spelling.may_be_retyped and _family(found.kind) == "number"
     if wanted.kind is Kind.TEXT and (is_retyped or found.kind is Kind.TIME):
-        return replace(found, kind=Kind.TEXT)
+        return replace(
+            found, kind=Kind.TEXT, dtype=found.dtype if wanted.spelling else wanted.dtype
+        )
     if wanted.kind is Kind.TIME and wanted.spelling and found.kind is Kind.TEXT:
         return replace(found, kind=Kind.TIME, dtype=pl.String())
     may_be_text = wanted.dtype == pl.String or spelling.hides_numbers

@@ -11,6 +11,7 @@ from itertools import combinations
 
 import duckdb
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow.dataset as ds
 import pytest
@@ -61,6 +62,7 @@ def test_a_table_that_is_updated(change, as_if_large, refused):
                 table.dependency("x")
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="pandas 2 changes a shared array in place")
 def test_a_pandas_frame_is_taken_as_it_was(as_if_large):
     frame = alternating(x=[1, 2] * 20).to_pandas()
     table = rsql.table(frame, "class")

@@ -3,7 +3,6 @@
 Functions are written as bare calls, so that sqlglot does not translate them.
 """
 
-import polars as pl
 from sqlglot import exp
 
 from rsql.backends.sql.queries.syntax import Node, call, cast, fill, integer, text
@@ -66,7 +65,7 @@ def trimmed(node: Node, blanks: str, dialect: str) -> Node:
 
 def microseconds(node: Node, source: Column, dialect: str) -> Node:
     kind = source.kind
-    if kind is Kind.TIME and source.dtype == pl.String and dialect in ("duckdb", "postgres"):
+    if kind is Kind.TIME and dialect in ("duckdb", "postgres"):
         node = cast(node, "TIME")
     if dialect == "duckdb":
         is_fine = kind is Kind.INSTANT and getattr(source.dtype, "time_unit", None) == "ns"

@@ -63,6 +63,8 @@ def _typed(source: Column, node: Node, dialect: str) -> Node:
 def _cleaned(source: Column, node: Node, dialect: str) -> Node:
     """Trimmed and respelt."""
     spelling = source.cleaning or Spelling()
+    if source.dtype == pl.Time and dialect == "duckdb":  # so that no zone is written
+        node = cast(node, "TIME")
     bare = dialects.trimmed(dialects.as_text(node, dialect), spelling.padding, dialect)
     value = dialects.exact(bare, dialect)
     pairs = [(text(a, dialect), literal(b, dialect)) for a, b in spelling.replacements.items()]
