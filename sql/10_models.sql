@@ -11,7 +11,7 @@ CREATE OR REPLACE TEMP MACRO _rsql_stored_key(kind, value, low, high) AS CASE
     WHEN low = high THEN 'special ' || low
     WHEN value IS NULL THEN low::VARCHAR
     WHEN kind = 'text' OR (kind <> 'float' AND abs(TRY_CAST(value AS HUGEINT)) > 9007199254740992) THEN value
-    ELSE value::DOUBLE::VARCHAR
+    ELSE TRY_CAST(value AS DOUBLE)::VARCHAR
 END;
 
 -- A model's rows, checked. For a column that came from a text file, `padding` is trimmed from its cells, each

@@ -44,6 +44,7 @@ def unusual_connection():
 def with_macros():
     connection = unusual_connection().execute("SET threads = 1")
     rsql.register(connection)
+    atexit.register(connection.close)
     return connection
 
 
