@@ -12,8 +12,11 @@ from benchmarks.suite import Suite
 # Each is a module of `benchmarks.groups`.
 GROUPS = (
     "significance",
+    "sources",
+    "shapes",
     "reducts",
     "models",
+    "boosting",
     "shortcuts",
     "text_shortcuts",
     "macro",
@@ -39,9 +42,9 @@ def main() -> None:
     parser.add_argument(
         "--largest",
         type=int,
-        default=50_000_000,
+        default=100_000_000,
         metavar="ROWS",
-        help="of that group's table, at 109 bytes of disk each; default: 50 million",
+        help="of that group's table, at 8 bytes of disk each; default: 100 million",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the rows here")
     arguments = parser.parse_args()

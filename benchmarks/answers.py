@@ -25,13 +25,17 @@ def same_scores(ours: Scores, theirs: Scores) -> None:
     np.testing.assert_allclose([theirs[name] for name in ours], list(ours.values()), atol=1e-9)
 
 
-def planted(attributes: Sequence[str]) -> None:
-    require(sorted(attributes) == sorted(PLANTED), attributes)
+def planted(attributes: Sequence[str], deciding: Sequence[str] = PLANTED) -> None:
+    require(sorted(attributes) == sorted(deciding), attributes)
 
 
 def planted_lead(scores: Scores, leaders: Sequence[str] = PLANTED) -> None:
     best = sorted(scores, key=scores.__getitem__, reverse=True)[: len(leaders)]
     require(set(best) == set(leaders), best)
+
+
+def among(attributes: Sequence[str], scores: Scores) -> None:
+    require(set(attributes) <= scores.keys(), attributes)
 
 
 def wide_lead(scores: Scores) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
@@ -15,6 +16,7 @@ from pyarrow import csv
 from benchmarks.jobs import TARGET
 
 PLANTED = ["i3", "i5", "t4", "t5", "d0"]
+NARROW_PLANTED = ["i2", "i3", "i5", "t4", "t5"]
 CARDINALITIES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
 CHUNK_ROWS = 500_000
 SHOPS = 40_000
@@ -28,25 +30,46 @@ def mixed(rows: int) -> Path:
 
     It is 2 where none of the five is at its lowest, and otherwise says whether their sum is high.
     """
-    return _cached(f"mixed-{rows}", lambda: mixed_chunks(rows))
+    return cached(f"mixed-{rows}", lambda: mixed_chunks(rows))
 
 
-def summed(rows: int) -> Path:
+def summed(rows: int, noise: float = 0) -> Path:
     """`mixed` with the class saying whether the sum of `PLANTED` is low, middling or high.
 
     No single value rules a class out, so RSReduct's first heuristic sees no signal.
     """
-    return _cached(f"summed-{rows}", lambda: mixed_chunks(rows, by_sum=True))
+    name = f"summed-{rows}" + (f"-{round(100 * noise)}" if noise else "")
+    return cached(name, lambda: mixed_chunks(rows, noise=noise, by_sum=True))
+
+
+def narrow(rows: int) -> Path:
+    """`mixed` without the doubles, so that a billion rows fit a disk. `NARROW_PLANTED` decide."""
+    return cached(f"narrow-{rows}", lambda: mixed_chunks(rows, has_doubles=False))
+
+
+def spread(rows: int) -> Path:
+    """`mixed`'s columns, and two classes whose log-odds all thirty of them move."""
+
+    def chunks() -> Iterator[pa.Table]:
+        random = np.random.default_rng(1)
+        for table in mixed_chunks(rows):
+            columns = pl.DataFrame(table).drop(TARGET)
+            numbers = columns.with_columns(pl.col(pl.String).str.slice(1).cast(pl.Int64))
+            total = numbers.select(pl.all() / pl.all().max() - 0.5).sum_horizontal().to_numpy()
+            classes = (random.logistic(size=len(table)) < total).astype(np.int64)
+            yield table.drop_columns(TARGET).append_column(TARGET, labels("c", classes, 2))
+
+    return cached(f"spread-{rows}", chunks)
 
 
 def noisy(rows: int) -> Path:
     """`mixed` with 5% of the classes redrawn, so that its exact reduct is nearly a key."""
-    return _cached(f"noisy-{rows}", lambda: mixed_chunks(rows, noise=0.05))
+    return cached(f"noisy-{rows}", lambda: mixed_chunks(rows, noise=0.05))
 
 
 def skewed(rows: int) -> Path:
     """`mixed` with log-normal doubles, which `binning="auto"` cuts by quantiles."""
-    return _cached(f"skewed-{rows}", lambda: mixed_chunks(rows, log_normal=True))
+    return cached(f"skewed-{rows}", lambda: mixed_chunks(rows, log_normal=True))
 
 
 def shops(rows: int) -> Path:
@@ -62,12 +85,12 @@ def shops(rows: int) -> Path:
             log_odds = effects[shop] + numbers.sum(axis=0)
             classes = (random.logistic(size=size) < log_odds).astype(np.int64)
             columns = {
-                "shop": _labels("s", shop, SHOPS),
+                "shop": labels("s", shop, SHOPS),
                 **{f"x{i}": x for i, x in enumerate(numbers)},
             }
-            yield pa.table({**columns, "log_odds": log_odds, TARGET: _labels("c", classes, 2)})
+            yield pa.table({**columns, "log_odds": log_odds, TARGET: labels("c", classes, 2)})
 
-    return _cached(f"shops-{rows}", chunks)
+    return cached(f"shops-{rows}", chunks)
 
 
 def wide(columns: int = 5_000, rows: int = 2_000) -> Path:
@@ -80,9 +103,9 @@ def wide(columns: int = 5_000, rows: int = 2_000) -> Path:
             values = random.random((columns, min(step, rows - start)))
             table = {f"x{index}": column for index, column in enumerate(values)}
             classes = values[:3].sum(axis=0).astype(np.int64)
-            yield pa.table({**table, TARGET: _labels("c", classes, 3)})
+            yield pa.table({**table, TARGET: labels("c", classes, 3)})
 
-    return _cached(f"wide-{columns}-{rows}", chunks)
+    return cached(f"wide-{columns}-{rows}", chunks)
 
 
 def as_text(parquet: Path, suffix: str = ".csv") -> Path:
@@ -99,17 +122,23 @@ def as_text(parquet: Path, suffix: str = ".csv") -> Path:
 
 
 def mixed_chunks(
-    rows: int, *, noise: float = 0, log_normal: bool = False, by_sum: bool = False
+    rows: int,
+    *,
+    noise: float = 0,
+    log_normal: bool = False,
+    by_sum: bool = False,
+    has_doubles: bool = True,
 ) -> Iterator[pa.Table]:
     random = np.random.default_rng(0)
     for start in range(0, rows, CHUNK_ROWS):
         size = min(CHUNK_ROWS, rows - start)
         integers = {f"i{k}": random.integers(0, k, size) for k in CARDINALITIES}
         texts = {k: random.integers(0, k, size) for k in CARDINALITIES}
-        doubles = random.random((10, size))
+        doubles = random.random((10 * has_doubles, size))
         # Fixed extremes put an equal-width edge at 0.5, so that the bins decide the class.
         doubles[:, :2] = [0, 1]
-        planted = [integers["i3"], integers["i5"], texts[4], texts[5], 2 * (doubles[0] >= 0.5)]
+        fifth = doubles[0] >= 0.5 if has_doubles else integers["i2"]
+        planted = [integers["i3"], integers["i5"], texts[4], texts[5], 2 * fifth]
         total = np.sum(planted, axis=0)
         if by_sum:
             # The sum runs from 0 to 15, and one value moves either end by 4 at most.
@@ -124,18 +153,18 @@ def mixed_chunks(
         yield pa.table(
             {
                 **integers,
-                **{f"t{k}": _labels("v", codes, k) for k, codes in texts.items()},
+                **{f"t{k}": labels("v", codes, k) for k, codes in texts.items()},
                 **{f"d{index}": column for index, column in enumerate(doubles)},
-                TARGET: _labels("c", classes, 3),
+                TARGET: labels("c", classes, 3),
             }
         )
 
 
-def _labels(prefix: str, codes: np.ndarray, count: int) -> pa.Array:
+def labels(prefix: str, codes: np.ndarray, count: int) -> pa.Array:
     return pa.array([f"{prefix}{code}" for code in range(count)]).take(codes)
 
 
-def _cached(name: str, chunks: Callable[[], Iterator[pa.Table]]) -> Path:
+def cached(name: str, chunks: Callable[[], Iterator[pa.Table]], group_rows: int = 125_000) -> Path:
     path = FOLDER / f"{name}.parquet"
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
@@ -143,8 +172,8 @@ def _cached(name: str, chunks: Callable[[], Iterator[pa.Table]]) -> Path:
         tables = chunks()
         first = next(tables)
         with pq.ParquetWriter(partial, first.schema) as writer:
-            writer.write_table(first, row_group_size=125_000)
+            writer.write_table(first, row_group_size=group_rows)
             for table in tables:
-                writer.write_table(table, row_group_size=125_000)
+                writer.write_table(table, row_group_size=group_rows)
         partial.rename(path)
     return path

@@ -18,6 +18,7 @@ from benchmarks.workloads import TARGET
 QUICK_TABLES = ("credit_data", "concrete")
 # EBM takes minutes on more rows.
 EBM_ROWS = 10_000
+EBM_RATIO = 20
 KHIOPS_TABLES = (
     "adult",
     "german_credit",
@@ -60,6 +61,9 @@ def _real_tables(suite: Suite) -> None:
             text = f"{ours:.4f} against {theirs:.4f}, in {seconds / their_seconds:.2f}x the time"
             met = ours >= theirs - 0.005 if peer == "lightgbm" else None
             row(f"mean explained on {len(both)} tables, against {peer}", text, met=met)
+            if peer == "ebm":
+                text = f"{their_seconds / seconds:.0f}x faster; target >= {EBM_RATIO}x, goal 100x"
+                row("  their fits in all", text, met=their_seconds >= EBM_RATIO * seconds)
 
 
 def _figures(suite: Suite, split: real.Split) -> Figures:

@@ -11,7 +11,7 @@ from benchmarks.suite import Ratio, Suite
 
 def run(suite: Suite) -> None:
     rows = suite.rows(1_000_000)
-    suite.compare(_ratio(f"mixed({rows:,})", workloads.mixed(rows), 6, 2))
+    suite.compare(_ratio(f"mixed({rows:,})", workloads.mixed(rows), 4, 2))
     rows = 300 if suite.quick else 2_000
     for columns in (20, 60, 200):
         suite.compare(_ratio(f"{columns} columns, {rows:,} rows", workloads.wide(columns, rows)))

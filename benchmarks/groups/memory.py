@@ -43,12 +43,12 @@ def _tenfold(suite: Suite) -> None:
     for name in ("significance", "reduct", "fit", "predict"):
         jobs, checks = zip(job_and_check(name, large), job_and_check(name, small), strict=True)
         label = f"{name}, mixed({rows:,})"
-        agree = partial(_each_right, checks)
+        agree = partial(each_right, checks)
         suite.compare(Ratio(f"{label}, against {fewer:,} rows", *jobs, agree, MAX_GROWTH))
         suite.report_runs(label, suite.latest(jobs[0]), MAX_BYTES)
 
 
-def _each_right(checks: tuple[Check, ...], *found: Any) -> None:
+def each_right(checks: tuple[Check, ...], *found: Any) -> None:
     for check, answer in zip(checks, found, strict=True):
         check(answer)
 

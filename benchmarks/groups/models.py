@@ -1,4 +1,4 @@
-"""Validation, analysis and prediction."""
+"""Validation, analysis, prediction and drift."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from benchmarks.job import Job
 from benchmarks.prediction import Prediction
 from benchmarks.suite import Ratio, Suite
 
+TERMS = 30
 QUICK_ANALYSIS_ROWS = 1_000  # its dozen additive fits would take most of a quick run
 
 
@@ -32,6 +33,35 @@ def run(suite: Suite) -> None:
             target=4,
             goal=2,
         )
+    )
+    _additive_scoring(suite)
+
+
+def _additive_scoring(suite: Suite) -> None:
+    rows = suite.rows(5_000_000)
+    path, name = workloads.spread(rows), f"an additive model of {TERMS} terms, spread({rows:,})"
+    prediction = Prediction(path, TERMS)
+    predict, scan = (
+        prediction.job(path),
+        Job("in_duckdb.scan", path, {"columns": prediction.model.attributes}),
+    )
+    suite.compare(
+        Ratio(
+            f"predict, {name}, against a scan of its columns",
+            predict,
+            scan,
+            lambda predicted, _: prediction.check(path, predicted),
+            target=5,
+            goal=2,
+        ),
+        Ratio(
+            f"drift, {name}, against predict",
+            prediction.job(path, "drift"),
+            predict,
+            lambda psi, _: answers.require(psi < 1e-9, psi),  # these are its training rows
+            target=2,
+            goal=1.2,
+        ),
     )
 
 

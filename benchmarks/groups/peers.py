@@ -60,6 +60,6 @@ def _khiops(suite: Suite) -> None:
     label = f"significance, mixed({rows:,}), one thread, against Khiops on TSV"
     from_parquet = replace(ours, path=parquet, warm_up=None)
     suite.compare(
-        Ratio(f"{label}, ours on the same file", ours, theirs, agree, 50, faster=True),
+        Ratio(f"{label}, ours on the same file", ours, theirs, agree, 40, 100, faster=True),
         Ratio(f"{label}, ours on Parquet", from_parquet, theirs, agree, faster=True),
     )

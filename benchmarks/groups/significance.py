@@ -34,6 +34,15 @@ def run(suite: Suite) -> None:
         Ratio(f"{label} pandas + scikit-learn", ours, pandas, same_counts, 25, faster=True)
     )
 
+    path = workloads.summed(rows)
+    label, scan = f"summed({rows:,}) against one scan", Job("in_duckdb.scan", path)
+    suite.compare(
+        *(
+            Ratio(f"{name}, {label}", Job(f"ours.{name}", path), scan, _planted_lead, 2, 1.3)
+            for name in ("significance", "importance")
+        )
+    )
+
     path = workloads.wide(300, 300) if suite.quick else workloads.wide()
     ours = Job("ours.significance", path, warm_up=workloads.wide(20, 300))
     given = {"edges": answers.edges_of(path)}

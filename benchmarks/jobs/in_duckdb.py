@@ -20,7 +20,8 @@ def per_column(path: str, edges: Edges) -> dict[str, float]:
 
 def scan(path: str, columns: list[str] | None = None) -> list[int]:
     with duckdb.connect() as connection:
-        source = connection.read_parquet(path).select(*columns or ["*"])
+        read = connection.read_csv if path.endswith(".csv") else connection.read_parquet
+        source = read(path).select(*columns or ["*"])
         return list(source.aggregate("bit_xor(hash(COLUMNS(*)))").fetchall()[0])
 
 

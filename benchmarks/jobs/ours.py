@@ -12,9 +12,14 @@ import rsql
 from benchmarks.jobs import TARGET
 
 
-def significance(path: str, **table_options: Any) -> dict[str, float]:
-    with rsql.table(path, TARGET, **table_options) as table:
+def significance(path: str, through: str = "path", **table_options: Any) -> dict[str, float]:
+    with rsql.table(_source(path, through), TARGET, **table_options) as table:
         return _scores(table)
+
+
+def importance(path: str, **table_options: Any) -> dict[str, float]:
+    with rsql.table(path, TARGET, **table_options) as table:
+        return dict(table.importance().select("attribute", "information").rows())
 
 
 def reduct(path: str, similarity: float | None = None, **table_options: Any) -> list[str]:
@@ -32,8 +37,8 @@ def core(path: str) -> list[str]:
         return table.core()
 
 
-def shortest_reduct(path: str) -> list[str]:
-    with rsql.table(path, TARGET) as table:
+def shortest_reduct(path: str, **table_options: Any) -> list[str]:
+    with rsql.table(path, TARGET, **table_options) as table:
         return table.shortest_reduct().attributes
 
 
@@ -42,9 +47,11 @@ def all_reducts(path: str) -> list[list[str]]:
         return [each.attributes for each in table.all_reducts()]
 
 
-def fit(path: str, **table_options: Any) -> list[str]:
+def fit(path: str, classifier: str = "likelihood", **table_options: Any) -> list[str]:
     with rsql.table(path, TARGET, **table_options) as table:
-        return table.fit().attributes
+        return (
+            table.fit_additive() if classifier == "additive" else table.fit(classifier=classifier)
+        ).attributes
 
 
 def fit_additive(path: str, model: str, **table_options: Any) -> list[str]:
@@ -59,11 +66,12 @@ def validate(path: str) -> dict[str, float]:
         return _errors(table.cross_validate(folds=10, selection="paper"))
 
 
-def analyze(path: str) -> dict[str, Any]:
-    with rsql.table(path, TARGET) as table:
+def analyze(path: str, target: str = TARGET) -> dict[str, Any]:
+    with rsql.table(path, target) as table:
         analysis = table.analyze()
         return {
             "significance": _by_attribute(analysis.significance),
+            "matter": list(analysis.directions),
             "reduct": analysis.reduct.attributes,
             "errors": [_errors(each) for each in analysis.evaluations.values()],
         }
@@ -73,6 +81,11 @@ def predict(path: str, model: str, **options: Any) -> dict[str, int]:
     """How often each class is predicted, counted in the engine."""
     predictions = rsql.load(model).predict(path, **options)
     return dict(predictions.aggregate("prediction, count(*)").fetchall())
+
+
+def drift(path: str, model: str) -> float:
+    """The highest PSI."""
+    return max(rsql.load(model).drift(path)["psi"])
 
 
 def whole_job(path: str, through: str = "path", **table_options: Any) -> dict[str, Any]:
