@@ -114,4 +114,8 @@ class DuckDBEngine:
         log.debug("%s", sql)
         if relation is None:
             return partial(self._connection.sql, sql), sql
-        return partial(relation.query, INPUT, sql), sql
+        # `query` makes a view and drops it. An interrupt would leave that behind, so none is sent.
+        bound = run(
+            partial(relation.query, INPUT, sql), None, self._workspace.progress, sql, self._names
+        )
+        return lambda: bound, sql
