@@ -47,19 +47,19 @@ def narrow(rows: int) -> Path:
     return cached(f"narrow-{rows}", lambda: mixed_chunks(rows, has_doubles=False))
 
 
-def spread(rows: int) -> Path:
+def spread(rows: int, seed: int = 0) -> Path:
     """`mixed`'s columns, and two classes whose log-odds all thirty of them move."""
 
     def chunks() -> Iterator[pa.Table]:
-        random = np.random.default_rng(1)
-        for table in mixed_chunks(rows):
+        random = np.random.default_rng(seed + 1)
+        for table in mixed_chunks(rows, seed=3 * seed):
             columns = pl.DataFrame(table).drop(TARGET)
             numbers = columns.with_columns(pl.col(pl.String).str.slice(1).cast(pl.Int64))
             total = numbers.select(pl.all() / pl.all().max() - 0.5).sum_horizontal().to_numpy()
             classes = (random.logistic(size=len(table)) < total).astype(np.int64)
             yield table.drop_columns(TARGET).append_column(TARGET, labels("c", classes, 2))
 
-    return cached(f"spread-{rows}", chunks)
+    return cached(f"spread-{rows}-{seed}", chunks)
 
 
 def noisy(rows: int) -> Path:
@@ -128,8 +128,9 @@ def mixed_chunks(
     log_normal: bool = False,
     by_sum: bool = False,
     has_doubles: bool = True,
+    seed: int = 0,
 ) -> Iterator[pa.Table]:
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     for start in range(0, rows, CHUNK_ROWS):
         size = min(CHUNK_ROWS, rows - start)
         integers = {f"i{k}": random.integers(0, k, size) for k in CARDINALITIES}

@@ -11,11 +11,13 @@ from typing import Any
 
 import rsql
 from benchmarks import answers, workloads
+from benchmarks.job import Job
 from benchmarks.report import spread
-from benchmarks.suite import Suite, Unavailable
+from benchmarks.suite import Ratio, Suite, Unavailable
 from benchmarks.workloads import PLANTED, TARGET
 
 TARGET_RATIO = 0.5
+MODEL_ROWS, TESTED_ROWS = 1_000_000, 100_000
 
 
 def run(suite: Suite) -> None:
@@ -27,6 +29,47 @@ def run(suite: Suite) -> None:
         _against_spark_ml(suite, spark)
         if not suite.quick:
             _traffic(suite, spark, 500_000)
+    if not suite.quick:  # tests run these on small tables
+        _noisy_searches(suite)
+        _models(suite)
+
+
+def _noisy_searches(suite: Suite) -> None:
+    path = workloads.summed(200_000, noise=0.05)
+    ranking = Job("on_spark.significance", path)
+
+    def ratio(method: str, *targets: float) -> Ratio:
+        def agree(found: list[str], _: object) -> None:
+            with rsql.table(path, TARGET) as table:
+                on_duckdb = getattr(table, method)()
+            if method == "shortest_reduct":  # it meets its time limit
+                answers.enough(path, found)
+            else:
+                answers.planted(found, on_duckdb if method == "core" else on_duckdb.attributes)
+
+        label = f"{method}, summed(200,000) with 5% noise, on local[2], against significance"
+        return Ratio(label, Job("on_spark.search", path, {"method": method}), ranking, agree, *targets)
+
+    suite.compare(ratio("reduct", 6, 2))
+    suite.compare(*map(ratio, ("core", "shortest_reduct", "approximate_reduct")), repeats=1)
+
+
+def _models(suite: Suite) -> None:
+    """Each is fitted, and then judged on rows that it has not seen."""
+    test = {"test": str(workloads.spread(TESTED_ROWS, seed=1))}
+    warm_up, jobs = workloads.spread(workloads.WARM_UP_ROWS), []
+    for name, function, options, rows in (
+        ("additive", "additive", {}, MODEL_ROWS),
+        ("additive", "additive", {}, 5 * MODEL_ROWS),
+        ("logistic regression", "spark_ml", {"learner": "LogisticRegression"}, MODEL_ROWS),
+        ("boosted trees", "spark_ml", {"learner": "GBTClassifier"}, MODEL_ROWS),
+    ):
+        job = Job(f"on_spark.{function}", workloads.spread(rows), test | options, warm_up, slow=True)
+        label = f"{name}, spread({rows:,}), on local[2]"
+        found = suite.measure(label, job, lambda x: answers.require(x["explained"] > 0.1, x)).answer
+        text = f"explains {found['explained']:.4f}, in {found['jobs']} jobs"
+        jobs.append(found["jobs"])
+        suite.report.row("  its fit", text, met=jobs[1] <= jobs[0] if len(jobs) == 2 else None)
 
 
 def _against_spark_ml(suite: Suite, spark: Any) -> None:
