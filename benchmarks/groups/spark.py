@@ -48,7 +48,9 @@ def _noisy_searches(suite: Suite) -> None:
                 answers.planted(found, on_duckdb if method == "core" else on_duckdb.attributes)
 
         label = f"{method}, summed(200,000) with 5% noise, on local[2], against significance"
-        return Ratio(label, Job("on_spark.search", path, {"method": method}), ranking, agree, *targets)
+        return Ratio(
+            label, Job("on_spark.search", path, {"method": method}), ranking, agree, *targets
+        )
 
     suite.compare(ratio("reduct", 6, 2))
     suite.compare(*map(ratio, ("core", "shortest_reduct", "approximate_reduct")), repeats=1)
@@ -64,7 +66,9 @@ def _models(suite: Suite) -> None:
         ("logistic regression", "spark_ml", {"learner": "LogisticRegression"}, MODEL_ROWS),
         ("boosted trees", "spark_ml", {"learner": "GBTClassifier"}, MODEL_ROWS),
     ):
-        job = Job(f"on_spark.{function}", workloads.spread(rows), test | options, warm_up, slow=True)
+        job = Job(
+            f"on_spark.{function}", workloads.spread(rows), test | options, warm_up, slow=True
+        )
         label = f"{name}, spread({rows:,}), on local[2]"
         found = suite.measure(label, job, lambda x: answers.require(x["explained"] > 0.1, x)).answer
         text = f"explains {found['explained']:.4f}, in {found['jobs']} jobs"

@@ -53,7 +53,9 @@ def spark_ml(path: str, test: str, learner: str) -> dict[str, float]:
     texts = [name for name, kind in train.dtypes if kind == "string" and name != TARGET]
     codes = [f"{name}_code" for name in texts]
     inputs = [name for name in train.columns if name not in (*texts, TARGET)]
-    stages: list[Any] = [feature.StringIndexer(inputCols=[*texts, TARGET], outputCols=[*codes, "label"])]
+    stages: list[Any] = [
+        feature.StringIndexer(inputCols=[*texts, TARGET], outputCols=[*codes, "label"])
+    ]
     if learner == "LogisticRegression":
         flags = [f"{name}_flags" for name in texts]
         stages.append(feature.OneHotEncoder(inputCols=codes, outputCols=flags))

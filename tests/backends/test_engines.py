@@ -73,8 +73,10 @@ class OnEngine:
         return to_spark(self.spark, frame) if self.spark else frame.lazy()
 
     def rows(self, result):
-        if self.connection:
-            return result.pl()
+        if self.connection:  # Polars cannot import an interval
+            kept = zip(result.columns, result.types, strict=True)
+            spans = ", ".join(f'"{n}"::VARCHAR AS "{n}"' for n, kind in kept if kind == "INTERVAL")
+            return (result.select(f"* REPLACE ({spans})") if spans else result).pl()
         return pl.DataFrame(result.toArrow()) if self.spark else result.collect()
 
     def tables(self, frame, **options):
