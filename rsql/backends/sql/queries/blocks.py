@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rsql.backends.sql.queries.labelled import Labelled, key_names
 from rsql.backends.sql.queries.syntax import (
+    Node,
     Query,
     Steps,
     call,
@@ -27,20 +28,29 @@ from rsql.encoding.columns import Kind
 _VERDICT = "CASE WHEN MIN(class_code) = MAX(class_code) THEN MIN(class_code) ELSE 0 END AS verdict"
 
 
-def _hashed(
-    rows: Labelled, classes: Classes, attributes: Sequence[Attribute], carry: Sequence[str] = ()
-) -> Steps:
+def _class_code(rows: Labelled, classes: Classes) -> Node:
+    code = symbol_code(column("label"), classes.symbols, rows.dialect)
+    return named(cast(code, "SMALLINT"), "class_code")
+
+
+def _hash(rows: Labelled, keys: Sequence[str]) -> Node:
+    return fingerprint(columns(keys), rows.dialect)
+
+
+def _hashed(rows: Labelled, classes: Classes, attributes: Sequence[Attribute]) -> Steps:
     """The steps `hashed` (rows with a `block` hash and a `class_code`) and `mixed` (hashes).
 
     Grouping by one hash is far cheaper than by many columns. Rows under an unmixed hash are surely
     in a pure block; the others are then grouped exactly.
+
+    No later step may rename the columns under the hash. Spark would restate what it knows of
+    `block` for every subset of the new names, and run out of memory.
     """
-    keys = key_names(len(attributes))
-    steps = rows.coded(attributes, carry=carry)
+    steps = rows.coded(attributes)
     steps["hashed"] = fill(
-        "SELECT *, $block AS block, $class_code AS class_code FROM coded",
-        block=fingerprint(columns(keys), rows.dialect),
-        class_code=cast(symbol_code(column("label"), classes.symbols, rows.dialect), "SMALLINT"),
+        "SELECT *, $block AS block, $class_code FROM coded",
+        block=_hash(rows, key_names(len(attributes))),
+        class_code=_class_code(rows, classes),
     )
     steps["mixed"] = fill(
         "SELECT block, COUNT(*) AS size FROM hashed"
@@ -94,20 +104,20 @@ def conflicts(
     must stay apart when their verdicts differ or, to preserve "pairs", when either is 0.
     """
     carry = [attribute.column.alias for attribute in attributes]
-    steps = _hashed(rows, classes, [attributes[index] for index in chosen], carry)
-    steps["colliding"] = fill(
-        "SELECT block, class_code, $values FROM hashed WHERE block IN (SELECT block FROM "
-        f"{within})",
+    steps = rows.coded([attributes[index] for index in chosen], carry=carry)
+    steps["colliding"] = fill(  # the hash has no name here: see `_hashed`
+        f"SELECT $class_code, $values FROM coded WHERE $block IN (SELECT block FROM {within})",
+        class_code=_class_code(rows, classes),
         values=rows.values(attributes),
+        block=_hash(rows, key_names(len(chosen))),
     )
-    steps["recoded"] = select(
-        [*columns(["block", "class_code"]), *rows.keys(attributes)], "colliding"
-    )
+    steps["recoded"] = select([column("class_code"), *rows.keys(attributes)], "colliding")
     keys = key_names(len(attributes))
     block_keys = ["block", *(keys[index] for index in chosen)]
     steps["verdicts"] = fill(
-        f"SELECT block, $keys, {_VERDICT} FROM recoded GROUP BY block, $keys",
+        f"SELECT $keys, $block AS block, {_VERDICT} FROM recoded GROUP BY $keys",
         keys=columns(keys),
+        block=_hash(rows, block_keys[1:]),
     )
     steps["compared"] = fill(
         "SELECT *, MIN(verdict) OVER (PARTITION BY $block) AS lowest,"
@@ -116,7 +126,7 @@ def conflicts(
         " ROW_NUMBER() OVER (PARTITION BY $block, verdict ORDER BY $shuffled) AS place"
         " FROM verdicts",
         block=columns(block_keys),
-        shuffled=fingerprint(columns(keys), rows.dialect),
+        shuffled=_hash(rows, keys),
     )
     undecided = " OR (lowest = 0 AND members > 1)" if preserve == "pairs" else ""
     last = fill(
@@ -133,11 +143,13 @@ def positive_rows(
     rows: Labelled, classes: Classes, attributes: Sequence[Attribute], kept: dict[str, str]
 ) -> Query:
     """The rows whose block holds one class. `kept` maps the source's columns to output names."""
-    steps = _hashed(rows, classes, attributes, list(kept))
+    steps = rows.coded(attributes, carry=list(kept))
+    steps["classed"] = fill("SELECT *, $class_code FROM coded", class_code=_class_code(rows, classes))
+    block = "PARTITION BY $keys" if attributes else ""
     steps["compared"] = fill(
-        "SELECT *, MIN(class_code) OVER (PARTITION BY $keys)"
-        " = MAX(class_code) OVER (PARTITION BY $keys) AS is_pure FROM hashed",
-        keys=columns(["block", *key_names(len(attributes))]),
+        f"SELECT *, MIN(class_code) OVER ({block}) = MAX(class_code) OVER ({block}) AS is_pure"
+        " FROM classed",
+        keys=columns(key_names(len(attributes))),
     )
     picked = [named(column(alias), name, quoted=True) for alias, name in kept.items()]
     return pipeline(steps, fill("SELECT $picked FROM compared WHERE is_pure", picked=picked))
