@@ -7,7 +7,8 @@ import pytest
 
 import rsql
 from rsql import cli, limits
-from rsql.backends.sql import backend, encoder, quantiles
+from rsql.backends.sql import encoder, quantiles, searching
+from rsql.backends.sql.queries import words
 
 
 @pytest.fixture
@@ -17,7 +18,9 @@ def in_engine_only(monkeypatch):
     monkeypatch.setattr(limits, "HELD_ROWS", 3)
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 4)
     monkeypatch.setattr(limits, "WITNESS_ROWS", 6)
-    monkeypatch.setattr(backend, "SEARCHED_ROWS", 4)
+    monkeypatch.setattr(searching, "SEARCHED_ROWS", 4)
+    monkeypatch.setattr(words, "WORD", 2**8)
+    monkeypatch.setattr(words, "MOST_SYMBOLS", 3)
     monkeypatch.setattr(encoder, "MANY_VALUES", 12)
     monkeypatch.setattr(encoder, "TRIAL_ROWS", 40)
     monkeypatch.setattr(quantiles, "ROUND_CELLS", 32)

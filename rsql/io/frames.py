@@ -141,10 +141,10 @@ def open_arrow(data: Any, workspace: Workspace) -> Source:
         return as_pandas_meant(_open_arrow_table(pa.table(data), workspace), [data.schema])
     if not hasattr(data, "scanner"):
         columns, spooled = _spool(data, workspace)
-        return Source(columns, workspace, spooled, from_lazy=_to_reader)
+        return Source(columns, workspace, spooled, from_lazy=to_reader)
     columns, stamps = arrow_columns(data.schema), stamps_of(map(Path, getattr(data, "files", ())))
     scan = dataset_scan(data, columns)
-    source = Source(columns, workspace, scan, stamps=stamps, from_lazy=_to_reader)
+    source = Source(columns, workspace, scan, stamps=stamps, from_lazy=to_reader)
     return as_pandas_meant(source, [data.schema])
 
 
@@ -255,7 +255,7 @@ def stored_duration(column: Column, unit: str) -> Column:
     return replace(column, dtype=pl.Duration("us"), kind=Kind.DURATION, tick=tick)
 
 
-def _to_reader(relation: Any, names: Sequence[str]) -> Any:
+def to_reader(relation: Any, names: Sequence[str]) -> Any:
     import pyarrow as pa
 
     def batches() -> Any:

@@ -53,6 +53,10 @@ def _open(data: Any, request: Request, workspace: Workspace) -> Source:
         return frames.open_polars(data, workspace)
     if "pandas" in libraries and hasattr(data, "columns"):
         return frames.open_pandas(data, request, workspace)
+    if "pyarrow" in libraries and hasattr(data, "files"):
+        from rsql.io import arrow_datasets
+
+        return arrow_datasets.open_dataset(data, workspace)
     if hasattr(data, "__arrow_c_stream__") or ("pyarrow" in libraries and hasattr(data, "scanner")):
         return frames.open_arrow(data, workspace)
     raise RsqlError(

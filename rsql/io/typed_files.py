@@ -55,7 +55,7 @@ def open_typed(
         source = _open_held(paths[0], workspace)
     else:
         differ = not all(schemas[0].equals(schema) for schema in schemas)
-        source = _open_parquet(paths, kinds, differ, partitions, workspace)
+        source = open_parquet(paths, kinds, differ, _folder_columns(partitions, kinds), workspace)
     source.notes += notes
     source.stamps = stamps if format_name == "parquet" else source.stamps
     return frames.as_pandas_meant(source, schemas)
@@ -117,13 +117,14 @@ def _open_held(path: Path, workspace: Workspace) -> Source:
     return Source(columns, workspace, ParquetScan([str(path)]), frame)
 
 
-def _open_parquet(
+def open_parquet(
     paths: Sequence[Path],
     types: dict[str, set[Any]],
     differ: bool,
-    partitions: Partitions,
+    keys: pl.DataFrame,
     workspace: Workspace,
 ) -> Source:
+    """`keys` has a row for each file, of the columns that its folders name."""
     connection, files = connect(workspace), [str(path) for path in paths]
     sql = "FROM read_parquet(?, union_by_name = ?, hive_partitioning = false) LIMIT 0"
     describe = partial(connection.execute, sql, [list(map(glob.escape, files)), differ])
@@ -141,7 +142,7 @@ def _open_parquet(
                 f"The files hold {column.name!r} as 32-bit floats and as exact numbers, which "
                 "would be rounded. Rewrite them with one type, such as double."
             )
-    folders = dict(enumerate(_folder_columns(partitions, types), len(columns)))
+    folders = dict(enumerate(keys, len(columns)))
     columns += [Column.of(each.name, place, each.dtype) for place, each in folders.items()]
     return Source(columns, workspace, ParquetScan(files, differ, folders), connection=connection)
 

@@ -18,6 +18,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import rsql
+from benchmarks import workloads
 from rsql import limits
 from rsql.backends.sql import encoder
 from rsql.stats.folds import Holdout
@@ -396,6 +397,13 @@ class TestSparkAlone:
         (tmp_path / "t.csv").write_text("x,n,y\n" + " red\t, 1,a\n blue, ?,b\n" * 20)
         model = rsql.table(tmp_path / "t.csv", "y").fit(selection="all")
         self.exported(spark, model, pl.read_csv(tmp_path / "t.csv", infer_schema=False))
+
+    def test_a_reduct_that_is_nearly_a_key_leaves_the_driver_its_heap(self, spark):
+        path = workloads.summed(200_000, noise=0.05)
+        table, wanted = rsql.table(spark.read.parquet(str(path)), "class"), rsql.table(path, "class")
+        assert table.reduct() == wanted.reduct()
+        names = wanted.reduct().attributes
+        assert table.positive_region(names).filter("i2 >= 0").count() == 200_000
 
     def test_what_is_not_offered_says_so(self, spark, refused):
         table = rsql.table(to_spark(spark, messy(0)), "class")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ from rsql.backends.sql.queries import blocks, counting
 from rsql.backends.sql.queries.labelled import Labelled
 from rsql.backends.sql.queries.syntax import Query
 from rsql.backends.sql.queries.values import RANDOM_KEYS
+from rsql.backends.sql.searching import BlockSearch
 from rsql.encoding.attribute import AttributeSet, Codes, n_codes
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, canonical_frame
@@ -32,8 +34,6 @@ from rsql.stats.sums import Summand, Sums
 from rsql.stats.tally import Tally
 from rsql.stats.witness_rows import WitnessRows
 
-SEARCHED_ROWS = 200_000
-
 
 @dataclass(frozen=True, eq=False)
 class SqlBackend:
@@ -45,8 +45,6 @@ class SqlBackend:
     stored: Codes
     unlabelled: int
     head: InMemoryBackend
-    _mixed: dict[AttributeSet, pl.DataFrame] = field(default_factory=dict, init=False, repr=False)
-    _conflicts: list[AttributeSet] = field(default_factory=list, init=False, repr=False)
     _samples: dict[object, InMemoryBackend] = field(default_factory=dict, init=False, repr=False)
 
     def tally(
@@ -93,70 +91,29 @@ class SqlBackend:
             for each in sets
             if 0 < len(each) < SCAN_KEYS
             and n_codes(each) * len(self.classes) <= SCAN_CELLS
-            and not (mixed_only and each in self._mixed)
+            and not (mixed_only and self._search.has_hashed(each))
         ]
         cells = [Cells.of_classes(self.classes), *map(Cells.of_sums, self.aggregate(small))]
         found = dict(zip([(), *small], map(EquivalenceClassCounts.of_cells, cells), strict=True))
-        return [found.get(each) or self._large_classes(each, mixed_only) for each in sets]
+        return [
+            found.get(each) or self._search.equivalence_classes(each, mixed_only) for each in sets
+        ]
 
-    def _large_classes(self, attributes: AttributeSet, mixed_only: bool) -> EquivalenceClassCounts:
-        if mixed_only and self._smallest_mixed(attributes).is_empty():
-            return EquivalenceClassCounts(*[np.empty(0, np.int64)] * 4)
-        within = self._store_mixed(attributes) if mixed_only else None
-        frame = self.engine.fetch(blocks.sizes(self.sql, self.classes, attributes, within))
-        codes, m, t, count = (column.to_numpy() for column in canonical_frame(frame))
-        return EquivalenceClassCounts(codes - 1, m, t, count)
-
-    def _smallest_mixed(self, attributes: AttributeSet) -> pl.DataFrame:
-        """The hashes and sizes of the smallest blocks that may hold two classes."""
-        if attributes not in self._mixed:
-            query = blocks.mixed_blocks(self.sql, self.classes, attributes, limits.WITNESS_ROWS)
-            self._mixed[attributes] = self.engine.fetch(query)
-        return self._mixed[attributes]
-
-    def _store_mixed(self, attributes: AttributeSet) -> str:
-        smallest = self._smallest_mixed(attributes)
-        if len(smallest) < limits.WITNESS_ROWS:
-            return self.engine.store(smallest)
-        return self.engine.store(blocks.mixed_blocks(self.sql, self.classes, attributes))
+    @cached_property
+    def _search(self) -> BlockSearch:
+        return BlockSearch(self.engine, self.sql, self.classes)
 
     def conflicts(
         self, attributes: AttributeSet, chosen: Sequence[int], preserve: str
     ) -> WitnessRows | None:
-        if self._conflicts:  # a search that needs two rounds may need many
-            self.engine.materialize()
-        subset = tuple(attributes[index] for index in chosen)
-        smallest = self._smallest_mixed(subset)
-        if smallest.is_empty():
-            return None
-        # A few small blocks usually hold a witness. Only "there is none" needs them all.
-        few = smallest.filter(pl.col("size").cum_sum() - pl.col("size") < SEARCHED_ROWS)
-        is_all = len(few) == len(smallest) < limits.WITNESS_ROWS
-        limit = min(limits.WITNESS_ROWS, limits.SAMPLE_CELLS // len(attributes))
-        limit += 2 * len(self.classes) + 2
-        for everywhere in (False,) if is_all else (False, True):
-            within = self._store_mixed(subset) if everywhere else self.engine.store(few)
-            query = blocks.conflicts(
-                self.sql, self.classes, attributes, chosen, preserve, within, limit
-            )
-            found = self._witness_rows(query, attributes)
-            if len(found.verdicts):
-                self._conflicts.append(subset)
-                return found
-        return None
+        return self._search.conflicts(attributes, tuple(attributes[i] for i in chosen), preserve)
 
     def witness_rows(self, attributes: AttributeSet, *, verified: bool) -> WitnessRows:
         most = max(min(limits.SAMPLE_ROWS, limits.SAMPLE_CELLS // len(attributes)), 1)
         step = -(-int(self.stored.sum()) // most)
         if not verified and step > 1 and self.head.class_counts.all():
             return self.head.witness_rows(attributes, verified=False)
-        query = blocks.verdicts(self.sql, self.classes, attributes, step)
-        return self._witness_rows(query, attributes)._replace(is_whole=step == 1)
-
-    def _witness_rows(self, query: Query, attributes: AttributeSet) -> WitnessRows:
-        *keys, verdicts = canonical_frame(self.engine.fetch(query))
-        codes = [key_codes(*pair) for pair in zip(attributes, keys, strict=True)]
-        return WitnessRows(np.array(codes, np.int32), verdicts.to_numpy())
+        return self._search.distinct_rows(attributes, step)
 
     def leading_cells(self, attributes: AttributeSet, limit: int) -> tuple[list[Codes], Cells]:
         query = blocks.leading_cells(self.sql, attributes, limit)

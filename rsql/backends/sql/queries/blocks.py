@@ -6,7 +6,6 @@ from rsql.backends.sql.queries.labelled import Labelled, key_names
 from rsql.backends.sql.queries.syntax import (
     Node,
     Query,
-    Steps,
     call,
     case,
     cast,
@@ -21,119 +20,103 @@ from rsql.backends.sql.queries.syntax import (
     text,
 )
 from rsql.backends.sql.queries.values import fingerprint, symbol_code
-from rsql.encoding.attribute import Attribute
+from rsql.backends.sql.queries.words import Words
+from rsql.encoding.attribute import Attribute, AttributeSet
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Kind
 
-_VERDICT = "CASE WHEN MIN(class_code) = MAX(class_code) THEN MIN(class_code) ELSE 0 END AS verdict"
+
+def _hash(words: Words, subset: AttributeSet) -> Node:
+    return fingerprint(words.masked(subset), words.rows.dialect)
 
 
-def _class_code(rows: Labelled, classes: Classes) -> Node:
-    code = symbol_code(column("label"), classes.symbols, rows.dialect)
-    return named(cast(code, "SMALLINT"), "class_code")
+def _keys(words: Words, subset: AttributeSet) -> tuple[list[Node], list[str]]:
+    """What tells the subset's blocks apart, and its names. The hash `block` is one of them.
 
-
-def _hash(rows: Labelled, keys: Sequence[str]) -> Node:
-    return fingerprint(columns(keys), rows.dialect)
-
-
-def _hashed(rows: Labelled, classes: Classes, attributes: Sequence[Attribute]) -> Steps:
-    """The steps `hashed` (rows with a `block` hash and a `class_code`) and `mixed` (hashes).
-
-    Grouping by one hash is far cheaper than by many columns. Rows under an unmixed hash are surely
-    in a pure block; the others are then grouped exactly.
-
-    No later step may rename the columns under the hash. Spark would restate what it knows of
-    `block` for every subset of the new names, and run out of memory.
+    No later step may rename the columns under a hash. Spark would restate what it knows of the
+    hash for every subset of the new names, and run out of memory.
     """
-    steps = rows.coded(attributes)
-    steps["hashed"] = fill(
-        "SELECT *, $block AS block, $class_code FROM coded",
-        block=_hash(rows, key_names(len(attributes))),
-        class_code=_class_code(rows, classes),
-    )
-    steps["mixed"] = fill(
-        "SELECT block, COUNT(*) AS size FROM hashed"
-        " GROUP BY block HAVING MIN(class_code) < MAX(class_code)"
-    )
-    return steps
+    keys = [*words.masked(subset), _hash(words, subset)]
+    names = [*key_names(len(keys) - 1), "block"]
+    return list(map(named, keys, names)), names
 
 
-def sizes(
-    rows: Labelled, classes: Classes, attributes: Sequence[Attribute], within: str | None
-) -> Query:
+def sizes(words: Words, subset: AttributeSet, within: str | None) -> Query:
     """How many `blocks` of `t` rows hold `m` rows of a class: of all, or `within` stored hashes."""
-    keys = ["block", *key_names(len(attributes))]
-    steps = _hashed(rows, classes, attributes)
+    steps, (keys, names) = words.steps(), _keys(words, subset)
+    steps["keyed"] = select([*keys, *columns(["class_code", "weight"])], "words")
     restriction = f"WHERE block IN (SELECT block FROM {within})" if within else ""
+    names = names[:-1] or names
     steps["cells"] = fill(
-        f"SELECT $keys, class_code, $rows AS m FROM hashed {restriction}"
-        " GROUP BY $keys, class_code",
-        keys=columns(keys),
-        rows=rows.rows,
+        f"SELECT $keys, class_code, $rows AS m FROM keyed {restriction} GROUP BY $keys, class_code",
+        keys=columns(names),
+        rows=words.rows.rows,
     )
     steps["sized"] = fill(
         "SELECT class_code, m, CAST(SUM(m) OVER (PARTITION BY $keys) AS BIGINT) AS t FROM cells",
-        keys=columns(keys),
+        keys=columns(names),
     )
     last = "SELECT class_code, m, t, COUNT(*) AS blocks FROM sized GROUP BY class_code, m, t"
     return pipeline(steps, fill(last))
 
 
-def mixed_blocks(
-    rows: Labelled, classes: Classes, attributes: Sequence[Attribute], limit: int | None = None
-) -> Query:
-    """The hashes of blocks that may hold two classes; with a limit, the smallest blocks."""
-    last = "SELECT block, size FROM mixed"
-    last += f" ORDER BY size, block LIMIT {limit}" if limit else ""
-    return pipeline(_hashed(rows, classes, attributes), fill(last))
+def mixed_blocks(words: Words, subset: AttributeSet, limit: int | None = None) -> Query:
+    """The hashes of blocks that may hold two classes; with a limit, the smallest blocks.
+
+    Rows under any other hash are surely in a pure block. These are then grouped exactly.
+    """
+    steps = words.steps()
+    steps["hashed"] = fill(
+        "SELECT $block AS block, class_code FROM words", block=_hash(words, subset)
+    )
+    last = (
+        "SELECT block, COUNT(*) AS size FROM hashed"
+        " GROUP BY block HAVING MIN(class_code) < MAX(class_code)"
+    )
+    return pipeline(steps, fill(f"{last} ORDER BY size, block LIMIT {limit}" if limit else last))
 
 
-def conflicts(
-    rows: Labelled,
-    classes: Classes,
-    attributes: Sequence[Attribute],
-    chosen: Sequence[int],
-    preserve: str,
-    within: str,
-    limit: int,
-) -> Query:
+def _verdicts(words: Words, condition: Node) -> Query:
+    """The distinct rows. A `verdict` is a row's class code, or 0 when an identical row has another
+    class."""
+    return fill(
+        "SELECT $words, CASE WHEN MIN(class_code) = MAX(class_code) THEN MIN(class_code) ELSE 0 END"
+        " AS verdict FROM words WHERE $condition GROUP BY $words",
+        words=columns(words.names),
+        condition=condition,
+    )
+
+
+def verdicts(words: Words, step: int) -> Query:
+    """About one in `step` of the distinct rows."""
+    is_drawn = fill("$block % $step = 0", block=_hash(words, words.attributes), step=step)
+    return pipeline(words.steps(), _verdicts(words, is_drawn))
+
+
+def conflicts(words: Words, chosen: AttributeSet, preserve: str, within: str, limit: int) -> Query:
     """Rows that the `chosen` attributes fail to tell apart, from blocks with the stored hashes.
 
-    A row's `verdict` is its class code, or 0 when an identical row has another class. Two rows
-    must stay apart when their verdicts differ or, to preserve "pairs", when either is 0.
+    Two rows must stay apart when their verdicts differ or, to preserve "pairs", when either is 0.
     """
-    carry = [attribute.column.alias for attribute in attributes]
-    steps = rows.coded([attributes[index] for index in chosen], carry=carry)
-    steps["colliding"] = fill(  # the hash has no name here: see `_hashed`
-        f"SELECT $class_code, $values FROM coded WHERE $block IN (SELECT block FROM {within})",
-        class_code=_class_code(rows, classes),
-        values=rows.values(attributes),
-        block=_hash(rows, key_names(len(chosen))),
-    )
-    steps["recoded"] = select([column("class_code"), *rows.keys(attributes)], "colliding")
-    keys = key_names(len(attributes))
-    block_keys = ["block", *(keys[index] for index in chosen)]
-    steps["verdicts"] = fill(
-        f"SELECT $keys, $block AS block, {_VERDICT} FROM recoded GROUP BY $keys",
-        keys=columns(keys),
-        block=_hash(rows, block_keys[1:]),
-    )
+    steps, (keys, names) = words.steps(), _keys(words, chosen)
+    is_within = fill(f"$block IN (SELECT block FROM {within})", block=_hash(words, chosen))
+    steps["verdicts"] = _verdicts(words, is_within)
+    steps["keyed"] = fill("SELECT *, $keys FROM verdicts", keys=keys)
     steps["compared"] = fill(
         "SELECT *, MIN(verdict) OVER (PARTITION BY $block) AS lowest,"
         " MAX(verdict) OVER (PARTITION BY $block) AS highest,"
         " COUNT(*) OVER (PARTITION BY $block) AS members,"
         " ROW_NUMBER() OVER (PARTITION BY $block, verdict ORDER BY $shuffled) AS place"
-        " FROM verdicts",
-        block=columns(block_keys),
-        shuffled=_hash(rows, keys),
+        " FROM keyed",
+        block=columns(names),
+        shuffled=_hash(words, words.attributes),
     )
     undecided = " OR (lowest = 0 AND members > 1)" if preserve == "pairs" else ""
     last = fill(
-        f"SELECT $keys, verdict FROM compared WHERE place <= 2 AND (lowest < highest{undecided})"
+        f"SELECT $words, verdict FROM compared WHERE place <= 2 AND (lowest < highest{undecided})"
         " ORDER BY $block, place LIMIT $limit",
-        keys=columns(keys),
-        block=columns(block_keys),
+        words=columns(words.names),
+        block=columns(reversed(names)),
         limit=limit,
     )
     return pipeline(steps, last)
@@ -144,7 +127,8 @@ def positive_rows(
 ) -> Query:
     """The rows whose block holds one class. `kept` maps the source's columns to output names."""
     steps = rows.coded(attributes, carry=list(kept))
-    steps["classed"] = fill("SELECT *, $class_code FROM coded", class_code=_class_code(rows, classes))
+    code = cast(symbol_code(column("label"), classes.symbols, rows.dialect), "SMALLINT")
+    steps["classed"] = fill("SELECT *, $code AS class_code FROM coded", code=code)
     block = "PARTITION BY $keys" if attributes else ""
     steps["compared"] = fill(
         f"SELECT *, MIN(class_code) OVER ({block}) = MAX(class_code) OVER ({block}) AS is_pure"
@@ -197,16 +181,5 @@ def leading_cells(rows: Labelled, attributes: Sequence[Attribute], limit: int) -
         keys=columns(keys),
         order=columns([*keys, "label"]),
         limit=limit,
-    )
-    return pipeline(steps, last)
-
-
-def verdicts(rows: Labelled, classes: Classes, attributes: Sequence[Attribute], step: int) -> Query:
-    """About one in `step` of the distinct rows, each with its verdict: see `conflicts`."""
-    steps = _hashed(rows, classes, attributes)
-    last = fill(
-        f"SELECT $keys, {_VERDICT} FROM hashed WHERE block % $step = 0 GROUP BY $keys",
-        keys=columns(key_names(len(attributes))),
-        step=step,
     )
     return pipeline(steps, last)

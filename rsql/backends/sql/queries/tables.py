@@ -23,6 +23,7 @@ from rsql.backends.sql.queries.syntax import (
 
 # In a query's `meta`: it needs only so many of the first rows of `source`.
 FIRST_ROWS = "first_rows"
+_LISTS: dict[object, str] = {pl.String: "TEXT[]", pl.Int32: "INT[]", pl.Int64: "BIGINT[]"}
 
 
 class Needs(NamedTuple):
@@ -66,7 +67,7 @@ def parquet_source(
     query = by_position(table, stored, key if needed.row_key else None)
     for position in folders.keys() & needed.positions:
         listed = exp.Array(expressions=[literal(each, "duckdb") for each in folders[position]])
-        values = cast(listed, "TEXT[]" if folders[position].dtype == pl.String else "BIGINT[]")
+        values = cast(listed, _LISTS[folders[position].dtype.base_type()])
         own = call("LIST_EXTRACT", values, fill("CAST(file_index AS BIGINT) + 1"))
         query.append("expressions", named(own, f"c{position}"))
     # With a LIMIT alone, every thread would start on a row group.
