@@ -21,9 +21,11 @@ MAX_NEIGHBOR_COMPARISONS = 10**11
 # Pairs are formed among this many leading attributes.
 PAIRED_ATTRIBUTES = 64
 
-# A table within both bounds is held in memory; of a larger one, this much is a first look.
+# A table within these bounds is held in memory; of a larger one, this much is a first look.
 HELD_ROWS = 20_000
 HELD_CELLS = 20_000_000
+# Also for samples.
+HELD_TEXT_BYTES = 40_000_000
 
 # Up to this many rows, folds follow from the rows' order alone, wherever the rows are.
 SHUFFLED_ROWS = 20_000
@@ -38,6 +40,8 @@ VALIDATION_ROWS = 30_000
 WITNESS_ROWS = 20_000
 ADDITIVE_ROWS = 250_000
 ADDITIVE_CELLS = 6_000_000
+# A model is tested in memory if the whole of its columns is no larger.
+COPIED_CELLS = 6_000_000
 
 
 def held_rows(width: int) -> int:

@@ -7,7 +7,7 @@ import pytest
 
 import rsql
 from rsql import cli, limits
-from rsql.backends.sql import encoder, quantiles, searching
+from rsql.backends.sql import encoder, quantiles, searching, stand_ins
 from rsql.backends.sql.queries import words
 
 
@@ -21,6 +21,7 @@ def in_engine_only(monkeypatch):
     monkeypatch.setattr(searching, "SEARCHED_ROWS", 4)
     monkeypatch.setattr(words, "WORD", 2**8)
     monkeypatch.setattr(words, "MOST_SYMBOLS", 3)
+    monkeypatch.setattr(stand_ins, "JOINT_CELLS", 0)
     monkeypatch.setattr(encoder, "MANY_VALUES", 12)
     monkeypatch.setattr(encoder, "TRIAL_ROWS", 40)
     monkeypatch.setattr(quantiles, "ROUND_CELLS", 32)
@@ -93,3 +94,9 @@ def refused():
     return lambda *words: pytest.raises(
         rsql.RsqlError, check=lambda error: all(word in str(error) for word in words)
     )
+
+
+@pytest.fixture(autouse=True)
+def _never_copied(monkeypatch):
+    """A test's table is always small enough to copy, which would leave the SQL untested."""
+    monkeypatch.setattr(limits, "COPIED_CELLS", 0)

@@ -1,5 +1,6 @@
 """The main job: which columns matter, which few are enough, and how well they predict."""
 
+import math
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -32,7 +33,12 @@ from rsql.validation.learner import Learner
 from rsql.validation.metrics import SINGLE_CLASS
 from rsql.validation.splitters import Splitting, TooFewUnits
 
-FOLDS, LARGE_TABLE_FOLDS, LARGE_TABLE_ROWS = 10, 5, 20_000
+# The folds for up to so many rows. On more rows, more folds would not change the figures.
+FOLDS = {20_000: 10, 100_000: 5, math.inf: 3}
+# A row of more columns counts as that many times more.
+USUAL_WIDTH = 50
+# Stretches of time differ by more than chance, however many rows they hold.
+FEWEST_STRETCHES = 5
 # With more, the dozens of additive fits would take many minutes.
 MOST_ADDITIVE_CLASSES = 100
 # Shares of the loss explained: next to nothing, and suspiciously much.
@@ -114,7 +120,9 @@ def _validation(
     if folds is not None:
         count = checks.whole("folds", folds, 2, limits.MAX_FOLDS)
         return CrossValidation(dataset, *splitting.folded(dataset, count, seed))
-    count = LARGE_TABLE_FOLDS if dataset.stored_rows > LARGE_TABLE_ROWS else FOLDS
+    size = dataset.stored_rows * max(1, len(dataset.choices.candidates) / USUAL_WIDTH)
+    count = next(count for rows, count in FOLDS.items() if size <= rows)
+    count = max(count, FEWEST_STRETCHES) if splitting.order else count
     return CrossValidation(dataset, *splitting.folded(dataset, count, seed, fewest=2))
 
 

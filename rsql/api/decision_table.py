@@ -1045,7 +1045,8 @@ class DecisionTable:
         rank_by : {"adjusted", "significance"}, default "adjusted"
             The score that orders the papers' ranking.
         folds : int, optional
-            By default 10, or 5 past 20,000 rows, and no more than the rows, groups or times allow.
+            By default 10; 5 past 20,000 rows; 3 past 100,000, unless in order of time; and no more
+            than the rows, groups or times allow.
         seed : int, default 0
             Fixes the folds and any sample.
         group_by : str, optional

@@ -74,7 +74,7 @@ class Backend(Protocol):
         self, columns: Sequence[Column], seed: int, size: int | None = None
     ) -> InMemoryBackend:
         """A bounded random sample of labelled rows, in which rare classes get more than their
-        share. A `size` of all the rows or more gives them all."""
+        share. Long text makes it smaller, unless `size` is the number of all the rows."""
 
     def fold_units(self, rule: FoldRule, classes: Codes | None, limit: int) -> pl.DataFrame:
         """Up to `limit` rows or groups of some classes, or of all: `key` (see `FoldRule`), `unit`

@@ -105,12 +105,15 @@ class Scanner:
         """In memory if the first rows are all that there are, and else in the engine."""
         wanted = list(dict.fromkeys([*columns, *target.columns]))
         most = limits.held_rows(len(wanted))
-        first = self.first_rows(wanted, most + 1)
+        if self.source.frame is None:
+            first, is_cut = self.sql.head(wanted, most + 1)
+        else:
+            first, is_cut = self.first_rows(wanted, most + 1), False
         frame, weights = weighed(first, target.weight)
         values = target.labels(frame)
         symbols = values.drop_nulls().unique().sort()
         target.check_measure(len(symbols))  # before the engine groups by every value
-        is_large = len(first) > most or isinstance(self.source.scan, SparkScan)
+        is_large = is_cut or len(first) > most or isinstance(self.source.scan, SparkScan)
         if self.source.frame is None:
             self.sql.watch(wanted)
         if is_large:

@@ -93,7 +93,8 @@ class Attribute:
     def codes_in(self, coarser: Attribute) -> Codes:
         """For each code, that of an attribute which joins some of these bins or symbols."""
         if self.edges is None:
-            inner = coarser.encode(pl.Series([each[0] for each in self.members]))
+            firsts = None if self.groups is None else np.unique(self.groups, return_index=True)[1]
+            inner = coarser.encode(self.symbols if firsts is None else self.symbols.gather(firsts))
         else:
             bins = np.searchsorted(coarser.edges or (), [-math.inf, *self.edges], side="right") + 1
             inner = np.array([*bins, *coarser.special_codes.values()])

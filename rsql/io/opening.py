@@ -49,14 +49,18 @@ def _open(data: Any, request: Request, workspace: Workspace) -> Source:
         return spark.open_spark(data, workspace)
     from rsql.io import frames
 
-    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+    if isinstance(data, pl.LazyFrame):
+        from rsql.io import plain_parquet
+
+        return plain_parquet.open_lazy_frame(data, workspace)
+    if isinstance(data, pl.DataFrame):
         return frames.open_polars(data, workspace)
     if "pandas" in libraries and hasattr(data, "columns"):
         return frames.open_pandas(data, request, workspace)
     if "pyarrow" in libraries and hasattr(data, "files"):
-        from rsql.io import arrow_datasets
+        from rsql.io import plain_parquet
 
-        return arrow_datasets.open_dataset(data, workspace)
+        return plain_parquet.open_dataset(data, workspace)
     if hasattr(data, "__arrow_c_stream__") or ("pyarrow" in libraries and hasattr(data, "scanner")):
         return frames.open_arrow(data, workspace)
     raise RsqlError(

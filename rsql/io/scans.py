@@ -1,10 +1,14 @@
 """The ways in which an engine can reach a source's rows."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import polars as pl
+
+MANY_FILES, SMALL_BYTES = 50, 100_000
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,12 @@ class ParquetScan:
     paths: Sequence[str]
     union: bool = False
     folders: Mapping[int, pl.Series] = field(default_factory=dict)
+
+    @cached_property
+    def is_scattered(self) -> bool:
+        """Whether opening the files costs more than reading them."""
+        count = len(self.paths)
+        return count > MANY_FILES and sum(map(os.path.getsize, self.paths)) < count * SMALL_BYTES
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ The difference of either pair has the numerator M·n - T·N, the `excess`, which
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from rsql.stats.counts import Counts
 RANKINGS = ("significance", "adjusted")
 MISSING_RULES = ("value", "ignore")
 ASSOCIATIONS = ["attribute_to_class", "class_to_attribute"]
+BATCH_CELLS = 100_000
 
 _COUNTS = [pl.col(name) for name in ("count", "T", "N", "n")]
 M, T, N, n = (each.cast(pl.Float64) for each in _COUNTS)
@@ -116,6 +118,20 @@ class Scores:
 
 
 def score(counts: Counts) -> Scores:
+    """A few subsets at a time, since the work takes twenty times the memory of their cells."""
+    batches = np.cumsum([len(cells.counts) for cells in counts.cells]) // BATCH_CELLS
+    starts = np.unique(batches, return_index=True)[1].tolist()
+    if len(starts) < 2:
+        return _score(counts)
+    tables, supports = [], []
+    for start, stop in pairwise([*starts, len(batches)]):
+        part = _score(counts.only(range(start, stop)))
+        tables.append(part.table)
+        supports.append(part.support.with_columns(pl.col("subset") + start))
+    return Scores(counts, pl.concat(tables), pl.concat(supports))
+
+
+def _score(counts: Counts) -> Scores:
     """σ, and `adjusted` = (σ - E) / (1 - E), with E the mean of σ over all shuffles (ours)."""
     rows = pl.col("count").sum()
     cells = counts.frame.with_columns(
@@ -136,7 +152,9 @@ def score(counts: Counts) -> Scores:
 
 
 def score_each(parts: Sequence[Counts]) -> list[Scores]:
-    """Score several count tables in one go, which is far cheaper than one by one."""
+    """Small count tables are scored in one go, which is far cheaper than one by one."""
+    if sum(len(cells.counts) for part in parts for cells in part.cells) > BATCH_CELLS:
+        return list(map(score, parts))
     subsets = [subset for part in parts for subset in part.subsets]
     whole = score(Counts(subsets, [c for part in parts for c in part.cells], parts[0].classes))
     scored, start = [], 0

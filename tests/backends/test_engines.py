@@ -20,7 +20,7 @@ from polars.testing import assert_frame_equal
 import rsql
 from benchmarks import workloads
 from rsql import limits
-from rsql.backends.sql import encoder
+from rsql.backends.sql import encoder, stand_ins
 from rsql.stats.folds import Holdout
 from rsql.stats.sums import Derivatives, Moment
 from rsql.validation.splitters import assign_folds
@@ -86,6 +86,7 @@ class OnEngine:
         held.counts()
         self._monkeypatch.setattr(limits, "HELD_ROWS", 24)
         self._monkeypatch.setattr(limits, "SAMPLE_ROWS", 20)
+        self._monkeypatch.setattr(stand_ins, "JOINT_CELLS", 0)
         self._monkeypatch.setattr(encoder, "FEW_VALUES", 10)
         return rsql.table(self.source(frame), "class", **options), held
 
@@ -400,7 +401,10 @@ class TestSparkAlone:
 
     def test_a_reduct_that_is_nearly_a_key_leaves_the_driver_its_heap(self, spark):
         path = workloads.summed(200_000, noise=0.05)
-        table, wanted = rsql.table(spark.read.parquet(str(path)), "class"), rsql.table(path, "class")
+        table, wanted = (
+            rsql.table(spark.read.parquet(str(path)), "class"),
+            rsql.table(path, "class"),
+        )
         assert table.reduct() == wanted.reduct()
         names = wanted.reduct().attributes
         assert table.positive_region(names).filter("i2 >= 0").count() == 200_000

@@ -67,9 +67,8 @@ def test_only_the_included_columns_are_read(folder, queries):
 
 
 def test_a_lazy_frame_is_run_twice(folder, queries):
-    rsql.table(
-        pl.scan_parquet(folder / "mixed.parquet"), "class", include=["i3", "t4", "t20", "i20"]
-    ).significance()
+    lazy = pl.scan_parquet(folder / "mixed.parquet").filter(pl.col("i2") >= 0)
+    rsql.table(lazy, "class", include=["i3", "t4", "t20", "i20"]).significance()
     assert len(queries()) == 3  # the first rows, the classes, and all the counts
 
 

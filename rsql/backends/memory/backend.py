@@ -45,7 +45,9 @@ class InMemoryBackend:
     labels: Codes
     weights: Codes
     folds: Codes
-    _codes: dict[Attribute, Codes] = field(default_factory=dict, init=False, repr=False)
+    _codes: dict[Attribute, NDArray[np.integer]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -91,8 +93,9 @@ class InMemoryBackend:
     def codes(self, subset: AttributeSet) -> Codes:
         for attribute in subset:
             if attribute not in self._codes:
-                self._codes[attribute] = attribute.encode(self.values(attribute.column))
-        codes = [self._codes[attribute] for attribute in subset]
+                found = attribute.encode(self.values(attribute.column))
+                self._codes[attribute] = found.astype(np.min_scalar_type(attribute.size))
+        codes = [self._codes[attribute].astype(np.int64) for attribute in subset]
         return join_codes(subset, codes or [np.zeros_like(self.labels)])
 
     def blocks(self, attributes: AttributeSet) -> Codes:

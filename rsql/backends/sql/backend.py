@@ -11,8 +11,8 @@ import polars as pl
 
 from rsql import limits
 from rsql.backends.memory.backend import InMemoryBackend
+from rsql.backends.sql import applying
 from rsql.backends.sql.aggregation import SCAN_CELLS, SCAN_KEYS, Aggregator, key_codes
-from rsql.backends.sql.applying import fold_outcome, score_counts
 from rsql.backends.sql.encoder import SqlEncoder
 from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.queries import blocks, counting
@@ -20,7 +20,8 @@ from rsql.backends.sql.queries.labelled import Labelled
 from rsql.backends.sql.queries.syntax import Query
 from rsql.backends.sql.queries.values import RANDOM_KEYS
 from rsql.backends.sql.searching import BlockSearch
-from rsql.encoding.attribute import AttributeSet, Codes, n_codes
+from rsql.backends.sql.stand_ins import MergedRows
+from rsql.encoding.attribute import Attribute, AttributeSet, Codes, n_codes
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.edges import Binning
@@ -30,7 +31,7 @@ from rsql.stats.counts import Cells
 from rsql.stats.equivalence_classes import EquivalenceClassCounts
 from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 from rsql.stats.outcome import Outcome
-from rsql.stats.sums import Summand, Sums
+from rsql.stats.sums import Derivatives, Summand, Sums
 from rsql.stats.tally import Tally
 from rsql.stats.witness_rows import WitnessRows
 
@@ -45,6 +46,10 @@ class SqlBackend:
     stored: Codes
     unlabelled: int
     head: InMemoryBackend
+    _copies: list[tuple[set[Column], InMemoryBackend]] = field(
+        default_factory=list, init=False, repr=False
+    )
+    _merged: list[MergedRows] = field(default_factory=list, init=False, repr=False)
     _samples: dict[object, InMemoryBackend] = field(default_factory=dict, init=False, repr=False)
 
     def tally(
@@ -63,7 +68,7 @@ class SqlBackend:
             return self.head
         if folds.group or folds.order:
             return self.sample(columns, folds.seed)
-        return self._held(counting.first_in_folds(self.sql, columns, len(self.head)))
+        return self._held(counting.limited(counting.every_row(self.sql, columns), len(self.head)))
 
     def _held(self, query: Query) -> InMemoryBackend:
         frame = canonical_frame(self.engine.fetch(query))
@@ -78,6 +83,10 @@ class SqlBackend:
         sums: Sequence[Summand] = (),
         held_out: Holdout = NO_HOLDOUT,
     ) -> list[Sums]:
+        if len(sums) == 1 and isinstance(sums[0], Derivatives):
+            read = [*sums[0].form.attributes, *(attribute for key in keys for attribute in key)]
+            if (held := self._stand_in(read, [sums[0].factor])) is not None:
+                return held.aggregate(keys, by, sums, held_out)
         folds = self.sql.folds if "fold" in by or held_out != NO_HOLDOUT else None
         rows = replace(self.sql, folds=folds, by_class="class" in by)
         aggregator = Aggregator(self.engine, rows, self.classes, sums)
@@ -127,6 +136,8 @@ class SqlBackend:
         if size is None:
             width = max(len(columns), len(self.classes))
             size = min(limits.VALIDATION_ROWS, max(limits.SAMPLE_CELLS // width, 200))
+        if size != self.stored.sum():
+            size = min(size, self._most_rows(columns))
         key = (tuple(columns), seed, size)
         if key not in self._samples:
             fair = size * self.stored / self.stored.sum()
@@ -138,6 +149,22 @@ class SqlBackend:
             self._samples.clear()
             self._samples[key] = self._held(query)
         return self._samples[key]
+
+    def _most_rows(self, columns: Sequence[Column]) -> int:
+        """So that long text does not fill the memory."""
+        aliases = {each.value_alias for each in columns}
+        texts = (
+            each for each in self.head.frame if each.name in aliases and each.dtype == pl.String
+        )
+        size = sum(each.str.len_bytes().cast(pl.Int64).sum() for each in texts) / max(
+            len(self.head), 1
+        )
+        return max(int(limits.HELD_TEXT_BYTES / max(size, 1e-9)), 200)
+
+    def _copy(self, columns: Sequence[Column]) -> InMemoryBackend:
+        if not (self._copies and set(columns) <= self._copies[0][0]):
+            self._copies[:] = [(set(columns), self._held(counting.every_row(self.sql, columns)))]
+        return self._copies[0][1]
 
     def fold_units(self, rule: FoldRule, classes: Codes | None, limit: int) -> pl.DataFrame:
         self.engine.materialize()
@@ -154,8 +181,34 @@ class SqlBackend:
     def outcome(
         self, forms: Mapping[int, AdditiveForm], sample_weight: Column | None = None
     ) -> Outcome:
-        rows = replace(self.sql, target=replace(self.sql.target, sample_weight=sample_weight))
-        return fold_outcome(Aggregator(self.engine, rows, self.classes), forms)
+        read = [attribute for form in forms.values() for attribute in form.attributes]
+        if (rows := self._stand_in(read, [sample_weight])) is not None:
+            return rows.outcome(forms, sample_weight)
+        target = replace(self.sql.target, sample_weight=sample_weight)
+        return applying.outcome(self.engine, replace(self.sql, target=target), forms)
 
     def score_counts(self, bins: ScoreBins) -> Sums:
-        return score_counts(self.engine, self.sql, bins)
+        if (rows := self._stand_in(bins.form.attributes)) is not None:
+            return rows.score_counts(bins)
+        return applying.score_counts(self.engine, self.sql, bins)
+
+    def _stand_in(
+        self, attributes: Sequence[Attribute], numbers: Sequence[Column | None] = ()
+    ) -> InMemoryBackend | None:
+        """Rows in memory with the table's own sums over these attributes and `numbers`: all its
+        rows, if they are no more than a sample, or else those that agree merged into one."""
+        target = self.sql.target
+        exact = [*filter(None, numbers), *([target.column] if target.is_number else [])]
+        columns = list(dict.fromkeys([*(each.column for each in attributes), *exact]))
+        stored = int(self.stored.sum())
+        is_few = stored * (len(columns) + len(self.classes)) <= limits.COPIED_CELLS
+        if is_few and stored <= self._most_rows(columns) and self.engine.dialect == "duckdb":
+            return self._copy(columns)
+        if exact:
+            return None
+        if not (self._merged and all(map(self._merged[0].covers, attributes))):
+            merged = MergedRows.of(Aggregator(self.engine, self.sql, self.classes), attributes)
+            if merged is None:
+                return None
+            self._merged[:] = [merged]
+        return self._merged[0].rows

@@ -55,6 +55,7 @@ class SqlEncoder:
     def run(self, columns: Sequence[Column]) -> list[Tally | str]:
         distinct = dict(zip(columns, self._distinct(columns), strict=True))
         self._find_row_counters([c for c in columns if c.name in self.possible_ids])
+        self._find_unique_text([c for c in columns if c.name in self.possible_ids])
         by_value: list[Column] = []
         by_bin: list[Column] = []
         doubtful: list[Column] = []
@@ -107,6 +108,19 @@ class SqlEncoder:
                 and engine.fetch(counting.distinct_count(rows, column)).item() == present
             ):
                 self.found[column] = identifiers.ROW_COUNTER
+
+    def _find_unique_text(self, columns: Sequence[Column]) -> None:
+        """By hashes, so that long values are never grouped. A collision can only hide a value, and
+        then the column is counted as any other."""
+        step = -(-self.total_rows // QUICK_LOOK_ROWS)
+        for column in (each for each in columns if each.kind is Kind.TEXT):
+            seen = self.preview.values(column).drop_nulls()
+            if identifiers.text_reason(seen.n_unique(), len(seen)):
+                query = counting.distinct_hashes(self.rows, column, step)
+                distinct, present = self.engine.fetch(query).row(0)
+                reason = identifiers.text_reason(distinct, present or 0)
+                if reason and (step == 1 or reason == identifiers.ENDLESS_TEXT):
+                    self.found[column] = reason
 
     def _width(self, column: Column) -> dict[Holdout, Edges] | None:
         """Edges that need no histogram, if they are given or equal width looks likely to do."""

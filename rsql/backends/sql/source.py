@@ -25,7 +25,7 @@ from rsql.encoding.weights import (
     check_weights,
     weight_ranges,
 )
-from rsql.io.scans import ArrowScan, RelationScan, SparkScan
+from rsql.io.scans import ArrowScan, ParquetScan, RelationScan, SparkScan
 from rsql.io.source import Source
 from rsql.scoring.bins import ScoreBins
 from rsql.scoring.card import Card
@@ -89,6 +89,13 @@ class SqlSource:
         query = counting.first_rows(columns, self.engine.dialect, limit, numbered=numbered)
         return canonical_frame(self.engine.fetch(query)).rechunk()
 
+    def head(self, columns: Sequence[Column], limit: int) -> tuple[pl.DataFrame, bool]:
+        """The first rows, and whether long text has cut them short."""
+        query = counting.first_rows(columns, self.engine.dialect, limit, numbered=False)
+        room = limits.HELD_TEXT_BYTES + 9 * limit * len(columns)
+        rows, is_whole = self.engine.fetch_within(query, room)
+        return canonical_frame(rows).rechunk(), not is_whole
+
     def is_blank(self, column: Column) -> bool:
         return self.engine.fetch(counting.any_value(column, self.engine.dialect)).is_empty()
 
@@ -102,6 +109,8 @@ class SqlSource:
             check_weights(target.weight, self.engine.fetch(query).to_series())
 
     def backend(self, target: Target, first_rows: pl.DataFrame, weights: Codes) -> SqlBackend:
+        if isinstance(self._source.scan, ParquetScan):
+            self.engine.materialize()
         self._check_weights(target)
         rows = self.labelled(target)
         found = self._class_counts(rows)

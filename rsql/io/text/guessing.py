@@ -1,6 +1,8 @@
 """Deciding a column's type from every one of its cells, and converting it."""
 
+import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -32,6 +34,15 @@ _DTYPES: dict[Kind, pl.DataType] = {
 # With more, the numbers are measurements, and 1.1 beside 1.10 is no surprise.
 MOST_SPELLINGS = 1000
 FEW_TIMES = 10
+# On so few, a call to Polars costs more than the work. A wide table has thousands of such columns.
+FEW_CELLS = 500
+_PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
+
+
+def _are_plain_integers(values: pl.Series) -> bool:
+    if len(values) <= FEW_CELLS:
+        return all(map(_PLAIN_INTEGER.fullmatch, set(values.to_list())))
+    return values.str.contains(f"^(?:{_PLAIN_INTEGER.pattern})$").all()
 
 
 def century_note(name: str) -> str:
@@ -145,8 +156,8 @@ class Evidence:
         values = values.drop_nulls()
         if len(values) > 5000 and values.head(1000).n_unique() < 500:
             values = values.unique(maintain_order=True)
-        is_marker = values.is_in(MARKERS)
-        if is_marker.any():
+        may_have_gaps = len(values) > FEW_CELLS or not set(values.to_list()).isdisjoint(MARKERS)
+        if may_have_gaps and (is_marker := values.is_in(MARKERS)).any():
             self.markers.update(values.filter(is_marker).unique())
             values = values.filter(~is_marker)
         if values.is_empty():
@@ -172,12 +183,13 @@ class Evidence:
 
     def _count_spellings(self, values: pl.Series) -> None:
         if self.spellings is not None:
-            self.spellings.update(values.unique().head(MOST_SPELLINGS + 1))
+            distinct = values.unique() if len(values) > FEW_CELLS else values
+            self.spellings.update(distinct.head(MOST_SPELLINGS + 1).to_list())
             self.spellings = self.spellings if len(self.spellings) <= MOST_SPELLINGS else None
 
     def _see_numbers(self, values: pl.Series) -> None:
         self._count_spellings(values)
-        if self.is_whole and values.str.contains(r"^(?:0|-?[1-9][0-9]{0,17})$").all():
+        if self.is_whole and _are_plain_integers(values):
             return
         if len(self.marks) > 1:  # a few values usually rule one out, which spares trying it on all
             fitting = {mark for mark in self.marks if numbers.unlike(values[:50], mark).is_empty()}
@@ -283,6 +295,11 @@ class Evidence:
         """A note, if two ways of writing became one number."""
         if not (reading.kind.is_number and self.spellings) or self.wanted or self.is_numeric:
             return None
+        with suppress(ValueError):  # spellings that Python reads are read alike here
+            if reading.spelling.decimal != "," and len({*map(float, self.spellings)}) == len(
+                self.spellings
+            ):
+                return None
         written = pl.Series("written", sorted(self.spellings))
         frame = written.to_frame().with_columns(number=reading.convert(written))
         twins = (

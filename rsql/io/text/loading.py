@@ -83,6 +83,7 @@ class _Loader:
     held: list[pl.DataFrame] = field(default_factory=list)
     occupied: set[str] = field(default_factory=set)
     rows: int = 0
+    text_bytes: float = 0
     repeated_headers: int = 0
 
     def add(self, sheet: Sheet) -> None:
@@ -103,6 +104,7 @@ class _Loader:
             check_width(len(self.evidence))
             text, echoes = self._clean(batch, sheet)
             self.rows += len(text)
+            self.text_bytes += text.estimated_size()
             self.repeated_headers += echoes
             self._take(list(batch), text)
             ends = [*ends[:1], text] if len(text) else ends
@@ -182,7 +184,13 @@ class _Loader:
     @property
     def _is_small(self) -> bool:
         cells = self.rows * len(self.evidence)
-        return self.rows <= limits.HELD_ROWS and cells <= limits.HELD_CELLS // 2
+        is_short = self.text_bytes <= limits.HELD_TEXT_BYTES + 16 * cells
+        return (
+            is_short
+            and self.rows <= limits.HELD_ROWS
+            and cells <= limits.HELD_CELLS // 2
+            and not self.spool.paths
+        )
 
     def finish(self, sheets: Callable[[], Iterable[Sheet]]) -> Source:
         readings, workspace, names = self._readings(), self.spool.workspace, list(self.evidence)

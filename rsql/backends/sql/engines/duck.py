@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 from rsql import limits
 from rsql.backends.sql.queries import tables
@@ -20,6 +21,7 @@ from rsql.io.source import Source
 log = logging.getLogger("rsql.sql")
 
 INPUT = "rsql_input"
+VECTOR_ROWS = 2048
 
 
 class DuckDBEngine:
@@ -47,6 +49,22 @@ class DuckDBEngine:
         relation, sql = self._bind(query)
         return self._run(lambda: pl.DataFrame(relation().to_arrow_table()), sql)
 
+    def fetch_within(self, query: Query, most_bytes: int) -> tuple[pl.DataFrame, bool]:
+        relation, sql = self._bind(query)
+
+        def read() -> tuple[pl.DataFrame, bool]:
+            batches, size = [], 0
+            with relation().to_arrow_reader(VECTOR_ROWS) as reader:
+                for batch in reader:
+                    batches.append(batch)
+                    if (size := size + batch.nbytes) > most_bytes:
+                        break
+                return pl.DataFrame(
+                    pa.Table.from_batches(batches, reader.schema)
+                ), size <= most_bytes
+
+        return self._run(read, sql)
+
     def store(self, rows: Query | pl.DataFrame) -> str:
         name, path = f"stored_{len(self._stored)}", self._workspace.new_path()
         if isinstance(rows, pl.DataFrame):
@@ -66,7 +84,8 @@ class DuckDBEngine:
 
     def materialize(self) -> None:
         scan = self._scan
-        if isinstance(scan, ParquetScan) or (isinstance(scan, ArrowScan) and scan.in_memory):
+        is_compact = isinstance(scan, ParquetScan) and not scan.is_scattered
+        if is_compact or (isinstance(scan, ArrowScan) and scan.in_memory):
             return
         path = self._workspace.new_path()
         self._write(select(columns(f"c{p}" for p in range(self._width)), "source"), path)

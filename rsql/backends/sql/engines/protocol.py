@@ -21,6 +21,9 @@ class Engine(Protocol):
     def fetch(self, query: Query) -> pl.DataFrame:
         """Run a query whose result is small."""
 
+    def fetch_within(self, query: Query, most_bytes: int) -> tuple[pl.DataFrame, bool]:
+        """The result's first rows, up to about that size, and whether they are all of it."""
+
     def store(self, rows: Query | pl.DataFrame) -> str:
         """Keep rows in the engine until it closes, and return the name of their table."""
 

@@ -44,6 +44,10 @@ class SparkEngine:
     def fetch(self, query: Query) -> pl.DataFrame:
         return _guarded(lambda: pl.DataFrame(self._frame(query).toArrow()))
 
+    def fetch_within(self, query: Query, most_bytes: int) -> tuple[pl.DataFrame, bool]:
+        """Spark has a bound of its own, `maxResultSize`."""
+        return self.fetch(query), True
+
     def store(self, rows: Query | pl.DataFrame) -> str:
         """A query is kept as a plan and computed where it is used, so that nothing is cached."""
         if isinstance(rows, pl.DataFrame):

@@ -55,10 +55,10 @@ def first_rows(source: Sequence[Column], dialect: str, limit: int, *, numbered: 
     return query
 
 
-def first_in_folds(rows: Labelled, source: Sequence[Column], limit: int) -> Query:
+def every_row(rows: Labelled, source: Sequence[Column]) -> Query:
     steps = rows.valued(_canonicals(source, rows.dialect))
     picked = columns([*(each.value_alias for each in source), *rows.strata, "weight"])
-    return pipeline(steps, limited(select(picked, "valued"), limit))
+    return pipeline(steps, select(picked, "valued"))
 
 
 def summary(source: Sequence[Column]) -> Query:
@@ -103,6 +103,17 @@ def distinct_count(
     steps["looked"] = fill(f"SELECT v FROM valued{f' LIMIT {within}' if within else ''}")
     last = "SELECT COUNT(*) AS n FROM (SELECT v FROM looked WHERE v IS NOT NULL GROUP BY v) AS seen"
     return pipeline(steps, fill(last))
+
+
+def distinct_hashes(rows: Labelled, of: Column, step: int) -> Query:
+    """For about one in `step` of the values: their `hashes`, and the rows `n` that hold them."""
+    steps = rows.valued([named(canonical(of, rows.dialect), "v")], unlabelled=True)
+    steps["hashed"] = fill(
+        "SELECT $hash AS h, weight FROM valued WHERE v IS NOT NULL",
+        hash=fingerprint([column("v")], rows.dialect),
+    )
+    last = "SELECT COUNT(DISTINCT h) AS hashes, $n AS n FROM hashed WHERE h % $step = 0"
+    return pipeline(steps, fill(last, n=rows.rows, step=step))
 
 
 def distinct_values(rows: Labelled, of: Column, limit: int) -> Query:

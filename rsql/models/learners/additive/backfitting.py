@@ -89,6 +89,7 @@ class Backfit:
 
     def _update(self) -> None:
         self._weighed: dict[Candidate, Posterior] = {}
+        self._n_kept = sum(each.values is not None for each in self.singles)
         self.gradients, self.curvatures = self.loss.derivatives(self.scores)
         self.dispersion = self.loss.dispersion(self.gradients, self.curvatures, self.freedom)
 
@@ -112,7 +113,7 @@ class Backfit:
     def bar(self, candidate: Candidate) -> float:
         if len(candidate.attributes) > 1:
             return INTERACTION_BAR
-        others = sum(each.values is not None and each is not candidate for each in self.singles)
+        others = self._n_kept - (candidate.values is not None)
         odds = max(0, prior_odds_bar(len(self.singles), others))
         return odds + (SINGLE_BAR if others else FIRST_BAR)
 

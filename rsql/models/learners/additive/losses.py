@@ -88,14 +88,18 @@ class Softmax(Loss):
         return np.log(self.mean)
 
     def moments(self, scores: Floats) -> tuple[Floats, Floats]:
-        shares = np.exp(scores - scores.max(axis=0))
+        shares = scores - scores.max(axis=0)
+        np.exp(shares, out=shares)
         shares /= shares.sum(axis=0)
-        return shares, shares * (1 - shares)
+        variances = 1 - shares
+        variances *= shares
+        return shares, variances
 
     def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         """K outputs step at once with K - 1 degrees of freedom, so each is that much stiffer."""
         gradients, curvatures = super().derivatives(scores)
-        return gradients, curvatures * (len(scores) / (len(scores) - 1))
+        curvatures *= len(scores) / (len(scores) - 1)
+        return gradients, curvatures
 
 
 class Squared(Loss):

@@ -1,4 +1,4 @@
-"""DuckDB reads a dataset's files itself only where that gives the rows that Arrow would."""
+"""DuckDB reads the files of a dataset or a LazyFrame only where that gives the same rows."""
 
 import polars as pl
 import pyarrow as pa
@@ -25,7 +25,9 @@ def one_file(folder, rows=ROWS):
 
 
 def partitioned(folder, flavor):
-    scheme = ds.partitioning(ROWS.select(["year", "code"][: 1 + bool(flavor)]).schema, flavor=flavor)
+    scheme = ds.partitioning(
+        ROWS.select(["year", "code"][: 1 + bool(flavor)]).schema, flavor=flavor
+    )
     ds.write_dataset(ROWS, folder / "set", format="parquet", partitioning=scheme)
     return ds.dataset(folder / "set", partitioning=scheme)
 
@@ -67,3 +69,27 @@ def test_a_dataset_gives_the_rows_that_arrow_reads(kind, tmp_path):
     found, wanted = (pl.DataFrame(each.select(kept)).sort(kept) for each in (found, wanted))
     assert found.schema == wanted.schema
     assert found.equals(wanted)
+
+
+SCANS = {
+    "plain": (pl.scan_parquet, True),
+    "some rows": (lambda path: pl.scan_parquet(path, n_rows=40), False),
+    "a row index": (
+        lambda path: pl.scan_parquet(path, row_index_name="n", row_index_offset=500),
+        False,
+    ),
+    "twice": (lambda path: pl.scan_parquet([path, path]), False),
+    "a filter": (lambda path: pl.scan_parquet(path).filter(pl.col("x") > 1), False),
+    "a new value": (lambda path: pl.scan_parquet(path).with_columns(pl.col("x") // 2), False),
+}
+
+
+@pytest.mark.parametrize("kind", SCANS)
+def test_a_lazy_frame_gives_the_rows_that_polars_reads(kind, tmp_path):
+    scan, is_read_as_files = SCANS[kind]
+    lazy = scan(one_file(tmp_path).files[0])
+    table, plain = rsql.table(lazy, "class"), rsql.table(lazy.collect(), "class")
+    assert isinstance(table._dataset.source.scan, ParquetScan) == is_read_as_files
+    assert table.counts().equals(plain.counts())
+    model = plain.fit(selection="all")
+    assert model.predict(lazy).collect().equals(model.predict(lazy.collect()))
