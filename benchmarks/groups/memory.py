@@ -58,8 +58,7 @@ def _sources(suite: Suite) -> None:
     path = workloads.mixed(rows)
     jobs = {
         "CSV": Job("ours.whole_job", workloads.as_text(path), LIMIT),
-        "an Arrow dataset": Job("ours.whole_job", path, {"through": "arrow", **LIMIT}),
-        "a LazyFrame": Job("ours.whole_job", path, {"through": "polars", **LIMIT}),
+        "a filtered LazyFrame": Job("ours.whole_job", path, {"through": "query", **LIMIT}),
     }
     for source, job in jobs.items():
         label = f"rank + reduct + fit, mixed({rows:,}) from {source}"

@@ -21,6 +21,9 @@ def run(suite: Suite) -> None:
             for route, job in jobs.items()
         )
     )
+    query = Job("ours.significance", path, {"through": "query"})
+    label = f"{name} from a filtered LazyFrame, against its path"
+    suite.compare(Ratio(label, query, ranking, answers.same_scores))
     text, warm_up = map(workloads.as_text, (path, workloads.mixed(workloads.WARM_UP_ROWS)))
     suite.compare(
         Ratio(

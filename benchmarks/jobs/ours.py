@@ -66,8 +66,8 @@ def validate(path: str) -> dict[str, float]:
         return _errors(table.cross_validate(folds=10, selection="paper"))
 
 
-def analyze(path: str, target: str = TARGET) -> dict[str, Any]:
-    with rsql.table(path, target) as table:
+def analyze(path: str, target: str = TARGET, **table_options: Any) -> dict[str, Any]:
+    with rsql.table(path, target, **table_options) as table:
         analysis = table.analyze()
         return {
             "significance": _by_attribute(analysis.significance),
@@ -89,7 +89,7 @@ def drift(path: str, model: str) -> float:
 
 
 def whole_job(path: str, through: str = "path", **table_options: Any) -> dict[str, Any]:
-    """Rank, reduct and fit on one table, opened `through` a path, "arrow" or "polars"."""
+    """Rank, reduct and fit on one table, opened `through` a path or "query"."""
     with rsql.table(_source(path, through), TARGET, **table_options) as table:
         return {
             "significance": _scores(table),
@@ -116,6 +116,8 @@ def _source(path: str, through: str) -> Any:
         from pyarrow import dataset
 
         return dataset.dataset(path)
+    if through == "query":  # which only Polars can run
+        return pl.scan_parquet(path).filter(pl.col(TARGET) != "")
     return pl.scan_parquet(path) if through == "polars" else path
 
 

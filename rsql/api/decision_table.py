@@ -1046,7 +1046,8 @@ class DecisionTable:
             The score that orders the papers' ranking.
         folds : int, optional
             By default 10; 5 past 20,000 rows; 3 past 100,000, unless in order of time; and no more
-            than the rows, groups or times allow.
+            than the rows, groups or times allow. Past 50 columns, a row counts for more in
+            proportion.
         seed : int, default 0
             Fixes the folds and any sample.
         group_by : str, optional

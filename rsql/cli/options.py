@@ -147,7 +147,12 @@ splitting = together(
     ),
 )
 folding = together(
-    option("--folds", type=int, help="Folds of the cross-validation.  [default: 10]"), splitting
+    option(
+        "--folds",
+        type=int,
+        help="Folds of the cross-validation.  [default: 10, or fewer to analyze a large table]",
+    ),
+    splitting,
 )
 reading = together(
     choice(

@@ -3,15 +3,19 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from rsql.errors import RsqlError, first_line, is_disk_full, listing, suggestion
 from rsql.io.request import FORMATS, Request
 from rsql.io.source import Source
 from rsql.io.workspace import Workspace
+
+if TYPE_CHECKING:
+    from rsql.io.text.sheet import Sheet
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _WORKING = re.compile(r"_+(te?mp|staging|spark|impala|magic|delta_log|checkpoint)", re.IGNORECASE)
@@ -174,8 +178,10 @@ def _read(format_name: str, files: list[File], request: Request, workspace: Work
         return typed_files.open_typed(format_name, paths, partitions, request.options, workspace)
     from rsql.io.text import loading
 
-    return loading.load(
-        lambda: (loading.read_sheet(format_name, f.path, request, f.partition) for f in files),
-        request,
-        workspace,
-    )
+    def sheets() -> Iterator["Sheet"]:
+        for file in files:
+            yield loading.read_sheet(
+                format_name, file.path, request, file.partition, workspace.threads
+            )
+
+    return loading.load(sheets, request, workspace)

@@ -100,12 +100,7 @@ class Tally:
             self.column.check_exact(attribute.symbols)
             recoded = np.append(MISSING, np.cumsum(present))[codes]
             return attribute, Cells.add_up(recoded, classes, counts, n_classes)
-        if self.edges is None:
-            usable = ordinary & np.isfinite(self.points)
-            points = self.points[usable]
-            edges = binning.propose(self.column, Histogram(points, points, per_value[usable])).edges
-        else:
-            edges = self.edges[held_out]
+        edges = self._proposed(binning, per_value) if self.edges is None else self.edges[held_out]
         if binning.is_supervised(self.column):
             slots = self._bins(edges, specials)[codes] * n_classes + classes
             table = np.bincount(slots, counts, (len(edges) + 2 + len(specials)) * n_classes)
@@ -113,6 +108,19 @@ class Tally:
             edges = supervised_edges(edges, in_bins.astype(np.float64))
         cells = Cells.add_up(self._bins(edges, specials)[codes], classes, counts, n_classes)
         return Attribute(self.column, edges, specials=specials), cells
+
+    def edges_without(self, binning: Binning, held_out: Holdout) -> Edges:
+        """Of a tally by value."""
+        counts = self.counts * ((self.classes != NO_CLASS) & held_out.trains(self.folds))
+        per_value = np.bincount(self.codes, counts, len(self.values) + 1)[1:]
+        return self._proposed(binning, per_value.astype(np.int64))
+
+    def _proposed(self, binning: Binning, per_value: Codes) -> Edges:
+        usable = (per_value > 0) & np.isfinite(self.points)
+        if specials := binning.specials(self.column):
+            usable &= ~np.isin(self.points, specials)
+        points = self.points[usable]
+        return binning.propose(self.column, Histogram(points, points, per_value[usable])).edges
 
     def bin_counts(self, edges: Edges, specials: Specials, held_out: Holdout) -> Floats:
         kept = (self.classes != NO_CLASS) & held_out.trains(self.folds)

@@ -37,7 +37,8 @@ from rsql.stats.witness_rows import WitnessRows
 class InMemoryBackend:
     """`frame` has canonical values under each column's `value_alias`.
 
-    `classes` are those of the whole table, even when these rows are a sample.
+    `classes` are those of the whole table, even when these rows are a sample. With `places`, the
+    rows are those of the frame's, which spares a copy for each fold.
     """
 
     frame: pl.DataFrame
@@ -45,6 +46,7 @@ class InMemoryBackend:
     labels: Codes
     weights: Codes
     folds: Codes
+    places: Codes | None = None
     _codes: dict[Attribute, NDArray[np.integer]] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -60,9 +62,15 @@ class InMemoryBackend:
     def head(self) -> InMemoryBackend:
         return self
 
-    @cached_property
+    @property
     def labelled(self) -> InMemoryBackend:
-        return self.take(self.labels != NO_CLASS)
+        return self if self._fewer is None else self._fewer
+
+    @cached_property
+    def _fewer(self) -> InMemoryBackend | None:
+        """Never `self`, since a cycle would keep these rows long after their use."""
+        known = self.labels != NO_CLASS
+        return None if known.all() else self.take(known)
 
     @cached_property
     def class_counts(self) -> Codes:
@@ -80,11 +88,23 @@ class InMemoryBackend:
     def take(self, kept: NDArray[np.bool_]) -> InMemoryBackend:
         if kept.all():
             return self
-        parts = (self.labels[kept], self.weights[kept], self.folds[kept])
-        return InMemoryBackend(self.frame.filter(kept), self.classes, *parts)
+        return self.gather(np.flatnonzero(kept))
+
+    def gather(self, rows: Codes) -> InMemoryBackend:
+        parts = (self.labels[rows], self.weights[rows], self.folds[rows])
+        places = rows if self.places is None else self.places[rows]
+        return InMemoryBackend(self.frame, self.classes, *parts, places)
+
+    @cached_property
+    def _indices(self) -> pl.Series:
+        return pl.Series(self.places, dtype=pl.get_index_type())
+
+    def to_frame(self) -> pl.DataFrame:
+        return self.frame if self.places is None else self.frame[self._indices]
 
     def values(self, column: Column) -> pl.Series:
-        return self.frame.get_column(column.value_alias)
+        values = self.frame.get_column(column.value_alias)
+        return values if self.places is None else values[self._indices]
 
     def weighted(self, factor: Column | None) -> Codes | Floats:
         """Each row's weight, times its value in a column."""

@@ -57,7 +57,14 @@ class SqlBackend:
     ) -> list[Tally | str]:
         preview, total = self._preview(columns), self.classes.n_rows + self.unlabelled
         encoder = SqlEncoder(
-            self.engine, self.sql, self.classes, binning, preview, total, possible_ids
+            self.engine,
+            self.sql,
+            self.classes,
+            binning,
+            preview,
+            total,
+            possible_ids,
+            self._every_row,
         )
         return encoder.run(columns)
 
@@ -161,9 +168,12 @@ class SqlBackend:
         )
         return max(int(limits.HELD_TEXT_BYTES / max(size, 1e-9)), 200)
 
+    def _every_row(self, columns: Sequence[Column]) -> InMemoryBackend:
+        return self._held(counting.every_row(self.sql, columns))
+
     def _copy(self, columns: Sequence[Column]) -> InMemoryBackend:
         if not (self._copies and set(columns) <= self._copies[0][0]):
-            self._copies[:] = [(set(columns), self._held(counting.every_row(self.sql, columns)))]
+            self._copies[:] = [(set(columns), self._every_row(columns))]
         return self._copies[0][1]
 
     def fold_units(self, rule: FoldRule, classes: Codes | None, limit: int) -> pl.DataFrame:
@@ -202,7 +212,7 @@ class SqlBackend:
         columns = list(dict.fromkeys([*(each.column for each in attributes), *exact]))
         stored = int(self.stored.sum())
         is_few = stored * (len(columns) + len(self.classes)) <= limits.COPIED_CELLS
-        if is_few and stored <= self._most_rows(columns) and self.engine.dialect == "duckdb":
+        if is_few and stored <= self._most_rows(columns) and self.engine.may_copy:
             return self._copy(columns)
         if exact:
             return None

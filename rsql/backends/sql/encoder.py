@@ -3,7 +3,7 @@
 The first rows only guide the plan. Every count, edge and verdict is of the whole table.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,6 +33,8 @@ MANY_VALUES = 5_000
 SHORT_RANGE = 64
 TRIAL_ROWS = 1_000_000
 QUICK_LOOK_ROWS = 1_000_000
+# Up to here, sorting a column costs less than planning its part of a wide query.
+SORTED_ROWS = 60_000
 
 
 @dataclass
@@ -44,6 +46,7 @@ class SqlEncoder:
     preview: InMemoryBackend
     total_rows: int
     possible_ids: Collection[str]
+    fetch_all: Callable[[Sequence[Column]], InMemoryBackend]
     found: dict[Column, Tally | str] = field(default_factory=dict)
     extremes: dict[Column, Extremes] = field(default_factory=dict)
     cells: int = 0
@@ -67,6 +70,9 @@ class SqlEncoder:
                 by_bin.append(column)
             else:
                 (doubtful if distinct[column] > MANY_VALUES else by_value).append(column)
+        if len(by_bin) > limits.NARROW and self.total_rows <= SORTED_ROWS:
+            self._cut_in_memory(by_bin)
+            by_bin = []
         self.extremes = extremes(self.engine, self.rows, by_bin, self.binning.special)
         guessed = {c: edges for c in by_bin if (edges := self._width(c))}
         cuts = guessed | self._cut([column for column in by_bin if column not in guessed])
@@ -85,8 +91,8 @@ class SqlEncoder:
         rows = self.preview.labelled
         counts = pl.col([column.value_alias for column in columns]).drop_nulls().n_unique()
         if not columns or not self.rows.folds:
-            return list(rows.frame.select(counts).row(0)) if columns else []
-        halves = [rows.frame.filter(rows.folds == fold).select(counts).row(0) for fold in (0, 1)]
+            return list(rows.to_frame().select(counts).row(0)) if columns else []
+        halves = [rows.in_fold(fold).to_frame().select(counts).row(0) for fold in (0, 1)]
         return [min(both) for both in zip(*halves, strict=True)]
 
     def _find_row_counters(self, columns: Sequence[Column]) -> None:
@@ -121,6 +127,21 @@ class SqlEncoder:
                 reason = identifiers.text_reason(distinct, present or 0)
                 if reason and (step == 1 or reason == identifiers.ENDLESS_TEXT):
                     self.found[column] = reason
+
+    def _cut_in_memory(self, columns: Sequence[Column]) -> None:
+        """A sample's worth of cells at a time."""
+        step = max(1, limits.SAMPLE_CELLS // 2 // self.total_rows)
+        for batch in (columns[start : start + step] for start in range(0, len(columns), step)):
+            rows = self.fetch_all(batch)
+            strata = rows.labels, rows.folds, rows.weights
+            for column in batch:
+                whole = Tally.of_values(column, rows.values(column), *strata)
+                edges = {
+                    each: whole.edges_without(self.binning, each) for each in self.rows.holdouts
+                }
+                fine, _ = common_bins(column, list(edges.values()), self.binning.specials(column))
+                codes = np.append(MISSING, fine.encode(whole.values))[whole.codes]
+                self._keep(Tally.of_cuts(fine, edges, codes, *strata))
 
     def _width(self, column: Column) -> dict[Holdout, Edges] | None:
         """Edges that need no histogram, if they are given or equal width looks likely to do."""

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from rsql import limits
+from rsql._util.ahead import one_ahead
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.identifiers import FEWEST_ROWS
 from rsql.encoding.spelling import Spelling
@@ -30,13 +31,19 @@ MOST_EXAMINED = 20  # files of one set are written alike
 
 
 def read_sheet(
-    format_name: str, path: Path, request: Request, partition: Mapping[str, str | None]
+    format_name: str,
+    path: Path,
+    request: Request,
+    partition: Mapping[str, str | None],
+    threads: int | None,
 ) -> Sheet:
     if format_name in _READERS:
         reader = importlib.import_module(f"{__package__}.{_READERS[format_name]}")
         sheet: Sheet = reader.read(path, request)
     else:
         sheet = read_delimited(path, request, format_name)
+        if threads != 1:  # the other readers add to their sheets as they go
+            sheet.batches = one_ahead(sheet.batches)
     if partition:
         sheet.batches = (_with_partition(batch, partition) for batch in sheet.batches)
     return sheet

@@ -32,9 +32,8 @@ class InnerFolds:
         ends = np.cumsum(sample.weights[order])[:, None] + np.arange(FOLDS)
         shares = ends // FOLDS - (ends - sample.weights[order, None]) // FOLDS
         places, folds = np.nonzero(shares)
-        rows = order[places]
-        spread = sample.labels[rows], shares[places, folds], folds
-        return InnerFolds(counts, InMemoryBackend(sample.frame[rows], sample.classes, *spread))
+        rows = sample.gather(order[places])
+        return InnerFolds(counts, replace(rows, weights=shares[places, folds], folds=folds))
 
     @cached_property
     def members(self) -> list[Codes]:

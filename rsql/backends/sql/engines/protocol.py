@@ -12,6 +12,7 @@ class Engine(Protocol):
     """Runs queries that read `source` (see `queries`) and the tables that it has stored."""
 
     dialect: str
+    may_copy: bool  # whether a few columns of a medium table are better worked on in Python
     n_queries: int  # so far, of those after which a change of the source could go unseen
 
     @property

@@ -24,6 +24,7 @@ _TYPES: dict[Any, str] = {pl.String: "string", pl.Float64: "double", pl.Int64: "
 
 class SparkEngine:
     dialect = "spark"
+    may_copy = False
     n_queries = 0  # a recount costs a job, and Spark itself fails when its files are replaced
 
     def __init__(self, frame: Any) -> None:

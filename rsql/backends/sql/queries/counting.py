@@ -39,24 +39,24 @@ from rsql.stats.sums import Summand
 ARRAY_SLOTS = 2**16
 
 
-def _canonicals(source: Sequence[Column], dialect: str) -> list[Node]:
-    return [named(canonical(each, dialect), each.value_alias) for each in source]
-
-
-def first_rows(source: Sequence[Column], dialect: str, limit: int, *, numbered: bool) -> Query:
+def _to_fetch(source: Sequence[Column], dialect: str) -> list[Node]:
     """Canonical values, but for NaN and -0.0: on a wide table Polars mends those far faster."""
     picked = [rough(each, dialect) for each in source]
     for index, each in enumerate(source):
         if each.kind is Kind.FLOAT and each.dtype != pl.Float64:
             picked[index] = cast(picked[index], "DOUBLE")
-    aliased = [named(node, each.value_alias) for node, each in zip(picked, source, strict=True)]
-    query = limited(select([*aliased, *columns(["row_key"] * numbered)], "source"), limit)
+    return [named(node, each.value_alias) for node, each in zip(picked, source, strict=True)]
+
+
+def first_rows(source: Sequence[Column], dialect: str, limit: int, *, numbered: bool) -> Query:
+    picked = [*_to_fetch(source, dialect), *columns(["row_key"] * numbered)]
+    query = limited(select(picked, "source"), limit)
     query.meta[FIRST_ROWS] = limit
     return query
 
 
 def every_row(rows: Labelled, source: Sequence[Column]) -> Query:
-    steps = rows.valued(_canonicals(source, rows.dialect))
+    steps = rows.valued(_to_fetch(source, rows.dialect))
     picked = columns([*(each.value_alias for each in source), *rows.strata, "weight"])
     return pipeline(steps, select(picked, "valued"))
 
@@ -228,7 +228,7 @@ def sample(
     rows: Labelled, source: Sequence[Column], seed: int, chances: dict[str | float, int]
 ) -> Query:
     """The rows whose random key is below their class's chance, in the order of those keys."""
-    values = _canonicals(source, rows.dialect)
+    values = _to_fetch(source, rows.dialect)
     steps = rows.valued([*values, named(rows.random_key(seed), "random_key")])
     usual = min(chances.values())
     unusual = [(label, chance) for label, chance in chances.items() if chance != usual]
