@@ -75,7 +75,7 @@ def test_scoring_in_batches_changes_nothing(monkeypatch):
     def results():
         table = rsql.table(messy(4), "class")
         ranked = table.significance()
-        return ranked.scores, ranked.support_sets, table.fit().terms
+        return ranked.scores, ranked.support_sets, table.fit().terms()
 
     wanted = results()
     monkeypatch.setattr(scores, "BATCH_CELLS", 20)
