@@ -86,14 +86,19 @@ FROM (
     FROM __rsql_listed
 );
 
--- The source's rows, with their cells as two lists, and the target's cell apart.
+-- The source's rows, with their cells as two lists, and the target's cell apart. COLUMNS finds the
+-- target once, where a test of alias() would run for each row. It must find something, so it takes
+-- one of the lists too, which is neither a number nor a text.
 CREATE OR REPLACE TEMP MACRO _rsql_listed(source, target) AS TABLE
 SELECT *,
-       list_value(UNPACK(_rsql_number(COLUMNS(*)))) AS __rsql_numbers,
-       list_value(UNPACK(_rsql_text(COLUMNS(*)))) AS __rsql_texts,
-       coalesce(UNPACK(CASE WHEN _rsql_folded(alias(COLUMNS(*))) = _rsql_folded(target) THEN _rsql_number(COLUMNS(*)) END)) AS __rsql_class_number,
-       coalesce(UNPACK(CASE WHEN _rsql_folded(alias(COLUMNS(*))) = _rsql_folded(target) THEN _rsql_text(COLUMNS(*)) END)) AS __rsql_class_text
-FROM query_table(source);
+       coalesce(UNPACK(_rsql_number(COLUMNS(lambda __rsql_name: _rsql_folded(__rsql_name) IN (_rsql_folded(target), '__rsql_texts'))))) AS __rsql_class_number,
+       coalesce(UNPACK(_rsql_text(COLUMNS(lambda __rsql_name: _rsql_folded(__rsql_name) IN (_rsql_folded(target), '__rsql_texts'))))) AS __rsql_class_text
+FROM (
+    SELECT *,
+           list_value(UNPACK(_rsql_number(COLUMNS(*)))) AS __rsql_numbers,
+           list_value(UNPACK(_rsql_text(COLUMNS(*)))) AS __rsql_texts
+    FROM query_table(source)
+);
 
 -- Options -----------------------------------------------------------------------------------------
 

@@ -5,7 +5,7 @@ import re
 
 import polars as pl
 
-SHOWN_ROWS = 20
+SHOWN_ROWS, NOTEBOOK_ROWS = 20, 100
 # Control characters, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -18,6 +18,12 @@ def printable(text: str) -> str:
 def amount(value: float | None) -> str:
     """With about four digits, and with no exponent at everyday sizes."""
     return f"{value:,.0f}" if value and 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def share(part: float, digits: int = 0) -> str:
+    """As a percentage that is never rounded to none or all."""
+    enough = (d for d in range(digits, 8) if 1 <= round(part * 10 ** (d + 2)) < 10 ** (d + 2))
+    return f"{part:.{next(enough, digits)}%}"
 
 
 class Shown:
@@ -49,22 +55,28 @@ class Shown:
 
     def _repr_html_(self) -> str:
         title, frame, then = self._shown()
-        parts = [f"<p><strong>{html.escape(title)}</strong></p>"]
+        parts = [f"<p><strong>{_as_html(title)}</strong></p>"]
         if frame is not None:
             rows = [_html_row("th", frame.columns)]
-            rows += [_html_row("td", row) for row in frame.head(SHOWN_ROWS).rows()]
-            parts.append(f"<table>{''.join(rows)}</table>{_more(frame)}")
-        parts += [f"<p><em>Note:</em> {html.escape(note)}</p>" for note in self.notes]
-        return "".join([*parts, f"<p>Next: <code>{html.escape(then)}</code></p>"])
+            rows += [_html_row("td", row) for row in frame.head(NOTEBOOK_ROWS).rows()]
+            parts.append(f"<table>{''.join(rows)}</table>{_more(frame, NOTEBOOK_ROWS)}")
+        parts += [f"<p><em>Note:</em> {_as_html(note)}</p>" for note in self.notes]
+        parts.append(f"<p>Next: <code>{_as_html(then)}</code></p>")
+        # Or else Jupyter sets whatever lies between two dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _more(frame: pl.DataFrame) -> str:
-    return f"\n… and {len(frame) - SHOWN_ROWS:,} more rows" if len(frame) > SHOWN_ROWS else ""
+def _more(frame: pl.DataFrame, shown: int = SHOWN_ROWS) -> str:
+    return f"\n… and {len(frame) - shown:,} more rows" if len(frame) > shown else ""
+
+
+def _as_html(value: object) -> str:
+    text = f"{value:z.3f}" if isinstance(value, float) else "" if value is None else str(value)
+    return html.escape(printable(text))
 
 
 def _html_row(tag: str, cells: tuple[object, ...] | list[str]) -> str:
-    texts = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells)
-    return "<tr>" + "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts) + "</tr>"
+    return "<tr>" + "".join(f"<{tag}>{_as_html(cell)}</{tag}>" for cell in cells) + "</tr>"
 
 
 def unused_name(name: str, taken: set[str]) -> str:

@@ -2,20 +2,26 @@
 
 import os
 from dataclasses import dataclass, field
-from types import ModuleType
 
 import polars as pl
 
-from rsql._util.atomic import replacing
 from rsql._util.display import Shown
-from rsql.errors import listing, machine_faults, missing_extra, plural
+from rsql.errors import listing, machine_faults, plural
 from rsql.models.model import Model
+from rsql.models.selection.procedure import FALLS_SHORT
 from rsql.models.selection.result import Selection
 from rsql.roughsets.results import Reduct
 from rsql.significance.result import Significance
 from rsql.validation.evaluation import Evaluation
 
 LEADING = 10
+LONGEST_REDUCT = 10
+# With a class of under this share, always naming another errs little, and error says little.
+RARE = 0.15
+NOTHING_FOUND = (
+    "No signal: no column, alone or with others, predicts better than chance. The target may not "
+    "depend on these columns, or the rows may be too few to show it."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,6 +89,7 @@ class Analysis(Shown):
     selection: Selection | None = None
     warnings: list[str] = field(default_factory=list)
     order_by: str | None = None
+    _source: str = "a table"
 
     @machine_faults()
     def to_html(self, path: str | os.PathLike[str]) -> None:
@@ -93,9 +100,40 @@ class Analysis(Shown):
         path : str or path-like
             The file, which is replaced whole or not at all.
         """
-        page = report_page()
-        with replacing(path) as partial:
-            partial.write_text(page.render(self), encoding="utf-8")
+        from rsql.report.analysis_page import write_analysis
+
+        leading = "additive" if "additive" in self.models else "bayes"
+        write_analysis(
+            path,
+            self,
+            self.significance._scored,
+            self.models[leading]._fitted.form,
+            leading=leading,
+            source=self._source,
+            notes=self._main_notes,
+            is_void=NOTHING_FOUND in self.warnings,
+            is_rare=self._has_rare_class,
+            falls_short=FALLS_SHORT in self.notes,
+            shows_reduct=self._has_telling_reduct,
+        )
+
+    @property
+    def _main_notes(self) -> list[str]:
+        """The screen and the page show neither the papers' scores nor the lesser models."""
+        unshown = ("significance: ", "likelihood model: ", "bayes model: ")
+        said = (*self.warnings, FALLS_SHORT)
+        return [note for note in self.notes if note not in said and not note.startswith(unshown)]
+
+    @property
+    def _has_rare_class(self) -> bool:
+        return bool((self.classes["rows"] < RARE * self.n_rows).any())
+
+    @property
+    def _has_telling_reduct(self) -> bool:
+        """A long one, or a near-key, only tells rows apart."""
+        is_short = len(self.reduct.attributes) <= min(LONGEST_REDUCT, len(self.importance) - 1)
+        has_signal = bool(self.selection and self.selection.attributes)
+        return is_short and has_signal and self.why_approximate is None
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
         name, last = list(self.evaluations.items())[-1]
@@ -113,11 +151,3 @@ class Analysis(Shown):
             direction=pl.Series(list(self.directions.values())[:LEADING], dtype=pl.String)
         )
         return " ".join(parts), frame if len(frame) else None, f".to_html(path), .models[{name!r}]"
-
-
-def report_page() -> ModuleType:
-    try:
-        from rsql.report import page
-    except ImportError as error:
-        raise missing_extra("report", "The HTML report") from error
-    return page

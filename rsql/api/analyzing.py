@@ -10,7 +10,7 @@ import polars as pl
 
 from rsql import limits
 from rsql._util import checks
-from rsql.api.analysis import LEADING, Analysis
+from rsql.api.analysis import LEADING, NOTHING_FOUND, Analysis
 from rsql.backends.scanner import Scanner
 from rsql.data.dataset import Dataset
 from rsql.errors import RsqlError, listing
@@ -99,6 +99,7 @@ def analyze(
         selection=selection,
         warnings=warnings,
         order_by=splitting.order.name if splitting.order and validation else None,
+        _source=dataset.source.name,
     )
 
 
@@ -157,10 +158,7 @@ def _warnings(
     leaks = leak_cautions(importance)
     explained = judged.explained if judged else None
     if not importance.beyond_chance and (explained or 0) < SLIGHT:
-        return [
-            "No signal: no column, alone or with others, predicts better than chance. The target "
-            "may not depend on these columns, or the rows may be too few to show it."
-        ]
+        return [NOTHING_FOUND]
     if judged and (single := [note for note in judged.notes if note.endswith(SINGLE_CLASS)]):
         return [*leaks, *single]
     if explained is not None and explained <= 0:

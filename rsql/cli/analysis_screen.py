@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from rsql import Analysis, Evaluation
-from rsql._util.display import amount
+from rsql._util.display import amount, share
 from rsql.cli import printing, screens
 from rsql.cli.printing import heading, say, shortened
 from rsql.cli.screens import percent, some
@@ -18,9 +18,6 @@ SHOWN = 8
 OVERLAPS = 2
 BAR = 10
 NAME_WIDTH = 24
-# With a class of under this share, always naming another errs little, and error says little.
-RARE = 0.15
-LONGEST_REDUCT = 10
 MODELS = {"additive": "additive model", "likelihood": "papers' classifier", "bayes": "naive Bayes"}
 
 
@@ -34,13 +31,7 @@ def show(found: Analysis) -> None:
         _few_that_are_enough(found)
         _predictions(found)
         _exact_reduct(found)
-        printing.notes(note for note in found.notes if _is_wanted(found, note))
-
-
-def _is_wanted(found: Analysis, note: str) -> bool:
-    """The screen shows neither the papers' ranking nor how the lesser models were made."""
-    unshown = ("significance: ", "likelihood model: ", "bayes model: ")
-    return note not in (*found.warnings, FALLS_SHORT) and not note.startswith(unshown)
+        printing.notes(found._main_notes)
 
 
 def _is_number(found: Analysis) -> bool:
@@ -49,15 +40,9 @@ def _is_number(found: Analysis) -> bool:
 
 def _title(found: Analysis) -> None:
     largest = found.classes.sort("rows", descending=True, maintain_order=True)
-    shares = [f"{label} {_share(rows / found.n_rows)}" for label, rows in largest.rows()]
+    shares = [f"{label} {share(rows / found.n_rows)}" for label, rows in largest.rows()]
     size = f"{plural(found.n_rows, 'row')}, {plural(len(found.importance), 'column')}"
     say(f"{size}. Target: {found.target} ({'a number' if _is_number(found) else some(shares, 4)})")
-
-
-def _share(share: float) -> str:
-    """Never rounded to none or all."""
-    digits = next((d for d in range(8) if 1 <= round(share * 10 ** (d + 2)) < 10 ** (d + 2)), 8)
-    return f"{share:.{digits}%}"
 
 
 def _columns_that_matter(found: Analysis) -> None:
@@ -74,11 +59,11 @@ def _columns_that_matter(found: Analysis) -> None:
     rows = [
         (
             shown,
-            percent(share),
-            block * round(BAR * share / leading[0][1]),
+            percent(removed),
+            block * round(BAR * removed / leading[0][1]),
             shortened(found.directions[name], room),
         )
-        for shown, (name, share) in zip(names, leading, strict=True)
+        for shown, (name, removed) in zip(names, leading, strict=True)
     ]
     printing.table(None, rows, right=[1])
     rest = [f"{count - SHOWN:,} more: see `rsql importance`."] if count > SHOWN else []
@@ -136,7 +121,7 @@ def _number_figures(judged: Evaluation) -> dict[str, list[str]]:
 def _class_figures(found: Analysis, judged: dict[str, Evaluation]) -> dict[str, list[str]]:
     """Each column's figures for the models, and then for always naming the commonest class."""
     every = list(judged.values())
-    rarest, rows = found.classes.sort("rows", maintain_order=True).row(0)
+    rarest = found.classes.sort("rows", maintain_order=True)["class"][0]
     columns = {
         "explained": [*(percent(each.explained) for each in every), percent(0)],
         "error": [*(percent(each.error) for each in every), percent(every[0].baseline_error)],
@@ -150,7 +135,7 @@ def _class_figures(found: Analysis, judged: dict[str, Evaluation]) -> dict[str, 
     if every[0].auc is None:
         return columns
     auc = {"AUC": [*(f"{each.auc:.3f}" for each in every), "0.500"]}
-    if rows >= RARE * found.n_rows:
+    if not found._has_rare_class:
         return columns | auc
     caught = f"{shortened(str(rarest), 12)} caught in top tenth"
     return auc | {caught: [*map(_caught, every), percent(0.1)]} | columns
@@ -162,15 +147,8 @@ def _caught(judged: Evaluation) -> str:
 
 
 def _exact_reduct(found: Analysis) -> None:
-    """A long one, or a near-key, only tells rows apart."""
-    exact, width = found.reduct, len(found.importance)
-    is_short = len(exact.attributes) <= min(LONGEST_REDUCT, width - 1)
-    if (
-        found.why_approximate is None
-        and is_short
-        and found.selection
-        and found.selection.attributes
-    ):
+    if found._has_telling_reduct:
+        exact = found.reduct
         settled = f"settles the class of {exact.dependency:.1%} of these rows, as all columns do"
         heading("Exact reduct", settled)
         say(some(exact.attributes), "cyan", 2)

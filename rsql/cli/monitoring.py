@@ -31,13 +31,13 @@ WIDEST_NAME, WIDEST_VALUE = 30, 44
 @option("--column", help="The name of the score's column.  [default: score]")
 @option("--sql", "as_sql", is_flag=True, help="Give the query that scores the rows of --table.")
 @option("--dialect", help="Of the query.  [default: duckdb]")
-@option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .sql file.")
+@option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet, .sql or .html file.")
 @model_files.model_table
 @options.raw
 @options.as_json
 @options.reading
 def scorecard(model: str, files: tuple[str, ...], output: str | None, **flags: Any) -> None:
-    """Print the scorecard of MODEL, write it as a table or as SQL, or score the rows of FILE.
+    """Print the scorecard of MODEL, write it as a table, a page or SQL, or score the rows of FILE.
 
     MODEL is an additive model of two classes with no interactions.
 
@@ -54,7 +54,8 @@ def scorecard(model: str, files: tuple[str, ...], output: str | None, **flags: A
     if as_sql and files:
         raise RsqlError("Give rows to score, or ask for SQL, but not both.")
     if output:
-        writing.check_output(output, [model, *files], tables_only=not as_sql)
+        is_page = _is_page(output) and not files
+        writing.check_output(output, [model, *files], tables_only=not (as_sql or is_page))
     flags = {
         name: None if value is False and name != "header" else value
         for name, value in flags.items()
@@ -76,6 +77,10 @@ def scorecard(model: str, files: tuple[str, ...], output: str | None, **flags: A
         )
 
 
+def _is_page(output: str) -> bool:
+    return output.lower().endswith(".html")
+
+
 def _write_query(query: str, output: str | None) -> None:
     if output is None:
         printing.emit_sql(query)
@@ -87,7 +92,9 @@ def _write_query(query: str, output: str | None) -> None:
 def _write_card(card: rsql.Scorecard, output: str | None, flags: dict[str, Any]) -> None:
     is_raw, as_json = (flags.pop("raw"), None) if output else (None, flags.pop("as_json"))
     options.refuse_unused(flags, "on the card itself")
-    if output:
+    if output and _is_page(output):
+        card.to_html(output)
+    elif output:
         base = pl.DataFrame({"value": ["base"], "points": [card.base]})
         table = pl.concat([card.table.clear(), base, card.table], how="diagonal")
         writing.write_frame(table, output, is_raw=bool(is_raw))
@@ -126,6 +133,7 @@ def _write_card(card: rsql.Scorecard, output: str | None, flags: dict[str, Any])
     help=f"Exit with status {DRIFTED_STATUS} if any PSI is above this.",
 )
 @model_files.model_table
+@options.html
 @options.as_json
 @options.reading
 def drift(
@@ -133,6 +141,7 @@ def drift(
     files: tuple[str, ...],
     by: str | None,
     fail_above: float | None,
+    html: str | None,
     as_json: bool,
     **flags: Any,
 ) -> None:
@@ -144,8 +153,15 @@ def drift(
     """
     limit = None if fail_above is None else checks.number("--fail-above", fail_above, 0)
     fitted = model_files.load(model, flags.pop("model_table"))._fitted
+    if html:
+        writing.check_page(html, [model, *files])
     with options.open_rows(fitted, files, options.read_arguments(flags)) as scanner:
-        frame, notes = drifting.drift(fitted, scanner, by)
+        frame, notes, sizes, counts = drifting.drift(fitted, scanner, by)
+    if html:
+        from rsql.report.drift_page import write_drift
+
+        about = {"source": scanner.source.name, "target": fitted.schema.target.name}
+        write_drift(html, frame, sizes, counts, by=by and frame.columns[0], notes=notes, **about)
     if as_json:
         printing.emit_json({"drift": frame, "notes": notes})
     else:

@@ -131,6 +131,7 @@ raw = option(
     help="In CSV, do not put ' before text that a spreadsheet would run as a formula.",
 )
 source = click.argument("files", nargs=-1, required=True, metavar="FILE...")
+html = option("--html", metavar="FILE", help="Also write it as one page that works offline.")
 as_json = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 seed = option("--seed", type=int, help="Seed of every random choice.  [default: 0]")
 missing = choice(

@@ -5,7 +5,6 @@ from typing import Any
 import click
 from click import option
 
-from rsql.api.analysis import report_page
 from rsql.cli import analysis_screen, options, printing, screens, writing
 from rsql.cli.options import take
 from rsql.errors import plural
@@ -18,7 +17,7 @@ from rsql.errors import plural
 @options.folding
 @option("--test", multiple=True, metavar="FILE", help="Judge on these rows, in place of folds.")
 @options.seed
-@option("--html", metavar="FILE", help="Also write a report, as one page that works offline.")
+@options.html
 @options.as_json
 @options.reading
 def analyze(files: tuple[str, ...], html: str | None, as_json: bool, **flags: Any) -> None:
@@ -29,8 +28,7 @@ def analyze(files: tuple[str, ...], html: str | None, as_json: bool, **flags: An
       rsql analyze examples/churn.csv --target churned --html report.html
     """
     if html:
-        writing.check_output(html, [*files, *flags["test"]])
-        report_page()  # a missing extra is better known before the work
+        writing.check_page(html, [*files, *flags["test"]])
     with options.open_table(files, flags) as table:
         found = table.analyze(**take(flags, *flags))
     if html:

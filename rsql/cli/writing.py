@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
@@ -37,6 +38,11 @@ def check_output(output: str, inputs: Sequence[str], *, tables_only: bool = Fals
         raise RsqlError(
             f"The folder of {output!r} does not exist. Create it, or choose another path."
         )
+
+
+def check_page(output: str, inputs: Sequence[str]) -> None:
+    check_output(output, inputs)
+    import_module("rsql.report")  # a missing extra is better known before the work
 
 
 def write_scored(

@@ -1,14 +1,18 @@
-"""Evenly spaced edges, which an engine can apply by arithmetic."""
+"""Edges that an engine can apply by arithmetic, which costs far less than a search of them."""
 
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 # With fewer edges a search is as quick; with a wider margin too many values need one anyway.
 FEWEST_EDGES = 3
 WIDEST_MARGIN = 0.02
+# A ruler pays for so many edges, and up to so many cells.
+FEWEST_RULED, MOST_CELLS = 8, 1024
 
 
 class Grid(NamedTuple):
@@ -49,3 +53,29 @@ class Grid(NamedTuple):
         """For a column with these extremes."""
         gaps = (least - self.low) / self.step, (greatest - self.low) / self.step - self.cells
         return self._replace(is_filled=max(map(abs, gaps)) < self.margin / 2)
+
+
+class Ruler(NamedTuple):
+    """Cells so narrow that none holds two edges. A value is in cell floor(x · scale + shift), kept
+    between 1 and the last. That never falls as x rises, however it rounds, so an edge in any other
+    cell is on a known side of x. For each cell, `below` counts the edges in those before it, and
+    `bars` has the next edge."""
+
+    scale: float
+    shift: float
+    below: list[int]
+    bars: list[float]
+
+    @staticmethod
+    def along(edges: Sequence[float]) -> Ruler | None:
+        if len(edges) < FEWEST_RULED:
+            return None
+        scale = 1.01 / min(high - low for low, high in pairwise(edges))
+        shift = 1.5 - edges[0] * scale
+        if not (math.isfinite(shift) and (edges[-1] - edges[0]) * scale < MOST_CELLS):
+            return None
+        cells = [math.floor(edge * scale + shift) for edge in edges]
+        if cells[0] < 1 or cells[-1] > 2 * MOST_CELLS or len(set(cells)) < len(cells):
+            return None
+        below = [bisect_left(cells, cell) for cell in range(1, cells[-1] + 1)]
+        return Ruler(scale, shift, below, [edges[count] for count in below])

@@ -1,6 +1,8 @@
 """Telling what kind of source an object is, without importing a library that it does not use."""
 
+import glob
 import os
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -15,10 +17,23 @@ from rsql.io.workspace import Workspace
 def open_source(data: Any, request: Request, workspace: Workspace) -> Source:
     try:
         with workspace.progress.step("Reading"):
-            return _open(data, request, workspace)
+            source = _open(data, request, workspace)
     except BaseException:
         workspace.close()
         raise
+    source.name = _name_of(data)
+    return source
+
+
+def _name_of(data: Any) -> str:
+    """A page is handed on, so it names no folder above a file, or above a wildcard's own."""
+    if not is_file_source(data):
+        return f"a {type(data).__name__}"
+    first, *others = data if isinstance(data, list | tuple) else [data]
+    parts = Path(first).parts or (".",)
+    wild = next((place for place, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+    name = "/".join(parts[max(wild - 1, 0) :])
+    return f"{name} and {len(others):,} more" if others else name
 
 
 def is_file_source(data: Any) -> bool:

@@ -39,8 +39,8 @@ class Source:
 
     A file or frame can declare columns `nominal` or `ignored`. `stamps` tell whether its files
     have changed since they were opened, and `risks` how other readers would differ.
-    `problems` says why a column could not
-    be read with certainty; it is raised only if that column is used.
+    `problems` says why a column could not be read with certainty; it is raised only if that column
+    is used. `name` is what a page calls it.
     """
 
     columns: list[Column]
@@ -54,6 +54,7 @@ class Source:
     problems: dict[str, str] = field(default_factory=dict)
     risks: list[str] = field(default_factory=list)
     stamps: dict[Path, object] = field(default_factory=dict)
+    name: str = "a table"
     is_text: bool = False
     is_headerless: bool = False
     connection: Any = None

@@ -35,8 +35,13 @@ _COLUMNS = {
 
 
 class Drift(NamedTuple):
+    """`sizes` are the periods' rows, in the frame's order. `counts` has each attribute's rows by
+    group: in training, and in each of those periods."""
+
     frame: pl.DataFrame
     notes: list[str]
+    sizes: Codes
+    counts: dict[Attribute, tuple[Codes, Codes]]
 
 
 def population_stability_index(trained: Codes, now: Codes) -> Floats:
@@ -60,12 +65,15 @@ def drift(fitted: Fitted, scanner: Scanner, by: object) -> Drift:
     scored = sql.score_counts(rows, bins, period)
     sizes = np.bincount(scored.folds, scored.counts, period.size if period else 1)
     present = np.flatnonzero(sizes)
+    present = present[np.argsort(present == MISSING, kind="stable")]
     if not len(present):
         raise RsqlError("The table has no rows, so there is no drift to measure. Give some rows.")
     parts: list[list[object]] = []
+    counts = {}
     tables = _counts(fitted, baseline, scanner, period)
     for attribute, trained, table in zip(baseline.attributes, baseline.rows, tables, strict=True):
         now = table[present]
+        counts[attribute] = trained, now
         shares = (now[:, code] / sizes[present] for code in (MISSING, attribute.unseen))
         parts.append([attribute.name, population_stability_index(trained, now), *shares])
     if baseline.score_rows is not None:
@@ -79,7 +87,7 @@ def drift(fitted: Fitted, scanner: Scanner, by: object) -> Drift:
             "There is no row for the score, because rsql_fit stores the training shares of the "
             "attributes only. Fit from Python or the command line to have the score's too."
         )
-    return Drift(_frame(parts, present, period), notes)
+    return Drift(_frame(parts, present, period), notes, sizes[present], counts)
 
 
 def _period(fitted: Fitted, scanner: Scanner, by: object) -> Attribute:

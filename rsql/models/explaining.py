@@ -52,7 +52,8 @@ def summary(form: AdditiveForm) -> pl.DataFrame:
     for term in form.terms:
         spread = np.abs(term.contributions).max(axis=1)
         name = " + ".join(attribute.name for attribute in term.attributes)
-        rows.append((name, len(term.values), float(np.average(spread, weights=term.rows))))
+        mean = float(np.average(spread, weights=term.rows)) if len(spread) else 0.0
+        rows.append((name, len(term.values), mean))
     return pl.DataFrame(rows, ["term", "cells", "mean effect"], orient="row")
 
 

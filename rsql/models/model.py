@@ -365,6 +365,19 @@ class Model(Shown):
         wanted = self._fitted.outputs("prediction")
         return expression.outputs(portable(self._fitted), wanted).struct.field("prediction")
 
+    @machine_faults()
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Draw each term's effect, as one page that works offline. It needs the extra `report`.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file, which is replaced whole or not at all.
+        """
+        from rsql.report.model_pages import write_model
+
+        write_model(path, self._fitted.form, self.classifier, self.notes)
+
     def register(self, connection: Any, name: str) -> None:
         """Make `FROM name('table')` predict, as a temporary table macro.
 
@@ -440,11 +453,16 @@ class Model(Shown):
         used = f"{plural(len(self.attributes), 'attribute')}: [{listing(self.attributes, 20)}]"
         form, then = (
             self._fitted.form,
-            ".terms(), .predict(data), .explain(row), .to_sql(table), .save(path)",
+            ".terms(), .predict(data), .explain(row), .to_sql(table), .to_html(path), .save(path)",
         )
         kind = self.classifier + (f", {form.link} link" if form.is_number else "")
-        summary = explaining.summary(form) if self.classifier == "additive" and form.terms else None
-        return f"Model ({kind}) of {self.target!r} from {used}", summary, then
+        summary = explaining.summary(form)
+        summary = summary if self.classifier == "additive" else summary.drop("mean effect")
+        return (
+            f"Model ({kind}) of {self.target!r} from {used}",
+            summary if form.terms else None,
+            then,
+        )
 
 
 Model.__module__ = "rsql"  # the name under which a pickle finds it

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,6 +29,7 @@ _TABLE = {
     **dict.fromkeys(("low", "high"), pl.Float64),
     **dict.fromkeys(("points", "rows"), pl.Int64),
     **dict.fromkeys(("bad_rate", "woe"), pl.Float64),
+    "code": pl.Int64,
 }
 
 
@@ -70,6 +72,9 @@ class Scorecard(Shown):
     @property
     def table(self) -> pl.DataFrame:
         """A row for each cell, with its points and what it held in training."""
+        return self._cells().drop("code")
+
+    def _cells(self) -> pl.DataFrame:
         parts = [pl.DataFrame(schema=_TABLE)]
         for term, points in zip(self._fitted.form.terms, self._card.points, strict=True):
             assert term.rows is not None
@@ -84,6 +89,7 @@ class Scorecard(Shown):
                 term.rows,
                 bad / np.where(good + bad > 0, good + bad, np.nan),
                 np.log(good_shares / bad_shares),
+                codes,
             ]
             ranks = points[codes] * (attribute.edges is None)  # bins are in order already
             order = np.lexsort((ranks, ~attribute.is_ordinary[codes], codes == MISSING))
@@ -183,6 +189,20 @@ class Scorecard(Shown):
         struct = expression.card_outputs(self._portable, names).struct
         return struct.unnest() if reasons else struct.field(names[0])
 
+    @machine_faults()
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write the card as one page to read or print. It needs the extra `report`.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file, which is replaced whole or not at all.
+        """
+        from rsql.report.model_pages import write_scorecard
+
+        form, cells = self._fitted.form, self._cells()
+        write_scorecard(path, form, self._card, cells, self._good, self._scale, self.notes)
+
     @property
     def _portable(self) -> Card:
         return Card.of(portable(self._fitted), self._good, *self._scale)
@@ -202,7 +222,7 @@ class Scorecard(Shown):
             f"{points:g} points are odds of {odds:g} to 1 that {form.target.column.name!r} is "
             f"{form.classes.labels[self._good]!r}, and {pdo:g} more double them"
         )
-        then = ".table, .score(data, reasons=4), .to_sql(table), .to_polars()"
+        then = ".table, .score(data, reasons=4), .to_sql(table), .to_polars(), .to_html(path)"
         return title, self.table.drop("low", "high"), then
 
 

@@ -1,1 +1,10 @@
-"""An analysis as one HTML page. It holds no script, and asks for nothing from the network."""
+"""Results as pages to hand on. Each is one file with no script, and users' text stays text."""
+
+from rsql.errors import missing_extra
+
+try:
+    import altair  # noqa: F401
+    import jinja2  # noqa: F401
+    import vl_convert  # noqa: F401
+except ImportError as error:
+    raise missing_extra("report", "An HTML page") from error

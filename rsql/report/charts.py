@@ -1,74 +1,90 @@
-"""The report's charts, drawn by Altair and kept as SVG. Users' names are only ever data."""
+"""Line charts, drawn by Altair and kept as SVG.
 
-from collections.abc import Sequence
+Only numbers and times go in. Whatever has a user's names in it is a table of the page, where a long
+name wraps and no name means anything to a chart library.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import altair as alt
-import polars as pl
+import numpy as np
 import vl_convert
 
-from rsql._util.display import printable
+from rsql.encoding.attribute import Floats
 
 BLUE, GREY = "#2b6cb0", "#a0aec0"
-PALETTE = ["#2b6cb0", "#dd6b20", "#38a169", "#805ad5", "#d69e2e", "#d53f8c", "#319795", GREY]
-WIDTH = 300
-MOST_VALUES = 12
+PALETTE = [BLUE, "#dd6b20", "#38a169", "#805ad5", "#d69e2e", "#d53f8c", "#319795", GREY]
+WIDTH, HEIGHT = 290, 170
+Ticks = Mapping[float, str]
 
 
 def _svg(chart: Any) -> str:
     styled = chart.configure_view(stroke=None).configure_axis(
-        labelFontSize=12, titleFontSize=12, titleFontWeight="normal", labelLimit=150
+        labelFontSize=11, titleFontSize=12, titleFontWeight="normal", gridColor="#edf2f7"
     )
     return str(vl_convert.vegalite_to_svg(styled.to_dict(), allowed_base_urls=[]))
 
 
-def _chart(rows: pl.DataFrame) -> Any:
-    shown = rows.with_columns(pl.col(pl.String).map_elements(printable, pl.String))
-    return alt.Chart({"values": shown.to_dicts()})
+def _chart(**columns: Any) -> Any:
+    rows = zip(*(np.asarray(each, float).tolist() for each in columns.values()), strict=True)
+    return alt.Chart({"values": [dict(zip(columns, row, strict=True)) for row in rows]})
 
 
-def ranking(scores: pl.DataFrame) -> str:
-    base = _chart(scores.select("attribute", "information", "matters"))
-    base = base.encode(y=alt.Y("attribute:N", sort=None, title=None))
-    share = alt.Axis(format="~%")
-    bars = base.mark_bar().encode(
-        x=alt.X("information:Q", title="The share of the uncertainty that it removes", axis=share),
-        color=alt.when("datum.matters").then(alt.value(BLUE)).otherwise(alt.value(GREY)),
+def _axis(ticks: Ticks, **options: Any) -> Any:
+    places, texts = json.dumps(list(ticks)), json.dumps(list(ticks.values()))
+    text = f"{texts}[indexof({places}, datum.value)]"
+    return alt.Axis(values=list(ticks), labelExpr=text, **options)
+
+
+def _guide(x: Sequence[float], y: Sequence[float]) -> Any:
+    return _chart(x=x, y=y).mark_line(color=GREY, strokeDash=[4, 4]).encode(x="x:Q", y="y:Q")
+
+
+def _curve(x: Any, y: Any, across: Any, up: Any, guides: Sequence[Any]) -> str:
+    line = _chart(x=x, y=y).mark_line(color=BLUE, point=alt.OverlayMarkDef(color=BLUE))
+    return _svg(alt.layer(line.encode(across, up), *guides).properties(width=WIDTH, height=HEIGHT))
+
+
+def gain_curve(explained: Sequence[float], of_all: float | None) -> str:
+    """What the first 0, 1, 2, … columns explain, under a line for all of them."""
+    count = len(explained)
+    whole = alt.Axis(values=list(range(0, count + 1, count // 12 + 1)), format="d")
+    across = alt.X("x:Q", title="Columns used", axis=whole, scale=alt.Scale(nice=False))
+    # A format with no precision takes as many digits as tell the ticks apart.
+    up = alt.Y("y:Q", title="Explained", axis=alt.Axis(format="%", tickCount=5))
+    guides = [] if of_all is None else [_guide([0, count], [of_all, of_all])]
+    return _curve(range(count + 1), [0, *explained], across, up, guides)
+
+
+def against_diagonal(x: Any, y: Any, titles: tuple[str, str], *, are_shares: bool) -> str:
+    ends = [float(np.min([x, y])), float(np.max([x, y]))]
+    axis = alt.Axis(format="%" if are_shares else ",", tickCount=5, labelOverlap="greedy")
+    scale = alt.Scale(zero=False)
+    across = alt.X("x:Q", title=titles[0], axis=axis, scale=scale)
+    up = alt.Y("y:Q", title=titles[1], axis=axis, scale=scale)
+    return _curve(x, y, across, up, [_guide(ends, ends)])
+
+
+def steps(effects: Floats, rows: Floats | None, across: Ticks, up: Ticks) -> str:
+    """`effects` is ranges by lines. Each range is one wide, and has its rows beneath it."""
+    count, lines = len(effects), []
+    scale, labelled = alt.Scale(domain=[0, count], nice=False), _axis(across, grid=False, labelOverlap="greedy")
+    x = alt.X("x:Q", title=None, scale=scale, axis=labelled if rows is None else None)
+    y = alt.Y("y:Q", title=None, axis=_axis(up, labelOverlap=False), scale=alt.Scale(domain=[min(up), max(up)]))
+    for colour, line in zip(PALETTE, effects.T, strict=False):
+        drawn = _chart(x=range(count + 1), y=[*line, line[-1]])
+        lines.append(drawn.mark_line(color=colour, interpolate="step-after").encode(x, y))
+    chart = alt.layer(*lines, _guide([0, count], [0, 0])).properties(width=WIDTH, height=120)
+    if rows is None:
+        return _svg(chart)
+    places = np.arange(count)
+    bars = _chart(x=places + 0.05, end=places + 0.95, y=rows).mark_rect(color=GREY)
+    bars = bars.encode(
+        x=alt.X("x:Q", title=None, scale=scale, axis=labelled),
+        x2="end:Q",
+        y=alt.Y("y:Q", title="Rows", axis=_axis({rows.max(): f"{rows.max():,.0f}"}, grid=False)),
+        y2=alt.datum(0),
     )
-    figures = base.mark_text(align="left", dx=4).encode(
-        x="information:Q", text=alt.Text("information:Q", format=".1%")
-    )
-    return _svg((bars + figures).properties(width=WIDTH + 40, height=alt.Step(22)))
-
-
-def class_shares(counts: pl.DataFrame, leading_classes: Sequence[str]) -> str:
-    """One attribute's commonest values. Classes past `leading_classes` share the last colour."""
-    rows = pl.col("count").sum().over("value")
-    common = counts.group_by("value", maintain_order=True).agg(pl.col("count").sum())
-    common = common.sort("count", descending=True, maintain_order=True).head(MOST_VALUES)
-    places = range(len(leading_classes))
-    shown = counts.join(
-        common.select("value"), "value", "semi", nulls_equal=True, maintain_order="left"
-    ).select(
-        pl.col("value").fill_null("(missing)"),
-        place=pl.col("class").replace_strict(leading_classes, places, default=len(PALETTE) - 1),
-        share=pl.col("count") / rows,
-        rows=rows,
-    )
-    value = alt.Y("value:N", sort=None, title=None, axis=alt.Axis(minExtent=125, labelLimit=120))
-    axis, colours = alt.Axis(format="%", values=[0, 0.5, 1]), list(range(len(PALETTE)))
-    share = alt.X("share:Q", title=None, axis=axis, scale=alt.Scale(domain=[0, 1]))
-    colour = alt.Color("place:N", legend=None, scale=alt.Scale(domain=colours, range=PALETTE))
-    bars = _chart(shown).mark_bar().encode(y=value, x=share, color=colour, order="place:Q")
-    sizes = _chart(shown.unique("value", maintain_order=True)).mark_text(align="left", color="#555")
-    sizes = sizes.encode(y=value, x=alt.value(226), text=alt.Text("rows:Q", format=","))
-    return _svg((bars + sizes).properties(width=220, height=alt.Step(19)))
-
-
-def error_curve(curve: pl.DataFrame) -> str:
-    kept = alt.X("n_attributes:Q", title="Columns kept", axis=alt.Axis(tickMinStep=1, format="d"))
-    error = alt.Y("error:Q", title="Error", axis=alt.Axis(format=".0%"))
-    legend = alt.Legend(orient="top")
-    colour = alt.Color("classifier:N", title=None, scale=alt.Scale(range=PALETTE), legend=legend)
-    lines = _chart(curve).mark_line(point=len(curve) < 60).encode(kept, error, colour)
-    return _svg(lines.properties(width=WIDTH + 100, height=220))
+    return _svg(alt.vconcat(chart, bars.properties(width=WIDTH, height=32), spacing=12))

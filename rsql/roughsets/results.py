@@ -94,7 +94,8 @@ class Reduct(Shown):
             f"Reduct of {plural(len(self.attributes), 'attribute')}: "
             f"[{listing(self.attributes, 40)}]"
         )
-        return f"{title}, dependency {self.dependency:.3f}", None, ".attributes, .rules()"
+        names = pl.DataFrame({"attribute": self.attributes}) if self.attributes else None
+        return f"{title}, dependency {self.dependency:.3f}", names, ".attributes, .rules()"
 
 
 @dataclass(frozen=True, repr=False)

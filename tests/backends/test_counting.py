@@ -147,3 +147,21 @@ def test_validating_first_changes_nothing(either_size):
     assert fresh.counts().equals(counted.counts())
     assert fresh.columns().equals(counted.columns())
     assert fresh.columns().filter(kind="left_out")["attribute"].to_list() == ["id", "name"]
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(0, 1), (-1e9, 1e-3), (0, 1e-200), (1e15, 8)])
+def test_a_ruler_bins_as_a_search_does(shift, scale, as_if_large, tmp_path, queries):
+    edges = np.unique(shift + scale * np.random.default_rng(0).uniform(1, 9, 20).cumsum())
+    beside = [np.nextafter(edges, side) for side in (-np.inf, np.inf)]
+    for name, odd in (("inside", [np.nan]), ("beyond", [np.inf, -np.inf, 1e308, -1e308])):
+        values = pl.Series("x", np.hstack([edges, *beside, odd])).extend_constant(None, 1)
+        frame = values.to_frame().with_columns(y=pl.int_range(pl.len()) % 2)
+        frame.write_parquet(path := tmp_path / f"{name}.parquet")
+        counts = rsql.table(path, "y", edges={"x": edges.tolist()}).counts()
+        lows = np.append(-np.inf, edges)[
+            np.searchsorted(edges, values.drop_nans().drop_nulls(), "right")
+        ]
+        wanted = dict(zip(*np.unique(lows, return_counts=True), strict=True))
+        found = dict(counts.group_by("low").agg(pl.sum("count")).rows())
+        assert found == wanted | {None: len(values) - len(lows)}
+    assert any("GREATEST" in query for query in queries())

@@ -311,3 +311,13 @@ def test_the_example_runs_in_the_real_shell(run, tmp_path):
     for best in (table.significance().scores.row(0), table.importance().row(0)):
         assert f"{best[0]},{round(best[1], 3)}" in done.stdout
     assert all(word in done.stdout for word in ("baseline_error", "probability_yes", "stable"))
+
+
+def test_no_name_is_compared_for_each_row(connection):
+    connection.execute(
+        "CREATE OR REPLACE TEMP TABLE named AS SELECT i AS x, nullif(i, 2) AS y FROM range(9) t(i)"
+    )
+    query = "EXPLAIN (FORMAT json) FROM _rsql_ranges('named', 'Y')"
+    ((_, plan),) = connection.sql(query).fetchall()
+    assert "FILTER" in plan or "Filters" in plan
+    assert "alias(" not in plan

@@ -19,7 +19,7 @@ from rsql.backends.sql.queries.syntax import (
 )
 from rsql.backends.sql.queries.values import code_of, comparable, rough, search
 from rsql.encoding.attribute import MISSING, Attribute
-from rsql.encoding.grid import Grid
+from rsql.encoding.grid import Grid, Ruler
 
 # With more attributes in one query, planning the arithmetic costs more than it saves.
 MOST_GRIDS = 100
@@ -42,33 +42,42 @@ def codes_by_key(attribute: Attribute) -> list[int]:
     return clear + sorted(set(codes).difference(clear))
 
 
-def grids(attributes: Sequence[Attribute], dialect: str) -> list[Grid | None]:
+def grids(attributes: Sequence[Attribute], dialect: str) -> list[Grid | Ruler | None]:
     """The grid to use for each. Only DuckDB's FLOOR takes NaN and infinity."""
     if dialect != "duckdb":
         return [None] * len(attributes)
-    is_narrow = len(attributes) <= MOST_GRIDS
-    return [
-        a.grid or (Grid.under(a.edges or ()) if is_narrow and not a.specials else None)
-        for a in attributes
-    ]
+
+    def found(a: Attribute) -> Grid | Ruler | None:
+        if not a.edges or a.specials or len(attributes) > MOST_GRIDS:
+            return None
+        return Grid.under(a.edges) or Ruler.along(a.edges)
+
+    return [attribute.grid or found(attribute) for attribute in attributes]
 
 
 def values(
-    attribute: Attribute, grid: Grid | None, dialect: str, name: str, node: Node = None
+    attribute: Attribute, grid: Grid | Ruler | None, dialect: str, name: str, node: Node = None
 ) -> list[Node]:
     """The columns from which `key` is found."""
     if grid is None:
         return [named(comparable(attribute, dialect, node), name)]
+    if isinstance(grid, Ruler):
+        value = comparable(attribute, dialect, node)
+        place = "CAST(FLOOR(LEAST(GREATEST($x * $scale + $shift, 1e0), $last)) AS BIGINT)"
+        ends = {"scale": grid.scale, "shift": grid.shift, "last": float(len(grid.bars))}
+        return [named(value, name), named(fill(place, x=value.copy(), **ends), f"{name}_cell")]
     value = cast(rough(attribute.column, dialect, node), "DOUBLE")
     return [named(value, name), *([] if grid.is_of_integers else _placed(value, grid, name))]
 
 
-def key(attribute: Attribute, grid: Grid | None, dialect: str, name: str) -> Node:
+def key(attribute: Attribute, grid: Grid | Ruler | None, dialect: str, name: str) -> Node:
     """An attribute's key, over its `values`. With a grid it is a double, and only a value
     near a line or off the grid meets the edges; so does NaN, since it is never the lesser."""
     value, edges = column(name), attribute.edges or ()
     if grid is None:
         return code_of(attribute, value, dialect)
+    if isinstance(grid, Ruler):
+        return _on_ruler(value, grid, column(f"{name}_cell"))
     if grid.is_of_integers:
         return call("COALESCE", value, double(grid.cells))
     keys = {code: key for key, code in enumerate(codes_by_key(attribute))}
@@ -81,6 +90,18 @@ def key(attribute: Attribute, grid: Grid | None, dialect: str, name: str) -> Nod
         tests.append(fill(on_grid, cell=cell.copy(), cells=grid.cells))
     is_number = fill("isfinite($x) OR isinf($x)", x=value)
     return case([(every(tests), cell), (is_number, searched)], integer(MISSING))
+
+
+def _on_ruler(value: Node, ruler: Ruler, cell: Node) -> Node:
+    code = exp.Array(expressions=[integer(count + 1) for count in ruler.below])
+    bar = exp.Array(expressions=list(map(double, ruler.bars)))
+    return fill(
+        "COALESCE($code + CAST($x >= $bar AS INT), $missing)",
+        code=call("LIST_EXTRACT", code, cell),
+        x=value,
+        bar=call("LIST_EXTRACT", bar, cell.copy()),
+        missing=MISSING,
+    )
 
 
 def _placed(value: Node, grid: Grid, name: str) -> list[Node]:

@@ -100,7 +100,14 @@ class Words:
             words.append(named(cast(number, "BIGINT"), name))
         code = cast(symbol_code(column("label"), self.classes.symbols, dialect), "SMALLINT")
         last = select([*words, named(code, "class_code"), column("weight")], "coded")
-        return self.rows.coded(self.attributes, as_digits=True) | {"words": last}
+        steps = self.rows.coded(self.attributes, as_digits=True)
+        if dialect != "spark":
+            return steps | {"words": last}
+        # Spark would push a test of the words down to their columns, and restate it for every
+        # subset of those columns' new names until its heap is gone. A generator stops it.
+        fence = "SELECT INLINE(ARRAY(STRUCT($all))) FROM packed"
+        kept = columns([*self.names, "class_code", "weight"])
+        return steps | {"packed": last, "words": fill(fence, all=kept)}
 
     def _as_stored(self, name: str) -> Node:
         """Text that is read back would take the connection's collation."""

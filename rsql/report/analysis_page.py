@@ -1,0 +1,157 @@
+"""The page of an `Analysis`."""
+
+import os
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from rsql.encoding.attribute import Attribute, Codes
+from rsql.report import charts, rendering, values
+from rsql.report.effects import MOST_VALUES, Effects
+from rsql.report.values import Label
+from rsql.scoring.form import AdditiveForm
+from rsql.significance.scores import Scores
+from rsql.stats.counts import Cells
+from rsql.validation.evaluation import Evaluation
+
+PROFILED, TERMS, RULED = 6, 12, 6
+# From a number's lowest fifth to its highest.
+SHADES = ["#cfe1f2", "#93c3df", "#4b97c9", "#1864aa", "#08306b"]
+
+
+class Colour(NamedTuple):
+    label: Label
+    code: str
+    classes: list[int]
+
+
+def write_analysis(
+    path: str | os.PathLike[str], found: Any, scored: Scores, form: AdditiveForm, **details: Any
+) -> None:
+    """`found` is an `Analysis`, whose members the template reads by name. `form` is that of the
+    model which `details` name as the `leading` one."""
+    counts, labels = scored.counts, values.class_labels(scored.counts.classes)
+    places = {subset[0].name: place for place, subset in enumerate(counts.subsets)}
+    judged, colours = found.evaluations[details["leading"]], _colours(scored, labels)
+    profiles = {
+        name: _profile(counts.subsets[places[name]][0], counts.cells[places[name]], colours)
+        for name in list(found.directions)[:PROFILED]
+    }
+    ruled = [places[name] for name in found.directions if name in found.significance.selected]
+    rendering.write(
+        path,
+        "analysis.html",
+        found=found,
+        judged=judged,
+        classes=[(labels[t], counts.classes.counts[t]) for t in counts.classes.precedence],
+        colours=colours,
+        profiles=profiles,
+        effects=Effects(form, TERMS),
+        rules=_rules(scored, ruled[:RULED], labels),
+        n_ruled=len(ruled),
+        mistakes=[] if form.is_number else _mistakes(judged, form),
+        charts=_Charts(found, judged, form),
+        **details,
+    )
+
+
+def _colours(scored: Scores, labels: list[str]) -> list[Colour]:
+    classes = scored.counts.classes
+    if classes.bins:
+        shades = np.linspace(0, len(SHADES) - 1, len(labels)).round().astype(int)
+        return [Colour(Label(x), SHADES[shades[t]], [t]) for t, x in enumerate(labels)]
+    order, (*palette, grey) = classes.precedence, charts.PALETTE
+    colours = [Colour(Label(labels[t]), code, [t]) for t, code in zip(order, palette, strict=False)]
+    rest = order[len(palette) :]
+    return colours + [Colour(Label("other classes", is_ours=True), grey, rest)] * bool(rest)
+
+
+def _profile(
+    attribute: Attribute, cells: Cells, colours: list[Colour]
+) -> list[tuple[Label, list[float], float]]:
+    """Each value with the colours' shares of its rows, and those rows."""
+    rows = np.bincount(cells.values, cells.counts, attribute.size)
+    slots = values.slots(attribute, rows, MOST_VALUES)
+    parts = (cells.counts * np.isin(cells.classes, colour.classes) for colour in colours)
+    table = np.column_stack([np.bincount(slots.of_code[cells.values], part) for part in parts])
+    return [
+        (label, (own / own.sum()).tolist(), own.sum())
+        for label, own in zip(slots.labels, table, strict=True)
+    ]
+
+
+def _rules(
+    scored: Scores, subsets: list[int], labels: list[str]
+) -> dict[str, dict[str, list[Label]]]:
+    """The support sets: by class and attribute, the values that make the class likelier."""
+    rules: dict[str, dict[str, list[Label]]] = {label: {} for label in labels}
+    for subset in subsets:
+        attribute = values.for_reading(scored.counts.subsets[subset][0])
+        occurring = np.unique(scored.counts.cells[subset].values)
+        for t, codes in scored.support_of(subset).group_by("class").agg("value").rows():
+            rules[labels[t]][attribute.name] = _condition(attribute, set(codes), occurring)
+    return rules
+
+
+def _condition(attribute: Attribute, codes: set[int], occurring: Codes) -> list[Label]:
+    in_order = attribute.is_ordinary[occurring] & values.is_in_order(attribute)
+    runs = [list(run) for kept, run in groupby(occurring[in_order], codes.__contains__) if kept]
+    apart = sorted(
+        codes.intersection(occurring[~in_order].tolist()), key=lambda code: (not code, code)
+    )
+    listed = [Label(values.span(attribute, run[0], run[-1])) for run in runs]
+    listed += [values.label(attribute, code) for code in apart[:MOST_VALUES]]
+    more = len(apart) - MOST_VALUES
+    return listed + [Label(f"{more:,} other values", is_ours=True)] * (more > 0)
+
+
+def _mistakes(judged: Evaluation, form: AdditiveForm) -> list[dict[str, Any]]:
+    """For each class that was tested, largest first: its rows, and whatever they were taken for."""
+    assert judged.confusion is not None
+    names = dict(zip(form.classes.values, form.classes.labels, strict=True))
+    cells = judged.confusion.filter(pl.col("count") > 0)
+    found = []
+    for (actual,), own in cells.group_by("actual", maintain_order=True):
+        wrong = own.filter(pl.col("predicted") != pl.col("actual"))
+        ranked = wrong.sort("count", descending=True, maintain_order=True).rows()
+        taken_for = [
+            (names.get(predicted, str(predicted)), count) for _, predicted, count in ranked
+        ]
+        rows, label = own["count"].sum(), names.get(actual, str(actual))
+        right = own.filter(predicted=actual)["count"].sum()
+        found.append({"label": label, "rows": rows, "right": right, "taken_for": taken_for})
+    return sorted(found, key=lambda each: -each["rows"])
+
+
+class _Charts(NamedTuple):
+    """Each is drawn only if the page asks for it."""
+
+    found: Any
+    judged: Evaluation
+    form: AdditiveForm
+
+    def gain(self) -> str:
+        """With a test table, the figure for all the columns is of other rows than the path."""
+        few = self.found.selection
+        return charts.gain_curve(
+            few.path["explained"], few.explained_all if self.found.folds else None
+        )
+
+    def calibration(self) -> str:
+        assert self.judged.calibration is not None
+        points = self.judged.calibration.select("predicted", "actual").to_numpy().T
+        if self.form.is_number:
+            titles = "Predicted, on average", "Actual, on average"
+            return charts.against_diagonal(points[0], points[1], titles, are_shares=False)
+        is_first = len(self.form.classes) == 2 and self.form.classes.precedence[1] == 0
+        said, happened = 1 - points if is_first else points
+        titles = "The chance that it gave", "How often it happened"
+        return charts.against_diagonal(said, happened, titles, are_shares=True)
+
+    def gains(self) -> str:
+        assert self.judged.thresholds is not None
+        flagged, caught = ([0, *self.judged.thresholds[x]] for x in ("flagged_share", "recall"))
+        titles = "Rows checked, likeliest first", "Cases caught"
+        return charts.against_diagonal(flagged, caught, titles, are_shares=True)

@@ -1,0 +1,181 @@
+"""A model's terms, made ready to draw: each as a list, a curve or a heat map."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from rsql._util.display import amount
+from rsql.encoding.attribute import Attribute, Codes, Floats, split_codes
+from rsql.errors import plural
+from rsql.report import charts, values
+from rsql.report.values import Label, Slots
+from rsql.scoring.form import AdditiveForm, Term
+
+MOST_VALUES, MOST_STEPS, MOST_COLUMNS, MOST_CLASSES = 12, 80, 7, 3
+# An axis spans at least this share of the page's largest effect, so a slight one looks slight.
+LEAST_AXIS = 0.2
+_MULTIPLIERS = (1.001, 1.002, 1.005, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 100, 1e4, 1e8)
+
+
+class Cell(NamedTuple):
+    """`effects` has one for each class that is drawn."""
+
+    labels: list[Label]
+    effects: list[float]
+    rows: float | None
+
+
+class Effect(NamedTuple):
+    """A term. A curve has `starts` for its first cells. A heat map has `columns`, and its cells
+    run line by line."""
+
+    names: list[str]
+    classes: list[str]
+    cells: list[Cell]
+    starts: Sequence[str]
+    columns: Sequence[Label]
+    is_averaged: bool
+
+
+class Effects:
+    """The strongest terms, first. Their bars and colours share one scale, up to `limit`."""
+
+    def __init__(self, form: AdditiveForm, most: int) -> None:
+        self.form, self.multiplies = form, form.link in ("softmax", "log")
+        ranked = sorted(form.terms, key=lambda term: -self._strengths(term).max())
+        self.shown = [self._effect(term) for term in ranked[:most] if len(term.values)]
+        sizes = (abs(x) for e in self.shown for cell in e.cells for x in cell.effects)
+        self.limit = max(sizes, default=0) or 1
+
+    @property
+    def told(self) -> int | None:
+        """Of two classes, the rarer."""
+        return self.form.classes.precedence[1] if len(self.form.constants) == 2 else None
+
+    @property
+    def start(self) -> float:
+        """The number, or the rarer class's odds or lead, before any term counts."""
+        (score,) = self._scores(self.form.constants[None])[0]
+        return math.exp(np.clip(score, -700, 700)) if self.multiplies else float(score)
+
+    def text(self, effect: float) -> str:
+        if self.multiplies:
+            return "×" + _times(math.exp(min(effect, 700)))
+        return ("+" if effect > 0 else "") + amount(float(f"{effect:.3g}") + 0).replace("-", "−")
+
+    def curve(self, effect: Effect) -> str:
+        cells = effect.cells[: len(effect.starts)]
+        heights = np.array([cell.effects for cell in cells])
+        rows = None if cells[0].rows is None else np.array([cell.rows for cell in cells], float)
+        return charts.steps(heights, rows, _across(effect.starts), self._up(heights))
+
+    def _scores(self, adds: Floats) -> Floats:
+        if (told := self.told) is not None:
+            return adds[:, [told]] - adds[:, [1 - told]]
+        # Only the differences between classes count, so each is set against their mean.
+        is_relative = self.form.link == "softmax"
+        return adds - (adds @ self.form.classes.shares)[:, None] if is_relative else adds
+
+    def _strengths(self, term: Term) -> Floats:
+        weights = _weights(term)
+        return weights @ np.abs(self._scores(term.contributions)) / (weights.sum() or 1)
+
+    def _effect(self, term: Term) -> Effect:
+        layout, weights = _layout(term), _weights(term)
+        most = 1 if layout.columns else MOST_CLASSES
+        drawn = np.argsort(-self._strengths(term), kind="stable")[:most]
+        classes = [self.form.classes.labels[t] for t in drawn if len(self.form.constants) > 2]
+        totals = np.bincount(layout.places, weights, len(layout.labels))
+        sums = np.zeros((len(totals), len(drawn)))
+        np.add.at(
+            sums, layout.places, self._scores(term.contributions)[:, drawn] * weights[:, None]
+        )
+        cells = [
+            Cell(labels, (added / (total or 1)).tolist(), None if term.rows is None else total)
+            for labels, added, total in zip(layout.labels, sums, totals, strict=True)
+        ]
+        is_averaged = bool(np.count_nonzero(totals) < len(term.values))
+        return Effect(layout.names, classes, cells, layout.starts, layout.columns, is_averaged)
+
+    def _up(self, heights: Floats) -> dict[float, str]:
+        """Round ticks that enclose the effects and 0."""
+        low, high = min(heights.min(), 0), max(heights.max(), 0)
+        spare = max(LEAST_AXIS * self.limit - (high - low), 0) / 2
+        low, high = low - spare, high + spare
+        least = (high - low) / 4
+        if self.multiplies:
+            step = next((math.log(m) for m in _MULTIPLIERS if math.log(m) >= least), least)
+        else:
+            power = 10.0 ** math.floor(math.log10(least))
+            step = next(power * digit for digit in (1, 2, 5, 10) if power * digit >= least)
+        ticks = range(math.floor(low / step), math.ceil(high / step) + 1)
+        return {k * step: self.text(k * step) for k in ticks}
+
+
+def _weights(term: Term) -> Floats:
+    """A cell that had no rows still has an effect to show."""
+    return np.ones(len(term.values)) if term.rows is None else np.maximum(term.rows, 1e-9)
+
+
+class _Layout(NamedTuple):
+    """`places` says in which of the drawn cells each of a term's cells falls."""
+
+    names: list[str]
+    labels: list[list[Label]]
+    places: Codes
+    starts: Sequence[str] = ()
+    columns: Sequence[Label] = ()
+
+
+def _layout(term: Term) -> _Layout:
+    codes = split_codes(term.attributes, term.values)
+    parts = list(zip(term.attributes, codes, strict=True))
+
+    def slots(attribute: Attribute, own: Codes, most: int) -> tuple[Slots, Codes]:
+        found = values.slots(attribute, np.bincount(own, _weights(term), attribute.size), most)
+        return found, found.of_code[own]
+
+    if len(parts) > 2:
+        return _listed(term, codes)
+    if len(parts) == 1:
+        most = MOST_STEPS if values.is_in_order(term.attributes[0]) else MOST_VALUES
+        axis, places = slots(*parts[0], most)
+        starts = axis.starts if len(axis.starts) > MOST_VALUES else []
+        return _Layout([parts[0][0].name], [[each] for each in axis.labels], places, starts)
+    parts.sort(key=lambda part: -len(np.unique(part[1])))  # a phone has more room downwards
+    (down, lines), (across, columns) = slots(*parts[0], MOST_VALUES), slots(*parts[1], MOST_COLUMNS)
+    labels = list(map(list, product(down.labels, across.labels)))
+    names = [attribute.name for attribute, _ in parts]
+    return _Layout(names, labels, lines * len(across.labels) + columns, columns=across.labels)
+
+
+def _listed(term: Term, codes: list[Codes]) -> _Layout:
+    """The commonest combinations of three or more attributes."""
+    attributes, order = list(map(values.for_reading, term.attributes)), np.argsort(-_weights(term))
+    kept = len(order) if len(order) <= MOST_VALUES else MOST_VALUES - 1
+    labels = [
+        [values.label(a, c[cell], 3) for a, c in zip(attributes, codes, strict=True)]
+        for cell in order[:kept]
+    ]
+    if rest := len(order) - kept:
+        labels.append([Label(f"other ({plural(rest, 'combination')})", is_ours=True)])
+    return _Layout([each.name for each in attributes], labels, np.minimum(order.argsort(), kept))
+
+
+def _times(factor: float) -> str:
+    """With enough digits to tell it from 1."""
+    if not 0.95 < factor < 1.05:
+        return amount(float(f"{factor:.3g}" if factor > 1 else f"{factor:.2g}"))
+    return f"{round(factor, 3):g}"
+
+
+def _across(starts: Sequence[str]) -> dict[float, str]:
+    """As many as there is room for, and of times only the days, if those tell them apart."""
+    days = [start.partition(" ")[0] for start in starts]
+    texts = days if len(set(days)) > len(days) / 2 else starts
+    room = min(max(40 // (2 + max(map(len, texts[1:]))), 1), 7)
+    places = np.linspace(0, len(texts), room + 2)[1:-1].round().astype(int).tolist()
+    return {place: text for text, place in {texts[place]: place for place in places}.items()}

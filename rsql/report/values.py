@@ -1,0 +1,115 @@
+"""An attribute's values in plain words, and few enough of them to draw."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rsql.encoding.attribute import MISSING, Attribute, Codes, Floats
+from rsql.encoding.classes import Classes
+from rsql.encoding.columns import DAY, Kind
+from rsql.errors import plural
+
+LISTED_MEMBERS = 8
+_STEPS = {Kind.INTEGER: 1, Kind.DATE: DAY}
+
+
+class Label(NamedTuple):
+    """Our own words are set apart, since a user's value may be the same words."""
+
+    text: str
+    is_ours: bool = False
+
+
+class Slots(NamedTuple):
+    """The places in which values are drawn. `of_code` is -1 for a code that has none.
+
+    The first slots run in order, and `starts` says at which value each of those begins.
+    """
+
+    of_code: Codes
+    labels: list[Label]
+    starts: list[str]
+
+
+def is_in_order(attribute: Attribute) -> bool:
+    return attribute.column.kind.is_ordered and attribute.groups is None
+
+
+def for_reading(attribute: Attribute) -> Attribute:
+    return attribute if attribute.column.kind in _STEPS else attribute.rounded()
+
+
+def slots(attribute: Attribute, rows: Codes | Floats, most: int) -> Slots:
+    """For the codes that have rows. Past `most`, neighbours join, or the rarest become "other"."""
+    attribute, ordinary = for_reading(attribute), attribute.is_ordinary
+    codes, starts = np.flatnonzero(ordinary & (rows > 0)), []
+    if is_in_order(attribute) and len(codes):
+        runs = np.array_split(codes, min(most, len(codes)))
+        labels = [Label(span(attribute, run[0], run[-1])) for run in runs]
+        starts = [_start(attribute, run[0]) for run in runs]
+    else:
+        codes = codes[np.argsort(-rows[codes], kind="stable")]
+        kept = len(codes) if len(codes) <= most else most - 1
+        runs = [codes[place : place + 1] for place in range(kept)]
+        labels = [label(attribute, code, LISTED_MEMBERS) for code in codes[:kept]]
+        if len(rest := codes[kept:]):
+            count = sum(len(attribute.members[code - 1]) for code in rest)
+            runs.append(rest)
+            labels.append(Label(f"other ({plural(count, 'value')})", is_ours=True))
+    for code in np.roll(np.flatnonzero(~ordinary), -1):  # missing comes last
+        if rows[code] > 0:
+            runs.append(np.array([code]))
+            labels.append(label(attribute, int(code)))
+    of_code = np.full(attribute.size, -1)
+    for place, run in enumerate(runs):
+        of_code[run] = place
+    return Slots(of_code, labels, starts)
+
+
+def label(attribute: Attribute, code: int, most_members: float = math.inf) -> Label:
+    if code in (MISSING, attribute.unseen):
+        return Label("missing" if code == MISSING else "not seen in training", is_ours=True)
+    if attribute.edges is not None and attribute.is_ordinary[code]:
+        return Label(span(attribute, code, code))
+    members = attribute.members[code - 1] if attribute.groups is not None else []
+    if len(members) > most_members:
+        listed = ", ".join(map(attribute.column.label, members[: int(most_members) - 1]))
+        return Label(f"{listed} and {len(members) - int(most_members) + 1:,} more")
+    text = str(attribute.labels[code])
+    return Label(text) if text.strip() else Label("blank" if text else "empty", is_ours=True)
+
+
+def span(attribute: Attribute, first: int, last: int) -> str:
+    """The values from one code to another."""
+    if attribute.edges is None:
+        return " to ".join(dict.fromkeys(str(attribute.labels[code]) for code in (first, last)))
+    kind, name = attribute.column.kind, attribute.column.label
+    low, high = _edge(attribute, 0, first), _edge(attribute, 1, last)
+    under, more = ("before", "later") if kind.is_time or kind is Kind.TIME else ("under", "more")
+    if low == -math.inf:
+        return "any value" if high == math.inf else f"{under} {name(high)}"
+    if high == math.inf:
+        return f"{name(low)} or {more}"
+    if kind in _STEPS and low < high:
+        return " to ".join(dict.fromkeys([name(low), name(high - _STEPS[kind])]))
+    return f"{name(low)} to {under} {name(high)}"
+
+
+def _edge(attribute: Attribute, side: int, code: int) -> float:
+    """For whole numbers and days, the first that is not under the edge."""
+    edge, step = float(attribute.bounds[side][code]), _STEPS.get(attribute.column.kind)
+    return math.ceil(edge / step) * step if step and math.isfinite(edge) else edge
+
+
+def _start(attribute: Attribute, code: int) -> str:
+    if attribute.edges is None:
+        return str(attribute.labels[code])
+    return attribute.column.label(_edge(attribute, 0, code))
+
+
+def class_labels(classes: Classes) -> list[str]:
+    if classes.bins is None:
+        return classes.labels
+    bins = for_reading(classes.bins)
+    return [span(bins, code, code) for code in classes.symbols]
