@@ -45,7 +45,8 @@ def run(suite: Suite) -> None:
         printed.CLASSIFIER,
         _classifier,
     )
-    show("Table 5: pairs", "Error | Ours, automatic selection", printed.PAIRS, _pairs)
+    readings = "Error | Ours, automatic selection | Ours, all pairs of the paper's count"
+    show("Table 5: pairs", readings, printed.PAIRS, _pairs)
     show(
         "Table 7: penalty per 100 rows",
         "The paper's Δ | Ours, tuned | C4.5 / tree",
@@ -118,6 +119,14 @@ def _classifier(name: str, figures: tuple[Any, ...]) -> Iterable[str]:
 def _pairs(name: str, error: float) -> Iterable[str]:
     yield f"{error} / {_error(name, pairs=True, selection='paper')}"
     yield _error(name, pairs=True)
+    frame, kept, wrong = _frame(name), printed.CLASSIFIER[name][1], 0.0
+    folds = StratifiedKFold(10, shuffle=True, random_state=0)
+    for training, tested in folds.split(frame, frame["class"]):
+        table = rsql.table(frame[training], "class", binning="width")
+        leading = table.significance().scores["attribute"][:kept].to_list()
+        model = table.fit(pairs=True, attributes=leading)
+        wrong += model.evaluate(frame[tested]).error * len(tested)
+    yield f"{100 * wrong / len(frame):.1f}"
 
 
 def _costs(name: str, figures: tuple[Any, ...]) -> Iterable[str]:

@@ -20,6 +20,13 @@ def amount(value: float | None) -> str:
     return f"{value:,.0f}" if value and 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def brief(size: float) -> str:
+    """With two digits, for where there is little room."""
+    size = float(f"{size:.2g}")
+    unit = next((power for power in (3, 2, 1) if 1e3**power <= size < 1e12), 0)
+    return f"{size / 1e3**unit:g}{['', 'k', 'M', 'G'][unit]}"
+
+
 def share(part: float, digits: int = 0) -> str:
     """As a percentage that is never rounded to none or all."""
     enough = (d for d in range(digits, 8) if 1 <= round(part * 10 ** (d + 2)) < 10 ** (d + 2))

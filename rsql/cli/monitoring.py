@@ -161,7 +161,7 @@ def drift(
         from rsql.report.drift_page import write_drift
 
         about = {"source": scanner.source.name, "target": fitted.schema.target.name}
-        write_drift(html, frame, sizes, counts, by=by and frame.columns[0], notes=notes, **about)
+        write_drift(html, frame, sizes, counts, notes, by=by and frame.columns[0], **about)
     if as_json:
         printing.emit_json({"drift": frame, "notes": notes})
     else:

@@ -35,7 +35,7 @@ def _chart(**columns: Any) -> Any:
 def _axis(ticks: Ticks, **options: Any) -> Any:
     places, texts = json.dumps(list(ticks)), json.dumps(list(ticks.values()))
     text = f"{texts}[indexof({places}, datum.value)]"
-    return alt.Axis(values=list(ticks), labelExpr=text, **options)
+    return alt.Axis(values=list(ticks), labelExpr=text, tickCount=2 * len(ticks), **options)
 
 
 def _guide(x: Sequence[float], y: Sequence[float]) -> Any:
@@ -60,20 +60,31 @@ def gain_curve(explained: Sequence[float], of_all: float | None) -> str:
 
 def against_diagonal(x: Any, y: Any, titles: tuple[str, str], *, are_shares: bool) -> str:
     ends = [float(np.min([x, y])), float(np.max([x, y]))]
-    axis = alt.Axis(format="%" if are_shares else ",", tickCount=5, labelOverlap="greedy")
+    style = "%" if are_shares else ",f" if 1e-4 < max(map(abs, ends)) < 1e12 else "e"
+    axis = alt.Axis(format=style, tickCount=5, labelOverlap="greedy", labelSeparation=4)
     scale = alt.Scale(zero=False)
     across = alt.X("x:Q", title=titles[0], axis=axis, scale=scale)
     up = alt.Y("y:Q", title=titles[1], axis=axis, scale=scale)
     return _curve(x, y, across, up, [_guide(ends, ends)])
 
 
-def steps(effects: Floats, rows: Floats | None, across: Ticks, up: Ticks) -> str:
+def steps(
+    effects: Floats, colours: Sequence[str], rows: Floats | None, across: Ticks, up: Ticks
+) -> str:
     """`effects` is ranges by lines. Each range is one wide, and has its rows beneath it."""
     count, lines = len(effects), []
-    scale, labelled = alt.Scale(domain=[0, count], nice=False), _axis(across, grid=False, labelOverlap="greedy")
+    scale, labelled = (
+        alt.Scale(domain=[0, count], nice=False),
+        _axis(across, grid=False, labelOverlap="greedy", labelSeparation=6),
+    )
     x = alt.X("x:Q", title=None, scale=scale, axis=labelled if rows is None else None)
-    y = alt.Y("y:Q", title=None, axis=_axis(up, labelOverlap=False), scale=alt.Scale(domain=[min(up), max(up)]))
-    for colour, line in zip(PALETTE, effects.T, strict=False):
+    y = alt.Y(
+        "y:Q",
+        title=None,
+        axis=_axis(up, labelOverlap=False),
+        scale=alt.Scale(domain=[min(up), max(up)]),
+    )
+    for colour, line in zip(colours or [BLUE], effects.T, strict=True):
         drawn = _chart(x=range(count + 1), y=[*line, line[-1]])
         lines.append(drawn.mark_line(color=colour, interpolate="step-after").encode(x, y))
     chart = alt.layer(*lines, _guide([0, count], [0, 0])).properties(width=WIDTH, height=120)

@@ -18,7 +18,8 @@ def write_drift(
     frame: pl.DataFrame,
     sizes: Codes,
     counts: Mapping[Attribute, tuple[Codes, Codes]],
-    **details: str | Sequence[str] | None,
+    notes: Sequence[str],
+    **details: str | None,
 ) -> None:
     """`frame` has a block of lines for each period, whose rows are in `sizes`. `counts` gives an
     attribute's rows by group: in training, and in each period."""
@@ -46,6 +47,8 @@ def write_drift(
         moved=moved,
         compared=compared,
         limit=max([0.3, *frame["psi"].clip(upper_bound=1)]),
+        cautions=notes,  # they bear on the verdict, and stand beside it
+        notes=[],
         **details,
     )
 

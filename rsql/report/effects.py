@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsql._util.display import amount
+from rsql._util.display import amount, brief
 from rsql.encoding.attribute import Attribute, Codes, Floats, split_codes
 from rsql.errors import plural
 from rsql.report import charts, values
 from rsql.report.values import Label, Slots
 from rsql.scoring.form import AdditiveForm, Term
 
-MOST_VALUES, MOST_STEPS, MOST_COLUMNS, MOST_CLASSES = 12, 80, 7, 3
-# An axis spans at least this share of the page's largest effect, so a slight one looks slight.
+MOST_VALUES, MOST_STEPS, MOST_COLUMNS, MOST_CLASSES = 12, 80, 6, 3
+# An axis or heat map spans at least this share of the page's largest effect, so that a slight
+# effect looks slight.
 LEAST_AXIS = 0.2
 _MULTIPLIERS = (1.001, 1.002, 1.005, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 100, 1e4, 1e8)
 
@@ -34,6 +35,7 @@ class Effect(NamedTuple):
 
     names: list[str]
     classes: list[str]
+    colours: list[str]
     cells: list[Cell]
     starts: Sequence[str]
     columns: Sequence[Label]
@@ -41,7 +43,7 @@ class Effect(NamedTuple):
 
 
 class Effects:
-    """The strongest terms, first. Their bars and colours share one scale, up to `limit`."""
+    """The strongest terms, first. Their bars share one scale, up to `limit`."""
 
     def __init__(self, form: AdditiveForm, most: int) -> None:
         self.form, self.multiplies = form, form.link in ("softmax", "log")
@@ -66,11 +68,24 @@ class Effects:
             return "×" + _times(math.exp(min(effect, 700)))
         return ("+" if effect > 0 else "") + amount(float(f"{effect:.3g}") + 0).replace("-", "−")
 
+    def heat(self, effect: Effect) -> list[tuple[Cell, str, float]]:
+        """Each cell, with its effect in few digits, and as a share of the darkest colour's."""
+        sizes = [cell.effects[0] for cell in effect.cells]
+        top = max(*map(abs, sizes), LEAST_AXIS * self.limit)
+        if self.multiplies:
+            texts = ["×" + brief(math.exp(min(size, 700))) for size in sizes]
+        else:
+            rounded = (round(size, 1 - math.floor(math.log10(top))) + 0 for size in sizes)
+            texts = ["+" * (x > 0) + "−" * (x < 0) + brief(abs(x)) for x in rounded]
+        return list(zip(effect.cells, texts, (size / top for size in sizes), strict=True))
+
     def curve(self, effect: Effect) -> str:
         cells = effect.cells[: len(effect.starts)]
         heights = np.array([cell.effects for cell in cells])
         rows = None if cells[0].rows is None else np.array([cell.rows for cell in cells], float)
-        return charts.steps(heights, rows, _across(effect.starts), self._up(heights))
+        return charts.steps(
+            heights, effect.colours, rows, _across(effect.starts), self._up(heights)
+        )
 
     def _scores(self, adds: Floats) -> Floats:
         if (told := self.told) is not None:
@@ -87,7 +102,7 @@ class Effects:
         layout, weights = _layout(term), _weights(term)
         most = 1 if layout.columns else MOST_CLASSES
         drawn = np.argsort(-self._strengths(term), kind="stable")[:most]
-        classes = [self.form.classes.labels[t] for t in drawn if len(self.form.constants) > 2]
+        classes, colours = self._keyed(drawn) if len(self.form.constants) > 2 else ([], [])
         totals = np.bincount(layout.places, weights, len(layout.labels))
         sums = np.zeros((len(totals), len(drawn)))
         np.add.at(
@@ -98,7 +113,16 @@ class Effects:
             for labels, added, total in zip(layout.labels, sums, totals, strict=True)
         ]
         is_averaged = bool(np.count_nonzero(totals) < len(term.values))
-        return Effect(layout.names, classes, cells, layout.starts, layout.columns, is_averaged)
+        return Effect(
+            layout.names, classes, colours, cells, layout.starts, layout.columns, is_averaged
+        )
+
+    def _keyed(self, drawn: Codes) -> tuple[list[str], list[str]]:
+        """A class keeps its colour through the page, if there are colours enough."""
+        classes = self.form.classes
+        is_few = len(classes) < len(charts.PALETTE)
+        places = [classes.precedence.index(t) for t in drawn] if is_few else range(len(drawn))
+        return [classes.labels[t] for t in drawn], [charts.PALETTE[place] for place in places]
 
     def _up(self, heights: Floats) -> dict[float, str]:
         """Round ticks that enclose the effects and 0."""

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from rsql._util.atomic import replacing
-from rsql._util.display import amount, printable, share
+from rsql._util.display import amount, brief, printable, share
 from rsql.errors import plural
 from rsql.report.charts import PALETTE
 
@@ -27,17 +27,9 @@ def write(path: str | os.PathLike[str], template: str, **values: Any) -> None:
         "grouped": "{:,.0f}".format,
         "amount": amount,
         "share": share,
-        "brief": _brief,
+        "brief": lambda rows: brief(round(rows)) if rows >= 9999.5 else f"{rows:.0f}",
         "plural": lambda count, noun: plural(round(count), noun),
     }
     page = environment.get_template(template).render(today=date.today(), **values)
     with replacing(path) as partial:
         partial.write_text(page, encoding="utf-8")
-
-
-def _brief(count: float) -> str:
-    """In at most four characters or so."""
-    for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if count >= 9.9995 * size:
-            return f"{count / size:.0f}{unit}"
-    return f"{count:.0f}"

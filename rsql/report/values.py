@@ -70,7 +70,9 @@ def slots(attribute: Attribute, rows: Codes | Floats, most: int) -> Slots:
 def label(attribute: Attribute, code: int, most_members: float = math.inf) -> Label:
     if code in (MISSING, attribute.unseen):
         return Label("missing" if code == MISSING else "not seen in training", is_ours=True)
-    if attribute.edges is not None and attribute.is_ordinary[code]:
+    if not attribute.is_ordinary[code]:
+        return Label(f"the code {attribute.labels[code]}", is_ours=True)
+    if attribute.edges is not None:
         return Label(span(attribute, code, code))
     members = attribute.members[code - 1] if attribute.groups is not None else []
     if len(members) > most_members:

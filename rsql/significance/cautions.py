@@ -1,5 +1,6 @@
 """Notes on what may mislead in a table's scores."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ GIVES_NUMBER_AWAY = 0.9
 # A value is rare with up to so many rows. Twice as many are a handful, if the table is far larger.
 RARE_ROWS = 5
 HANDFUL_SHARE = 0.02
+MANY_PAIRS = 10
 
 
 def name_of(subset: AttributeSet) -> str:
@@ -78,11 +80,23 @@ def selection_cautions(scores: Scores, selected: Sequence[int]) -> list[str]:
     rows, n_rows = np.array([cells.counts.sum() for cells in present.cells]), counts.classes.n_rows
     notes = _note(names[is_lucky].tolist(), "selected, but scores little above chance.")
     notes += _note(names[2 * rows < n_rows].tolist(), "selected, but mostly missing.")
-    notes += _resting_on_few_rows(counts, significance)
+    notes += [*_resting_on_few_rows(counts, significance), *_counted_often(counts.subsets)]
     if (rows < n_rows).any():
         owed = 2 * score(present).table["significance"].to_numpy() < significance
         notes += _note(names[owed].tolist(), "the score comes mostly from which rows are missing.")
     return notes
+
+
+def _counted_often(subsets: Sequence[AttributeSet]) -> list[str]:
+    """A strong attribute lifts every pair that it is in."""
+    ((name, count),) = Counter(each.name for subset in subsets for each in subset).most_common(1)
+    if count < MANY_PAIRS or 2 * count <= len(subsets):
+        return []
+    return _note(
+        [name],
+        f"in {count:,} of the {len(subsets):,} selected pairs, so it counts that many times. To "
+        "pair the leading attributes evenly, name them in fit's attributes.",
+    )
 
 
 def _resting_on_few_rows(counts: Counts, significance: Floats) -> list[str]:

@@ -7,7 +7,7 @@ from sklearn import metrics
 
 import rsql
 from tests import reference
-from tests.tables import CHURN, alternating, messy
+from tests.tables import CHURN, alternating, data, messy, needs_shared
 
 
 def labelled(seed):
@@ -228,3 +228,16 @@ def test_durations_mean_the_same_in_parquet(tmp_path):
     frame = pl.DataFrame({"span": spans, "y": np.arange(40) // 20})
     frame.write_parquet(tmp_path / "t.parquet")
     assert rsql.table(frame, "y").fit(top=1).evaluate(tmp_path / "t.parquet").error == 0
+
+
+@needs_shared
+@pytest.mark.full
+def test_pairs_of_the_leading_attributes_reach_the_papers_error_on_dna():
+    frame = data("dna.csv").sample(fraction=1, shuffle=True, seed=0)
+    table, tested = rsql.table(frame[1000:], "class"), frame[:1000]
+    by_the_bar = table.fit(pairs=True, selection="paper")
+    assert any(note.startswith("'pos_30': in 59 of") for note in by_the_bar.notes)
+    leading = table.significance().scores["attribute"][:18].to_list()
+    evenly = table.fit(pairs=True, attributes=leading)
+    assert not any("selected pairs" in note for note in evenly.notes)
+    assert evenly.evaluate(tested).error < 0.07 < 0.15 < by_the_bar.evaluate(tested).error

@@ -197,7 +197,7 @@ def test_a_card_can_be_scored_from_its_page(opened, run, tmp_path):
     shown = lines(page.locator("#points"))
     assert [int(line[1].replace("−", "-")) for line in shown] == card.table["points"].to_list()
     assert [line[2] for line in shown] == [f"{rows:,}" for rows in card.table["rows"]]
-    assert {"-9", "-8"} <= {line[0] for line in shown}
+    assert {"the code -9", "the code -8"} <= {line[0] for line in shown}
     assert dict(lines(page.locator("#ladder")))["600"] == f"{1 / 51:.1%}"
 
 
@@ -224,7 +224,10 @@ def test_the_page_of_drift(opened, run, tmp_path):
     assert [line[2] for line in lines(page.locator("#moves"))] == [f"{x:.3f}" for x in moved["psi"]]
     shares = lines(figure(page, "compared", worst["attribute"]))
     then, now = np.array([[float(x[:-1]) / 100 for x in line[1:]] for line in shares]).T
-    assert ((now - then) * np.log(now / then)).sum() == pytest.approx(worst["psi"], rel=0.05)
+    assert worst["attribute"] == "channel"
+    for shown, rows in ((then, old), (now, new)):
+        shares = rows["channel"].value_counts(normalize=True)["proportion"]
+        assert sorted(shown[shown > 0]) == pytest.approx(sorted(shares), abs=6e-4)
 
 
 def test_results_are_tables_in_a_notebook(opened, tmp_path):
