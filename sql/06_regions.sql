@@ -16,7 +16,8 @@ SELECT * EXCLUDE (__rsql_numbers, __rsql_texts, __rsql_class_number, __rsql_clas
        )) AS __rsql_keys,
        _rsql_key(NULL::DOUBLE[], __rsql_class_number, __rsql_class_text) AS __rsql_class
 FROM _rsql_listed(source, target), __rsql_layout
-WHERE __rsql_class_number IS NOT NULL OR __rsql_class_text IS NOT NULL;
+-- The last test never holds. Without it an unknown target would give no rows, and not its error.
+WHERE __rsql_class_number IS NOT NULL OR __rsql_class_text IS NOT NULL OR len(__rsql_attributes) < 0;
 
 -- The distinct rows, with their class, or NULL where identical rows disagree.
 CREATE OR REPLACE TEMP MACRO _rsql_blocks(source, target, cells, named) AS TABLE

@@ -23,6 +23,7 @@ from tests.tables import (
     alternating,
     data,
     data_files,
+    in_full,
     messy,
     tiny,
 )
@@ -244,6 +245,20 @@ def test_sources_and_no_shadowing(connection, tmp_path):
         ("columns('t', 'same')", "only one class"),
         ("reduct('t', 'same')", "only one class"),
         ("positive_region('t', 'nope')", "no column 'nope'"),
+        *in_full(
+            *(
+                (f"{name}('t', 'nope')", "no column 'nope'")
+                for name in (
+                    "dependency",
+                    "core",
+                    "reduct",
+                    "measures",
+                    "shortlist",
+                    "importance",
+                    "columns",
+                )
+            )
+        ),
         ("counts('none', 'class')", "the table is empty"),
         ("core('t', 'level')", "looks like a measurement"),
         ("support_sets('t', 'class', binning := 'mdl')", "auto, width, quantile"),
