@@ -1,6 +1,8 @@
 """An attribute's values in plain words, and few enough of them to draw."""
 
 import math
+from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +39,17 @@ def is_in_order(attribute: Attribute) -> bool:
 
 
 def for_reading(attribute: Attribute) -> Attribute:
-    return attribute if attribute.column.kind in _STEPS else attribute.rounded()
+    """With rounded edges. Times go to the day, minute or second, if ranges span five of those."""
+    column, edges = attribute.column, attribute.edges or ()
+    if column.kind in _STEPS:
+        return attribute
+    narrowest = min((high - low for low, high in pairwise(edges)), default=0)
+    unit = next((unit for unit in (DAY, 60_000_000, 1_000_000) if 5 * unit <= narrowest), None)
+    if column.kind.is_number or unit is None:
+        return attribute.rounded()
+    if unit == DAY and column.kind.is_time:
+        column = replace(column, kind=Kind.DATE)
+    return replace(attribute, column=column, edges=tuple(round(x / unit) * unit for x in edges))
 
 
 def slots(attribute: Attribute, rows: Codes | Floats, most: int) -> Slots:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,11 @@ DAYS = [date(2026, 1, 1) + timedelta(n) for n in range(40)]
         (np.arange(40.0), [-2.5, 7], ["under -2.5", "-2.5 to under 7", "7 or more"]),
         (np.arange(40) * 2, [2.5, 4, 9], ["under 3", "3", "4 to 8", "9 or more"]),
         (
+            [datetime(2026, 1, 1) + timedelta(n / 2) for n in range(40)],
+            [datetime(2026, 1, 3, 1, 2, 3), datetime(2026, 1, 11, 23, 59)],
+            ["before 2026-01-03", "2026-01-03 to 2026-01-11", "2026-01-12 or later"],
+        ),
+        (
             DAYS,
             [date(2026, 1, 9), date(2026, 2, 1)],
             ["before 2026-01-09", "2026-01-09 to 2026-01-31", "2026-02-01 or later"],
@@ -31,7 +36,7 @@ DAYS = [date(2026, 1, 1) + timedelta(n) for n in range(40)]
 )
 def test_ranges_are_in_words(column, edges, words):
     table = rsql.table(pl.DataFrame({"x": column, "y": [0, 1] * 20}), "y", edges={"x": edges})
-    (attribute,) = table._dataset.attributes
+    attribute = values.for_reading(table._dataset.attributes[0])
     assert [values.label(attribute, code).text for code in range(1, attribute.unseen)] == words
 
 
