@@ -78,8 +78,9 @@ def _more(frame: pl.DataFrame, shown: int = SHOWN_ROWS) -> str:
 
 
 def _as_html(value: object) -> str:
-    text = f"{value:z.3f}" if isinstance(value, float) else "" if value is None else str(value)
-    return html.escape(printable(text))
+    if value is None:
+        return "<em>null</em>"
+    return html.escape(printable(f"{value:z.3f}" if isinstance(value, float) else str(value)))
 
 
 def _html_row(tag: str, cells: tuple[object, ...] | list[str]) -> str:

@@ -102,13 +102,12 @@ class Analysis(Shown):
         """
         from rsql.report.analysis_page import write_analysis
 
-        leading = "additive" if "additive" in self.models else "bayes"
         write_analysis(
             path,
             self,
             self.significance._scored,
-            self.models[leading]._fitted.form,
-            leading=leading,
+            self.models[self._leading]._fitted.form,
+            leading=self._leading,
             source=self._source,
             notes=self._main_notes,
             is_void=NOTHING_FOUND in self.warnings,
@@ -118,9 +117,13 @@ class Analysis(Shown):
         )
 
     @property
+    def _leading(self) -> str:
+        return "additive" if "additive" in self.models else "bayes"
+
+    @property
     def _main_notes(self) -> list[str]:
         """The screen and the page show neither the papers' scores nor the lesser models."""
-        unshown = ("significance: ", "likelihood model: ", "bayes model: ")
+        unshown = ("significance: ", *(f"{x} model: " for x in self.models if x != self._leading))
         said = (*self.warnings, FALLS_SHORT)
         return [note for note in self.notes if note not in said and not note.startswith(unshown)]
 

@@ -139,12 +139,15 @@ class Attribute:
         return low, np.array([np.nan, *self.edges, np.inf, *self.specials, np.nan])
 
     def rounded(self) -> Attribute:
-        """For reading only: with edges rounded to about a thousandth of the narrowest bin."""
+        """For reading only: with edges cut to about a thousandth of the narrowest bin.
+
+        An edge is often a value of the column, which rounding up would show in the bin below.
+        """
         narrowest = min((high - low for low, high in pairwise(self.edges or ())), default=math.inf)
         if not self.edges or not self.column.kind.is_number or narrowest == math.inf:
             return self
         digits = max(0, 2 - math.floor(math.log10(narrowest)))
-        return replace(self, edges=tuple(round(edge, digits) for edge in self.edges))
+        return replace(self, edges=tuple(_rounded_down(edge, digits) for edge in self.edges))
 
     @cached_property
     def labels(self) -> list[str | None]:
@@ -159,6 +162,14 @@ class Attribute:
         ends = [self.column.label(edge) for edge in (-math.inf, *self.edges, math.inf)]
         texts = [f"[{low}, {high})" for low, high in pairwise(ends)]
         return [None, *texts, *map(self.column.label, self.specials), None]
+
+
+def _rounded_down(edge: float, digits: int) -> float:
+    """A price stays as it is."""
+    if round(edge, 2) == edge:
+        return edge
+    nearest = round(edge, digits)
+    return nearest if nearest <= edge else round(nearest - 10.0**-digits, digits)
 
 
 def _joined(labels: list[str]) -> str:

@@ -96,7 +96,7 @@ def _rules(
 
 
 def _condition(attribute: Attribute, codes: set[int], occurring: Codes) -> list[Label]:
-    in_order = attribute.is_ordinary[occurring] & values.is_in_order(attribute)
+    in_order = attribute.is_ordinary[occurring] & values.is_in_order(attribute, MOST_VALUES)
     runs = [list(run) for kept, run in groupby(occurring[in_order], codes.__contains__) if kept]
     apart = sorted(
         codes.intersection(occurring[~in_order].tolist()), key=lambda code: (not code, code)

@@ -79,6 +79,12 @@ class Effects:
             texts = ["+" * (x > 0) + "−" * (x < 0) + brief(abs(x)) for x in rounded]
         return list(zip(effect.cells, texts, (size / top for size in sizes), strict=True))
 
+    def partners(self, effect: Effect) -> list[str]:
+        """The attributes with which a lone one shares some other term."""
+        terms = ([each.name for each in term.attributes] for term in self.form.terms)
+        joint = (name for names in terms if effect.names[0] in names for name in names)
+        return [] if effect.names[1:] else [x for x in dict.fromkeys(joint) if x != effect.names[0]]
+
     def curve(self, effect: Effect) -> str:
         cells = effect.cells[: len(effect.starts)]
         heights = np.array([cell.effects for cell in cells])
@@ -165,7 +171,7 @@ def _layout(term: Term) -> _Layout:
     if len(parts) > 2:
         return _listed(term, codes)
     if len(parts) == 1:
-        most = MOST_STEPS if values.is_in_order(term.attributes[0]) else MOST_VALUES
+        most = MOST_VALUES if term.attributes[0].edges is None else MOST_STEPS
         axis, places = slots(*parts[0], most)
         starts = axis.starts if len(axis.starts) > MOST_VALUES else []
         return _Layout([parts[0][0].name], [[each] for each in axis.labels], places, starts)

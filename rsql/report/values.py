@@ -26,7 +26,7 @@ class Label(NamedTuple):
 class Slots(NamedTuple):
     """The places in which values are drawn. `of_code` is -1 for a code that has none.
 
-    The first slots run in order, and `starts` says at which value each of those begins.
+    Bins come first, and `starts` says at which value each slot of them begins.
     """
 
     of_code: Codes
@@ -34,12 +34,14 @@ class Slots(NamedTuple):
     starts: list[str]
 
 
-def is_in_order(attribute: Attribute) -> bool:
-    return attribute.column.kind.is_ordered and attribute.groups is None
+def is_in_order(attribute: Attribute, most: int) -> bool:
+    """Numbers that are many and yet not binned are codes, whose neighbours mean nothing."""
+    is_few = attribute.groups is None and len(attribute.symbols) <= most
+    return attribute.edges is not None or (attribute.column.kind.is_ordered and is_few)
 
 
 def for_reading(attribute: Attribute) -> Attribute:
-    """With rounded edges. Times go to the day, minute or second, if ranges span five of those."""
+    """With edges rounded down: times to the day, minute or second, if each bin spans five."""
     column, edges = attribute.column, attribute.edges or ()
     if column.kind in _STEPS:
         return attribute
@@ -49,17 +51,17 @@ def for_reading(attribute: Attribute) -> Attribute:
         return attribute.rounded()
     if unit == DAY and column.kind.is_time:
         column = replace(column, kind=Kind.DATE)
-    return replace(attribute, column=column, edges=tuple(round(x / unit) * unit for x in edges))
+    return replace(attribute, column=column, edges=tuple(x // unit * unit for x in edges))
 
 
 def slots(attribute: Attribute, rows: Codes | Floats, most: int) -> Slots:
     """For the codes that have rows. Past `most`, neighbours join, or the rarest become "other"."""
     attribute, ordinary = for_reading(attribute), attribute.is_ordinary
     codes, starts = np.flatnonzero(ordinary & (rows > 0)), []
-    if is_in_order(attribute) and len(codes):
+    if is_in_order(attribute, most) and len(codes):
         runs = np.array_split(codes, min(most, len(codes)))
         labels = [Label(span(attribute, run[0], run[-1])) for run in runs]
-        starts = [_start(attribute, run[0]) for run in runs]
+        starts = [_start(attribute, run[0]) for run in runs if attribute.edges is not None]
     else:
         codes = codes[np.argsort(-rows[codes], kind="stable")]
         kept = len(codes) if len(codes) <= most else most - 1
@@ -117,8 +119,6 @@ def _edge(attribute: Attribute, side: int, code: int) -> float:
 
 
 def _start(attribute: Attribute, code: int) -> str:
-    if attribute.edges is None:
-        return str(attribute.labels[code])
     return attribute.column.label(_edge(attribute, 0, code))
 
 

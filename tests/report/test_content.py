@@ -21,11 +21,13 @@ DAYS = [date(2026, 1, 1) + timedelta(n) for n in range(40)]
     ("column", "edges", "words"),
     [
         (np.arange(40.0), [-2.5, 7], ["under -2.5", "-2.5 to under 7", "7 or more"]),
+        (np.arange(40.0), [9.99, 39.99], ["under 9.99", "9.99 to under 39.99", "39.99 or more"]),
+        (np.arange(40.0), [-9.991, 39.999], ["under -10", "-10 to under 39.9", "39.9 or more"]),
         (np.arange(40) * 2, [2.5, 4, 9], ["under 3", "3", "4 to 8", "9 or more"]),
         (
             [datetime(2026, 1, 1) + timedelta(n / 2) for n in range(40)],
             [datetime(2026, 1, 3, 1, 2, 3), datetime(2026, 1, 11, 23, 59)],
-            ["before 2026-01-03", "2026-01-03 to 2026-01-11", "2026-01-12 or later"],
+            ["before 2026-01-03", "2026-01-03 to 2026-01-10", "2026-01-11 or later"],
         ),
         (
             DAYS,
@@ -38,6 +40,13 @@ def test_ranges_are_in_words(column, edges, words):
     table = rsql.table(pl.DataFrame({"x": column, "y": [0, 1] * 20}), "y", edges={"x": edges})
     attribute = values.for_reading(table._dataset.attributes[0])
     assert [values.label(attribute, code).text for code in range(1, attribute.unseen)] == words
+
+
+def test_numeric_codes_are_not_pooled_with_their_neighbours():
+    frame = pl.DataFrame({"shop": [*range(30), 7] * 2, "y": [0, 1] * 31})
+    (shop,) = rsql.table(frame, "y", categorical="shop")._dataset.attributes
+    slots = values.slots(shop, np.bincount(shop.encode(frame["shop"]), minlength=shop.size), 3)
+    assert [each.text for each in slots.labels] == ["7", "0", "other (28 values)"]
 
 
 @pytest.mark.parametrize("target", ["two", "number", "count"])

@@ -58,6 +58,7 @@ def test_a_report_says_what_it_is_of_in_plain_words(opened):
     figures = [f"{each:.1%}" for each in (judged.explained, judged.error, judged.auc)]
     assert lines(page.locator("#figures"))[0][1:] == figures
     assert "AUC" in page.inner_text("#figures")
+    assert all(x in page.inner_text("#terms") for x in ("Explained", "likelihood", "additive"))
     assert not re.search(r"<=|>=|inf\b|\[-?\d", page.inner_text("body"))
     headings = " ".join(page.locator("h1, h2, h3, .cards").all_inner_texts())
     assert not re.search("reduct|likelihood|significance|support set", headings)
@@ -151,15 +152,20 @@ def test_a_number_in_a_narrow_range(shift, scale, opened):
     assert page.locator("#profiles .legend span.key").count() == 5
 
 
-def test_printed_pages_keep_their_colours_and_their_titles(opened):
+def printed(page):
+    """Its sheets and their lines. None ends with a title."""
     import pypdfium2
 
-    page = opened(churn())
     titles = set(page.locator("h2, h3").all_inner_texts())
     sheets = list(pypdfium2.PdfDocument(page.pdf(format="A4", print_background=False)))
     texts = [sheet.get_textpage().get_text_range().strip().splitlines() for sheet in sheets]
-    assert len(sheets) > 2
     assert not titles & {text[-1].strip() for text in texts}
+    return sheets, texts
+
+
+def test_a_printed_report_keeps_its_colour_key(opened):
+    sheets, texts = printed(opened(churn()))
+    assert len(sheets) > 2
     keyed = [sheet for sheet, text in zip(sheets, texts, strict=True) if "no yes" in text]
     assert keyed
     for sheet in keyed:
@@ -179,6 +185,8 @@ def test_a_saved_model_has_a_picture_for_each_term(target, opened, tmp_path):
     curve = figure(page, "effects", "x")
     assert curve.locator("svg .mark-rect path").count() > 12
     assert lines(curve)[0][0] == "missing"
+    assert "also acts together with" in figure(page, "effects", "v").inner_text()
+    assert printed(page)[1][0][0] == "How the model predicts class"
     heat = page.locator(".heat").first
     assert sum(map(int, heat.locator("small").all_inner_texts())) == 1500
 
@@ -199,6 +207,8 @@ def test_a_card_can_be_scored_from_its_page(opened, run, tmp_path):
     assert [line[2] for line in shown] == [f"{rows:,}" for rows in card.table["rows"]]
     assert {"the code -9", "the code -8"} <= {line[0] for line in shown}
     assert dict(lines(page.locator("#ladder")))["600"] == f"{1 / 51:.1%}"
+    paper = "".join(line for text in printed(page)[1] for line in text).replace(" ", "")
+    assert all("".join(line).replace(" ", "") in paper for line in shown)
 
 
 def test_the_page_of_drift(opened, run, tmp_path):
@@ -225,6 +235,7 @@ def test_the_page_of_drift(opened, run, tmp_path):
     shares = lines(figure(page, "compared", worst["attribute"]))
     then, now = np.array([[float(x[:-1]) / 100 for x in line[1:]] for line in shares]).T
     assert worst["attribute"] == "channel"
+    assert printed(page)[1][0][0].startswith("Do the new rows")
     for shown, rows in ((then, old), (now, new)):
         shares = rows["channel"].value_counts(normalize=True)["proportion"]
         assert sorted(shown[shown > 0]) == pytest.approx(sorted(shares), abs=6e-4)
