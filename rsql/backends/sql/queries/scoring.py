@@ -42,7 +42,8 @@ from rsql.scoring.form import TIE, AdditiveForm, Outputs, Term
 # slower.
 INLINE_VALUES = 512
 MOST_JOINS = 60  # SQLite stops at 64 tables
-LIST_SLOTS = 4096
+# Up to here DuckDB indexes a list, which costs less than a join and the sort that it then needs.
+LIST_SLOTS = 8192
 # A look-up costs more than joining codes, until the list is so long that passing it around does.
 MERGED_SLOTS = 128
 
