@@ -23,6 +23,7 @@ class Report:
 
     def row(self, label: str, text: str, *, met: bool | None = None, **figures: Any) -> None:
         """`met` is None for a row with no target. `figures` go to the JSON file only."""
+        met = None if met is None else bool(met)  # NumPy's is no JSON
         print(f"  {VERDICTS[met]:<7}{label}: {text}", flush=True)
         self._rows.append(
             {"group": self._group, "label": label, "text": text, "met": met, **figures}

@@ -56,8 +56,8 @@ def analyze(
     # The counts by fold come first, since they serve the rest too.
     validation = _validation(dataset, splitting, folds, seed) if test is None else None
     with nullcontext() if test is None else open_test(dataset, test) as tested:
-        training = dataset.training_set()
-        fits = {name: learner.fit(training) for name, learner in learners.items()}
+        with dataset.training_set() as training:
+            fits = {name: learner.fit(training) for name, learner in learners.items()}
         fitted = {name: Fitted.of(dataset, name, None, fit) for name, fit in fits.items()}
         selection = _selection(dataset, splitting, seed, notes) if "additive" in fits else None
         if tested:

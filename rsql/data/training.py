@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.backends.protocol import Backend
@@ -34,6 +34,13 @@ class TrainingSet:
 
     def count(self, subsets: Sequence[AttributeSet]) -> list[Cells]:
         return list(map(Cells.of_sums, self.backend.aggregate(subsets, held_out=self.held_out)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """What the learners shared can be many times the size of the counts."""
+        self.shared.clear()
 
     def sample(
         self, seed: int, size: int | None = None, extra: Column | None = None

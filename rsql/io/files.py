@@ -178,10 +178,10 @@ def _read(format_name: str, files: list[File], request: Request, workspace: Work
         return typed_files.open_typed(format_name, paths, partitions, request.options, workspace)
     from rsql.io.text import loading
 
+    reads_ahead = workspace.threads != 1 and workspace.is_roomy
+
     def sheets() -> Iterator["Sheet"]:
         for file in files:
-            yield loading.read_sheet(
-                format_name, file.path, request, file.partition, workspace.threads
-            )
+            yield loading.read_sheet(format_name, file.path, request, file.partition, reads_ahead)
 
     return loading.load(sheets, request, workspace)

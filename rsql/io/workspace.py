@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from rsql import limits
 from rsql._util import checks
 from rsql._util.progress import Progress
 from rsql.errors import RsqlError
@@ -32,6 +33,7 @@ class Workspace:
         refuse_forks()
         self.connection = connection
         self.memory_limit = None if memory_limit is None else _bytes(memory_limit)
+        self.is_roomy = (self.memory_limit or limits.ROOMY_BYTES) >= limits.ROOMY_BYTES
         self.threads = None if threads is None else checks.whole("threads", threads, 1, 4096)
         self.progress = Progress(None if progress is None else checks.flag("progress", progress))
         self.is_lent = False

@@ -32,7 +32,8 @@ class CrossValidation:
         """Several learners on the same folds and counts."""
         models: list[dict[int, Any]] = [{} for _ in learners]
         for number, training in enumerate(self.training_sets(), 1):
-            with self.dataset.progress.step(f"Validating fold {number} of {self.rule.count}"):
+            label = f"Validating fold {number} of {self.rule.count}"
+            with self.dataset.progress.step(label), training:
                 for learner, by_fold in zip(learners, models, strict=True):
                     by_fold[training.held_out.fold] = learner.fit(training).model
         return list(map(self._evaluation, learners, models))

@@ -35,14 +35,14 @@ def read_sheet(
     path: Path,
     request: Request,
     partition: Mapping[str, str | None],
-    threads: int | None,
+    reads_ahead: bool,
 ) -> Sheet:
     if format_name in _READERS:
         reader = importlib.import_module(f"{__package__}.{_READERS[format_name]}")
         sheet: Sheet = reader.read(path, request)
     else:
         sheet = read_delimited(path, request, format_name)
-        if threads != 1:  # the other readers add to their sheets as they go
+        if reads_ahead:  # the other readers add to their sheets as they go
             sheet.batches = one_ahead(sheet.batches)
     if partition:
         sheet.batches = (_with_partition(batch, partition) for batch in sheet.batches)

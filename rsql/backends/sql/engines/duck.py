@@ -22,8 +22,6 @@ log = logging.getLogger("rsql.sql")
 
 INPUT = "rsql_input"
 VECTOR_ROWS = 2048
-# Testing a model in Python takes up to 400 MB, which only such a limit leaves free.
-ROOMY_LIMIT = 1_000_000_000
 
 
 class DuckDBEngine:
@@ -32,7 +30,7 @@ class DuckDBEngine:
     def __init__(self, source: Source) -> None:
         self._scan, self._width = source.scan, len(source.columns)
         self._workspace = source.workspace
-        self.may_copy = (self._workspace.memory_limit or ROOMY_LIMIT) >= ROOMY_LIMIT
+        self.may_copy = self._workspace.is_roomy
         self._stored: dict[str, str] = {}
         self._is_closed, self.n_queries = False, 0
         self._names = {column.alias: column.name for column in source.columns}
