@@ -3,19 +3,15 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from rsql.errors import RsqlError, first_line, is_disk_full, listing, suggestion
 from rsql.io.request import FORMATS, Request
 from rsql.io.source import Source
 from rsql.io.workspace import Workspace
-
-if TYPE_CHECKING:
-    from rsql.io.text.sheet import Sheet
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _WORKING = re.compile(r"_+(te?mp|staging|spark|impala|magic|delta_log|checkpoint)", re.IGNORECASE)
@@ -179,9 +175,11 @@ def _read(format_name: str, files: list[File], request: Request, workspace: Work
     from rsql.io.text import loading
 
     reads_ahead = workspace.threads != 1 and workspace.is_roomy
-
-    def sheets() -> Iterator["Sheet"]:
-        for file in files:
-            yield loading.read_sheet(format_name, file.path, request, file.partition, reads_ahead)
-
-    return loading.load(sheets, request, workspace)
+    return loading.load(
+        lambda: (
+            loading.read_sheet(format_name, file.path, request, file.partition, reads_ahead)
+            for file in files
+        ),
+        request,
+        workspace,
+    )
