@@ -69,3 +69,28 @@ def long_text(rows: int, repeats: int) -> Path:
             yield pa.table({"x": numbers % 7, "t": texts, TARGET: labels("c", numbers % 2, 2)})
 
     return cached(f"long-{repeats}-{rows}", chunks, group_rows=1_000)
+
+
+def long_labels(rows: int, values: int, repeats: int) -> Path:
+    """`t` is one of so many numbers in five digits, so many times over. It tells the class."""
+
+    def chunks() -> Iterator[pa.Table]:
+        random = np.random.default_rng(0)
+        for start in range(0, rows, 1_000):
+            numbers, others = random.integers(0, values, (2, min(1_000, rows - start)))
+            texts = [f"{number:05}" * repeats for number in numbers]
+            yield pa.table({"x": others % 7, "t": texts, TARGET: labels("c", numbers % 2, 2)})
+
+    return cached(f"labels-{values}-{repeats}-{rows}", chunks, group_rows=1_000)
+
+
+def many_classes(rows: int, classes: int) -> Path:
+    """Twenty standard normal columns. The class is a quantile of the first plus as much noise."""
+
+    def chunks() -> Iterator[pa.Table]:
+        noise, *values = np.random.default_rng(0).normal(size=(21, rows))
+        ranks = (values[0] + noise).argsort().argsort() * classes // rows
+        columns = {f"x{i}": each for i, each in enumerate(values)}
+        yield pa.table({**columns, TARGET: labels("c", ranks, classes)})
+
+    return cached(f"classes-{classes}-{rows}", chunks)

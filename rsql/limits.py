@@ -42,8 +42,6 @@ ADDITIVE_ROWS = 250_000
 ADDITIVE_CELLS = 6_000_000
 # A model is tested in memory if the whole of its columns is no larger.
 COPIED_CELLS = 6_000_000
-# That, and parsing text a batch ahead, take memory which only such a `memory_limit` leaves free.
-ROOMY_BYTES = 1_000_000_000
 
 
 def held_rows(width: int) -> int:

@@ -27,6 +27,7 @@ from rsql.significance.cautions import bin_cautions, leak_cautions
 from rsql.significance.importance import Importance
 from rsql.significance.result import significance_of
 from rsql.significance.scores import score
+from rsql.stats.counts import describe_cells
 from rsql.validation.cross_validation import CrossValidation
 from rsql.validation.evaluation import Evaluation
 from rsql.validation.learner import Learner
@@ -187,5 +188,4 @@ def _by_model(said: Mapping[str, list[str]]) -> list[str]:
 def _counts(dataset: Dataset, indices: list[int]) -> pl.DataFrame:
     """With rounded edges in the labels."""
     shown = dataset.counts.only(list(dict.fromkeys(indices)))
-    rounded = replace(shown, subsets=[(attribute.rounded(),) for (attribute,) in shown.subsets])
-    return shown.describe(shown.frame).with_columns(rounded.describe(shown.frame)["value"])
+    return describe_cells(shown.subsets, shown.classes, shown.to_frame(), rounded=True)

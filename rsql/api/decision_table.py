@@ -280,7 +280,7 @@ class DecisionTable:
             `low` and `high` bound a bin.
         """
         with self._working() as dataset:
-            return dataset.counts.describe(dataset.counts.frame)
+            return dataset.counts.describe(dataset.counts.to_frame())
 
     def importance(self) -> pl.DataFrame:
         """Rank the attributes by the share of the uncertainty that each removes alone.

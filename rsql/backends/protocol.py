@@ -17,7 +17,7 @@ from rsql.stats.equivalence_classes import EquivalenceClassCounts
 from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 from rsql.stats.outcome import Outcome
 from rsql.stats.sums import Summand, Sums
-from rsql.stats.tally import Tally
+from rsql.stats.tally import Tallies
 from rsql.stats.witness_rows import WitnessRows
 
 
@@ -39,8 +39,8 @@ class Backend(Protocol):
 
     def tally(
         self, columns: Sequence[Column], binning: Binning, possible_ids: Collection[str]
-    ) -> list[Tally | str]:
-        """The encoder: each column's tally or, for an identifier, the reason."""
+    ) -> Tallies:
+        """The encoder."""
 
     def aggregate(
         self,

@@ -21,6 +21,7 @@ from rsql.encoding.classes import NO_CLASS, Classes, Target, class_totals
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.weights import check_row_count, weighed
 from rsql.errors import RsqlError, changed_source, closed_table, first_line
+from rsql.io.column_file import Frame, column_runs, gathered
 from rsql.io.scans import SparkScan
 from rsql.io.source import Source, stamps_of
 from rsql.io.workspace import is_forked, refuse_forks
@@ -108,40 +109,52 @@ class Scanner:
         if self.source.frame is None:
             first, is_cut = self.sql.head(wanted, most + 1)
         else:
-            first, is_cut = self.first_rows(wanted, most + 1), False
-        frame, weights = weighed(first, target.weight)
-        values = target.labels(frame)
+            first, is_cut = self._first_held(self.source.frame, wanted, most + 1), False
+        own = pl.DataFrame([first.get_column(c.value_alias) for c in dict.fromkeys(target.columns)])
+        occurring, weights = weighed(own.with_row_index("place"), target.weight)
+        places = None if len(occurring) == len(own) else occurring["place"].to_numpy().astype(int)
+        values = target.labels(occurring)
         symbols = values.drop_nulls().unique().sort()
         target.check_measure(len(symbols))  # before the engine groups by every value
-        is_large = is_cut or len(first) > most or isinstance(self.source.scan, SparkScan)
+        is_large = is_cut or len(own) > most or isinstance(self.source.scan, SparkScan)
         if self.source.frame is None:
             self.sql.watch(wanted)
+
+        def head(classes: Classes) -> InMemoryBackend:
+            labels = classes.encode(values)
+            return InMemoryBackend(first, classes, labels, weights, np.zeros_like(labels), places)
+
         if is_large:
-            return self.sql.backend(target, frame, weights)
+            return self.sql.backend(target, head)
         target.check_class_count(len(symbols))
         check_row_count(weights.sum(dtype=np.float64))
         labels = Attribute(target.column, symbols=symbols).encode(values) - 1
         known = labels != NO_CLASS
         counts = class_totals(labels[known], weights[known], len(symbols))
-        classes = Classes(target.column, symbols, counts, target.bins)
-        return InMemoryBackend(frame, classes, labels, weights, np.zeros_like(labels))
+        return head(Classes(target.column, symbols, counts, target.bins))
 
     def first_rows(self, columns: Sequence[Column], limit: int) -> pl.DataFrame:
         """Canonical values, under each column's `value_alias`."""
         if self.source.frame is None:
             return self.sql.first_rows(columns, limit)
-        stored = self.source.frame.head(limit).to_dict()
-        frame = pl.DataFrame({each.value_alias: stored[each.alias] for each in columns})
-        unlike = [each for each in columns if each.dtype != each.kind.canonical or each.cleaning]
-        try:
-            cast = frame.with_columns(each.canonical(pl.col(each.value_alias)) for each in unlike)
-            return canonical_frame(cast).rechunk()
-        except pl.exceptions.InvalidOperationError as error:
-            names = {repr(each.value_alias): repr(each.name) for each in unlike}
-            cause = re.sub(
-                r"(?<=column )'v\d+'", lambda x: names.get(x[0], x[0]), first_line(error)
-            )
-            raise RsqlError(
-                f"A column that must be read as numbers holds text: {cause} "
-                "Clean the column, or do not name it in numeric or edges."
-            ) from error
+        return _canonical(self.source.frame, columns, limit).rechunk()
+
+    def _first_held(self, stored: Frame, columns: Sequence[Column], limit: int) -> Frame:
+        room, rows = self.source.workspace.budget.rows, len(stored.get_column(columns[0].alias))
+        runs = column_runs(room, columns, min(rows, limit))
+        return gathered((_canonical(stored, run, limit) for run in runs), room, "horizontal")
+
+
+def _canonical(stored: Frame, columns: Sequence[Column], limit: int) -> pl.DataFrame:
+    frame = pl.DataFrame({c.value_alias: stored.get_column(c.alias) for c in columns}).head(limit)
+    unlike = [each for each in columns if each.dtype != each.kind.canonical or each.cleaning]
+    try:
+        cast = frame.with_columns(each.canonical(pl.col(each.value_alias)) for each in unlike)
+        return canonical_frame(cast)
+    except pl.exceptions.InvalidOperationError as error:
+        names = {repr(each.value_alias): repr(each.name) for each in unlike}
+        cause = re.sub(r"(?<=column )'v\d+'", lambda x: names.get(x[0], x[0]), first_line(error))
+        raise RsqlError(
+            f"A column that must be read as numbers holds text: {cause} "
+            "Clean the column, or do not name it in numeric or edges."
+        ) from error

@@ -25,9 +25,9 @@ from rsql.encoding.columns import Column, Kind
 from rsql.encoding.weights import check_sample_weights, weight_ranges
 from rsql.errors import RsqlError, listing, plural
 from rsql.io.source import Source
-from rsql.stats.counts import Counts
-from rsql.stats.folds import NO_HOLDOUT, Holdout
-from rsql.stats.tally import Tally
+from rsql.stats.counts import Cells, Counts
+from rsql.stats.folds import Holdout
+from rsql.stats.tally import Tallies, Tally
 
 
 class _Opened(NamedTuple):
@@ -139,13 +139,13 @@ class Dataset:
     def training_set(self) -> TrainingSet:
         return TrainingSet(self.backend, self.counts)
 
-    def tally(self, folded: Backend) -> list[Tally]:
-        """Each attribute's tally on the table's rows in folds. If the table has not been counted
+    def tally(self, folded: Backend) -> Tallies:
+        """Each column's tally on the table's rows in folds. If the table has not been counted
         yet, these give its counts too."""
         if not self._known:
             return self._learn(folded)
         columns = [attribute.column for attribute in self.attributes]
-        return _tallies(folded.tally(columns, self.choices.binning, possible_ids=()))
+        return folded.tally(columns, self.choices.binning, possible_ids=())
 
     @property
     def _learnt(self) -> _Learnt:
@@ -153,14 +153,17 @@ class Dataset:
             self._learn(self.backend)
         return self._known[0]
 
-    def _learn(self, backend: Backend) -> list[Tally]:
+    def _learn(self, backend: Backend) -> Tallies:
         choices = self.choices
         with self.progress.step("Counting values"):
             found = backend.tally(choices.candidates, choices.binning, choices.possible_ids)
-            tallies = _tallies(found)
-            pairs = zip(choices.candidates, found, strict=True)
-            identifiers = {column.name: each for column, each in pairs if isinstance(each, str)}
-            if not tallies:
+            identifiers, resolved = {}, []
+            for column, each in zip(choices.candidates, found, strict=True):
+                if isinstance(each, str):
+                    identifiers[column.name] = each
+                else:
+                    resolved.append(each.resolve(choices.binning, len(self.classes)))
+            if not resolved:
                 left_out = [*identifiers, *choices.left_out]
                 raise RsqlError(
                     "No column is left to describe the rows"
@@ -168,17 +171,21 @@ class Dataset:
                     + ". Add columns beside the target, or name some in include."
                     + "".join(f" {note}" for note in self._doubts(identifiers))
                 )
-            self._known.append(_Learnt(self.resolve(tallies), identifiers))
-            return tallies
+            self._known.append(_Learnt(self._counts_of(resolved), identifiers))
+            return found
 
     def _doubts(self, names: Iterable[str]) -> list[str]:
         """What may explain why these columns were taken for identifiers."""
         own = filter(None, map(self.source.column_notes.get, names))
         return [*self.source.notes, *own, *self._mistyped_text][:4]
 
-    def resolve(self, tallies: Sequence[Tally], held_out: Holdout = NO_HOLDOUT) -> Counts:
+    def resolve(self, tallies: Tallies, held_out: Holdout) -> Counts:
         """The counts of the rows that train a fold, with edges of their own."""
-        resolved = [t.resolve(self.choices.binning, len(self.classes), held_out) for t in tallies]
+        binning, n_classes = self.choices.binning, len(self.classes)
+        usable = (each for each in tallies if isinstance(each, Tally))
+        return self._counts_of([each.resolve(binning, n_classes, held_out) for each in usable])
+
+    def _counts_of(self, resolved: Sequence[tuple[Attribute, Cells]]) -> Counts:
         cells = [each for _, each in resolved]
         totals = class_totals(cells[0].classes, cells[0].counts, len(self.classes))
         classes = replace(self.classes, counts=totals)
@@ -280,10 +287,6 @@ class Dataset:
             described[name] = (name, "left_out", None, None, None, reason)
         rows = [described[name] for name in self.source.by_name if name in described]
         return pl.DataFrame(rows, _COLUMNS, orient="row")
-
-
-def _tallies(found: Sequence[Tally | str]) -> list[Tally]:
-    return [each for each in found if isinstance(each, Tally)]
 
 
 _COLUMNS: dict[str, Any] = {

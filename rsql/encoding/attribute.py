@@ -163,6 +163,13 @@ class Attribute:
         texts = [f"[{low}, {high})" for low, high in pairwise(ends)]
         return [None, *texts, *map(self.column.label, self.specials), None]
 
+    def label_series(self) -> pl.Series:
+        """The `labels`. Text may have very many, which never become Python's strings."""
+        if self.is_plain and self.symbols.dtype == pl.String:
+            none = pl.Series([None], dtype=pl.String)
+            return pl.concat([none, self.symbols, none])
+        return pl.Series(self.labels, dtype=pl.String)
+
 
 def _rounded_down(edge: float, digits: int) -> float:
     """A price stays as it is."""

@@ -11,12 +11,13 @@ import polars as pl
 
 from rsql._util.progress import Progress
 from rsql.errors import RsqlError, disk_full, first_line, is_disk_full, out_of_memory
+from rsql.io.budget import Budget
 from rsql.io.workspace import Workspace
 
 T = TypeVar("T")
 
-# The rest of memory_limit is for Python, the libraries, and what DuckDB does not account for.
-ENGINE_SHARE = 0.7
+# With less of its memory for each thread, DuckDB fails where it could have spilled.
+THREAD_BYTES = 100_000_000
 
 
 def connect(workspace: Workspace) -> Any:
@@ -34,13 +35,24 @@ def connect(workspace: Workspace) -> Any:
         "enable_progress_bar_print": False,
         "enable_progress_bar": workspace.progress.enabled,
     }
-    if workspace.memory_limit:
-        settings["memory_limit"] = f"{int(workspace.memory_limit * ENGINE_SHARE)}B"
-    if workspace.threads:
+    if workspace.budget.is_set:
+        free_memory(connection, workspace.budget)
+        affordable = max(1, int(workspace.budget.engine // THREAD_BYTES))
+        settings["threads"] = min(workspace.threads or thread_count(connection), affordable)
+    elif workspace.threads:
         settings["threads"] = workspace.threads
     for name, value in settings.items():
         connection.execute(f"SET {name} = {duckdb.ConstantExpression(str(value))}")
     return connection
+
+
+def free_memory(connection: Any, budget: Budget) -> None:
+    """Setting the limit also makes DuckDB hand back what its allocator has kept."""
+    connection.execute(f"SET memory_limit = '{int(budget.engine)}B'")
+
+
+def thread_count(connection: Any) -> int:
+    return int(connection.execute("SELECT current_setting('threads')").fetchall()[0][0])
 
 
 def _fulfil(future: Future[T], work: Callable[[], T]) -> None:

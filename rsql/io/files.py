@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -174,7 +174,8 @@ def _read(format_name: str, files: list[File], request: Request, workspace: Work
         return typed_files.open_typed(format_name, paths, partitions, request.options, workspace)
     from rsql.io.text import loading
 
-    reads_ahead = workspace.threads != 1 and workspace.is_roomy
+    request = replace(request, budget=workspace.budget)
+    reads_ahead = workspace.threads != 1 and workspace.budget.is_roomy
     return loading.load(
         lambda: (
             loading.read_sheet(format_name, file.path, request, file.partition, reads_ahead)

@@ -10,6 +10,7 @@ from typing import Any
 from rsql._util import checks
 from rsql.encoding.columns import Column
 from rsql.errors import RsqlError
+from rsql.io.budget import Budget
 
 FORMATS = ("parquet", "csv", "tsv", "arrow", "jsonl", "xlsx", "duckdb", "arff", "tab", "data")
 
@@ -71,6 +72,7 @@ class Request:
     known: Mapping[str, Column] = field(default_factory=dict)
     numeric: frozenset[str] = frozenset()
     categorical: frozenset[str] = frozenset()
+    budget: Budget = Budget()
 
     def among(self, names: Collection[str]) -> Request:
         """The same, under a file's own names."""
@@ -81,6 +83,5 @@ class Request:
         known = {
             found: self.known[name] for name, found in checks.matches(self.known, names).items()
         }
-        return Request(
-            self.options, own(self.anchors), known, own(self.numeric), own(self.categorical)
-        )
+        numeric, categorical = own(self.numeric), own(self.categorical)
+        return Request(self.options, own(self.anchors), known, numeric, categorical, self.budget)

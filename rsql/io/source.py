@@ -14,6 +14,7 @@ from rsql import limits
 from rsql._util import checks
 from rsql.encoding.columns import Column
 from rsql.errors import RsqlError, listing
+from rsql.io.column_file import Frame
 from rsql.io.scans import Scan
 from rsql.io.workspace import Workspace
 
@@ -33,7 +34,7 @@ class Runner(Protocol):
 
 @dataclass(eq=False)
 class Source:
-    """`frame` is the data under the columns' aliases, when Polars already has it in memory.
+    """`frame` is the data under the columns' aliases, when Polars has already read it.
     `connection` is one on which it is already open, and `from_lazy` turns an engine's lazy result
     into the source's kind.
 
@@ -46,7 +47,7 @@ class Source:
     columns: list[Column]
     workspace: Workspace
     scan: Scan
-    frame: pl.DataFrame | None = None
+    frame: Frame | None = None
     notes: list[str] = field(default_factory=list)
     column_notes: dict[str, str] = field(default_factory=dict)
     nominal: set[str] = field(default_factory=set)

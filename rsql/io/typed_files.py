@@ -16,6 +16,7 @@ from rsql import limits
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError, first_line, listing
 from rsql.io import frames, relations
+from rsql.io.column_file import column_runs, gathered
 from rsql.io.connection import connect, explain, run
 from rsql.io.request import ReadOptions
 from rsql.io.scans import ParquetScan
@@ -108,12 +109,22 @@ def _is_wide_and_small(path: Path, schema: Any) -> bool:
 
 
 def _open_held(path: Path, workspace: Workspace) -> Source:
+    read, room = (
+        partial(pl.read_parquet, path, glob=False, hive_partitioning=False),
+        workspace.budget.rows,
+    )
+
+    def part(run: Sequence[Column]) -> pl.DataFrame:
+        frame = read(columns=[each.position for each in run] if len(run) < len(columns) else None)
+        frame.columns = [column.alias for column in run]
+        return frame
+
     try:
-        frame = pl.read_parquet(path, glob=False, hive_partitioning=False)
+        columns = frames.polars_columns(read(n_rows=0).schema)
+        runs = column_runs(room, columns, pq.read_metadata(path).num_rows)
+        frame = gathered(map(part, runs), room, "horizontal")
     except pl.exceptions.PolarsError as error:
         raise explain(error) from error
-    columns = frames.polars_columns(frame.schema)
-    frame.columns = [column.alias for column in columns]
     return Source(columns, workspace, ParquetScan([str(path)]), frame)
 
 

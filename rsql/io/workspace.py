@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import shutil
 import tempfile
 import weakref
@@ -10,12 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rsql import limits
 from rsql._util import checks
 from rsql._util.progress import Progress
 from rsql.errors import RsqlError
+from rsql.io.budget import Budget
 
-SMALLEST_MEMORY_LIMIT = 100_000_000
 _workers: set[int] = set()
 
 
@@ -32,8 +30,7 @@ class Workspace:
     ) -> None:
         refuse_forks()
         self.connection = connection
-        self.memory_limit = None if memory_limit is None else _bytes(memory_limit)
-        self.is_roomy = (self.memory_limit or limits.ROOMY_BYTES) >= limits.ROOMY_BYTES
+        self.budget = Budget.of(memory_limit)
         self.threads = None if threads is None else checks.whole("threads", threads, 1, 4096)
         self.progress = Progress(None if progress is None else checks.flag("progress", progress))
         self.is_lent = False
@@ -45,14 +42,12 @@ class Workspace:
 
     def sibling(self) -> "Workspace":
         """The same resources, with a folder of its own."""
-        other = Workspace(
-            connection=self.connection, memory_limit=self.memory_limit, threads=self.threads
-        )
-        other.progress = self.progress
+        other = Workspace(connection=self.connection, threads=self.threads)
+        other.budget, other.progress = self.budget, self.progress
         return other
 
     def refuse_limits(self, owner: str) -> None:
-        if self.memory_limit is not None or self.threads is not None:
+        if self.budget.is_set or self.threads is not None:
             raise RsqlError(
                 f"memory_limit and threads cannot be used with {owner}, because rsql leaves its "
                 "settings alone. Set them there instead."
@@ -101,14 +96,3 @@ def _remove(folder: str) -> None:
 def check_connection(connection: object) -> None:
     if not hasattr(connection, "query_progress"):
         raise RsqlError("connection must be a DuckDB connection, from duckdb.connect().")
-
-
-def _bytes(limit: str | int) -> int:
-    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(limit).lower())
-    if not match:
-        raise RsqlError(f"memory_limit={limit!r} is not a size. Write it like '500MB' or '4GB'.")
-    amount, unit, binary = match.groups()
-    size = float(amount) * (1024 if binary else 1000) ** " kmgt".index(unit or " ")
-    if size < SMALLEST_MEMORY_LIMIT:
-        raise RsqlError(f"memory_limit={limit!r} is too little memory. Give at least '100MB'.")
-    return int(size)

@@ -64,8 +64,10 @@ def cost_gain(gains: Floats, costs: Floats, measure: str, w: float) -> Floats:
 def information(counts: Counts) -> pl.DataFrame:
     """R, Gain and G of each attribute. A value's `bits` are T · Entropy(S_v)."""
     n, gains = counts.classes.n_rows, gain(counts.classes)
-    by_value = counts.frame.group_by("subset", "value", maintain_order=True).agg(
-        T=M.sum(), classes=pl.len().cast(pl.Float64), bits=(M * (M.sum() / M).log(2)).sum()
+    by_value = (
+        counts.to_frame()
+        .group_by("subset", "value", maintain_order=True)
+        .agg(T=M.sum(), classes=pl.len().cast(pl.Float64), bits=(M * (M.sum() / M).log(2)).sum())
     )
     by_attribute = by_value.group_by("subset", maintain_order=True)
     return by_attribute.agg(relevance=relevance(n), gain=gains, gain_ratio=gain_ratio(gains, n))

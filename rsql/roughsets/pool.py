@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from rsql.backends.memory.backend import block_numbers
 from rsql.encoding.attribute import Codes
 from rsql.roughsets.masks import smallest_minimal
+from rsql.stats.witness_rows import Matrix
 
 UNDECIDED = 0
 VERDICT_BITS = 10
@@ -15,15 +16,13 @@ MASKS_PER_LOOK = 48
 COMPARED_CELLS = 200_000
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
-Matrix = NDArray[np.int32]
-
 
 class RowPool:
     """`codes` is attributes by rows. A row's verdict is its class's code from 1, or `UNDECIDED`
     if an identical row has another class."""
 
     def __init__(self, codes: Matrix, verdicts: Codes, preserve: str) -> None:
-        self._bases = (codes.max(axis=1, initial=0) + 1).tolist()
+        self._bases = [most + 1 for most in codes.max(axis=1, initial=0).tolist()]
         self._keeps_pairs = preserve == "pairs"
         self._turn = 0
         numbers = self._numbers(codes, range(len(codes)))
@@ -53,7 +52,7 @@ class RowPool:
         attributes."""
         mixed = np.zeros(len(self.verdicts), np.uint64)
         for index in chosen:
-            mixed += self.codes[index].view(np.uint32)
+            mixed += self.codes[index]
             mixed *= _ODD
         hashes = mixed.view(np.int64) >> VERDICT_BITS
         keys = np.sort(hashes << VERDICT_BITS | self.verdicts)

@@ -9,18 +9,17 @@ The difference of either pair has the numerator M·n - T·N, the `excess`, which
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from rsql._util.ordering import TIE, best_first
-from rsql.encoding.attribute import Floats
+from rsql.encoding.attribute import AttributeSet, Floats
 from rsql.significance.chance import mean_deviation
-from rsql.stats.counts import Counts
+from rsql.stats.counts import Cells, Counts
 
 RANKINGS = ("significance", "adjusted")
 MISSING_RULES = ("value", "ignore")
@@ -100,17 +99,16 @@ class Scores:
 
     @cached_property
     def _support_starts(self) -> list[int]:
-        subsets = self.support["subset"].to_numpy()
-        return np.searchsorted(subsets, np.arange(len(self.table) + 1)).tolist()  # type: ignore[no-any-return]
+        return self.support["subset"].search_sorted(np.arange(len(self.table) + 1)).to_list()
 
     @cached_property
-    def _support_columns(self) -> list[Any]:
-        return [column.to_numpy() for column in self.support.drop("subset")]
+    def _support_columns(self) -> list[pl.Series]:
+        return self.support.drop("subset").get_columns()
 
     def support_arrays(self, subset: int) -> list[Any]:
         """One subset's support cells: value, class, probability and discriminating power."""
         start, stop = self._support_starts[subset : subset + 2]
-        return [column[start:stop] for column in self._support_columns]
+        return [column.slice(start, stop - start).to_numpy() for column in self._support_columns]
 
     def support_of(self, subset: int) -> pl.DataFrame:
         start, stop = self._support_starts[subset : subset + 2]
@@ -119,36 +117,50 @@ class Scores:
 
 def score(counts: Counts) -> Scores:
     """A few subsets at a time, since the work takes twenty times the memory of their cells."""
-    batches = np.cumsum([len(cells.counts) for cells in counts.cells]) // BATCH_CELLS
-    starts = np.unique(batches, return_index=True)[1].tolist()
-    if len(starts) < 2:
-        return _score(counts)
-    tables, supports = [], []
-    for start, stop in pairwise([*starts, len(batches)]):
-        part = _score(counts.only(range(start, stop)))
-        tables.append(part.table)
-        supports.append(part.support.with_columns(pl.col("subset") + start))
-    return Scores(counts, pl.concat(tables), pl.concat(supports))
+    return joined([_score(part) for part in counts.in_batches(BATCH_CELLS)])
+
+
+def joined(parts: Sequence[Scores]) -> Scores:
+    """The scores of all their subsets, in that order."""
+    if len(parts) == 1:
+        return parts[0]
+    subsets, cells, supports = list[AttributeSet](), list[Cells](), []
+    for part in parts:
+        supports.append(part.support.with_columns(pl.col("subset") + len(subsets)))
+        subsets += part.counts.subsets
+        cells += part.counts.cells
+    counts = replace(parts[0].counts, subsets=subsets, cells=cells)
+    return Scores(counts, pl.concat(part.table for part in parts), pl.concat(supports))
+
+
+def score_table(counts: Counts) -> pl.DataFrame:
+    """`Scores.table`, for less than the whole."""
+    parts = counts.in_batches(BATCH_CELLS)
+    return pl.concat(_table(*_cells_and_support(part), len(part.subsets)) for part in parts)
 
 
 def _score(counts: Counts) -> Scores:
-    """σ, and `adjusted` = (σ - E) / (1 - E), with E the mean of σ over all shuffles (ours)."""
-    rows = pl.col("count").sum()
-    cells = counts.frame.with_columns(
-        T=rows.over("subset", "value"), N=rows.over("subset", "class"), n=rows.over("subset")
-    )
+    cells, support = _cells_and_support(counts)
+    theta = discriminating_power(EXCESS).each()
+    kept = support.select("subset", "value", "class", probability=M / T, discriminating_power=theta)
+    return Scores(counts, _table(cells, support, len(counts.subsets)), kept)
+
+
+def _cells_and_support(counts: Counts) -> tuple[pl.DataFrame, pl.DataFrame]:
+    cells = _with_margins(counts)
     support = cells.with_columns(excess=EXACT_M * EXACT_ROWS - EXACT_T * EXACT_N)
-    support = support.filter(pl.col("excess") > 0)  # P(t|v) > P(t|¬v)
+    return cells, support.filter(pl.col("excess") > 0)  # P(t|v) > P(t|¬v)
+
+
+def _table(cells: pl.DataFrame, support: pl.DataFrame, subsets: int) -> pl.DataFrame:
+    """σ, and `adjusted` = (σ - E) / (1 - E), with E the mean of σ over all shuffles (ours)."""
     margins = {"value": _margins(cells, "value", "T"), "class": _margins(cells, "class", "N")}
-    distinct = {of: _by_subset(margins[of], pl.col("alike"), len(counts.subsets)) for of in margins}
+    distinct = {of: _by_subset(margins[of], pl.col("alike"), subsets) for of in margins}
     sigma, ae, ce = significance(support, distinct)
     mean, _, _ = significance(_shuffled(margins["value"], margins["class"]), distinct)
     adjusted = np.divide(sigma - mean, 1 - mean, np.zeros(len(mean)), where=1 - mean >= 1e-9)
     names = ["significance", *ASSOCIATIONS, "adjusted"]
-    table = pl.DataFrame([sigma, ae, ce, adjusted], names, orient="col")
-    theta = discriminating_power(EXCESS).each()
-    kept = support.select("subset", "value", "class", probability=M / T, discriminating_power=theta)
-    return Scores(counts, table, kept)
+    return pl.DataFrame([sigma, ae, ce, adjusted], names, orient="col")
 
 
 def score_each(parts: Sequence[Counts]) -> list[Scores]:
@@ -167,6 +179,22 @@ def score_each(parts: Sequence[Counts]) -> list[Scores]:
     return scored
 
 
+def _with_margins(counts: Counts) -> pl.DataFrame:
+    """Each cell with T, N and n, and whether it is the first of its value and of its class."""
+    frame = counts.to_frame()
+    subsets, values, classes, rows = (column.to_numpy() for column in frame)
+    starts_value = (np.diff(subsets, prepend=-1) != 0) | (np.diff(values, prepend=-1) != 0)
+    groups = {
+        "T": starts_value.cumsum(),
+        "N": subsets * len(counts.classes) + classes,
+        "n": subsets,
+    }
+    sums = {name: np.bincount(of, rows).astype(np.int64)[of] for name, of in groups.items()}
+    return frame.with_columns(
+        **sums, starts_value=starts_value, starts_class=pl.Series(groups["N"]).is_first_distinct()
+    )
+
+
 def _by_subset(rows: pl.DataFrame, terms: pl.Expr, subsets: int) -> Floats:
     amounts = rows.select(terms).to_series().to_numpy()
     return np.asarray(np.bincount(rows["subset"].to_numpy(), amounts, subsets), float)
@@ -174,8 +202,8 @@ def _by_subset(rows: pl.DataFrame, terms: pl.Expr, subsets: int) -> Floats:
 
 def _margins(cells: pl.DataFrame, of: str, size: str) -> pl.DataFrame:
     """How many values, or classes, of each subset are `alike` in size."""
-    alike = pl.col(of).n_unique().alias("alike")
-    return cells.group_by("subset", "n", size, maintain_order=True).agg(alike)
+    each_once = cells.select("subset", "n", size).filter(cells[f"starts_{of}"])
+    return each_once.group_by(pl.all(), maintain_order=True).len("alike")
 
 
 def _shuffled(values: pl.DataFrame, classes: pl.DataFrame) -> pl.DataFrame:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +57,7 @@ class Counts:
         check_cell_count(sum(len(cells.counts) for cells in self.cells))
         return self
 
-    @cached_property
-    def frame(self) -> pl.DataFrame:
+    def to_frame(self) -> pl.DataFrame:
         """Columns `subset` (its index), `value`, `class` and `count`."""
         sizes = [len(cells.counts) for cells in self.cells]
         columns = {"subset": np.repeat(np.arange(len(sizes)), sizes)}
@@ -69,6 +68,12 @@ class Counts:
     def only(self, indices: Sequence[int]) -> Counts:
         subsets = [self.subsets[index] for index in indices]
         return replace(self, subsets=subsets, cells=[self.cells[index] for index in indices])
+
+    def in_batches(self, cells: int) -> list[Counts]:
+        """Runs of subsets with about so many cells, or with one subset that has more."""
+        batches = np.cumsum([len(each.counts) for each in self.cells]) // cells
+        starts = np.unique(batches, return_index=True)[1].tolist() or [0]
+        return [self.only(range(*ends)) for ends in pairwise([*starts, len(batches)])]
 
     def without_missing(self) -> Counts:
         """Each subset over the rows where it is present."""
@@ -84,9 +89,10 @@ class Counts:
 
 
 def describe_cells(
-    subsets: Sequence[AttributeSet], classes: Classes, rows: pl.DataFrame
+    subsets: Sequence[AttributeSet], classes: Classes, rows: pl.DataFrame, *, rounded: bool = False
 ) -> pl.DataFrame:
-    """See `Counts.describe`. For pairs, the second attribute's columns start with `second_`."""
+    """See `Counts.describe`. For pairs, the second attribute's columns start with `second_`. The
+    labels may have `rounded` edges."""
     indices = rows["subset"].to_numpy()
     described = []
     for place, prefix in enumerate(("", "second_")[: max(map(len, subsets), default=1)]):
@@ -99,8 +105,9 @@ def describe_cells(
         strides = np.array([n_codes(f[place + 1 :]) for f in subsets], np.int64)
         codes = rows["value"].to_numpy() // strides[indices] % sizes[indices]
         slots = (np.cumsum(sizes) - sizes)[indices] + codes
-        labels = pl.Series([text for a in attributes for text in a.labels], dtype=pl.String)
-        described.append(labels.gather(slots).alias(f"{prefix}value"))
+        labels = [(a.rounded() if rounded else a).label_series() for a in attributes]
+        labels = labels or [pl.Series(dtype=pl.String)]
+        described.append(pl.concat(labels, rechunk=True).gather(slots).alias(f"{prefix}value"))
         for side, name in enumerate(("low", "high")):
             ends = np.concatenate([np.empty(0), *(a.bounds[side] for a in attributes)])
             described.append(pl.Series(prefix + name, ends[slots], nan_to_null=True))

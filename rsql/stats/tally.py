@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -135,6 +135,10 @@ class Tally:
         for code, special in enumerate(specials, len(sizes)):
             bins[1:][self.points == special] = code
         return bins
+
+
+# For each of some columns: its tally or, for an identifier, the reason.
+Tallies = Sequence[Tally | str]
 
 
 def check_value_count(column: Column, count: int) -> None:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsql.encoding.attribute import Codes
+from rsql.encoding.attribute import AttributeSet, Codes
+
+Matrix = NDArray[np.unsignedinteger]
 
 
 class WitnessRows(NamedTuple):
@@ -16,7 +18,13 @@ class WitnessRows(NamedTuple):
     rows exist.
     """
 
-    codes: NDArray[np.int32]
+    codes: Matrix
     verdicts: Codes
     is_verified: bool = True
     is_whole: bool = False
+
+
+def code_matrix(attributes: AttributeSet, rows: int) -> Matrix:
+    """Room for their codes, in the smallest type that holds them."""
+    widest = max((each.size for each in attributes), default=0)
+    return np.empty((len(attributes), rows), np.min_scalar_type(widest))

@@ -12,6 +12,7 @@ from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import Codes
 from rsql.errors import listing, plural
 from rsql.stats.folds import FoldRule
+from rsql.stats.tally import Tally
 from rsql.validation.evaluation import Evaluation
 from rsql.validation.learner import Learner
 from rsql.validation.metrics import evaluation_of
@@ -59,7 +60,7 @@ class CrossValidation:
         return notes
 
     def _rows_by_fold_and_class(self) -> Codes:
-        tally = self._tallies[0]
+        tally = next(each for each in self._tallies if isinstance(each, Tally))
         rows = np.zeros((self.rule.size, len(self.dataset.classes) + 1), np.int64)
         np.add.at(rows, (tally.folds, tally.classes), tally.counts)
         return rows[:, :-1]  # the last column has the rows with no class

@@ -106,7 +106,7 @@ def test_each_folds_counts_are_those_of_the_other_rows(seed, binning, tmp_path, 
         )
         found = [tallied(each.counts) for each in (dataset, *validation.training_sets())]
         rows = validation.backend.sample([dataset.source.by_name["id"]], 0, 10**6)
-    folds = rows.folds[rows.to_frame().to_series().arg_sort()]
+    folds = rows.folds[rows.values(dataset.source.by_name["id"]).arg_sort()]
     for fold, counts in enumerate(found, -1):
         others = rsql.table(frame.filter(folds != fold).drop("id"), "class", binning=binning)
         assert counts == tallied(others._dataset.counts)

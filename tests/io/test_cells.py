@@ -130,7 +130,7 @@ def test_case_22_a_total(body, words, saved):
 
 
 def test_a_total_ends_a_large_file(saved, monkeypatch):
-    monkeypatch.setattr("rsql.io.text.sheet.BATCH_CELLS", 120)
+    monkeypatch.setattr("rsql.io.text.sheet.BATCH_CELLS", 60)
     table = rsql.table(saved("class,x\n" + BODY * 4 + "TOTAL,4720\n"), "class")
     assert says(table, "looks like a total")
 

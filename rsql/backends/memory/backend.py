@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from rsql._util.lazy import LazyList
 from rsql.encoding.attribute import (
     MISSING,
     Attribute,
@@ -22,6 +23,7 @@ from rsql.encoding.attribute import (
 from rsql.encoding.classes import NO_CLASS, Classes, Measure, class_totals
 from rsql.encoding.columns import Column
 from rsql.encoding.edges import Binning
+from rsql.io.column_file import ColumnFile, Frame
 from rsql.scoring.bins import ScoreBins
 from rsql.scoring.form import AdditiveForm
 from rsql.stats.counts import Cells
@@ -29,8 +31,8 @@ from rsql.stats.equivalence_classes import EquivalenceClassCounts, block_sizes
 from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 from rsql.stats.outcome import Outcome, class_results, differ_in_scale, number_results
 from rsql.stats.sums import Moment, Summand, Sums
-from rsql.stats.tally import Tally
-from rsql.stats.witness_rows import WitnessRows
+from rsql.stats.tally import Tallies, Tally
+from rsql.stats.witness_rows import WitnessRows, code_matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class InMemoryBackend:
     rows are those of the frame's, which spares a copy for each fold.
     """
 
-    frame: pl.DataFrame
+    frame: Frame
     classes: Classes
     labels: Codes
     weights: Codes
@@ -99,8 +101,9 @@ class InMemoryBackend:
     def _indices(self) -> pl.Series:
         return pl.Series(self.places, dtype=pl.get_index_type())
 
-    def to_frame(self) -> pl.DataFrame:
-        return self.frame if self.places is None else self.frame[self._indices]
+    def to_frame(self, columns: Sequence[Column]) -> pl.DataFrame:
+        frame = pl.DataFrame([self.frame.get_column(each.value_alias) for each in columns])
+        return frame if self.places is None else frame[self._indices]
 
     def values(self, column: Column) -> pl.Series:
         values = self.frame.get_column(column.value_alias)
@@ -126,13 +129,14 @@ class InMemoryBackend:
 
     def tally(
         self, columns: Sequence[Column], binning: Binning, possible_ids: Collection[str]
-    ) -> list[Tally | str]:
-        found: list[Tally | str] = []
-        for column in columns:
+    ) -> Tallies:
+        def of(column: Column) -> Tally | str:
             values = self.values(column)
             tally = Tally.of_values(column, values, self.labels, self.folds, self.weights)
-            found.append((column.name in possible_ids and tally.identifier_reason()) or tally)
-        return found
+            return (column.name in possible_ids and tally.identifier_reason()) or tally
+
+        # The tallies take twice the memory of the rows, which may not have fitted.
+        return LazyList(of, columns) if isinstance(self.frame, ColumnFile) else [*map(of, columns)]
 
     def aggregate(
         self,
@@ -169,7 +173,7 @@ class InMemoryBackend:
 
     def witness_rows(self, attributes: AttributeSet, *, verified: bool) -> WitnessRows:
         rows = self.labelled
-        codes = np.empty((len(attributes), len(rows)), np.int32)
+        codes = code_matrix(attributes, len(rows))
         for row, attribute in zip(codes, attributes, strict=True):
             row[:] = attribute.encode(rows.values(attribute.column))
         return WitnessRows(codes, rows.labels + 1, self.is_whole, self.is_whole)

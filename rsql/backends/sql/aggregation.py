@@ -108,19 +108,20 @@ class Aggregator:
         def cells(attributes: Collection[Attribute]) -> int:
             return strata * math.prod(map(size_of, attributes))
 
+        most_keys = min(SCAN_KEYS, self.engine.widest_scan)
         is_one_group = cells({a for subset in subsets for a in subset}) <= ONLY_GROUP_CELLS
         room = ONLY_GROUP_CELLS if is_one_group else GROUP_CELLS * (3 if self.rows.folds else 1)
 
         def fits(attributes: Sequence[Attribute]) -> bool:
             is_small = cells(attributes) <= room or self._slots(attributes) <= counting.ARRAY_SLOTS
-            return is_small and len(attributes) <= SCAN_KEYS
+            return is_small and len(attributes) <= most_keys
 
         def turn(index: int) -> tuple[bool, int]:
             return self._slots(subsets[index]) > counting.ARRAY_SLOTS, -cells(subsets[index])
 
         groups = _groups(subsets, sorted(range(len(subsets)), key=turn), fits)
         if self.sums or not self.engine.scans_are_cheap:
-            for scan in _scans(groups, cells):
+            for scan in _scans(groups, cells, most_keys):
                 yield from self._scanned(scan, limit)
             return
         for group in groups:
@@ -218,7 +219,7 @@ def _groups(
 
 
 def _scans(
-    groups: Sequence[_Group], cells: Callable[[Sequence[Attribute]], int]
+    groups: Sequence[_Group], cells: Callable[[Sequence[Attribute]], int], most_keys: int
 ) -> Iterator[list[_Group]]:
     scan: list[_Group] = []
     keys: set[Attribute] = set()
@@ -226,7 +227,7 @@ def _scans(
     for group in groups:
         size += cells(group.attributes)
         keys |= set(group.attributes)
-        if scan and (len(keys) > SCAN_KEYS or size > min(SCAN_CELLS, limits.MAX_CELLS)):
+        if scan and (len(keys) > most_keys or size > min(SCAN_CELLS, limits.MAX_CELLS)):
             yield scan
             scan, keys, size = [], set(group.attributes), cells(group.attributes)
         scan.append(group)

@@ -23,7 +23,7 @@ from rsql.backends.sql.searching import BlockSearch
 from rsql.backends.sql.stand_ins import MergedRows
 from rsql.encoding.attribute import Attribute, AttributeSet, Codes, n_codes
 from rsql.encoding.classes import Classes
-from rsql.encoding.columns import Column, canonical_frame
+from rsql.encoding.columns import Column, Kind, canonical_frame
 from rsql.encoding.edges import Binning
 from rsql.scoring.bins import ScoreBins
 from rsql.scoring.form import AdditiveForm
@@ -32,7 +32,7 @@ from rsql.stats.equivalence_classes import EquivalenceClassCounts
 from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 from rsql.stats.outcome import Outcome
 from rsql.stats.sums import Derivatives, Summand, Sums
-from rsql.stats.tally import Tally
+from rsql.stats.tally import Tallies
 from rsql.stats.witness_rows import WitnessRows
 
 
@@ -54,7 +54,7 @@ class SqlBackend:
 
     def tally(
         self, columns: Sequence[Column], binning: Binning, possible_ids: Collection[str]
-    ) -> list[Tally | str]:
+    ) -> Tallies:
         preview, total = self._preview(columns), self.classes.n_rows + self.unlabelled
         encoder = SqlEncoder(
             self.engine,
@@ -78,10 +78,11 @@ class SqlBackend:
         return self._held(counting.limited(counting.every_row(self.sql, columns), len(self.head)))
 
     def _held(self, query: Query) -> InMemoryBackend:
-        frame = canonical_frame(self.engine.fetch(query))
-        labels = self.classes.encode(frame["label"])
-        folds = frame["fold"].to_numpy() if self.sql.folds else np.zeros_like(labels)
-        return InMemoryBackend(frame, self.classes, labels, frame["weight"].to_numpy(), folds)
+        frame, _ = self.engine.fetch_rows(query)
+        labels = self.classes.encode(frame.get_column("label"))
+        weights = frame.get_column("weight").to_numpy()
+        folds = frame.get_column("fold").to_numpy() if self.sql.folds else np.zeros_like(labels)
+        return InMemoryBackend(frame, self.classes, labels, weights, folds)
 
     def aggregate(
         self,
@@ -159,13 +160,9 @@ class SqlBackend:
 
     def _most_rows(self, columns: Sequence[Column]) -> int:
         """So that long text does not fill the memory."""
-        aliases = {each.value_alias for each in columns}
-        texts = (
-            each for each in self.head.frame if each.name in aliases and each.dtype == pl.String
-        )
-        size = sum(each.str.len_bytes().cast(pl.Int64).sum() for each in texts) / max(
-            len(self.head), 1
-        )
+        texts = (self.head.values(each) for each in set(columns) if each.kind is Kind.TEXT)
+        size = sum(each.str.len_bytes().cast(pl.Int64).sum() for each in texts)
+        size /= max(len(self.head), 1)
         return max(int(limits.HELD_TEXT_BYTES / max(size, 1e-9)), 200)
 
     def _every_row(self, columns: Sequence[Column]) -> InMemoryBackend:

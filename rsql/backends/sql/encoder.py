@@ -23,6 +23,7 @@ from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import Binning, is_crowded, width_edges
 from rsql.encoding.grid import Grid
+from rsql.io.column_file import CELL_BYTES, column_runs
 from rsql.stats.counts import check_cell_count, too_many_cells
 from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.tally import Tally, check_value_count
@@ -89,11 +90,12 @@ class SqlEncoder:
     def _distinct(self, columns: Sequence[Column]) -> list[int]:
         """How many distinct values each column surely has, whichever fold is held out."""
         rows = self.preview.labelled
-        counts = pl.col([column.value_alias for column in columns]).drop_nulls().n_unique()
-        if not columns or not self.rows.folds:
-            return list(rows.to_frame().select(counts).row(0)) if columns else []
-        halves = [rows.in_fold(fold).to_frame().select(counts).row(0) for fold in (0, 1)]
-        return [min(both) for both in zip(*halves, strict=True)]
+        parts = [rows.in_fold(0), rows.in_fold(1)] if self.rows.folds else [rows]
+        found: list[int] = []
+        for run in column_runs(self.engine.budget.rows, columns, len(rows)):
+            counts = (part.to_frame(run).select(pl.all().drop_nulls().n_unique()) for part in parts)
+            found += pl.concat(counts).min().row(0)
+        return found
 
     def _find_row_counters(self, columns: Sequence[Column]) -> None:
         engine, rows, total = self.engine, self.rows, self.total_rows
@@ -130,8 +132,8 @@ class SqlEncoder:
 
     def _cut_in_memory(self, columns: Sequence[Column]) -> None:
         """A sample's worth of cells at a time."""
-        step = max(1, limits.SAMPLE_CELLS // 2 // self.total_rows)
-        for batch in (columns[start : start + step] for start in range(0, len(columns), step)):
+        room = min(limits.SAMPLE_CELLS // 2 * CELL_BYTES, self.engine.budget.rows / 2)
+        for batch in column_runs(room, columns, self.total_rows):
             rows = self.fetch_all(batch)
             strata = rows.labels, rows.folds, rows.weights
             for column in batch:

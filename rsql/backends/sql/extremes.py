@@ -27,7 +27,7 @@ class Extremes(NamedTuple):
 def stored_ends(engine: Engine, columns: Sequence[Column]) -> dict[Column, Ends]:
     """Of all rows, labelled or not, where both ends are finite. Parquet needs no scan for these."""
     found = {}
-    for batch in _batches(columns):
+    for batch in _batches(engine, columns):
         row = engine.fetch(counting.stored_extremes(batch)).row(0)
         for column, low, high in zip(batch, row[::2], row[1::2], strict=True):
             if low is not None and math.isfinite(low) and math.isfinite(high):
@@ -45,7 +45,7 @@ def extremes(
         stored = stored_ends(engine, plain)
         found = {column: Extremes({NO_HOLDOUT: ends}) for column, ends in stored.items()}
     for finite in (False, True):
-        for batch in _batches([column for column in columns if column not in found]):
+        for batch in _batches(engine, [column for column in columns if column not in found]):
             by_fold = engine.fetch(counting.extremes(rows, batch, special, finite=finite))
             folds, figures = by_fold["fold"].to_numpy(), by_fold.drop("fold").to_numpy()
             for column, own in zip(batch, np.hsplit(figures, len(batch)), strict=True):
@@ -66,6 +66,6 @@ def _by_view(
     return Extremes(ends, bool(np.isinf(reaches).any()))
 
 
-def _batches(columns: Sequence[Column]) -> list[Sequence[Column]]:
-    starts = range(0, len(columns), COLUMNS_PER_QUERY)
-    return [columns[start : start + COLUMNS_PER_QUERY] for start in starts]
+def _batches(engine: Engine, columns: Sequence[Column]) -> list[Sequence[Column]]:
+    step = min(COLUMNS_PER_QUERY, engine.widest_scan)
+    return [columns[start : start + step] for start in range(0, len(columns), step)]

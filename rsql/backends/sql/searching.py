@@ -99,4 +99,4 @@ class BlockSearch:
 
     def _fetch(self, words: Words, query: Query) -> WitnessRows:
         rows = canonical_frame(self.engine.fetch(query))
-        return WitnessRows(np.array(words.codes(rows), np.int32), rows["verdict"].to_numpy())
+        return WitnessRows(words.codes(rows), rows["verdict"].to_numpy())

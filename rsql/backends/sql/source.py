@@ -16,7 +16,7 @@ from rsql.backends.sql.backend import SqlBackend
 from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.queries import blocks, counting, plans, points, scoring, tables
 from rsql.backends.sql.queries.labelled import Labelled
-from rsql.encoding.attribute import Attribute, AttributeSet, Codes, Floats
+from rsql.encoding.attribute import Attribute, AttributeSet, Floats
 from rsql.encoding.classes import Classes, Target
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.weights import (
@@ -25,6 +25,7 @@ from rsql.encoding.weights import (
     check_weights,
     weight_ranges,
 )
+from rsql.io.column_file import Frame
 from rsql.io.scans import ArrowScan, ParquetScan, RelationScan, SparkScan
 from rsql.io.source import Source
 from rsql.scoring.bins import ScoreBins
@@ -89,12 +90,12 @@ class SqlSource:
         query = counting.first_rows(columns, self.engine.dialect, limit, numbered=numbered)
         return canonical_frame(self.engine.fetch(query)).rechunk()
 
-    def head(self, columns: Sequence[Column], limit: int) -> tuple[pl.DataFrame, bool]:
+    def head(self, columns: Sequence[Column], limit: int) -> tuple[Frame, bool]:
         """The first rows, and whether long text has cut them short."""
         query = counting.first_rows(columns, self.engine.dialect, limit, numbered=False)
         room = limits.HELD_TEXT_BYTES + 9 * limit * len(columns)
-        rows, is_whole = self.engine.fetch_within(query, room)
-        return canonical_frame(rows).rechunk(), not is_whole
+        rows, is_whole = self.engine.fetch_rows(query, room)
+        return rows, not is_whole
 
     def is_blank(self, column: Column) -> bool:
         return self.engine.fetch(counting.any_value(column, self.engine.dialect)).is_empty()
@@ -108,7 +109,9 @@ class SqlSource:
             query = counting.bad_weight(target.weight, self.engine.dialect)
             check_weights(target.weight, self.engine.fetch(query).to_series())
 
-    def backend(self, target: Target, first_rows: pl.DataFrame, weights: Codes) -> SqlBackend:
+    def backend(
+        self, target: Target, first_rows: Callable[[Classes], InMemoryBackend]
+    ) -> SqlBackend:
         if isinstance(self._source.scan, ParquetScan):
             self.engine.materialize()
         self._check_weights(target)
@@ -123,9 +126,7 @@ class SqlSource:
         check_row_count(float(found["n"].sum()))
         counts = known["n"].to_numpy().astype(np.int64)
         classes = Classes(target.column, known["label"], counts, target.bins)
-        labels = classes.encode(target.labels(first_rows))
-        head = InMemoryBackend(first_rows, classes, labels, weights, np.zeros_like(labels))
-        unlabelled = int(found["n"].sum()) - classes.n_rows
+        head, unlabelled = first_rows(classes), int(found["n"].sum()) - classes.n_rows
         rows = replace(rows, may_lack_class=unlabelled > 0)
         return SqlBackend(self.engine, rows, classes, known["stored"].to_numpy(), unlabelled, head)
 

@@ -207,12 +207,7 @@ def _plain_batches(layout: Layout) -> Iterator[Batch]:
     aliases = [str(index) for index in range(len(layout.names))]
     delimiter, quote = layout.dialect.delimiter, layout.dialect.quote
     unusual = f"[\r\n]|^ +{re.escape(quote)}" if quote else "[\r\n]"
-    reading = arrow_csv.ReadOptions(
-        column_names=aliases,
-        skip_rows=layout.skip,
-        block_size=BLOCK_BYTES,
-        use_threads=False,
-    )
+    reading = arrow_csv.ReadOptions(column_names=aliases, skip_rows=layout.skip, use_threads=False)
     parsing = arrow_csv.ParseOptions(
         delimiter=delimiter, quote_char=quote or False, newlines_in_values=True
     )
@@ -220,33 +215,34 @@ def _plain_batches(layout: Layout) -> Iterator[Batch]:
         column_types=dict.fromkeys(aliases, pa.string()), null_values=[""], strings_can_be_null=True
     )
     with open_bytes(layout.path) as file:
-        ended = _Ended(
+        in_utf8 = (
             pa.transcoding_input_stream(pa.PythonFile(file, "r"), layout.encoding, "utf-8")
             if layout.encoding != "utf-8"
             else file
         )
-        for block in arrow_csv.open_csv(ended, reading, parsing, as_text):
+        for lines in _whole_lines(in_utf8):
+            reading.block_size = len(lines) + 1
+            block = arrow_csv.read_csv(pa.py_buffer(lines), reading, parsing, as_text)
+            reading.skip_rows = 0
             batch = dict(zip(layout.names, pl.DataFrame(block), strict=True))
             arrays = zip(layout.names, block.columns, strict=True)
-            untidy = {name: batch[name] for name, array in arrays if not _is_bare(array)}
+            untidy = {name: batch[name] for name, x in arrays if not all(map(_is_bare, x.chunks))}
             if any(cells.str.contains(unusual).any() for cells in untidy.values()):
                 raise ValueError("Arrow would misread a quote that is left open or follows spaces.")
-            yield Batch(batch | tidied(untidy), untidy)
+            if len(block):
+                yield Batch(batch | tidied(untidy), untidy)
 
 
-@dataclass
-class _Ended:
-    """A file with one more line break. Arrow would close a quote that is open at the very end."""
-
-    file: Any
-    end: bytes = b"\n"
-    closed: bool = False
-
-    def read(self, size: int) -> bytes:
-        data: bytes = self.file.read(size)
-        if len(data) < size:
-            data, self.end = data + self.end, b""
-        return data
+def _whole_lines(file: Any) -> Iterator[memoryview]:
+    """Blocks that end in a line break, so that a quote left open holds one. Given the file itself,
+    Arrow would read 32 blocks ahead."""
+    data = file.read(BLOCK_BYTES)
+    while following := file.read(BLOCK_BYTES):
+        if not (end := (data.rfind(b"\n") + 1) or (data.rfind(b"\r") + 1)):
+            raise ValueError("A line is longer than a block.")
+        yield memoryview(data)[:end]
+        data = data[end:] + following
+    yield memoryview(data + b"\n")
 
 
 def _is_bare(array: Any) -> bool:

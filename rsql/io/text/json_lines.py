@@ -6,6 +6,7 @@ Polars takes the first of two equal keys.
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -13,10 +14,12 @@ from typing import IO, Any
 import polars as pl
 
 from rsql.errors import RsqlError
+from rsql.io.budget import Budget
 from rsql.io.request import Request
 from rsql.io.source import check_width
 from rsql.io.text.sheet import (
     BATCH_CELLS,
+    BATCH_CHARACTERS,
     Batch,
     Sheet,
     cell_text,
@@ -24,6 +27,9 @@ from rsql.io.text.sheet import (
     strings_in,
     tidied,
 )
+
+# In memory, for each character of a document that is parsed at once.
+PARSED_BYTES = 12
 
 
 def read(path: Path, request: Request) -> Sheet:
@@ -37,14 +43,17 @@ def _batches(path: Path, request: Request, sheet: Sheet) -> Iterator[Batch]:
     with open_text(path, request.options.encoding) as text:
         records: list[dict[str, Any]] = []
         names: dict[str, Any] = {}
-        for record in chain(_records(text, path.name), [None]):
+        characters = 0
+        for record, size in chain(_records(text, path.name, request.budget), [(None, 0)]):
+            characters += size
             if record:
                 records.append(record)
                 names.update(record)
                 check_width(len(names))
-            if records and (record is None or len(records) * len(names) >= BATCH_CELLS // 2):
+            is_full = len(records) * len(names) >= BATCH_CELLS or characters > BATCH_CHARACTERS
+            if records and (record is None or is_full):
                 yield tidied({name: _column(name, records, request, sheet) for name in names})
-                records, names = [], {}
+                records, names, characters = [], {}, 0
 
 
 def _column(name: str, records: list[dict[str, Any]], request: Request, sheet: Sheet) -> pl.Series:
@@ -58,19 +67,24 @@ def _column(name: str, records: list[dict[str, Any]], request: Request, sheet: S
     return pl.Series([cell_text(cell, request.options.decimal) for cell in cells], dtype=pl.String)
 
 
-def _records(text: IO[str], name: str) -> Iterator[dict[str, Any]]:
-    for number, line in enumerate(text, 1):
+def _records(text: IO[str], name: str, budget: Budget) -> Iterator[tuple[dict[str, Any], int]]:
+    """Each with its share of the characters."""
+    most = int(budget.spare / PARSED_BYTES) + 1 if budget.is_set else -1
+    for number, line in enumerate(iter(partial(text.readline, most), ""), 1):
         content = line.strip(" \t\n\ufeff\x1a\x1e")
         is_array = content.startswith("[")
-        document = content + text.read() if is_array else content or "{}"
+        document = content + text.read(most) if is_array else content or "{}"
+        if 0 < most <= max(len(line), len(document)):
+            raise budget.refusal(f"parsing {name!r} whole", "save it with an object on each line")
         try:
             parsed = json.loads(document)
         except (ValueError, RecursionError) as error:
             raise _not_records(name, number, "is not valid JSON") from error
-        for record in parsed if is_array else [parsed]:
+        records = parsed if is_array else [parsed]
+        for record in records:
             if not isinstance(record, dict):
                 raise _not_records(name, number, "holds something other than objects")
-            yield record
+            yield record, len(document) // len(records)
 
 
 def _not_records(name: str, line: int, problem: str) -> RsqlError:

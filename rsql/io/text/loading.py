@@ -14,6 +14,7 @@ from rsql.encoding.columns import Column, Kind
 from rsql.encoding.identifiers import FEWEST_ROWS
 from rsql.encoding.spelling import Spelling
 from rsql.errors import RsqlError, first_line, is_disk_full, listing, plural
+from rsql.io.column_file import Frame, gathered
 from rsql.io.frames import polars_scan
 from rsql.io.request import Request
 from rsql.io.scans import ParquetScan, Scan
@@ -139,7 +140,7 @@ class _Loader:
             seen.append(self.evidence[name].see(values))
             if values.null_count() < len(values):
                 self.occupied.add(name)
-        if self._is_small:
+        if self._is_small and self._fits_in_memory:
             self.held.append(text)
             return
         readings = self._readings()
@@ -192,12 +193,12 @@ class _Loader:
     def _is_small(self) -> bool:
         cells = self.rows * len(self.evidence)
         is_short = self.text_bytes <= limits.HELD_TEXT_BYTES + 16 * cells
-        return (
-            is_short
-            and self.rows <= limits.HELD_ROWS
-            and cells <= limits.HELD_CELLS // 2
-            and not self.spool.paths
-        )
+        return is_short and self.rows <= limits.HELD_ROWS and cells <= limits.HELD_CELLS // 2
+
+    @property
+    def _fits_in_memory(self) -> bool:
+        size = self.text_bytes + 16 * self.rows * len(self.evidence)
+        return size <= self.request.budget.spare / 4 and not self.spool.paths
 
     def finish(self, sheets: Callable[[], Iterable[Sheet]]) -> Source:
         readings, workspace, names = self._readings(), self.spool.workspace, list(self.evidence)
@@ -207,11 +208,13 @@ class _Loader:
             for position, (name, each) in enumerate(by_name.items())
         ]
         check_width(len(columns))
-        frame = None
+        frame: Frame | None = None
         if self.spool.paths:
             again = (self._clean(b, sheet)[0] for sheet in sheets() for b in sheet.batches)
             self.spool.finish(readings, again)
             scan: Scan = ParquetScan(self.spool.paths)
+            if self._is_small:
+                frame = gathered(self.spool.parts(), workspace.budget.rows)
         else:
             frame = pl.concat([typed(text, readings) for text in self.held])
             scan = polars_scan(frame, columns)

@@ -23,7 +23,8 @@ from rsql.io.request import Request
 from rsql.io.source import check_width
 from rsql.io.text.guessing import MARKERS
 
-BATCH_CELLS = 2_000_000
+BATCH_CELLS = 500_000
+BATCH_CHARACTERS = 8_000_000
 HEADER_ROWS = 50
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 ENCODING_BYTES = 1 << 22
@@ -170,13 +171,22 @@ def tidied(raw: Mapping[str, pl.Series]) -> Batch:
 
 def in_batches(rows: Iterable[Sequence[str | None]], names: Sequence[str]) -> Iterator[Batch]:
     """Rows of the right length, as columns. There is always a first batch, if an empty one."""
-    rows, size = iter(rows), max(1, BATCH_CELLS // 2 // len(names))
+    rows, most = iter(rows), max(1, BATCH_CELLS // len(names))
     while True:
-        chunk = list(islice(rows, size))
+        chunk, characters = [], 0
+        for row in islice(rows, most):
+            chunk.append(row)
+            if (characters := characters + sum(map(len, filter(None, row)))) > BATCH_CHARACTERS:
+                break
+        is_last = len(chunk) < most and characters <= BATCH_CHARACTERS
         columns = zip(*chunk, strict=True) if chunk else ([] for _ in names)
-        series = (pl.Series(cells, dtype=pl.String) for cells in columns)
-        yield tidied(dict(zip(names, series, strict=True)))
-        if len(chunk) < size:
+        raw = {
+            name: pl.Series(cells, dtype=pl.String)
+            for name, cells in zip(names, columns, strict=True)
+        }
+        chunk.clear()
+        yield tidied(raw)
+        if is_last:
             return
 
 

@@ -50,6 +50,9 @@ class Spool:
             if index in stale:
                 self._write(index, text, readings)
 
+    def parts(self) -> Iterator[pl.DataFrame]:
+        return (pl.read_parquet(path, glob=False, hive_partitioning=False) for path in self.paths)
+
     def _write(self, index: int, text: pl.DataFrame, readings: Readings) -> None:
         typed(text, readings).write_parquet(self.paths[index], compression="lz4")
 

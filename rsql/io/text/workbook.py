@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks, through calamine."""
 
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,17 @@ from rsql.io.text.sheet import (
     strings_in,
 )
 
+# In memory, for each byte of the packed file.
+READ_BYTES = 30
+
 
 def read(path: Path, request: Request) -> Sheet:
     try:
         import python_calamine as calamine
     except ImportError as error:
         raise missing_extra("excel", "Reading a workbook") from error
+    size = READ_BYTES * path.stat().st_size
+    request.budget.require(size, f"{path.name!r}, which is read whole", "save the sheet as CSV")
     try:
         with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
             title, notes = _choose(book, request, path.name)
@@ -36,10 +42,10 @@ def read(path: Path, request: Request) -> Sheet:
         ) from error
     options, skip = request.options, request.options.skip or 0
 
-    def as_text(part: list[list[Any]]) -> list[list[str]]:
-        return [[cell_text(cell, options.decimal) or "" for cell in row] for row in part]
+    def as_text(part: list[list[Any]]) -> Iterator[list[str]]:
+        return ([cell_text(cell, options.decimal) or "" for cell in row] for row in part)
 
-    head = as_text(cells[skip : skip + 1000])
+    head = list(as_text(cells[skip : skip + 1000]))
     if not any(cell != "" for row in cells[skip:] for cell in row):
         raise RsqlError(f"The sheet {title!r} of {path.name!r} is empty. Give labelled rows.")
     header = [""] * len(head[0])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import Floats
@@ -55,11 +56,18 @@ class BayesLearner(CountingLearner):
         most = max(1, min(MOST_CANDIDATES, CANDIDATE_CELLS // current.size))
         candidates = scored.order("adjusted")[:most]
         rows = np.arange(len(penalty.labels))
-        adds = np.empty((len(candidates), *current.shape), np.float32)
-        for place, index in enumerate(candidates):
-            adds[place] = inner.contributions([index] * FOLDS, self.term).T
-        adds -= adds.max(axis=1, keepdims=True)
-        factors, own = np.exp(adds), adds[:, penalty.labels, rows] @ penalty.weights
+
+        def adds(index: int) -> NDArray[np.float32]:
+            found = inner.contributions([index] * FOLDS, self.term).T.astype(np.float32, "C")
+            return np.asarray(found - found.max(axis=0))
+
+        factors = np.empty((len(candidates), *current.shape), np.float32)
+        own = np.empty(len(candidates))
+        for place, found in enumerate(map(adds, candidates)):
+            factors[place], own[place] = (
+                np.exp(found),
+                found[penalty.labels, rows] @ penalty.weights,
+            )
         chosen: list[int] = []
         curve, least = {}, None
         while True:
@@ -67,11 +75,12 @@ class BayesLearner(CountingLearner):
             current -= np.log(np.exp(current).sum(axis=0))
             curve[len(chosen)] = penalty.mean(current.T)
             least = least or LEAST_GAIN * -float(current[penalty.labels, rows] @ penalty.weights)
-            totals = np.einsum("fcr,cr->fr", factors, np.exp(current).astype(np.float32))
-            gains = own - np.log(np.maximum(totals, 1e-30)) @ penalty.weights
+            chances = np.exp(current).astype(np.float32)
+            totals = (np.einsum("cr,cr->r", each, chances) for each in factors)
+            gains = own - [np.log(np.maximum(each, 1e-30)) @ penalty.weights for each in totals]
             gains[chosen] = -np.inf
             best = int(np.argmax(gains))
             if gains[best] <= max(least, 1e-6):
                 return Choice([candidates[place] for place in chosen], curve)
             chosen.append(best)
-            current += adds[best]
+            current += adds(candidates[best])

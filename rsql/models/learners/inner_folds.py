@@ -9,12 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from rsql.backends.memory.backend import InMemoryBackend
-from rsql.encoding.attribute import Codes, Floats, n_codes
+from rsql.encoding.attribute import AttributeSet, Codes, Floats, n_codes
 from rsql.scoring.form import Term
-from rsql.significance.scores import Scores, score_each
+from rsql.significance.scores import BATCH_CELLS, Scores, joined, score_each, score_table
 from rsql.stats.counts import Cells, Counts
 
 FOLDS = 5
+FEW_CELLS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,22 +42,39 @@ class InnerFolds:
 
     @cached_property
     def scored(self) -> list[Scores]:
-        classes, rows = self.counts.classes, self.rows
-        left = [self._without_each_fold(index) for index in range(len(self.counts.subsets))]
+        """Each fold's, learnt from the other rows."""
+        batches = map(self._scored, self.counts.in_batches(BATCH_CELLS // FOLDS))
+        return list(map(joined, zip(*batches, strict=True)))
+
+    def _scored(self, counts: Counts) -> list[Scores]:
+        classes, rows = counts.classes, self.rows
+        left = list(map(self._without_each_fold, counts.subsets, counts.cells))
         parts = []
         for fold, members in enumerate(self.members):
             gone = np.bincount(rows.labels[members], rows.weights[members], len(classes))
             remaining = np.maximum(classes.counts - gone.astype(np.int64), 0)
             cells = [each[fold] for each in left]
-            part = replace(self.counts, cells=cells, classes=replace(classes, counts=remaining))
+            part = replace(counts, cells=cells, classes=replace(classes, counts=remaining))
             parts.append(part.without_missing() if part.ignores_missing else part)
-        return score_each(parts)
+        if max(map(n_codes, counts.subsets), default=0) <= FEW_CELLS:
+            return score_each(parts)
+        looked_up = score_each(list(map(self._looked_up, parts, self.members)))
+        pairs = zip(looked_up, parts, strict=True)
+        return [replace(few, table=score_table(whole)) for few, whole in pairs]
 
-    def _without_each_fold(self, index: int) -> list[Cells]:
-        subset, whole = self.counts.subsets[index], self.counts.cells[index]
+    def _looked_up(self, counts: Counts, members: Codes) -> Counts:
+        """With the values that these rows lack joined into one. Every margin stays as it is."""
+        kept = []
+        for subset, (values, classes, rows) in zip(counts.subsets, counts.cells, strict=True):
+            is_met = np.isin(values, self.rows.codes(subset)[members])
+            values = np.where(is_met, values, n_codes(subset) - 1)
+            kept.append(Cells.add_up(values, classes, rows, len(counts.classes)))
+        return replace(counts, cells=kept)
+
+    def _without_each_fold(self, subset: AttributeSet, whole: Cells) -> list[Cells]:
         rows, n_classes = self.rows, len(self.counts.classes)
         codes, size = rows.codes(subset), n_codes(subset) * n_classes
-        if size > 4096:
+        if size > FEW_CELLS:
             gone = (Cells(codes[m], rows.labels[m], rows.weights[m]) for m in self.members)
             return [whole.minus(each, n_classes) for each in gone]
         slots = rows.folds * size + codes * n_classes + rows.labels

@@ -46,6 +46,7 @@ def select(
     with blas.one_thread(), dataset.progress.step("Fitting all the columns"):
         bench = Bench(dataset, choosing, _enough(holdouts[:cut], choosing), seed)
         chosen = Search(bench, kept, costs, allowed, most, dataset.progress).run()
+    del bench, choosing  # the next takes as much memory
     with blas.one_thread(), dataset.progress.step("Measuring the choice"):
         return _measured(
             dataset,

@@ -6,12 +6,15 @@ from typing import Any, Protocol
 import polars as pl
 
 from rsql.backends.sql.queries.syntax import Query
+from rsql.io.budget import Budget
+from rsql.io.column_file import Frame
 
 
 class Engine(Protocol):
     """Runs queries that read `source` (see `queries`) and the tables that it has stored."""
 
     dialect: str
+    budget: Budget
     may_copy: bool  # whether a few columns of a medium table are better worked on in Python
     n_queries: int  # so far, of those after which a change of the source could go unseen
 
@@ -19,11 +22,16 @@ class Engine(Protocol):
     def scans_are_cheap(self) -> bool:
         """Whether a scan costs little beyond the columns that it reads."""
 
+    @property
+    def widest_scan(self) -> int:
+        """How many of the source's columns a query should read at most, beside the target's."""
+
     def fetch(self, query: Query) -> pl.DataFrame:
         """Run a query whose result is small."""
 
-    def fetch_within(self, query: Query, most_bytes: int) -> tuple[pl.DataFrame, bool]:
-        """The result's first rows, up to about that size, and whether they are all of it."""
+    def fetch_rows(self, query: Query, most_bytes: int | None = None) -> tuple[Frame, bool]:
+        """The result's first rows as canonical values, up to about that size, and whether they
+        are all of it."""
 
     def store(self, rows: Query | pl.DataFrame) -> str:
         """Keep rows in the engine until it closes, and return the name of their table."""

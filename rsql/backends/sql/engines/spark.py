@@ -14,7 +14,10 @@ from pyspark.sql import functions
 from rsql import limits
 from rsql.backends.sql.queries import tables
 from rsql.backends.sql.queries.syntax import Query, pipeline, render
+from rsql.encoding.columns import canonical_frame
 from rsql.errors import RsqlError, closed_table, first_line
+from rsql.io.budget import Budget
+from rsql.io.column_file import Frame
 
 T = TypeVar("T")
 log = logging.getLogger("rsql.sql")
@@ -24,7 +27,9 @@ _TYPES: dict[Any, str] = {pl.String: "string", pl.Float64: "double", pl.Int64: "
 
 class SparkEngine:
     dialect = "spark"
+    budget = Budget()
     may_copy = False
+    widest_scan = limits.MAX_COLUMNS
     n_queries = 0  # a recount costs a job, and Spark itself fails when its files are replaced
 
     def __init__(self, frame: Any) -> None:
@@ -45,9 +50,9 @@ class SparkEngine:
     def fetch(self, query: Query) -> pl.DataFrame:
         return _guarded(lambda: pl.DataFrame(self._frame(query).toArrow()))
 
-    def fetch_within(self, query: Query, most_bytes: int) -> tuple[pl.DataFrame, bool]:
+    def fetch_rows(self, query: Query, most_bytes: int | None = None) -> tuple[Frame, bool]:
         """Spark has a bound of its own, `maxResultSize`."""
-        return self.fetch(query), True
+        return canonical_frame(self.fetch(query)).rechunk(), True
 
     def store(self, rows: Query | pl.DataFrame) -> str:
         """A query is kept as a plan and computed where it is used, so that nothing is cached."""

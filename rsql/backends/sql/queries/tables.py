@@ -13,6 +13,7 @@ from rsql.backends.sql.queries.syntax import (
     call,
     cast,
     column,
+    columns,
     fill,
     integer,
     literal,
@@ -31,6 +32,10 @@ class Needs(NamedTuple):
     positions: list[int]
     row_key: bool
     first_rows: int | None
+
+    @property
+    def names(self) -> list[str]:
+        return [*(f"c{position}" for position in self.positions), *["row_key"] * self.row_key]
 
 
 def needs(query: Query) -> Needs:
@@ -72,6 +77,21 @@ def parquet_source(
         query.append("expressions", named(own, f"c{position}"))
     # With a LIMIT alone, every thread would start on a row group.
     return query.where(f"file_row_number < {needed.first_rows}") if needed.first_rows else query
+
+
+def strip(needed: Needs) -> Query:
+    """Just these columns and rows of `source`."""
+    query = select(columns(needed.names), "source")
+    query.meta[FIRST_ROWS] = needed.first_rows
+    return query.limit(integer(needed.first_rows), copy=False) if needed.first_rows else query
+
+
+def abreast(strips: Sequence[str], needed: Needs) -> Query:
+    """`source`, over Parquet files that each have some of its columns for the same rows."""
+    first, *others = (parquet([path]) for path in strips)
+    query = select(columns(needed.names), first)
+    query.set("joins", [exp.Join(this=each, method="POSITIONAL") for each in others])
+    return query
 
 
 def _renamed(table: Node, width: int) -> Node:

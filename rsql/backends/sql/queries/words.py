@@ -7,7 +7,7 @@ costs a mask on a column or two, where the source would have many columns to rea
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,9 +31,10 @@ from rsql.backends.sql.queries.syntax import (
     select,
 )
 from rsql.backends.sql.queries.values import symbol_code
-from rsql.encoding.attribute import Attribute, AttributeSet, Codes
+from rsql.encoding.attribute import Attribute, AttributeSet
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Kind
+from rsql.stats.witness_rows import Matrix, code_matrix
 
 # A word is summed in doubles, which are exact this far.
 WORD = 2**52
@@ -132,14 +133,15 @@ class Words:
                 keys.append(fill("$word & $mask", word=column(name), mask=mask))
         return keys
 
-    def codes(self, fetched: pl.DataFrame) -> Sequence[Codes]:
+    def codes(self, fetched: pl.DataFrame) -> Matrix:
         """Each attribute's, from rows with the words."""
-        found = {}
+        matrix = code_matrix(self.attributes, len(fetched))
+        found = dict(zip(self.attributes, matrix, strict=True))
         for name in self.names:
             for attribute, base, place in self._digits(name):
                 if _is_loose(attribute):
-                    found[attribute] = attribute.encode(fetched[name])
+                    found[attribute][:] = attribute.encode(fetched[name])
                 else:
                     keys = fetched[name].to_numpy() // place % base
-                    found[attribute] = np.take(codes_by_key(attribute), keys)
-        return [found[attribute] for attribute in self.attributes]
+                    found[attribute][:] = np.take(codes_by_key(attribute), keys)
+        return matrix

@@ -31,7 +31,7 @@ def centred_form(
     for term, candidate, (counts, by_class) in zip(form.terms, fit.terms, counted, strict=True):
         mean = counts @ term.contributions / counts.sum()
         constants += mean
-        is_smooth = bool(candidate.last and candidate.last.basis is not INDEPENDENT)
+        is_smooth = bool(candidate.last and candidate.basis is not INDEPENDENT)
         is_bin = term.attributes[0].is_ordinary[term.values] if len(term.attributes) == 1 else True
         kept = (counts > 0) | (is_smooth & is_bin)
         split = None if by_class is None else by_class[kept]

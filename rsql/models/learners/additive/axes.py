@@ -1,8 +1,8 @@
-"""An attribute's cells in the additive model, and the shapes that its effect may take."""
+"""An attribute's cells in the additive model."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from rsql.backends.memory.backend import InMemoryBackend
 from rsql.encoding.attribute import Attribute, Codes, Edges, Floats, as_doubles
 from rsql.encoding.edges import coarser
 from rsql.models.learners.additive.evidence import INDEPENDENT
+from rsql.models.learners.additive.shapes import OrderedBins
 
 # A line follows the values between these quantiles, so that a stray one cannot tilt it.
 CLIPPED_SHARE = 0.005
@@ -28,7 +29,7 @@ class Axis:
     For bins, `rows` and `sums` are each cell's weight and weighted sum of clipped values.
     With a `direction` of 1 or -1, the effect only rises or only falls. The user's own edges are
     `is_fixed`. Where symbols of few rows were grouped by their effects, `shrinkage` is the prior
-    variance that each of them had.
+    variance that each of them had. Unless it `keeps_shapes`, each is built anew when it is needed.
     """
 
     attribute: Attribute
@@ -39,12 +40,13 @@ class Axis:
     direction: int = 0
     is_fixed: bool = False
     shrinkage: float | None = None
+    keeps_shapes: bool = True
     _coarse: dict[int, Axis] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of_symbols(attribute: Attribute, codes: Codes, rows: InMemoryBackend) -> Axis:
         cells = attribute.encode(rows.values(attribute.column)) - codes[0]
-        return Axis(attribute, codes, cells)
+        return Axis(attribute, codes, _small(cells, codes))
 
     @staticmethod
     def of_bins(
@@ -69,7 +71,7 @@ class Axis:
             low, high = distinct[np.searchsorted(np.cumsum(counts), shares)] / 2
             clipped = (np.nan_to_num(values / 2).clip(low, high) - low) / (high - low or 1)
         sums = np.array([np.bincount(cells, rows.weights * x, len(codes)) for x in (1, clipped)])
-        return Axis(attribute, codes, cells, sums[0], sums[1], is_fixed=cut is None)
+        return Axis(attribute, codes, _small(cells, codes), sums[0], sums[1], is_fixed=cut is None)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -106,61 +108,28 @@ class Axis:
             np.bincount(joined, each).astype(np.float64) if len(each) else each
             for each in (self.rows, self.sums)
         )
-        return Axis(attribute, codes, joined[self.cells], rows, sums, self.direction)
+        return Axis(attribute, codes, _small(joined, codes)[self.cells], rows, sums, self.direction)
 
     @cached_property
-    def shapes(self) -> list[Floats]:
+    def shapes(self) -> Sequence[Floats]:
         """The bases among which a term of this attribute alone chooses, simplest first."""
         if self.shrinkage is not None:  # a group has the precision of all its symbols' priors
             sizes = np.array([1, *map(len, self.attribute.members)])[self.codes]
             return [np.diag(sizes**-0.5)]
         if not self.is_ordered:
             return [INDEPENDENT]
-        value, rank, walk, curve = self._parts
-        rough_walk = np.linalg.cholesky(walk @ walk.T + 0.25 * np.eye(len(walk)))
-        mixtures = (
-            [value],
-            [rank],
-            [value, rank, curve],
-            [value, rank, 0.4 * walk],
-            [walk],
-            [rough_walk],
-        )
-        return [self._basis(*each) for each in mixtures]
+        shapes = self._bins.shapes()
+        return list(shapes) if self.keeps_shapes else shapes
 
     @cached_property
     def side(self) -> Floats:
-        """The basis of its side of a pair, with the broadest movements first."""
-        value, rank, walk, _ = self._parts
-        basis = self._basis(0.3 * value, 0.3 * rank, walk)
-        spectrum, axes = np.linalg.eigh(basis @ basis.T + 0.55**2)
-        kept = np.flatnonzero(spectrum > 1e-9 * spectrum[-1])[::-1]
-        return np.asarray(axes[:, kept] * np.sqrt(spectrum[kept]))
+        return self._bins.side()
 
-    @cached_property
-    def _parts(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """Over the bins, each with a mean square of about 1: a line in the value, a line in the
-        rank, a random walk, and a smooth curve, which is a walk's running sum."""
-        rows, sums = self.rows[self.ordinary], self.sums[self.ordinary]
-        shares, places = (rows + 1e-9) / (rows + 1e-9).sum(), np.arange(len(rows))
-        means = (
-            np.interp(places, places[rows > 0], (sums / rows.clip(1))[rows > 0])
-            if rows.any()
-            else 0 * shares
-        )
+    @property
+    def _bins(self) -> OrderedBins:
+        return OrderedBins.of(self.rows, self.sums, self.ordinary)
 
-        def standard(basis: Floats) -> Floats:
-            centred = basis - shares @ basis
-            return np.asarray(centred / max(np.sqrt(shares @ (centred**2).sum(axis=1)), 1e-9))
 
-        value, rank = standard(means[:, None]), standard((np.cumsum(shares) - shares / 2)[:, None])
-        walk = standard(np.tri(len(rows))[:, 1:])
-        waves = np.arange(1, min(len(rows), 9))
-        curve = np.cos(np.pi * (places[:, None] + 0.5) / len(rows) * waves) / waves**2
-        return value, rank, walk, 2 * standard(curve)
-
-    def _basis(self, *parts: Floats) -> Floats:
-        """The parts over the bins, and a column for each other cell, which is free of them."""
-        bins = np.zeros((len(self), sum(part.shape[1] for part in parts)))
-        bins[self.ordinary] = np.hstack(parts)
-        return np.hstack([bins, np.delete(np.eye(len(self)), self.ordinary, axis=1)])
+def _small(cells: Codes, codes: Codes) -> Codes:
+    """In the narrowest type, since a wide table has millions."""
+    return cells.astype(np.min_scalar_type(len(codes)))

@@ -46,11 +46,20 @@ class Candidate:
     def evidence(self) -> float:
         return self.last.evidence if self.last else -math.inf
 
+    @property
+    def basis(self) -> Floats:
+        """The one that it last chose."""
+        assert self.last
+        return self.bases[self.last.shape]
+
     def weigh(self, gradients: Floats, curvatures: Floats, *, reshape: bool = True) -> Posterior:
         """From its cells' sums. Without `reshape`, it keeps the basis that it last chose."""
         weighted = gradients if self.values is None else gradients + self.values * curvatures
-        bases = [self.last.basis] if self.last and not reshape else self.bases
-        free = best_posterior(bases, weighted, curvatures, self.variances)
+        if self.last and not reshape:
+            free = best_posterior([self.basis], weighted, curvatures, self.variances)
+            free = free._replace(shape=self.last.shape)
+        else:
+            free = best_posterior(self.bases, weighted, curvatures, self.variances)
         self.last = self.trend.imposed(free, weighted, curvatures) if self.trend else free
         self.precision = curvatures
         return self.last
@@ -94,7 +103,7 @@ class Backfit:
         self.dispersion = self.loss.dispersion(self.gradients, self.curvatures, self.freedom)
 
     def weigh(self, candidate: Candidate, *, reshape: bool = True) -> Posterior:
-        cells, size = candidate.cells, len(candidate.codes)
+        cells, size = candidate.cells.astype(np.intp, copy=False), len(candidate.codes)
         gradients, curvatures = (
             np.array([np.bincount(cells, output, size) for output in each]) / self.dispersion
             for each in (self.gradients, self.curvatures)

@@ -18,6 +18,8 @@ from rsql.models.learners.additive.axes import Axis
 from rsql.models.learners.additive.response import Response
 
 MOST_BINS = 64
+# Of so many attributes. The shapes of one take 100 kB.
+KEPT_SHAPES = 100
 
 
 def axes_of(
@@ -28,7 +30,8 @@ def axes_of(
     *,
     are_round: bool = False,
 ) -> list[Axis]:
-    outputs, axes = 1 if training.classes.bins else len(training.classes), []
+    axes: list[Axis] = []
+    outputs = 1 if training.classes.bins else len(training.classes)
     bins = min(MOST_BINS, max(8, 8 * MOST_BINS // outputs))  # each output has its own solve
     for attribute, cells in zip(training.attributes, training.counts.cells, strict=True):
         direction = (directions or {}).get(attribute.name)
@@ -40,7 +43,7 @@ def axes_of(
             axis = Axis.of_bins(attribute, cells.values[0] == MISSING, rows, own)
         else:
             axis = Axis.of_symbols(attribute, np.unique(cells.values), rows)
-        axes.append(replace(axis, direction=direction) if direction else axis)
+        axes.append(replace(axis, direction=direction or 0, keeps_shapes=len(axes) < KEPT_SHAPES))
     return axes
 
 

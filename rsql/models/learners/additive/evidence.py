@@ -24,15 +24,14 @@ INDEPENDENT = np.ones((1, 1))
 
 
 class Posterior(NamedTuple):
-    """`values` is outputs by cells, with the constant. `freedom` is their effective number,
-    and `uncertainty` works out their variances."""
+    """`values` is outputs by cells, with the constant. `shape` is the place of its basis, and
+    `freedom` the effective number of values."""
 
     evidence: float
     values: Floats
-    basis: Floats
+    shape: int
     variance: float
     freedom: float
-    uncertainty: Callable[[], Floats]
 
 
 def best_posterior(
@@ -44,9 +43,24 @@ def best_posterior(
     mean = weighted.sum(axis=1, keepdims=True) / total
     centred = weighted - mean * precision
     found = (_posterior(basis, centred, precision, total, variances) for basis in bases)
-    _, worked_out = max(found, key=lambda each: round(each[0], 6))
+    shape, (_, worked_out) = max(enumerate(found), key=lambda each: round(each[1][0], 6))
     best = worked_out()
-    return best._replace(values=best.values + mean)
+    return best._replace(values=best.values + mean, shape=shape)
+
+
+def uncertainty(basis: Floats, precision: Floats, variance: float) -> Floats:
+    """The posterior variance of each value."""
+    spectrum, axes = _eigenvectors(basis, precision)
+    spread = (variance / (1 + variance * spectrum)).reshape(len(precision), -1, basis.shape[1], 1)
+    return np.asarray((basis @ axes) ** 2 @ spread).reshape(len(precision), -1)
+
+
+def _eigenvectors(basis: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    """Of BᵀHB, for each output and run: the eigenvalues, and the vectors."""
+    run, rank = basis.shape
+    gram = (basis.T * precision.reshape(len(precision), -1, 1, run)) @ basis
+    spectrum, axes = np.linalg.eigh(gram) if rank > 1 else (gram, np.ones_like(gram))
+    return spectrum.reshape(len(precision), -1).clip(0), axes
 
 
 def _posterior(
@@ -55,12 +69,9 @@ def _posterior(
     """The evidence, and a function for the rest. In the eigenvectors of BᵀHB the coefficients are
     independent, so every variance is cheap."""
     outputs, (run, rank) = len(weighted), basis.shape
-    runs = precision.reshape(outputs, -1, 1, run)
-    gram = (basis.T * runs) @ basis
-    spectrum, axes = np.linalg.eigh(gram) if rank > 1 else (gram, np.ones_like(gram))
-    spectrum = spectrum.reshape(outputs, -1).clip(0)
+    spectrum, axes = _eigenvectors(basis, precision)
     signal, level = (
-        (each.reshape(runs.shape) @ basis @ axes).reshape(outputs, -1)
+        (each.reshape(outputs, -1, 1, run) @ basis @ axes).reshape(outputs, -1)
         for each in (weighted, precision)
     )
 
@@ -86,13 +97,7 @@ def _posterior(
         spread = variance / (1 + variance * spectrum)
         coefficients = (spread * (signal - constant * level)).reshape(outputs, -1, rank, 1)
         values = ((axes @ coefficients)[..., 0] @ basis.T).reshape(outputs, -1) + constant
-
-        def uncertainty() -> Floats:
-            return np.asarray((basis @ axes) ** 2 @ spread.reshape(coefficients.shape)).reshape(
-                outputs, -1
-            )
-
         freedom = float((spread * spectrum).sum())
-        return Posterior(float(evidence[best]), values, basis, variance, freedom, uncertainty)
+        return Posterior(float(evidence[best]), values, 0, variance, freedom)
 
     return float(evidence[best]), worked_out

@@ -9,6 +9,7 @@ import numpy as np
 from rsql import limits
 from rsql.models.learners.additive.axes import Axis
 from rsql.models.learners.additive.backfitting import Backfit, Candidate, strongest_first
+from rsql.models.learners.additive.evidence import uncertainty
 from rsql.models.learners.additive.interactions import add_best, pairs, triples
 from rsql.models.learners.additive.monotone import Trend, own_direction
 from rsql.models.learners.additive.response import Response
@@ -49,7 +50,9 @@ def _singles(axes: Sequence[Axis], of: Response) -> Backfit:
 
 def _risk(fit: Backfit, of: Response) -> float:
     """The log of the squared error, with each row's own pull on its prediction taken out."""
-    variances = sum(t.last.uncertainty()[0, t.cells] for t in fit.terms if t.last)
+    variances = sum(
+        uncertainty(t.basis, t.precision, t.last.variance)[0, t.cells] for t in fit.terms if t.last
+    )
     weights = fit.loss.weights
     leverage = np.minimum(variances * fit.curvatures[0] / weights / fit.dispersion, 0.9)
     residuals = fit.gradients[0] / weights / (1 - leverage) * of.scale

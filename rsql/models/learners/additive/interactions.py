@@ -105,7 +105,8 @@ def _product(sides: Sides, bins: int, rank: int) -> Candidate:
     if ordered := [axis.side for axis in axes if axis.is_ordered]:
         rank = rank if len(ordered) == len(axes) else rank // 3  # each symbol has its own solve
         bases.insert(0, reduce(partial(_surface, rank=rank), ordered)[:, :rank])
-    attributes, cells = tuple(axis.attribute for axis in axes), axes[0].cells
+    attributes = tuple(axis.attribute for axis in axes)
+    cells = axes[0].cells.astype(np.min_scalar_type(MOST_CELLS))
     for axis in axes[1:]:
         cells = cells * len(axis) + axis.cells
     codes = join_codes(attributes, list(np.ix_(*(axis.codes for axis in axes))))
