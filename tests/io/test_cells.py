@@ -321,6 +321,17 @@ def test_case_35_a_line_of_units(units, saved):
     assert says(table, "first line under the header", repr(units.split(",")[0]), "remove that line")
 
 
+@pytest.mark.parametrize("width", [1, 3])
+def test_columns_of_decimal_commas_beside_units_and_a_total(width, saved):
+    header = ";".join(["class", *"xyz"[:width]]) + "\n"
+    body = "".join(f"{label}{f';{i},5' * width}\n" for i, label in enumerate(SORTED))
+    clean = rsql.table(saved(header + body), "class", bins=None)
+    assert (values(clean), clean.notes) == ([str(i + 0.5) for i in range(40)], [])
+    units, total = f"kind{';kg' * width}\n", f"Summe{';800,0' * width}\n"
+    assert says(rsql.table(saved(header + units + body), "class"), "first line under the header")
+    assert says(rsql.table(saved(header + body + total), "class"), "looks like a total")
+
+
 def test_one_word_in_the_first_row_is_no_line_of_units(saved):
     table = rsql.table(saved(frame_of(["unknown", *map(str, range(39))])), "class")
     assert (says(table, "units"), says(table, "'unknown' among")) == (False, True)

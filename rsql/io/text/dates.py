@@ -66,6 +66,5 @@ def parse(values: pl.Series, date_format: str) -> pl.Series:
     offset = east.sign() * (east.abs() // 100 * 60 + east.abs() % 100)
     micros = clock["part"].str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
     time = pl.duration(hours=hour, minutes=minute - offset, seconds=second, microseconds=micros)
-    return (
-        values.to_frame("text").select(pl.coalesce(days).cast(pl.Datetime("us")) + time).to_series()
-    )
+    moment = pl.coalesce(days).cast(pl.Datetime("us")) + time
+    return values.to_frame("text").select(moment.alias(values.name)).to_series()

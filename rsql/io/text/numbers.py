@@ -68,4 +68,4 @@ def _tidy(values: pl.Series, mark: str) -> pl.Series:
     is_plain = pl.first().str.contains(_PLAIN.format(f"[{mark}]") + "|^[+-]?(?i:inf|infinity)$")
     digits = pl.first().str.replace_all(f"[{other}]|{_GAPS}", "").str.replace(",", ".")
     frame = values.to_frame("number").select(text)
-    return frame.select(pl.when(is_plain | is_grouped).then(digits)).to_series()
+    return frame.select(pl.when(is_plain | is_grouped).then(digits)).to_series().alias(values.name)
