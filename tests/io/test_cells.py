@@ -323,11 +323,11 @@ def test_case_35_a_line_of_units(units, saved):
 
 @pytest.mark.parametrize("width", [1, 3])
 def test_columns_of_decimal_commas_beside_units_and_a_total(width, saved):
-    header = ";".join(["class", *"xyz"[:width]]) + "\n"
-    body = "".join(f"{label}{f';{i},5' * width}\n" for i, label in enumerate(SORTED))
+    header = ";".join(["class", "zone", *"xyz"[:width]]) + "\n"
+    body = "".join(f"{label};k{f';{i},5' * width}\n" for i, label in enumerate(SORTED))
     clean = rsql.table(saved(header + body), "class", bins=None)
     assert (values(clean), clean.notes) == ([str(i + 0.5) for i in range(40)], [])
-    units, total = f"kind{';kg' * width}\n", f"Summe{';800,0' * width}\n"
+    units, total = f"kind;-{';kg' * width}\n", f"Summe;{';800,0' * width}\n"
     assert says(rsql.table(saved(header + units + body), "class"), "first line under the header")
     assert says(rsql.table(saved(header + body + total), "class"), "looks like a total")
 

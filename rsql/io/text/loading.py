@@ -122,7 +122,8 @@ class _Loader:
 
     def _examine(self, sheet: Sheet, ends: list[pl.DataFrame]) -> None:
         """Look for what is no data in the first and the last of a sheet's batches."""
-        marks = {str(i): each.shown_mark or "." for i, each in enumerate(self.evidence.values())}
+        shown = (each.shown_mark for each in self.evidence.values())
+        marks = {str(index): mark for index, mark in enumerate(shown) if mark}
         sheet.notes += odd_rows.units_note(ends[0], marks)
         sheet.notes += odd_rows.totals_note(ends[-1], marks, is_whole=len(ends) == 1)
         name, cells = next(iter(self.evidence)), ends[0].to_series()

@@ -25,6 +25,9 @@ def _numbers(text: pl.DataFrame, marks: Mapping[str, str]) -> pl.DataFrame:
         start = cells.head(20).drop_nulls()
         if 2 * start.str.contains(r"^\W{0,3}\d").sum() > len(start):
             parsed = numbers.parse(cells, marks.get(cells.name, "."), pl.Float64())
+            if cells.name not in marks and parsed.count() < cells.count():
+                # A word has made the column text before it could show its mark.
+                parsed = max(parsed, numbers.parse(cells, ",", pl.Float64()), key=pl.Series.count)
             words = (parsed.is_null() & ~cells.is_in(MARKERS)).sum()
             columns += [parsed] * (parsed.count() >= FEWEST_ROWS and words <= 2)
     return pl.DataFrame(columns)
