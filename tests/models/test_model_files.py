@@ -7,22 +7,40 @@ from pathlib import Path
 import duckdb
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import rsql
 from tests.tables import additive, in_full, messy, planted, with_triple
 
 # Kept for ever: every later release must read them. Never regenerate these files.
-VERSION_1 = Path(__file__).parent
+FROZEN = Path(__file__).parent
 
 
 def test_version_1_files_still_predict_the_same():
-    rows = pl.read_parquet(VERSION_1 / "v1-rows.parquet")
+    rows = pl.read_parquet(FROZEN / "v1-rows.parquet")
     for name in ("likelihood", "bayes", "pairs"):
-        table = pl.read_parquet(VERSION_1 / f"v1-{name}.parquet")
-        for model in (rsql.load(VERSION_1 / f"v1-{name}.json"), rsql.Model.from_frame(table)):
+        table = pl.read_parquet(FROZEN / f"v1-{name}.parquet")
+        for model in (rsql.load(FROZEN / f"v1-{name}.json"), rsql.Model.from_frame(table)):
             found = model.predict(rows, likelihoods=True)
             assert found["prediction"].to_list() == rows[name].to_list()
             assert found["likelihood_c0"].to_list() == pytest.approx(rows[f"{name} c0"].to_list())
+
+
+@pytest.mark.parametrize("name", ["two", "three", "number", "count", "bayes", "pairs"])
+def test_version_2_files_open_whole_and_predict_the_same(name):
+    """Between them they use every field: a term of three attributes, groups, special values,
+    weights, costs, each link, dates and a spelling."""
+    rows = pl.read_parquet(FROZEN / "v2-rows.parquet")
+    table, expected = pl.read_parquet(FROZEN / f"v2-{name}.parquet"), rows[name].struct.unnest()
+    asked = {
+        "probabilities": "probability_" in expected.columns[-1],
+        "likelihoods": "likelihood_" in expected.columns[-1],
+    }
+    for model in (rsql.load(FROZEN / f"v2-{name}.json"), rsql.Model.from_frame(table)):
+        found = model.predict(rows.select(model.attributes), **asked)
+        assert_frame_equal(found.select(expected.columns), expected, rel_tol=1e-9)
+        kept = table.drop("version")
+        assert_frame_equal(model.to_frame().select(kept.columns), kept, check_exact=True)
 
 
 @pytest.mark.cases(quick=5)
@@ -55,7 +73,7 @@ def test_a_model_survives_a_file_a_table_and_a_pickle(options, bins, tmp_path):
 
 
 def test_a_pickle_names_only_the_public_class():
-    model = rsql.load(VERSION_1 / "v1-pairs.json")
+    model = rsql.load(FROZEN / "v1-pairs.json")
     named = []
 
     class Watching(pickle.Unpickler):
@@ -68,7 +86,7 @@ def test_a_pickle_names_only_the_public_class():
 
 
 def test_files_that_are_no_model(tmp_path, refused):
-    text, path = (VERSION_1 / "v1-bayes.json").read_text(), tmp_path / "model.json"
+    text, path = (FROZEN / "v1-bayes.json").read_text(), tmp_path / "model.json"
     for content, words in (
         (text.replace('"version": 1', '"version": 3'), ["version 3", "upgrade"]),
         (text[: len(text) // 2], ["cut short"]),
@@ -86,7 +104,7 @@ def test_files_that_are_no_model(tmp_path, refused):
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch, refused):
-    model = rsql.load(VERSION_1 / "v1-bayes.json")
+    model = rsql.load(FROZEN / "v1-bayes.json")
     (tmp_path / "model.json").write_text("old")
 
     def full_disk(_):
@@ -108,7 +126,7 @@ def places(node):
 @pytest.mark.cases(quick=0, longer=1)
 @pytest.mark.parametrize("name", ["likelihood", "pairs", *in_full("two", "count")])
 def test_any_damage_gives_a_model_or_an_error(name, tmp_path):
-    chance, refusals, path, rows = random.Random(0), 0, VERSION_1 / f"v1-{name}.json", messy(0, 40)
+    chance, refusals, path, rows = random.Random(0), 0, FROZEN / f"v1-{name}.json", messy(0, 40)
     if name in ("two", "count"):
         path, rows = tmp_path / "whole.json", with_triple(planted(0, 10))
         additive(name, interactions=2 * (name == "two")).save(path)
