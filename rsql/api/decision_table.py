@@ -105,8 +105,8 @@ def table(
     connection : duckdb.DuckDBPyConnection, optional
         Your connection, in which a table's name is looked up. By default rsql opens its own.
     memory_limit : str or int, optional
-        DuckDB's memory, such as "2GB". By default rsql chooses. Not allowed with a connection, a
-        relation or Spark.
+        Such as "2GB". The process then stays within 300 MB above it, and no answer changes. By
+        default there is none. Not allowed with a connection, a relation or Spark.
     threads : int, optional
         The most threads for DuckDB, by default one for each core. Not allowed with a connection, a
         relation or Spark.

@@ -113,8 +113,8 @@ class Model(Shown):
         read_options : dict, optional
             How to read files, as for `rsql.table`. By default this is detected.
         memory_limit : str or int, optional
-            DuckDB's memory, such as "2GB". By default rsql chooses. Not allowed with a connection,
-            a relation or Spark.
+            Such as "2GB". The process then stays within 300 MB above it, and no answer changes. By
+            default there is none. Not allowed with a connection, a relation or Spark.
         threads : int, optional
             The most threads for DuckDB, by default one for each core. Not allowed with a
             connection, a relation or Spark.
@@ -164,8 +164,8 @@ class Model(Shown):
         read_options : dict, optional
             How to read files, as for `rsql.table`. By default this is detected.
         memory_limit : str or int, optional
-            DuckDB's memory, such as "2GB". By default rsql chooses. Not allowed with a connection,
-            a relation or Spark.
+            Such as "2GB". The process then stays within 300 MB above it, and no answer changes. By
+            default there is none. Not allowed with a connection, a relation or Spark.
         threads : int, optional
             The most threads for DuckDB, by default one for each core. Not allowed with a
             connection, a relation or Spark.
@@ -202,8 +202,8 @@ class Model(Shown):
         read_options : dict, optional
             How to read files, as for `rsql.table`. By default this is detected.
         memory_limit : str or int, optional
-            DuckDB's memory, such as "2GB". By default rsql chooses. Not allowed with a connection,
-            a relation or Spark.
+            Such as "2GB". The process then stays within 300 MB above it, and no answer changes. By
+            default there is none. Not allowed with a connection, a relation or Spark.
         threads : int, optional
             The most threads for DuckDB, by default one for each core. Not allowed with a
             connection, a relation or Spark.
