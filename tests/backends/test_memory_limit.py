@@ -1,0 +1,142 @@
+"""A limit moves rows to disk and narrows scans. It changes no answer, and refuses what cannot fit.
+The peaks themselves are measured by the benchmarks."""
+
+import json
+import math
+import pickle
+
+import polars as pl
+import pytest
+
+import rsql
+from rsql.io import column_file
+from rsql.io.budget import Budget
+from rsql.io.text import delimited
+from tests.tables import messy
+
+LIMIT = {"memory_limit": "300MB"}
+
+
+@pytest.fixture
+def shrink(monkeypatch):
+    """Give a share of any limit so few bytes that a small table passes it."""
+
+    def shrinking(**shares):
+        for name, size in shares.items():
+            share = property(lambda budget, size=size: size if budget.is_set else math.inf)
+            monkeypatch.setattr(Budget, name, share)
+
+    return shrinking
+
+
+@pytest.fixture
+def on_disk(monkeypatch):
+    """The names of the columns that were kept on disk."""
+    names, add = [], column_file.ColumnFile.add
+
+    def adding(file, columns):
+        columns = list(columns)
+        names.extend(column.name for column in columns)
+        add(file, columns)
+
+    monkeypatch.setattr(column_file.ColumnFile, "add", adding)
+    return names
+
+
+def saved(frame, path):
+    getattr(frame, "write_ndjson" if path.suffix == ".jsonl" else f"write_{path.suffix[1:]}")(path)
+    return path
+
+
+def answers(path, **options):
+    with rsql.table(path, "class", **options) as table:
+        model = table.fit(classifier="bayes")
+        return {
+            "columns": table.columns().rows(),
+            "significance": table.significance().scores.rows(),
+            "reduct": table.reduct().attributes,
+            "models": (model, table.fit_additive(interactions=0)),
+            "validation": table.cross_validate(folds=2, top=2).confusion.rows(),
+            "predictions": model.predict(path, **options).pl()["prediction"].to_list(),
+        }
+
+
+@pytest.mark.cases(quick=1, longer=3)
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_on_disk_change_no_answer(seed, suffix, either_size, shrink, on_disk, tmp_path):
+    path = saved(messy(seed), tmp_path / f"rows.{suffix}")
+    expected = answers(path)
+    assert not on_disk
+    shrink(rows=500, spare=20e6)
+    assert answers(path, **LIMIT) == expected
+    assert on_disk
+
+
+@pytest.mark.cases(quick=0, longer=2)
+@pytest.mark.parametrize("files", [1, 3])
+def test_strips_of_columns_change_no_answer(files, as_if_large, shrink, queries, tmp_path):
+    frame = messy(5, 90)
+    for index, part in enumerate(frame.iter_slices(90 // files)):
+        part.write_parquet(tmp_path / f"{index}.parquet", row_group_size=40)
+    expected = answers(tmp_path)
+    assert not any("POSITIONAL" in query for query in queries())
+    shrink(pages=1_000)
+    assert answers(tmp_path, **LIMIT) == expected
+    assert any("POSITIONAL" in query for query in queries())
+
+
+def test_a_small_text_file_that_passes_its_share_is_spooled(shrink, monkeypatch, tmp_path):
+    path = saved(messy(1), tmp_path / "rows.csv")
+    expected = rsql.table(path, "class").counts()
+    monkeypatch.setattr(delimited, "SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1_000)
+    shrink(spare=40_000)
+    table = rsql.table(path, "class", **LIMIT)
+    assert len(table._dataset.source.scan.paths) > 1
+    assert table._dataset.backend.is_whole
+    assert table.counts().equals(expected)
+
+
+def test_results_that_rest_on_rows_on_disk_can_be_pickled(shrink, on_disk, tmp_path):
+    frame = messy(3)
+    shrink(rows=500)
+    table = rsql.table(saved(frame, tmp_path / "rows.parquet"), "class", **LIMIT)
+    copy = pickle.loads(pickle.dumps(table.fit_neighbors()))
+    assert on_disk
+    assert copy.predict(frame).equals(rsql.table(frame, "class").fit_neighbors().predict(frame))
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("odd", ["a,b", "a\nb", 'a"b'])
+def test_a_block_of_text_may_end_anywhere(line_end, odd, monkeypatch, tmp_path):
+    frame = pl.DataFrame({"class": ["a", "b"] * 6, "x": ["é", "uv", odd, "w"] * 3})
+    (path := tmp_path / "rows.csv").write_bytes(frame.write_csv(line_terminator=line_end).encode())
+    expected = rsql.table(frame, "class").counts()
+    monkeypatch.setattr(delimited, "SMALL_FILE_BYTES", 0)
+    for size in range(9, 20):
+        monkeypatch.setattr(delimited, "BLOCK_BYTES", size)
+        assert rsql.table(path, "class").counts().equals(expected)
+
+
+@pytest.mark.parametrize(
+    ("given", "limit"), [("300MB", 3e8), (" 1.5 gb", 1.5e9), ("1GiB", 2**30), (10**8, 1e8)]
+)
+def test_sizes(given, limit):
+    assert Budget.of(given).limit == limit
+
+
+def test_a_refusal_names_a_limit_that_is_enough(refused):
+    with refused("too little memory for this", "'1000MB' or more", "or do less"):
+        Budget.of("900MB").require(1001e6, "this", "do less")
+    Budget.of("1000MB").require(1001e6, "this", "do less")
+
+
+def test_a_document_that_is_too_large_to_parse_whole(shrink, refused, tmp_path):
+    frame = messy(0).select("word", "class")
+    (tmp_path / "rows.json").write_text(json.dumps(frame.to_dicts()))
+    shrink(spare=10_000)
+    with refused("too little memory", "'rows.json'", "an object on each line"):
+        rsql.table(tmp_path / "rows.json", "class", **LIMIT)
+    lines = rsql.table(saved(frame, tmp_path / "rows.jsonl"), "class", **LIMIT)
+    assert lines.n_rows == frame["class"].count()
