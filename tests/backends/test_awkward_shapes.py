@@ -8,6 +8,7 @@ import rsql
 from rsql import limits
 from rsql.backends.sql.queries import counting
 from rsql.significance import scores
+from tests import runners
 from tests.tables import messy
 
 
@@ -80,3 +81,34 @@ def test_scoring_in_batches_changes_nothing(monkeypatch):
     wanted = results()
     monkeypatch.setattr(scores, "BATCH_CELLS", 20)
     assert all(map(pl.DataFrame.equals, results(), wanted))
+
+
+@pytest.mark.cases(quick=1)
+@pytest.mark.parametrize(
+    "symbol",
+    [lambda k: "Éé'\"\\\0"[k % 6] + str(k // 6), lambda k: 2**62 + k, lambda k: k / 7 or np.inf],
+    ids=["text", "integer", "float"],
+)
+def test_long_groups_of_symbols_are_hashed_and_keep_the_rows_order(symbol, queries, tmp_path):
+    random = np.random.default_rng(0)
+    shops = random.integers(0, 600, 12_000)
+    bad = random.random(len(shops)) < 0.1 + 0.8 * (shops % 2)
+    frame = pl.DataFrame({"shop": list(map(symbol, shops.tolist())), "bad": bad})
+    model = rsql.table(frame, "bad", categorical="shop").fit_additive(max_bins=2)
+    rows = pl.DataFrame({"shop": [None, *map(symbol, range(699))]})
+    rows.write_parquet(path := tmp_path / "rows.parquet", row_group_size=100)
+    card, connection = model.scorecard(False), runners.unusual_connection()
+    scores = rows.select(card.to_polars())["score"]
+    assert scores.n_unique() == 3
+    assert card.score(path).pl()["score"].equals(scores)
+    assert "IN (SELECT" in queries()[-1]
+    assert "ORDER BY row_key" in queries()[-1]
+    expected = runners.in_polars(model, rows, tmp_path)
+    assert runners.from_a_file(model, rows, tmp_path) == expected
+    assert runners.in_duckdb(model, rows, tmp_path) == expected
+    connection.from_parquet(str(path)).create("later")
+    model.register(connection, "risk")
+    found = dict(connection.sql("SELECT shop, prediction FROM risk('later')").fetchall())
+    assert [found[shop] for shop in rows["shop"]] == expected
+    drift = model.drift("later", connection=connection).filter(attribute="shop")
+    assert drift.select("missing_share", "unseen_share").row(0) == (1 / 700, 99 / 700)

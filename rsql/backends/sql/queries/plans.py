@@ -47,6 +47,12 @@ class Plan(NamedTuple):
             steps[name], origin, carried = step, table(name), [exp.Star()]
         return steps
 
+    @property
+    def may_reorder(self) -> bool:
+        """A subquery is a join too."""
+        nodes = (node for _, stage in self.stages for node in stage)
+        return bool(self.joins) or any(node.find(exp.Select) for node in nodes)
+
     def named_outputs(self) -> list[Node]:
         return [named(node, name, quoted=True) for name, node in self.outputs.items()]
 
@@ -57,8 +63,8 @@ def from_source(attribute: Attribute) -> Node:
 
 def extended(plan: Plan, dialect: str, kept: dict[str, str]) -> Query:
     """The source's `kept` columns under their output names, then the outputs."""
-    # A join may reorder the rows, and users expect them as they came.
-    is_reordered = bool(plan.joins) and dialect == "duckdb"
+    # Users expect the rows as they came.
+    is_reordered = dialect == "duckdb" and plan.may_reorder
     carried = columns(dict.fromkeys([*kept, *(["row_key"] if is_reordered else [])]), "data")
     steps = plan.steps(table("source"), carried or [named(integer(1), "present")])
     picked = [named(column(alias), name, quoted=True) for alias, name in kept.items()]

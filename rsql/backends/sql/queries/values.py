@@ -1,5 +1,6 @@
 """A column's canonical value and its code, in each dialect."""
 
+import json
 from collections.abc import Callable, Sequence
 
 import polars as pl
@@ -24,6 +25,7 @@ from rsql.encoding.columns import Column, Kind
 from rsql.encoding.spelling import Spelling
 
 RANDOM_KEYS = 2**53
+SHORT_LIST = 100
 
 _FLOATS = {
     # Trusting Parquet statistics, which leave NaN out, DuckDB folds isnan() and comparisons away.
@@ -114,10 +116,20 @@ def _again(value: Node) -> Node:
 
 def ordinary(value: Node, specials: Specials) -> Node:
     """A double, or null if it is special."""
-    return case([(is_among(value, specials, "duckdb"), exp.Null())], value) if specials else value
+    return case([(_is_listed(value, specials, "duckdb"), exp.Null())], value) if specials else value
 
 
 def is_among(value: Node, known: Sequence[str | float], dialect: str) -> Node:
+    """Inside a CASE, DuckDB would try a list's items one by one. A subquery's it hashes."""
+    if dialect != "duckdb" or len(known) <= SHORT_LIST:
+        return _is_listed(value, known, dialect)
+    kind = {str: "TEXT", int: "HUGEINT", float: "DOUBLE"}[type(known[0])]
+    items = text(json.dumps(list(map(str, known)), ensure_ascii=False))
+    test = f"$x IN (SELECT CAST(UNNEST(CAST(CAST($items AS JSON) AS TEXT[])) AS {kind}))"
+    return fill(test, x=_again(value), items=items)
+
+
+def _is_listed(value: Node, known: Sequence[str | float], dialect: str) -> Node:
     listed = [literal(each, dialect) for each in known]
     if len(listed) == 1:
         return exp.EQ(this=_again(value), expression=listed[0])
