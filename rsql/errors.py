@@ -104,3 +104,11 @@ def machine_faults() -> Iterator[None]:
         if is_disk_full(error) and not isinstance(error, RsqlError):
             raise disk_full() from error
         raise
+
+
+def too_many_cells(most: int) -> RsqlError:
+    return RsqlError(
+        f"The counts need more than {most:,} cells (values times classes, over "
+        "all attributes or pairs), which is the limit. Exclude the columns with the most "
+        "values, bin the numeric ones, or use fewer classes."
+    )

@@ -67,6 +67,8 @@ def analyze(
                 selection = _on_test(selection, dataset, seed, tested, evaluations["additive"])
     if validation:
         evaluations = dict(zip(learners, validation.evaluate(*learners.values()), strict=True))
+    n_folds = validation.rule.count if validation else 0
+    del validation  # its counts by fold may be large
     with dataset.progress.step("Searching for a reduct"):
         reduct = searches.ExactSearch(dataset, "positive_region", None).briefly()
         why = searches.why_it_misleads(dataset, reduct)
@@ -90,7 +92,7 @@ def analyze(
         reduct=reduct,
         approximate=approximate,
         why_approximate=why,
-        folds=validation.rule.count if validation else 0,
+        folds=n_folds,
         models={name: Model(each) for name, each in fitted.items()},
         evaluations=evaluations,
         curve=pl.DataFrame(points, _CURVE, orient="row"),
@@ -99,7 +101,7 @@ def analyze(
         directions=importance.directions(importance.beyond_chance),
         selection=selection,
         warnings=warnings,
-        order_by=splitting.order.name if splitting.order and validation else None,
+        order_by=splitting.order.name if splitting.order and n_folds else None,
         _source=dataset.source.name,
     )
 

@@ -24,10 +24,14 @@ from rsql.encoding.classes import Classes, LooksLikeAMeasure, Target, class_tota
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.weights import check_sample_weights, weight_ranges
 from rsql.errors import RsqlError, listing, plural
+from rsql.io.budget import FEWER_VALUES, Budget
 from rsql.io.source import Source
-from rsql.stats.counts import Cells, Counts
+from rsql.stats.counts import CELL_BYTES, Cells, Counts
 from rsql.stats.folds import Holdout
 from rsql.stats.tally import Tallies, Tally
+
+# While its attribute is being scored.
+SCORED_CELL_BYTES = 280
 
 
 class _Opened(NamedTuple):
@@ -54,6 +58,15 @@ class Dataset:
     @property
     def progress(self) -> Progress:
         return self.source.workspace.progress
+
+    @property
+    def budget(self) -> Budget:
+        return self.source.workspace.budget
+
+    def require_room(self, size: float, purpose: str, remedy: str, *, kept: float = 0) -> None:
+        """`Budget.require`, beside the counts."""
+        if self.budget.is_set:
+            self.budget.require(size, purpose, remedy, kept=kept + self.counts.n_bytes)
 
     @cached_property
     def scanner(self) -> Scanner:
@@ -157,12 +170,14 @@ class Dataset:
         choices = self.choices
         with self.progress.step("Counting values"):
             found = backend.tally(choices.candidates, choices.binning, choices.possible_ids)
-            identifiers, resolved = {}, []
+            identifiers, resolved, size = {}, [], 0
             for column, each in zip(choices.candidates, found, strict=True):
                 if isinstance(each, str):
                     identifiers[column.name] = each
                 else:
                     resolved.append(each.resolve(choices.binning, len(self.classes)))
+                    size += CELL_BYTES * len(resolved[-1][1].counts)
+                    self.budget.require(0, "the counts", FEWER_VALUES, kept=size)
             if not resolved:
                 left_out = [*identifiers, *choices.left_out]
                 raise RsqlError(
@@ -171,7 +186,10 @@ class Dataset:
                     + ". Add columns beside the target, or name some in include."
                     + "".join(f" {note}" for note in self._doubts(identifiers))
                 )
-            self._known.append(_Learnt(self._counts_of(resolved), identifiers))
+            counts = self._counts_of(resolved)
+            scoring = size + SCORED_CELL_BYTES * max(len(cells.counts) for cells in counts.cells)
+            self.budget.require(scoring, "the counts", FEWER_VALUES, kept=counts.n_bytes)
+            self._known.append(_Learnt(counts, identifiers))
             return found
 
     def _doubts(self, names: Iterable[str]) -> list[str]:

@@ -4,12 +4,19 @@ import math
 import re
 from dataclasses import dataclass
 
-from rsql.errors import RsqlError
+from rsql import limits
+from rsql.errors import RsqlError, too_many_cells
 
 MB = 1_000_000
 SMALLEST_LIMIT = 100 * MB
 # The process may pass the limit by this much, of which Python and the libraries take most.
 ALLOWANCE, LIBRARIES = 300 * MB, 230 * MB
+ENGINE_SHARE = 0.7
+# What a cell of counts takes on its way from the engine.
+FETCHED_CELL_BYTES = 160
+# For all that is known of a column, and for one of a text file that is spooled.
+COLUMN_BYTES, SPOOLED_COLUMN_BYTES = 12_000, 24_000
+FEWER_VALUES = "exclude the columns with the most or the longest values"
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Budget:
     @property
     def engine(self) -> float:
         """For what DuckDB counts, and spills to disk. It gives this back after each query."""
-        return 0.7 * self.limit
+        return ENGINE_SHARE * self.limit
 
     @property
     def pages(self) -> float:
@@ -60,15 +67,35 @@ class Budget:
         return self.limit / 24
 
     @property
+    def text(self) -> float:
+        """For the cells of a text file that wait for their types. More are spooled."""
+        return self.spare / 4
+
+    @property
     def spare(self) -> float:
         """The most that Python may use at once, while DuckDB rests."""
         return self.limit + ALLOWANCE - LIBRARIES
 
-    def require(self, size: float, purpose: str, remedy: str) -> None:
-        """Refuse work that needs so much at once, unless it is spare."""
-        if size > self.spare:
-            least = 100 * math.ceil((size + LIBRARIES - ALLOWANCE) / (100 * MB))
-            raise self.refusal(purpose, remedy, f" to '{least}MB' or more")
+    @property
+    def cells(self) -> int:
+        """The most cells of counts that one request may fetch."""
+        return int(min(limits.MAX_CELLS, self.spare / FETCHED_CELL_BYTES))
+
+    def too_many_cells(self) -> RsqlError:
+        if self.cells == limits.MAX_CELLS:
+            return too_many_cells(self.cells)
+        return self.refusal(f"over {self.cells:,} cells of counts", FEWER_VALUES)
+
+    def require(self, size: float, purpose: str, remedy: str, *, kept: float = 0) -> None:
+        """Refuse work that needs `size` for a while, beside what is `kept` even as DuckDB runs."""
+        slack = ALLOWANCE - LIBRARIES
+        least = max(kept + size - slack, (kept - slack) / (1 - ENGINE_SHARE))
+        if least > self.limit:
+            enough = 100 * math.ceil(least / (100 * MB))
+            raise self.refusal(purpose, remedy, f" to '{enough}MB' or more")
+
+    def require_width(self, columns: int, each: int = COLUMN_BYTES) -> None:
+        self.require(columns * each, f"{columns:,} columns", "split them among several tables")
 
     def refusal(self, purpose: str, remedy: str, how_far: str = "") -> RsqlError:
         return RsqlError(

@@ -53,6 +53,7 @@ def open_typed(
     if format_name != "parquet":
         source = _open_ipc(paths, schemas, partitions, workspace)
     elif len(paths) == 1 and not partitions[0] and _is_wide_and_small(paths[0], schemas[0]):
+        workspace.budget.require_width(len(schemas[0]))
         source = _open_held(paths[0], workspace)
     else:
         differ = not all(schemas[0].equals(schema) for schema in schemas)

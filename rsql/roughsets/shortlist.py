@@ -4,7 +4,7 @@ This is Fleuret's conditional mutual information maximisation, with Q in place o
 many-valued columns gain nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -12,7 +12,7 @@ import polars as pl
 
 from rsql._util.ordering import TIE, best_first
 from rsql.data.dataset import Dataset
-from rsql.encoding.attribute import AttributeSet, split_codes
+from rsql.encoding.attribute import AttributeSet, n_codes, split_codes
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column
 from rsql.roughsets.approximate import log_losses
@@ -20,6 +20,7 @@ from rsql.stats.counts import Cells
 from rsql.stats.equivalence_classes import EquivalenceClassCounts, prior_log_loss
 
 FIRST_BATCH = 6
+FEW_CELLS, MOST_CELLS = 50_000, 500_000
 # An earlier pick overlaps with an attribute if it takes away this share of what that gains alone.
 OVERLAP_SHARE = 0.2
 
@@ -76,13 +77,29 @@ def overlaps(dataset: Dataset, leading: Sequence[int]) -> list[tuple[str, str]]:
     subsets = [(attributes[better], attributes[other]) for better, other in pairs]
     found: dict[str, tuple[float, str]] = {}
     for (better, other), subset, cells in zip(
-        pairs, subsets, dataset.training_set().count(subsets), strict=True
+        pairs, subsets, _joint_cells(dataset, subsets), strict=True
     ):
+        if cells is None:
+            continue
         left = (alone[better] - _log_loss(cells, classes)) / (prior - alone[other])
         told = _share_told(subset, cells)
         if left < 0.5 and told > max(0.25, found.get(subset[1].name, (0, ""))[0]):
             found[subset[1].name] = told, subset[0].name
     return [(name, better) for name, (_, better) in found.items()]
+
+
+def _joint_cells(dataset: Dataset, pairs: Sequence[AttributeSet]) -> Iterator[Cells | None]:
+    """Large pairs are counted one at a time. None for one whose values combine so freely that its
+    cells are too many to fetch."""
+    training, n_classes = dataset.training_set(), len(dataset.classes)
+    small = [p for p in pairs if min(n_codes(p) * n_classes, dataset.stored_rows) <= FEW_CELLS]
+    counted = dict(zip(small, training.count(small), strict=True))
+    for pair in pairs:
+        if pair in counted:
+            yield counted[pair]
+        else:
+            (sizes,) = dataset.backend.equivalence_classes([pair])
+            yield training.count([pair])[0] if sizes.blocks.sum() <= MOST_CELLS else None
 
 
 def _share_told(pair: AttributeSet, cells: Cells) -> float:

@@ -90,6 +90,11 @@ class AdditiveForm:
         """Of the prediction."""
         return pl.Float64() if self.is_number else self.target.column.dtype
 
+    @property
+    def n_bytes(self) -> int:
+        """About: each cell has its code, its rows, and what points at its symbol."""
+        return sum(term.contributions.nbytes + 24 * len(term.values) for term in self.terms)
+
     @cached_property
     def columns(self) -> list[Column]:
         return list(dict.fromkeys(attribute.column for attribute in self.attributes))

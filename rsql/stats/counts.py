@@ -13,8 +13,15 @@ import polars as pl
 from rsql import limits
 from rsql.encoding.attribute import MISSING, AttributeSet, Codes, n_codes, split_codes
 from rsql.encoding.classes import Classes
-from rsql.errors import RsqlError
+from rsql.errors import too_many_cells
 from rsql.stats.sums import Sums, sum_by
+
+CELL_BYTES = 24
+
+
+def bytes_of(values: pl.Series) -> int:
+    """Polars' own estimate leaves out the 16 bytes that point at each text."""
+    return int(values.estimated_size()) + 16 * len(values) * (values.dtype == pl.String)
 
 
 class Cells(NamedTuple):
@@ -53,8 +60,17 @@ class Counts:
     classes: Classes
     ignores_missing: bool = False
 
+    @property
+    def n_cells(self) -> int:
+        return sum(len(cells.counts) for cells in self.cells)
+
+    @property
+    def n_bytes(self) -> int:
+        attributes = {attribute for subset in self.subsets for attribute in subset}
+        return CELL_BYTES * self.n_cells + sum(bytes_of(each.symbols) for each in attributes)
+
     def bounded(self) -> Counts:
-        check_cell_count(sum(len(cells.counts) for cells in self.cells))
+        check_cell_count(self.n_cells)
         return self
 
     def to_frame(self) -> pl.DataFrame:
@@ -119,12 +135,4 @@ def describe_cells(
 
 def check_cell_count(cells: int) -> None:
     if cells > limits.MAX_CELLS:
-        raise too_many_cells()
-
-
-def too_many_cells() -> RsqlError:
-    return RsqlError(
-        f"The counts need more than {limits.MAX_CELLS:,} cells (values times classes, over "
-        "all attributes or pairs), which is the limit. Exclude the columns with the most "
-        "values, bin the numeric ones, or use fewer classes."
-    )
+        raise too_many_cells(limits.MAX_CELLS)

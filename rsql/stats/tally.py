@@ -18,7 +18,7 @@ from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import Binning, Histogram
 from rsql.encoding.mdl import supervised_edges
 from rsql.errors import RsqlError
-from rsql.stats.counts import Cells
+from rsql.stats.counts import Cells, bytes_of
 from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.sums import Sums
 
@@ -59,11 +59,17 @@ class Tally:
         return Tally(fine.column, starts, rows[0], rows[1], rows[2], rows[3], edges)
 
     def compacted(self) -> Tally:
-        """The same counts, with one entry for each (value, class, fold)."""
+        """The same counts, with one entry for each (value, class, fold), in narrow types."""
         nothing = np.empty((len(self.codes), 0))
         sums = Sums(self.codes, self.classes + 1, self.folds, self.counts, nothing)
         codes, classes, folds, counts, _ = sums.merged()
-        return replace(self, codes=codes, classes=classes - 1, folds=folds, counts=counts)
+        codes, classes, folds, counts = map(_narrowed, (codes, classes - 1, folds, counts))
+        return replace(self, codes=codes, classes=classes, folds=folds, counts=counts)
+
+    @property
+    def n_bytes(self) -> int:
+        arrays = (self.codes, self.classes, self.folds, self.counts)
+        return bytes_of(self.values) + sum(each.nbytes for each in arrays)
 
     @cached_property
     def points(self) -> Floats:
@@ -95,7 +101,7 @@ class Tally:
         if specials and binning.may_cut(self.column):
             ordinary = present & ~np.isin(self.points, specials)
         if self.edges is None and not binning.cuts(self.column, int(ordinary.sum())):
-            symbols = self.values.filter(present)
+            symbols = self.values if present.all() else self.values.filter(present)
             attribute = Attribute(self.column, symbols=symbols, specials=specials)
             self.column.check_exact(attribute.symbols)
             recoded = np.append(MISSING, np.cumsum(present))[codes]
@@ -135,6 +141,11 @@ class Tally:
         for code, special in enumerate(specials, len(sizes)):
             bins[1:][self.points == special] = code
         return bins
+
+
+def _narrowed(numbers: Codes) -> Codes:
+    """In 16 bits or more, which hold any number of classes or folds that they may meet."""
+    return numbers.astype(np.min_scalar_type(-int(numbers.max(initial=1000)) - 1))
 
 
 # For each of some columns: its tally or, for an identifier, the reason.

@@ -11,6 +11,7 @@ from rsql.data.dataset import Dataset
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import Codes
 from rsql.errors import listing, plural
+from rsql.io.budget import FEWER_VALUES
 from rsql.stats.folds import FoldRule
 from rsql.stats.tally import Tally
 from rsql.validation.evaluation import Evaluation
@@ -24,6 +25,8 @@ class CrossValidation:
     def __init__(self, dataset: Dataset, backend: Backend, rule: FoldRule) -> None:
         self.dataset, self.backend, self.rule = dataset, backend, rule
         self._tallies = dataset.tally(backend)
+        kept = self._tallies if isinstance(self._tallies, list) else []
+        self._tally_bytes = sum(each.n_bytes for each in kept if isinstance(each, Tally))
 
     def training_sets(self) -> Iterator[TrainingSet]:
         for held_out in self.rule.holdouts:
@@ -37,7 +40,21 @@ class CrossValidation:
             with self.dataset.progress.step(label), training:
                 for learner, by_fold in zip(learners, models, strict=True):
                     by_fold[training.held_out.fold] = learner.fit(training).model
+            self._require_room(models, number)
         return list(map(self._evaluation, learners, models))
+
+    def _require_room(self, models: list[dict[int, Any]], done: int) -> None:
+        """Every fold's models are kept until all are tested, so the first tell what is to come."""
+        if self.dataset.budget.is_set:
+            fitted = sum(model.n_bytes for by_fold in models for model in by_fold.values())
+            kept = (
+                self._tally_bytes
+                + self.dataset.counts.n_bytes
+                + fitted / done * (self.rule.count + 1)
+            )
+            self.dataset.require_room(
+                0, "validation", f"use fewer folds, or {FEWER_VALUES}", kept=kept
+            )
 
     def _evaluation(self, learner: Learner[Any], by_fold: dict[int, Any]) -> Evaluation:
         outcome = learner.test(by_fold, self.backend)

@@ -20,7 +20,7 @@ SINGLE_CLASS = "Such rows cannot show how well a model tells classes apart: test
 
 
 class Tested(Protocol):
-    """What the measures need to know of a model."""
+    """What validation needs to know of a model."""
 
     @property
     def target(self) -> Classes | Measure: ...
@@ -30,6 +30,9 @@ class Tested(Protocol):
 
     @property
     def columns(self) -> list[Column]: ...
+
+    @property
+    def n_bytes(self) -> int: ...
 
 
 def evaluation_of(

@@ -68,7 +68,7 @@ def test_rows_on_disk_change_no_answer(seed, suffix, either_size, shrink, on_dis
     path = saved(messy(seed), tmp_path / f"rows.{suffix}")
     expected = answers(path)
     assert not on_disk
-    shrink(rows=500, spare=20e6)
+    shrink(rows=500, text=5e6)
     assert answers(path, **LIMIT) == expected
     assert on_disk
 
@@ -91,7 +91,7 @@ def test_a_small_text_file_that_passes_its_share_is_spooled(shrink, monkeypatch,
     expected = rsql.table(path, "class").counts()
     monkeypatch.setattr(delimited, "SMALL_FILE_BYTES", 0)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 1_000)
-    shrink(spare=40_000)
+    shrink(text=10_000)
     table = rsql.table(path, "class", **LIMIT)
     assert len(table._dataset.source.scan.paths) > 1
     assert table._dataset.backend.is_whole

@@ -30,7 +30,6 @@ from rsql.encoding.attribute import (
 from rsql.encoding.classes import NO_CLASS, Classes
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.grid import Grid
-from rsql.stats.counts import too_many_cells
 from rsql.stats.folds import Holdout
 from rsql.stats.sums import Summand, Sums
 
@@ -85,17 +84,16 @@ class Aggregator:
         self, keys: Sequence[AttributeSet], held_out: Holdout, *, by_fold: bool
     ) -> list[Sums]:
         found: dict[int, Sums] = {}
-        size = 0
-        for indices, group in self.count(keys, lambda a: a.size - 2, limits.MAX_CELLS):
-            if group is None or size > limits.MAX_CELLS:
-                raise too_many_cells()
-            kept = (group.classes != NO_CLASS) & held_out.trains(group.folds)
-            codes = {a: key_codes(a, values)[kept] for a, values in group.keys.items()}
-            classes, folds, counts, totals = (part[kept] for part in group[1:])
-            for index in indices:
-                values = join_codes(keys[index], [codes[a] for a in keys[index]] or [0 * counts])
-                found[index] = Sums(values, classes, folds * by_fold, counts, totals).merged()
-                size += len(found[index].counts)
+        size, budget = 0, self.engine.budget
+        for indices, group in self.count(keys, lambda a: a.size - 2, budget.cells):
+            if group is None or size > budget.cells:
+                raise budget.too_many_cells()
+            sums = _margins(group, [keys[index] for index in indices], held_out, by_fold=by_fold)
+            found |= zip(indices, sums, strict=True)
+            size += sum(len(each.counts) for each in sums)
+            del group  # before the next is fetched
+        if size > budget.cells:
+            raise budget.too_many_cells()
         return [found[index] for index in range(len(keys))]
 
     def count(
@@ -161,7 +159,8 @@ class Aggregator:
                 continue
             absent = (1 << len(keys)) - 1 - sum(1 << member for member in members)
             names = [*(f"k{member}" for member in members), *self.rows.strata, "n", "^s\\d+$"]
-            part = frame.lazy().filter(pl.col("absent") == absent).select(names).collect()
+            own = frame.lazy().filter(absent=absent) if len(groups) > 1 else frame.lazy()
+            part = own.select(names).collect()
             yield group.subsets, self._grouped(group, canonical_frame(part))
 
     def _grouped(self, group: _Group, part: pl.DataFrame) -> Grouped:
@@ -173,6 +172,16 @@ class Aggregator:
             part["n"].to_numpy(),
             np.column_stack([np.empty((len(part), 0)), *totals]),
         )
+
+
+def _margins(
+    group: Grouped, subsets: Sequence[AttributeSet], held_out: Holdout, *, by_fold: bool
+) -> list[Sums]:
+    kept = (group.classes != NO_CLASS) & held_out.trains(group.folds)
+    codes = {a: key_codes(a, values)[kept] for a, values in group.keys.items()}
+    classes, folds, counts, totals = (part[kept] for part in group[1:])
+    joined = (join_codes(subset, [codes[a] for a in subset] or [0 * counts]) for subset in subsets)
+    return [Sums(values, classes, folds * by_fold, counts, totals).merged() for values in joined]
 
 
 def key_codes(attribute: Attribute, keys: pl.Series) -> Codes:

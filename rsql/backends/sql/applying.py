@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rsql import limits
 from rsql.backends.sql.engines.protocol import Engine
 from rsql.backends.sql.queries import counting, outcomes
 from rsql.backends.sql.queries.labelled import Labelled
@@ -12,7 +11,6 @@ from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import canonical_frame
 from rsql.scoring.bins import ScoreBins
 from rsql.scoring.form import AdditiveForm
-from rsql.stats.counts import check_cell_count
 from rsql.stats.outcome import Outcome, differ_in_scale
 from rsql.stats.sums import Sums
 
@@ -24,8 +22,9 @@ def outcome(engine: Engine, rows: Labelled, forms: Mapping[int, AdditiveForm]) -
     ]
     is_binary = len(next(iter(forms.values())).constants) == 2
     query = outcomes.cells(stored, is_binary=is_binary, is_weighted=bool(rows.target.sample_weight))
-    cells = canonical_frame(engine.fetch(counting.limited(query, limits.MAX_CELLS + 1)))
-    check_cell_count(len(cells))
+    cells = canonical_frame(engine.fetch(counting.limited(query, engine.budget.cells + 1)))
+    if len(cells) > engine.budget.cells:
+        raise engine.budget.too_many_cells()
     by_rank = differ_in_scale(forms.values())
     curve = canonical_frame(engine.fetch(outcomes.curve(stored, by_rank=by_rank)))
     return Outcome(cells, curve.sort("score"), by_rank)

@@ -23,8 +23,9 @@ from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import Binning, is_crowded, width_edges
 from rsql.encoding.grid import Grid
+from rsql.io.budget import FEWER_VALUES
 from rsql.io.column_file import CELL_BYTES, column_runs
-from rsql.stats.counts import check_cell_count, too_many_cells
+from rsql.stats.counts import check_cell_count
 from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.tally import Tally, check_value_count
 
@@ -51,6 +52,7 @@ class SqlEncoder:
     found: dict[Column, Tally | str] = field(default_factory=dict)
     extremes: dict[Column, Extremes] = field(default_factory=dict)
     cells: int = 0
+    kept_bytes: int = 0
 
     @property
     def aggregator(self) -> Aggregator:
@@ -83,8 +85,8 @@ class SqlEncoder:
             if column not in by_bin and self._count_carefully(column):
                 again.append(column)
                 self.extremes |= extremes(self.engine, self.rows, [column], self.binning.special)
-        if self._count({}, self._cut(again), limits.MAX_CELLS):
-            raise too_many_cells()
+        if self._count({}, self._cut(again), self.engine.budget.cells):
+            raise self.engine.budget.too_many_cells()
         return [self.found[column] for column in columns]
 
     def _distinct(self, columns: Sequence[Column]) -> list[int]:
@@ -201,6 +203,8 @@ class SqlEncoder:
         self, by_value: dict[Column, int], by_bin: dict[Column, dict[Holdout, Edges]], limit: int
     ) -> list[Column]:
         """Tally columns, and return those of any scan that gave more than `limit` rows."""
+        for column, distinct in by_value.items():
+            self._require_room_for_text(column, distinct)
         whole = self._whole_numbers(by_value)
         sizes = {whole.get(column) or Attribute(column): n for column, n in by_value.items()}
         for column, edges in by_bin.items():
@@ -219,7 +223,17 @@ class SqlEncoder:
                     self._keep(Tally.of_cuts(key, by_bin[column], codes, *group[1:4]))
                 else:
                     self._keep(_of_whole_numbers(key, group))
+            del group  # before the next is fetched
         return overflowed
+
+    def _require_room_for_text(self, column: Column, distinct: int) -> None:
+        """A value is fetched once for each class and fold, and copied twice on the way."""
+        if column.kind is Kind.TEXT and self.engine.budget.is_set:
+            length = self.preview.values(column).estimated_size() / max(len(self.preview), 1)
+            strata = len(self.classes) * (self.rows.folds.size if self.rows.folds else 1)
+            size = 3 * length * min(distinct * strata, self.total_rows)
+            purpose = f"the text of {column.name!r}"
+            self.engine.budget.require(size, purpose, "exclude it", kept=self.kept_bytes)
 
     def _keep(self, tally: Tally) -> None:
         tally = tally.compacted()
@@ -230,6 +244,8 @@ class SqlEncoder:
         if not reason:
             self.cells += len(tally.counts) // len(self.rows.holdouts)
             check_cell_count(self.cells)
+            self.kept_bytes += tally.n_bytes
+            self.engine.budget.require(0, "the counts", FEWER_VALUES, kept=2 * self.kept_bytes)
 
     def _count_carefully(self, column: Column) -> bool:
         """Tally a column that may have very many values, or say that it must be binned first."""
@@ -246,8 +262,8 @@ class SqlEncoder:
             check_value_count(column, distinct)
             if within and self.total_rows <= within:
                 break
-        if self._count({column: distinct}, {}, limits.MAX_CELLS):
-            raise too_many_cells()
+        if self._count({column: distinct}, {}, engine.budget.cells):
+            raise engine.budget.too_many_cells()
         return False
 
 

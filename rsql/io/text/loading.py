@@ -14,6 +14,7 @@ from rsql.encoding.columns import Column, Kind
 from rsql.encoding.identifiers import FEWEST_ROWS
 from rsql.encoding.spelling import Spelling
 from rsql.errors import RsqlError, first_line, is_disk_full, listing, plural
+from rsql.io.budget import SPOOLED_COLUMN_BYTES
 from rsql.io.column_file import Frame, gathered
 from rsql.io.frames import polars_scan
 from rsql.io.request import Request
@@ -144,6 +145,7 @@ class _Loader:
         if self._is_small and self._fits_in_memory:
             self.held.append(text)
             return
+        self.request.budget.require_width(len(self.evidence), SPOOLED_COLUMN_BYTES)
         readings = self._readings()
         for part in (*self.held, pl.DataFrame(seen)):
             self.spool.add(part, readings)
@@ -199,7 +201,7 @@ class _Loader:
     @property
     def _fits_in_memory(self) -> bool:
         size = self.text_bytes + 16 * self.rows * len(self.evidence)
-        return size <= self.request.budget.spare / 4 and not self.spool.paths
+        return size <= self.request.budget.text and not self.spool.paths
 
     def finish(self, sheets: Callable[[], Iterable[Sheet]]) -> Source:
         readings, workspace, names = self._readings(), self.spool.workspace, list(self.evidence)

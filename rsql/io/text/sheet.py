@@ -140,6 +140,7 @@ def find_header(rows: Sequence[Sequence[str]], anchors: Collection[str]) -> int:
 def column_names(header: Sequence[str], request: Request, notes: list[str]) -> list[str]:
     """Blank names become `column3` and the like, and repeats get a number."""
     check_width(len(header))
+    request.budget.require_width(len(header))
     given = [_name(cell) for cell in header]
     names: dict[str, None] = {}
     reserved = set(given)

@@ -17,6 +17,7 @@ from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import Floats
 from rsql.encoding.classes import Classes
 from rsql.errors import RsqlError
+from rsql.io.budget import FEWER_VALUES
 from rsql.models.learners.costs import Penalty, cost_matrix
 from rsql.models.learners.inner_folds import InnerFolds
 from rsql.scoring.form import AdditiveForm, Term
@@ -27,6 +28,8 @@ from rsql.stats.outcome import Outcome
 from rsql.stats.sums import sum_by
 from rsql.validation.learner import Fit
 
+# For each row and class of a sample, in the several arrays that are compared.
+SCORE_BYTES = 36
 SELECTIONS = ("auto", "paper", "all")
 NO_ATTRIBUTES = (
     "No attributes did better than always naming the most frequent class, so the model does that. "
@@ -114,9 +117,12 @@ class CountingLearner(ABC):
             terms.append(replace(term, rows=rows[np.searchsorted(values, term.values)]))
             size += terms[-1].contributions.size
             check_model_size(size)
+            self.dataset.require_room(16 * size, "the model", FEWER_VALUES, kept=8 * size)
         form = AdditiveForm(training.classes, self.constants(training.classes), terms, self.link)
         if costs is not None:
             rows = self._sample(training, "The model was tuned to the costs", notes)
+            size = 2 * SCORE_BYTES * len(rows) * len(form.constants)
+            self.dataset.require_room(size, "tuning to the costs", "use fewer classes")
             form = self.tuned(form, rows, Penalty.of(rows, form.classes, costs))
         elif not chosen and self.attributes is None:
             notes.append(NO_ATTRIBUTES)
@@ -141,6 +147,8 @@ class CountingLearner(ABC):
         if self.selection == "paper":
             return scored, Choice(scored.selected(self.rank_by), {})
         rows = self._sample(training, "The attributes were chosen by validation", notes)
+        size = SCORE_BYTES * len(rows) * len(counts.classes) + InnerFolds.n_bytes(counts, rows)
+        self.dataset.require_room(size, "choosing the attributes", "give top or attributes")
         key = (InnerFolds, self.pairs, self.missing, self.seed)
         if key not in training.shared:
             training.shared[key] = InnerFolds.of(counts, rows, self.seed)

@@ -36,6 +36,14 @@ class InnerFolds:
         rows = sample.gather(order[places])
         return InnerFolds(counts, replace(rows, weights=shares[places, folds], folds=folds))
 
+    @staticmethod
+    def n_bytes(counts: Counts, sample: InMemoryBackend) -> int:
+        """About what the folds' counts and scores take."""
+        sizes = [len(cells.counts) for cells in counts.cells]
+        looked_up = len(sample) * len(counts.classes)
+        kept = sum(min(FOLDS * size, max(FOLDS * FEW_CELLS, looked_up)) for size in sizes)
+        return 55 * kept + 400 * max(sizes, default=0)
+
     @cached_property
     def members(self) -> list[Codes]:
         return [np.flatnonzero(self.rows.folds == fold) for fold in range(FOLDS)]

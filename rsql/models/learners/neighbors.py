@@ -24,6 +24,7 @@ from rsql.stats.outcome import Outcome, class_results
 from rsql.validation.learner import Fit
 
 BLOCK_CELLS = 250_000
+POINT_BYTES = 16
 FARTHEST = 1e6  # in training ranges; where an infinity stands
 
 
@@ -54,6 +55,10 @@ class Space:
     @property
     def columns(self) -> list[Column]:
         return [attribute.column for attribute in self.attributes]
+
+    @property
+    def n_bytes(self) -> int:
+        return POINT_BYTES * len(self.rows) * len(self.attributes)
 
     @cached_property
     def _points(self) -> list[Points]:
@@ -146,6 +151,8 @@ class NeighborLearner:
                 f"{limits.MAX_NEIGHBOR_CELLS:,} cells; this table has {rows:,} rows of "
                 f"{width:,} attributes. Use fit, or give a sample."
             )
+        size = rows * (2 * POINT_BYTES * width + 16 * len(self.dataset.classes))
+        self.dataset.require_room(size, "nearest neighbours", "use fit")
 
     @cached_property
     def _selector(self) -> LikelihoodLearner:

@@ -7,12 +7,22 @@ from functools import partial
 import numpy as np
 
 from rsql.backends.memory.backend import InMemoryBackend
+from rsql.data.dataset import Dataset
 from rsql.data.training import TrainingSet
-from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats, as_doubles
+from rsql.encoding.attribute import (
+    MISSING,
+    Attribute,
+    AttributeSet,
+    Codes,
+    Edges,
+    Floats,
+    as_doubles,
+)
 from rsql.encoding.classes import Classes, Measure
 from rsql.encoding.columns import Kind
 from rsql.encoding.edges import Binning, even_edges
 from rsql.encoding.rounding import round_edges
+from rsql.io.budget import FEWER_VALUES
 from rsql.models.learners.additive import response
 from rsql.models.learners.additive.axes import Axis
 from rsql.models.learners.additive.response import Response
@@ -20,6 +30,14 @@ from rsql.models.learners.additive.response import Response
 MOST_BINS = 64
 # Of so many attributes. The shapes of one take 100 kB.
 KEPT_SHAPES = 100
+
+
+def require_room(dataset: Dataset, rows: int, attributes: AttributeSet, fits: int = 1) -> None:
+    """For so many fits that are kept at once."""
+    outputs = 1 if dataset.target.is_number else len(dataset.classes)
+    cells = outputs * sum(attribute.size for attribute in attributes)
+    size = (32 + 24 * fits) * rows * outputs + (64 + 16 * fits) * cells
+    dataset.require_room(size, "the additive model", f"use fewer classes, or {FEWER_VALUES}")
 
 
 def axes_of(

@@ -15,7 +15,7 @@ from rsql.errors import RsqlError, listing
 from rsql.models.learners.additive.assembly import centred_form
 from rsql.models.learners.additive.axes import Axis
 from rsql.models.learners.additive.backfitting import Backfit, Candidate
-from rsql.models.learners.additive.design import axes_of, responses_of
+from rsql.models.learners.additive.design import axes_of, require_room, responses_of
 from rsql.models.learners.additive.growth import (
     MOST_INTERACTIONS,
     complete,
@@ -115,6 +115,7 @@ class AdditiveLearner:
         with progress.step("Taking a sample"):
             size = self._sample_size(len(training.attributes), outputs)
             rows = training.sample(self.seed, size, weighting.column)
+        require_room(self.dataset, len(rows), training.attributes)
         is_sample = rows.class_counts.sum() < training.classes.n_rows
         at_hand = TrainingSet(rows, training.counts)
         table = training if is_sample and self._passes_over(training) else None
