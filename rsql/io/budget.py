@@ -15,7 +15,7 @@ ENGINE_SHARE = 0.7
 # What a cell of counts takes on its way from the engine.
 FETCHED_CELL_BYTES = 160
 # For all that is known of a column, and for one of a text file that is spooled.
-COLUMN_BYTES, SPOOLED_COLUMN_BYTES = 12_000, 24_000
+COLUMN_BYTES, SPOOLED_COLUMN_BYTES = 12_000, 36_000
 FEWER_VALUES = "exclude the columns with the most or the longest values"
 
 

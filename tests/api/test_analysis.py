@@ -9,6 +9,7 @@ import pytest
 
 import rsql
 from rsql.api import analyzing
+from rsql.roughsets import shortlist
 from tests.tables import alternating
 
 
@@ -191,3 +192,12 @@ def test_a_column_that_may_hold_codes_gets_no_direction():
     ):
         table = rsql.table(frame, "y", include="debt", special_values=special)
         assert table.analyze(folds=2).directions == {"debt": words}
+
+
+@pytest.mark.parametrize(("most", "found"), [(20, [("twin", "code")]), (19, [])])
+def test_a_large_pair_overlaps_unless_its_cells_are_too_many(most, found, monkeypatch):
+    monkeypatch.setattr(shortlist, "FEW_CELLS", 0)
+    monkeypatch.setattr(shortlist, "MOST_CELLS", most)
+    code = np.arange(400) % 20
+    frame = pl.DataFrame({"code": code, "twin": code // 2, "y": code < 10}).cast(pl.String)
+    assert shortlist.overlaps(rsql.table(frame, "y")._dataset, [0, 1]) == found

@@ -5,6 +5,7 @@ import json
 import math
 import pickle
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -12,6 +13,7 @@ import rsql
 from rsql.io import column_file
 from rsql.io.budget import Budget
 from rsql.io.text import delimited
+from rsql.scoring.form import AdditiveForm
 from tests.tables import messy
 
 LIMIT = {"memory_limit": "300MB"}
@@ -130,6 +132,62 @@ def test_a_refusal_names_a_limit_that_is_enough(refused):
     with refused("too little memory for this", "'1000MB' or more", "or do less"):
         Budget.of("900MB").require(1001e6, "this", "do less")
     Budget.of("1000MB").require(1001e6, "this", "do less")
+
+
+def test_what_is_kept_must_leave_the_engine_its_share(refused):
+    Budget.of("1GB").require(400e6, "this", "do less")
+    with refused("'1100MB' or more"):
+        Budget.of("1GB").require(0, "this", "do less", kept=399e6)
+
+
+@pytest.mark.parametrize(
+    ("job", "words"),
+    [
+        (lambda table: table.fit(), "choosing the attributes"),
+        (lambda table: table.fit(top=1, error_costs="balanced"), "tuning to the costs"),
+        (lambda table: table.fit_additive(), "the additive model"),
+        (lambda table: table.select_attributes(), "the additive model"),
+        (lambda table: table.fit_neighbors(), "nearest neighbours"),
+    ],
+    ids=range(5),
+)
+def test_scores_for_very_many_classes_are_refused(job, words, refused):
+    frame = pl.DataFrame({"x": np.arange(20_000) % 7, "class": np.arange(20_000) % 1_000})
+    table = rsql.table(frame, "class", task="classification", memory_limit="100MB")
+    assert table.fit(top=1).attributes == ["x"]
+    with refused("too little memory for " + words, "Raise memory_limit to"):
+        job(table)
+
+
+def test_too_many_cells_to_fetch(as_if_large, shrink, refused):
+    table = rsql.table(messy(0), "class", **LIMIT)
+    table.significance()
+    shrink(spare=16_000)
+    with refused("over 100 cells of counts", "Raise memory_limit"):
+        table.significance(pairs=True)
+
+
+def test_validation_is_refused_after_its_first_fold(monkeypatch, refused):
+    folds = []
+    monkeypatch.setattr(AdditiveForm, "n_bytes", property(lambda _: folds.append(1) or 20e6))
+    table = rsql.table(messy(0), "class", **LIMIT)
+    with refused("too little memory for validation", "fewer folds"):
+        table.cross_validate(folds=10, top=1)
+    assert len(folds) == 1
+    assert table.cross_validate(folds=3, top=1).n_rows == table.n_rows
+
+
+def test_long_labels_are_refused_before_they_are_fetched(as_if_large, refused):
+    labels, rows = pl.Series([f"{k:02}" * 50_000 for k in range(21)]), np.arange(840)
+    frame = pl.DataFrame({"t": labels.cast(pl.Categorical)[rows % 21], "class": rows % 40})
+    with refused("the text of 't'", "exclude it"):
+        rsql.table(frame, "class", memory_limit="100MB").significance()
+
+
+def test_too_many_columns(refused, tmp_path):
+    (path := tmp_path / "wide.csv").write_text(f"class{',x' * 15_000}\na{',1' * 15_000}\n")
+    with refused("15,001 columns", "'200MB' or more", "several tables"):
+        rsql.table(path, "class", memory_limit="100MB")
 
 
 def test_a_document_that_is_too_large_to_parse_whole(shrink, refused, tmp_path):

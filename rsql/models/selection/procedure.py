@@ -8,6 +8,7 @@ import polars as pl
 from rsql._util import blas, checks
 from rsql.backends.memory.backend import InMemoryBackend
 from rsql.data.dataset import Dataset
+from rsql.models.learners.additive.design import require_room
 from rsql.models.selection.result import Selection
 from rsql.models.selection.search import Search
 from rsql.models.selection.trials import Bench, Indices, Trial
@@ -19,6 +20,8 @@ from rsql.validation.splitters import Splitting, TooFewUnits
 FOLDS = 6
 # The choice is tested on no more folds than it takes to hold so many rows.
 ENOUGH_TESTED_ROWS = 6_000
+# At once, over the trials and their folds.
+KEPT_FITS = 10
 NO_COLUMNS = "No column, alone or with others, clearly predicts held-out rows."
 FALLS_SHORT = (
     "The chosen columns fall clearly short of all the columns. For more, use "
@@ -40,6 +43,7 @@ def select(
     allowed = checks.number("tolerance", tolerance, 0, 1)
     kept, costs = tuple(dataset.indices("keep", keep)), costs_of(dataset, attribute_costs)
     rows, rule, notes = _rows(dataset, splitting, seed)
+    require_room(dataset, len(rows), dataset.attributes, KEPT_FITS)
     holdouts = [each for each in rule.holdouts if (rows.folds == each.fold).any()]
     cut = len(holdouts) - max(1, len(holdouts) // 3)
     choosing = rows.take(rows.folds < holdouts[cut].fold)

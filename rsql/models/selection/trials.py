@@ -15,7 +15,7 @@ from rsql.encoding.attribute import AttributeSet, Floats, as_doubles
 from rsql.encoding.classes import Measure
 from rsql.models.learners.additive import growth
 from rsql.models.learners.additive.backfitting import Backfit, Candidate
-from rsql.models.learners.additive.design import axes_of, require_room, responses_of
+from rsql.models.learners.additive.design import axes_of, responses_of
 from rsql.models.learners.additive.interactions import add_best
 from rsql.models.learners.additive.reducts import blocks_of, reduct_sets
 from rsql.models.learners.additive.response import Response
@@ -28,7 +28,6 @@ Mask = NDArray[np.bool_]
 
 # When an attribute joins, the pairs that may join with it.
 NEW_PAIRS = 3
-KEPT_TRIALS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +47,6 @@ class Bench:
     def __init__(
         self, dataset: Dataset, rows: InMemoryBackend, holdouts: Sequence[Holdout], seed: int
     ) -> None:
-        require_room(dataset, len(rows), dataset.attributes, KEPT_TRIALS * len(holdouts))
         self._dataset, self._rows, self._seed = dataset, rows, seed
         self._trains = [each.trains(rows.folds) for each in holdouts]
         self._tests = [rows.folds == each.fold for each in holdouts]
