@@ -19,7 +19,9 @@ from rsql.models.drift import unfamiliar_values
 from rsql.models.fitted import Fitted
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
-BATCH_CELLS = 4_000_000
+READ_ROWS = 2048
+# Text takes several times the memory of its batch, and Parquet packs a large one better.
+TEXT_BYTES, ROW_GROUP_BYTES = 4_000_000, 24_000_000
 PREVIEW_ROWS = 20
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?[0-9.,]*([eE][+-]?[0-9]+)?%?$"
@@ -82,19 +84,27 @@ def _write_rows(relation: Any, output: str | None, *, is_raw: bool) -> None:
                 _write_parquet(relation, file)
 
 
-def _batches(relation: Any) -> Iterator[Any]:
-    """At least one Arrow batch, if an empty one."""
+def _batches(relation: Any, most_bytes: int) -> Iterator[Any]:
+    """Arrow tables, of which the first is empty. Each is bounded in bytes, since a row may hold
+    long text."""
     import duckdb
     import pyarrow as pa
 
     from rsql.io.connection import explain
 
-    size = max(2048, min(122_880, BATCH_CELLS // len(relation.columns)))
+    def table(batches: list[Any]) -> Any:
+        return pa.Table.from_batches(batches, reader.schema).rename_columns(relation.columns)
+
     try:
-        reader = relation.to_arrow_reader(size)
-        yield pa.RecordBatch.from_pylist([], reader.schema).rename_columns(relation.columns)
+        reader, held, size = relation.to_arrow_reader(READ_ROWS), [], 0
+        yield table([])
         for batch in reader:
-            yield batch.rename_columns(relation.columns)
+            held.append(batch)
+            if (size := size + batch.nbytes) > most_bytes:
+                yield table(held)
+                held, size = [], 0
+        if held:
+            yield table(held)
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         raise explain(error) from error
 
@@ -102,14 +112,14 @@ def _batches(relation: Any) -> Iterator[Any]:
 def _write_parquet(relation: Any, file: IO[bytes]) -> None:
     import pyarrow.parquet as pq
 
-    batches = _batches(relation)
+    batches = _batches(relation, ROW_GROUP_BYTES)
     with pq.ParquetWriter(file, next(batches).schema) as writer:
         for batch in batches:
-            writer.write_batch(batch)
+            writer.write_table(batch)
 
 
 def _write_text(relation: Any, file: IO[bytes], separator: str, *, is_raw: bool) -> None:
-    for place, batch in enumerate(_batches(relation)):
+    for place, batch in enumerate(_batches(relation, TEXT_BYTES)):
         try:
             frame = pl.DataFrame(batch).with_columns(pl.selectors.categorical().cast(pl.String))
             if place == 0:

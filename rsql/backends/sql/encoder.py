@@ -58,6 +58,11 @@ class SqlEncoder:
     def aggregator(self) -> Aggregator:
         return Aggregator(self.engine, self.rows, self.classes)
 
+    @property
+    def _unfolded(self) -> Labelled:
+        """For what no fold changes. The join that assigns folds would copy long text."""
+        return replace(self.rows, folds=None, assigned=None)
+
     def run(self, columns: Sequence[Column]) -> list[Tally | str]:
         distinct = dict(zip(columns, self._distinct(columns), strict=True))
         self._find_row_counters([c for c in columns if c.name in self.possible_ids])
@@ -100,7 +105,7 @@ class SqlEncoder:
         return found
 
     def _find_row_counters(self, columns: Sequence[Column]) -> None:
-        engine, rows, total = self.engine, self.rows, self.total_rows
+        engine, rows, total = self.engine, self._unfolded, self.total_rows
         for column in columns:
             if not column.kind.is_number:
                 continue
@@ -126,7 +131,7 @@ class SqlEncoder:
         for column in (each for each in columns if each.kind is Kind.TEXT):
             seen = self.preview.values(column).drop_nulls()
             if identifiers.text_reason(seen.n_unique(), len(seen)):
-                query = counting.distinct_hashes(self.rows, column, step)
+                query = counting.distinct_hashes(self._unfolded, column, step)
                 distinct, present = self.engine.fetch(query).row(0)
                 reason = identifiers.text_reason(distinct, present or 0)
                 if reason and (step == 1 or reason == identifiers.ENDLESS_TEXT):
@@ -249,7 +254,7 @@ class SqlEncoder:
 
     def _count_carefully(self, column: Column) -> bool:
         """Tally a column that may have very many values, or say that it must be binned first."""
-        engine, rows = self.engine, self.rows
+        engine, rows = self.engine, self._unfolded
         may_identify = column.kind is Kind.TEXT and column.name in self.possible_ids
         for within in (QUICK_LOOK_ROWS + limits.MAX_VALUES * (not may_identify), None):
             query = counting.distinct_count(rows, column, unlabelled=may_identify, within=within)

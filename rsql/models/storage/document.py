@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from rsql._util.atomic import replacing
+from rsql._util.lazy import LazyList
 from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, split_codes
 from rsql.encoding.classes import Measure
 from rsql.encoding.columns import Column
@@ -27,6 +28,12 @@ Document = dict[str, Any]
 
 
 def document_of(fitted: Fitted) -> Document:
+    document = _with_lazy_terms(fitted)
+    return document | {"terms": list(document["terms"])}
+
+
+def _with_lazy_terms(fitted: Fitted) -> Document:
+    """A term's entry takes twenty times the memory of the term."""
     form, target = fitted.form, fitted.form.target
     constants, classes, measure = form.constants.tolist(), [], None
     if isinstance(target, Measure):
@@ -53,7 +60,7 @@ def document_of(fitted: Fitted) -> Document:
             {**_column_entry(column), "special_values": list(map(_plain, specials[column]))}
             for column in form.columns
         ],
-        "terms": [_term_entry(term) for term in form.terms],
+        "terms": LazyList(_term_entry, form.terms),
         "baseline": fitted.baseline and _baseline_entries(fitted.baseline),
     }
 
@@ -128,7 +135,7 @@ def _baseline_entries(baseline: Baseline) -> list[Document]:
 
 
 def text_of(fitted: Fitted) -> str:
-    return _layout(document_of(fitted)) + "\n"
+    return _layout(_with_lazy_terms(fitted)) + "\n"
 
 
 def _layout(value: Any, indent: str = "") -> str:
@@ -137,7 +144,10 @@ def _layout(value: Any, indent: str = "") -> str:
     if isinstance(value, dict) and ("terms" in value or "cells" in value):
         lines = [f"{inner}{json.dumps(key)}: {_layout(item, inner)}" for key, item in value.items()]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    if isinstance(value, list) and value and isinstance(value[0], dict | list):
+    is_lazy = isinstance(value, LazyList)
+    if is_lazy and not value:
+        return "[]"
+    if is_lazy or (isinstance(value, list) and value and isinstance(value[0], dict | list)):
         return "[\n" + ",\n".join(inner + _layout(item, inner) for item in value) + f"\n{indent}]"
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
