@@ -23,6 +23,7 @@ GROUPS = (
     "startup",
     "peers",
     "memory",
+    "bounded",
     "largest",
     "scaling",
     "accuracy",
