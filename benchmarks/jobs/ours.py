@@ -61,8 +61,8 @@ def fit_additive(path: str, model: str, **table_options: Any) -> list[str]:
     return fitted.attributes
 
 
-def validate(path: str) -> dict[str, float]:
-    with rsql.table(path, TARGET) as table:
+def validate(path: str, **table_options: Any) -> dict[str, float]:
+    with rsql.table(path, TARGET, **table_options) as table:
         return _errors(table.cross_validate(folds=10, selection="paper"))
 
 

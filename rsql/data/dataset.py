@@ -31,7 +31,7 @@ from rsql.stats.folds import Holdout
 from rsql.stats.tally import Tallies, Tally
 
 # While its attribute is being scored.
-SCORED_CELL_BYTES = 280
+SCORED_CELL_BYTES = 340
 
 
 class _Opened(NamedTuple):
