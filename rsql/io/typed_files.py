@@ -16,6 +16,7 @@ from rsql import limits
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError, first_line, listing
 from rsql.io import frames, relations
+from rsql.io.budget import Budget
 from rsql.io.column_file import column_runs, gathered
 from rsql.io.connection import connect, explain, run
 from rsql.io.request import ReadOptions
@@ -183,6 +184,18 @@ def _ipc_schema(path: Path) -> Any:
         return (pa.ipc.open_stream if _is_stream(path) else pa.ipc.open_file)(file).schema
 
 
+def _require_room_for_a_batch(path: Path, budget: Budget) -> None:
+    """Its size is an estimate, since a compressed file does not say."""
+    import pyarrow.dataset as ds
+
+    data = ds.dataset(str(path), format="ipc")
+    bits = sum(each.bit_width if pa.types.is_primitive(each) else 128 for each in data.schema.types)
+    size = max(path.stat().st_size, bits / 8 * data.count_rows())
+    with pa.OSFile(str(path)) as file:
+        batches = max(pa.ipc.open_file(file).num_record_batches, 1)
+    budget.require(1.5 * size / batches, f"a batch of {path.name!r}", "save it as Parquet")
+
+
 def _ipc_batches(path: Path, schema: Any, folders: Mapping[str, Any]) -> Iterator[Any]:
     """With the columns matched by name."""
     with pa.OSFile(str(path)) as file:
@@ -211,7 +224,11 @@ def _open_ipc(
     keys = folders.to_arrow(compat_level=pl.CompatLevel.oldest()).schema
     try:
         schema = pa.unify_schemas([*schemas, keys], promote_options="permissive")
-        if folders.width or any(map(_is_stream, paths)):
+        for path in paths if workspace.budget.is_set else ():
+            if not _is_stream(path):
+                _require_room_for_a_batch(path, workspace.budget)
+        # Arrow's scanner unpacks batches far ahead of the engine, whatever it is told.
+        if folders.width or workspace.budget.is_set or any(map(_is_stream, paths)):
             pairs = zip(paths, folders.to_dicts() or repeat({}), strict=False)
             batches = (batch for path, own in pairs for batch in _ipc_batches(path, schema, own))
             data = pa.RecordBatchReader.from_batches(schema, batches)

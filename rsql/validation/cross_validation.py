@@ -40,21 +40,21 @@ class CrossValidation:
             with self.dataset.progress.step(label), training:
                 for learner, by_fold in zip(learners, models, strict=True):
                     by_fold[training.held_out.fold] = learner.fit(training).model
-            self._require_room(models, number)
+            self._require_room(models, training)
         return list(map(self._evaluation, learners, models))
 
-    def _require_room(self, models: list[dict[int, Any]], done: int) -> None:
-        """Every fold's models are kept until all are tested, so the first tell what is to come."""
-        if self.dataset.budget.is_set:
-            fitted = sum(model.n_bytes for by_fold in models for model in by_fold.values())
-            kept = (
-                self._tally_bytes
-                + self.dataset.counts.n_bytes
-                + fitted / done * (self.rule.count + 1)
+    def _require_room(self, models: list[dict[int, Any]], latest: TrainingSet) -> None:
+        """Every fold's models are kept until all are tested. Those to come are taken to be like
+        the latest, but with all the table's values, as a later stretch of time may have."""
+        dataset = self.dataset
+        if dataset.budget.is_set:
+            sizes = np.sum([[each.n_bytes for each in own.values()] for own in models], axis=0)
+            growth = sum(a.size for a in dataset.attributes) / sum(
+                a.size for a in latest.attributes
             )
-            self.dataset.require_room(
-                0, "validation", f"use fewer folds, or {FEWER_VALUES}", kept=kept
-            )
+            fitted = sizes.sum() + (self.rule.count + 1 - len(sizes)) * growth * sizes[-1]
+            kept = self._tally_bytes + dataset.counts.n_bytes + fitted
+            dataset.require_room(0, "validation", f"use fewer folds, or {FEWER_VALUES}", kept=kept)
 
     def _evaluation(self, learner: Learner[Any], by_fold: dict[int, Any]) -> Evaluation:
         outcome = learner.test(by_fold, self.backend)

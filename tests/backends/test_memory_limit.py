@@ -8,6 +8,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
+from pyarrow import feather
 
 import rsql
 from rsql.io import column_file
@@ -182,6 +183,24 @@ def test_long_labels_are_refused_before_they_are_fetched(as_if_large, refused):
     frame = pl.DataFrame({"t": labels.cast(pl.Categorical)[rows % 21], "class": rows % 40})
     with refused("the text of 't'", "exclude it"):
         rsql.table(frame, "class", memory_limit="100MB").significance()
+
+
+def test_an_arrow_file_is_read_a_batch_at_a_time(refused, tmp_path):
+    rows = pl.select(x=pl.int_range(8_000_000) % 2).with_columns(pl.col("x").alias("class"))
+    path = tmp_path / "rows.arrow"
+    feather.write_feather(rows.to_arrow(), path, "lz4", chunksize=len(rows))
+    with refused("a batch of 'rows.arrow'", "'200MB' or more") as caught:
+        rsql.table(path, "class", memory_limit="100MB")
+    assert str(caught.value).endswith("or save it as Parquet.")
+    feather.write_feather(messy(0).to_arrow(), path, "lz4", chunksize=16)
+    assert rsql.table(path, "class", **LIMIT).counts().equals(rsql.table(path, "class").counts())
+
+
+def test_a_query_that_is_too_large_to_plan(monkeypatch, refused):
+    model = rsql.table(messy(0), "class").fit(selection="all")
+    monkeypatch.setattr("rsql.backends.sql.engines.duck.NODE_BYTES", 1e6)
+    with refused("so large a query", "fewer attributes or classes"):
+        model.evaluate(messy(0), **LIMIT)
 
 
 def test_too_many_columns(refused, tmp_path):

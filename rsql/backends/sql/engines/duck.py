@@ -25,6 +25,8 @@ from rsql.io.source import Source
 log = logging.getLogger("rsql.sql")
 
 INPUT = "rsql_input"
+# For each node of a query, in a plan and vectors that DuckDB does not count.
+NODE_BYTES = 3_500
 BATCH_ROWS = 512  # few, since a row may hold long text
 
 
@@ -148,6 +150,9 @@ class DuckDBEngine:
         """A function that makes the query's relation, and the query's SQL."""
         if self._is_closed:
             raise closed_table()
+        if self.budget.is_set:
+            size = NODE_BYTES * sum(1 for _ in query.walk())
+            self.budget.require(size, "so large a query", "use fewer attributes or classes")
         needs, scan, relation = tables.needs(query), self._scan, None
         definitions = {
             name: tables.everything(tables.parquet([path]))
