@@ -84,7 +84,9 @@ class Budget:
     def too_many_cells(self) -> RsqlError:
         if self.cells == limits.MAX_CELLS:
             return too_many_cells(self.cells)
-        return self.refusal(f"over {self.cells:,} cells of counts", FEWER_VALUES)
+        purpose = f"over {self.cells:,} cells of counts"
+        how_far = f", which allows up to {limits.MAX_CELLS:,} cells"
+        return self.refusal(purpose, FEWER_VALUES, how_far)
 
     def require(self, size: float, purpose: str, remedy: str, *, kept: float = 0) -> None:
         """Refuse work that needs `size` for a while, beside what is `kept` even as DuckDB runs."""
