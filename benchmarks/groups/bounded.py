@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import answers, awkward, workloads
+from benchmarks.groups.shapes import LIMIT, MAX_BYTES
 from benchmarks.job import Job
 from benchmarks.suite import Ratio, Suite
 
-LIMIT = {"memory_limit": "300MB"}
-MAX_BYTES = 600e6
 MAX_UNLIMITED_BYTES = 2e9
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -64,7 +65,7 @@ class Counts:
     def n_cells(self) -> int:
         return sum(len(cells.counts) for cells in self.cells)
 
-    @property
+    @cached_property
     def n_bytes(self) -> int:
         attributes = {attribute for subset in self.subsets for attribute in subset}
         return CELL_BYTES * self.n_cells + sum(bytes_of(each.symbols) for each in attributes)

@@ -86,14 +86,14 @@ class Aggregator:
         found: dict[int, Sums] = {}
         size, budget = 0, self.engine.budget
         for indices, group in self.count(keys, lambda a: a.size - 2, budget.cells):
-            if group is None or size > budget.cells:
+            if group is None:
                 raise budget.too_many_cells()
             sums = _margins(group, [keys[index] for index in indices], held_out, by_fold=by_fold)
             found |= zip(indices, sums, strict=True)
             size += sum(len(each.counts) for each in sums)
+            if size > budget.cells:
+                raise budget.too_many_cells()
             del group  # before the next is fetched
-        if size > budget.cells:
-            raise budget.too_many_cells()
         return [found[index] for index in range(len(keys))]
 
     def count(
