@@ -1,5 +1,7 @@
 import json
 import shutil
+import sys
+import time
 
 import duckdb
 import polars as pl
@@ -7,6 +9,7 @@ import pytest
 
 import rsql
 from rsql.cli import command
+from rsql.validation.cross_validation import CrossValidation
 from tests.tables import CHURN
 
 ON = (CHURN, "--target", "churned")
@@ -201,10 +204,25 @@ def test_help_shows_an_example(name, run):
     assert (done.status, f"  rsql {name} " in done.out.split("Example")[1]) == (0, True)
 
 
-@pytest.mark.full
-def test_progress_shows_only_on_long_work_and_on_request(run, monkeypatch):
+@pytest.mark.parametrize(
+    ("flags", "quiet_seconds", "shown"),
+    [(["--progress"], 0, True), (["--progress"], 3600, False), ([], 0, False)],
+)
+def test_progress_shows_only_on_long_work_and_on_request(
+    flags, quiet_seconds, shown, run, monkeypatch
+):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr("rsql._util.progress.QUIET_SECONDS", 0)
-    assert "Validating" in run("analyze", *ON, "--folds", 2, "--progress").err
-    assert "Validating" not in run("analyze", *ON, "--folds", 2).err
+    monkeypatch.setattr("rsql._util.progress.QUIET_SECONDS", quiet_seconds)
+    label, training_sets = "Validating", CrossValidation.training_sets
+
+    def once_drawn(validation):
+        """The bar skips a step that is over between two of its frames."""
+        give_up = time.monotonic() + 60
+        while shown and label not in sys.stderr.getvalue() and time.monotonic() < give_up:
+            time.sleep(0.01)
+        return training_sets(validation)
+
+    monkeypatch.setattr(CrossValidation, "training_sets", once_drawn)
+    done = run("evaluate", *ON, "--folds", 2, *flags)
+    assert (done.status, label in done.err, "━" in done.err) == (0, shown, shown)
