@@ -13,6 +13,8 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     tests, left_out = defaultdict(list), set()
     for item in items:
+        if item.get_closest_marker("spark"):  # or `-m full` would run it too, and need Java
+            item.own_markers = [mark for mark in item.own_markers if mark.name != "full"]
         if item.get_closest_marker("cases"):
             tests[item.nodeid.partition("[")[0]].append(item)
     for cases in tests.values():
