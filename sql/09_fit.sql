@@ -16,16 +16,28 @@ WHERE false;
 -- The training rows of the groups by which drift is measured: missing, at most ten runs of bins, each
 -- symbol, and the symbols under 1% together. `held` has the rows `n` of each value or bin.
 CREATE OR REPLACE TEMP MACRO _rsql_shares(held) AS TABLE
-WITH __rsql_bins AS (
-    SELECT attribute, low, high, coalesce(n, 0) AS size,
-           CASE WHEN len(edges) >= 10
-                THEN least(9, 10 * (sum(size) OVER (PARTITION BY attribute ORDER BY low ASC NULLS LAST) - size) // sum(size) OVER (PARTITION BY attribute))
-                ELSE low END AS run
+WITH __rsql_fine AS MATERIALIZED (
+    SELECT attribute, low, high, coalesce(n, 0) AS size, len(edges) >= 10 AS has_many,
+           row_number() OVER (PARTITION BY attribute ORDER BY low ASC NULLS LAST) AS number
     FROM (
         SELECT attribute, edges, unnest(['-inf'::DOUBLE] || edges) AS low, unnest(edges || ['inf'::DOUBLE]) AS high
         FROM (SELECT DISTINCT attribute, edges FROM query_table(held) WHERE edges IS NOT NULL)
     )
     LEFT JOIN (SELECT attribute, low, n FROM query_table(held)) USING (attribute, low)
+), __rsql_tried AS (
+    -- A heavy bin can add two edges, so fewer quantiles are tried until ten runs suffice. Four always do.
+    SELECT {'attribute': attribute, 'asked': asked} AS position, number, size AS n
+    FROM __rsql_fine, range(4, 11) AS tries(asked)
+    WHERE has_many
+), __rsql_bins AS (
+    SELECT attribute, low, high, size,
+           CASE WHEN has_many THEN len(list_filter(starts, lambda start: start <= number)) ELSE number END AS run
+    FROM __rsql_fine LEFT JOIN (
+        SELECT position['attribute'] AS attribute, arg_max(edges, position['asked']) AS starts
+        FROM _rsql_quantile_edges('__rsql_tried', position['asked'])
+        WHERE len(edges) < 10
+        GROUP BY ALL
+    ) USING (attribute)
 ), __rsql_symbols AS (
     SELECT attribute, value, n, CASE WHEN 100 * n >= sum(n) OVER (PARTITION BY attribute) THEN value END AS frequent
     FROM query_table(held) QUALIFY value IS NOT NULL

@@ -141,6 +141,29 @@ def test_many_bins_are_joined_into_ten_shares(connection, tmp_path, run):
     assert "no row for the score" in " ".join(done.out.split()) + done.err
 
 
+@pytest.mark.cases(quick=1, longer=2)
+@pytest.mark.parametrize("binning", ["quantile", "width"])
+@pytest.mark.parametrize("seed", range(4))
+def test_heavy_and_empty_bins_are_joined_as_in_python(seed, binning, connection, tmp_path):
+    random = np.random.default_rng(seed)
+    columns = {
+        f"x{i}": random.choice(60, 400, p=random.dirichlet(np.full(60, evenness))) / 2
+        for i, evenness in enumerate([0.1, 0.2, 0.3, 0.5, 1, 5] * 2)
+    }
+    frame = pl.DataFrame({**columns, "class": np.arange(400) % 2})
+    frame.write_parquet(path := str(tmp_path / "t.parquet"))
+    options = {"bins": 25, "binning": binning, "numeric": list(columns)}
+    from_sql = macro(connection, "fit", path, "class", selection="all", **options)
+    wanted = rsql.table(path, "class", **options).fit(selection="all").to_frame()
+
+    def shares(model):
+        own = model.filter(role="share").drop_nulls("attribute")
+        return own.select("attribute", "low", "high", "n_rows").sort("attribute", "low").rows()
+
+    assert wanted.filter(role="attribute")["edges"].list.len().max() > 10
+    assert shares(from_sql) == shares(wanted)
+
+
 def test_row_counters_with_gaps(connection, tmp_path):
     path = tmp_path / "t.parquet"
     alternating(**COUNTERS_WITH_GAPS, **NO_COUNTERS).write_parquet(path)
