@@ -110,6 +110,8 @@ def even_edges(distinct: Floats, counts: Codes, bins: int) -> Edges:
     """A bin for each of the sorted values if there is room, and else at most so many quantiles."""
     if len(distinct) <= bins:
         return tuple(distinct[1:].tolist())
+    if not counts.any():  # each value would count as heavy, however few quantiles were asked for
+        return ()
     asked = bins
     while len(edges := quantile_edges(Histogram(distinct, distinct, counts), asked).edges) >= bins:
         asked -= 1

@@ -114,3 +114,15 @@ def test_the_training_shares_are_the_same_in_the_engine(options, request):
     held = shares()
     request.getfixturevalue("as_if_large")
     assert_frame_equal(shares(), held)
+
+
+@pytest.mark.parametrize("classifier", ["likelihood", "additive"])
+def test_many_given_bins_that_training_left_empty_are_one_group(classifier):
+    frame = pl.DataFrame({"x": [-1.0, -2.0] * 20, "class": [0, 1] * 20})
+    options = {"special_values": {"x": [-1, -2]}, "edges": {"x": list(range(15))}}
+    model = rsql.table(frame, "class", **options).fit(classifier=classifier)
+    assert model.drift(frame)["psi"].to_list() == [0, 0]
+    moved = model.drift(pl.DataFrame({"x": np.arange(40.0)})).filter(attribute="x")
+    # All 40 rows enter one group that had half a row, and leave two groups of 20.
+    entered, left = (1 - 1 / 80) * np.log(80), (1 / 2 - 1 / 80) * np.log(40)
+    assert moved["psi"].item() == pytest.approx(entered + 2 * left)
