@@ -179,7 +179,8 @@ def mysql_rows(query, frame):
         cursor = connection.cursor()
         cursor.execute("CREATE DATABASE IF NOT EXISTS rsql CHARACTER SET utf8mb4")
         cursor.execute("USE rsql")
-        cursor.execute(f"CREATE TEMPORARY TABLE `{TABLE}` ({described})")
+        engine = "InnoDB" if rows.width <= 1_017 else "MyISAM"  # InnoDB takes no more columns
+        cursor.execute(f"CREATE TEMPORARY TABLE `{TABLE}` ({described}) ENGINE = {engine}")
         cursor.execute("SET time_zone = '+00:00'")
         marks = ", ".join(["%s"] * rows.width)
         cursor.executemany(f"INSERT INTO `{TABLE}` VALUES ({marks})", rows.rows())
@@ -207,15 +208,16 @@ def clickhouse_rows(query, frame):
     """A time with no zone is in a column of the session's zone, as users have them."""
     rows = numbered(frame)
     picked = ", ".join(
-        f"toDateTime64(toString(toTimeZone(c{i}, 'UTC')), 6) AS " * (dtype == pl.Datetime("us"))
-        + f"c{i} AS " * (dtype != pl.Datetime("us"))
+        f"toDateTime64(toString(toTimeZone(plain_{i}, 'UTC')), 6) AS "
+        * (dtype == pl.Datetime("us"))
+        + f"plain_{i} AS " * (dtype != pl.Datetime("us"))
         + "`"
         + name.replace("`", "\\`")
         + "`"
         for i, (name, dtype) in enumerate(rows.schema.items())
     )
     with tempfile.TemporaryDirectory() as folder:
-        plain = rows.to_arrow().rename_columns([f"c{i}" for i in range(rows.width)])
+        plain = rows.to_arrow().rename_columns([f"plain_{i}" for i in range(rows.width)])
         pq.write_table(plain, f"{folder}/rows.parquet")
         origin = f"SELECT {picked} FROM file('{folder}/rows.parquet')"
         clickhouse().query(f"CREATE OR REPLACE TABLE `{TABLE}` ENGINE = Memory AS {origin}")
