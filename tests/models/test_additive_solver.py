@@ -86,3 +86,23 @@ def test_with_fixed_priors_it_finds_the_penalised_optimum(kind, monkeypatch):
     assert mean(fit.scores) == pytest.approx(
         mean(optimum.reshape(outputs, -1) @ design.T), abs=1e-5
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_estimate_resumes_where_its_fit_stopped_and_is_left_as_it_was(seed):
+    random = np.random.default_rng(seed)
+    cells = random.integers(0, 6, (3, 500))
+    outcomes = (cells.sum(axis=0) + random.integers(0, 4, 500)) // 7 == np.arange(3)[:, None]
+    terms = [Candidate((), np.arange(6), own, [INDEPENDENT]) for own in cells]
+    fit = Backfit(Softmax(outcomes.astype(float), random.uniform(1, 3, 500)), terms)
+    fit.sweep(terms, 0.9, choose=False)
+    fit.drop(terms[0])
+    fit.step_constant()
+
+    estimate = fit.estimate()
+    for _ in range(2):
+        resumed = estimate.resumed()
+        assert resumed.scores == pytest.approx(fit.scores, abs=1e-12)
+        assert resumed.gradients == pytest.approx(fit.gradients, abs=1e-12)
+        resumed.sweep(resumed.singles, 1, choose=False)
+        assert np.abs(resumed.scores - fit.scores).max() > 0.1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import AttributeSet, Floats, as_doubles
 from rsql.encoding.classes import Measure
 from rsql.models.learners.additive import growth
-from rsql.models.learners.additive.backfitting import Backfit, Candidate
+from rsql.models.learners.additive.backfitting import Backfit, Candidate, Estimate
 from rsql.models.learners.additive.design import axes_of, responses_of
 from rsql.models.learners.additive.interactions import add_best
 from rsql.models.learners.additive.reducts import blocks_of, reduct_sets
@@ -35,8 +35,8 @@ class Trial:
     """A fit for each fold, with each tested row's loss and whether its class was missed."""
 
     indices: Indices
-    fits: list[Backfit]
-    responses: list[Response]
+    fits: Sequence[Estimate]
+    responses: Sequence[Response]
     losses: Floats
     mistakes: Floats
 
@@ -52,6 +52,9 @@ class Bench:
         self._tests = [rows.folds == each.fold for each in holdouts]
         self._axes = axes_of(dataset.training_set(), rows, dataset.choices.binning)
         self._places = {a.column: index for index, a in enumerate(dataset.attributes)}
+        measure = Measure(dataset.target.column, 0, 0) if dataset.target.is_number else None
+        link = "identity" if dataset.target_has_negatives else "auto"
+        self._offered = responses_of(dataset.classes, measure, rows, link)
 
     @cached_property
     def _weights(self) -> Floats:
@@ -80,7 +83,7 @@ class Bench:
     @cached_property
     def nothing(self) -> Trial:
         responses = self.everything.responses
-        return self._trial((), [Backfit(each.loss, []) for each in responses], responses)
+        return self._trial((), lambda fold: (Backfit(responses[fold].loss, []), responses[fold]))
 
     def explained(self, trial: Trial) -> float:
         baseline = self.mean(self.nothing.losses)
@@ -89,41 +92,42 @@ class Bench:
     def fitted(self, indices: Indices) -> Trial:
         """As `fit_additive` would."""
         dataset, indices = self._dataset, tuple(sorted(indices))
-        measure = Measure(dataset.target.column, 0, 0) if dataset.target.is_number else None
-        link = "identity" if dataset.target_has_negatives else "auto"
-        offered = responses_of(dataset.classes, measure, self._rows, link)
-        axes, fits, responses = [self._axes[index] for index in indices], [], []
-        for trains in self._trains:
-            fit, response = growth.fit_singles(axes, [each.only(trains) for each in offered])
+        axes = [self._axes[index] for index in indices]
 
-            def blocks(places: list[int], trains: Mask = trains) -> Iterator[Candidate]:
+        def fitting(fold: int) -> tuple[Backfit, Response]:
+            trains = self._trains[fold]
+
+            def blocks(places: list[int]) -> Iterator[Candidate]:
                 searched = tuple(dataset.attributes[indices[place]] for place in places)
                 for subset in reduct_sets(searched, self._rows.take(trains), self._seed):
                     yield blocks_of(subset, self._rows)
 
+            fit, response = growth.fit_singles(axes, [each.only(trains) for each in self._offered])
             if len(response.columns):
                 growth.complete(fit, axes, blocks, growth.MOST_INTERACTIONS)
-            fits.append(fit)
-            responses.append(response)
-        return self._trial(indices, fits, responses)
+            return fit, response
+
+        return self._trial(indices, fitting)
 
     def indices_of(self, attributes: AttributeSet) -> Indices:
         return tuple(sorted(self._places[each.column] for each in attributes))
 
     def with_more(self, trial: Trial, added: Indices) -> Trial:
         """Far quicker than a new fit: only terms of the added attributes are sought."""
-        indices, fits = (*trial.indices, *added), []
+        indices = (*trial.indices, *added)
         pairs = [
             (self._axes[other], self._axes[new])
             for place, new in enumerate(added, len(trial.indices))
             for other in indices[:place]
         ]
-        for before, whole in zip(trial.fits, self.everything.fits, strict=True):
-            fit, singles = before.copy(), [growth.single_of(self._axes[index]) for index in added]
+
+        def fitting(fold: int) -> tuple[Backfit, Response]:
+            fit = trial.fits[fold].resumed()
+            singles = [growth.single_of(self._axes[index]) for index in added]
             fit.singles += singles
             fit.sweep(singles, 0.9, choose=True)
             fit.sweep(fit.terms, 0.9, choose=False)
-            for term in whole.interactions:
+            for term in self.everything.fits[fold].interactions:
                 own = set(self.indices_of(term.attributes))
                 if len(own) > 2 and own <= set(indices) and not own.isdisjoint(added):
                     fresh = Candidate(term.attributes, term.codes, term.cells, term.bases)
@@ -131,12 +135,13 @@ class Bench:
             add_best(fit, pairs, NEW_PAIRS)
             fit.sweep(singles, 1, choose=True)
             fit.sweep(fit.terms, 1, choose=False)
-            fits.append(fit)
-        return self._trial(indices, fits, trial.responses)
+            return fit, trial.responses[fold]
+
+        return self._trial(indices, fitting)
 
     def without(self, trial: Trial, dropped: int) -> Trial:
-        fits = [each.copy() for each in trial.fits]
-        for fit in fits:
+        def fitting(fold: int) -> tuple[Backfit, Response]:
+            fit = trial.fits[fold].resumed()
             terms = [*fit.singles, *fit.interactions]
             gone = [each for each in terms if dropped in self.indices_of(each.attributes)]
             for term in gone:
@@ -144,17 +149,26 @@ class Bench:
             fit.singles = [each for each in fit.singles if each not in gone]
             fit.sweep(fit.singles, 0.9, choose=True)
             fit.sweep(fit.terms, 1, choose=False)
-        return self._trial(tuple(i for i in trial.indices if i != dropped), fits, trial.responses)
+            return fit, trial.responses[fold]
+
+        return self._trial(tuple(index for index in trial.indices if index != dropped), fitting)
 
     def promise(self, trial: Trial, indices: Collection[int]) -> Floats:
         """Each attribute's evidence on what the trial leaves, in its last fold."""
         singles = (self.everything.fits[-1].singles[index] for index in indices)
         fresh = (Candidate(s.attributes, s.codes, s.cells, s.bases[-1:]) for s in singles)
-        return np.array([trial.fits[-1].weigh(each).evidence for each in fresh])
+        fit = trial.fits[-1].resumed()
+        return np.array([fit.weigh(each).evidence for each in fresh])
 
-    def _trial(self, indices: Indices, fits: list[Backfit], responses: list[Response]) -> Trial:
-        losses, mistakes = np.hstack(list(map(self._results, fits, responses, self._tests)))
-        return Trial(indices, fits, responses, losses, mistakes)
+    def _trial(self, indices: Indices, fitting: Callable[[int], tuple[Backfit, Response]]) -> Trial:
+        """A fold at a time, since with many classes one fit takes much memory."""
+
+        def tested(fold: int) -> tuple[Estimate, Response, Floats]:
+            fit, response = fitting(fold)
+            return fit.estimate(), response, self._results(fit, response, self._tests[fold])
+
+        fits, responses, results = zip(*map(tested, range(len(self._tests))), strict=True)
+        return Trial(indices, fits, responses, *np.hstack(results))
 
     def _results(self, fit: Backfit, response: Response, tested: Mask) -> Floats:
         form = AdditiveForm(response.target, response.offsets, [], response.link)

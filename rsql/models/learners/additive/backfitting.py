@@ -73,32 +73,56 @@ def prior_odds_bar(offered: int, kept: int) -> float:
     return math.log(max(offered - kept, 1) / (kept + 1))
 
 
-class Backfit:
-    def __init__(self, loss: Loss, singles: list[Candidate]) -> None:
-        self.loss, self.singles = loss, singles
-        self.interactions: list[Candidate] = []
-        self.constant = loss.start()
-        self.scores = np.repeat(self.constant[:, None], len(loss.weights), axis=1)
-        self._update()
+@dataclass(eq=False)
+class Estimate:
+    """What a fit has found. It lacks the fit's arrays of rows by outputs, so many can be kept."""
+
+    loss: Loss
+    constant: Floats
+    singles: list[Candidate]
+    interactions: list[Candidate]
 
     @property
     def terms(self) -> list[Candidate]:
         return [each for each in (*self.singles, *self.interactions) if each.values is not None]
 
+    def resumed(self) -> "Backfit":
+        """A fit that goes on from here, and leaves this as it is."""
+        interactions = [copy(each) for each in self.interactions if each.values is not None]
+        return Backfit(self.loss, list(map(copy, self.singles)), interactions, self.constant)
+
+
+class Backfit(Estimate):
+    def __init__(
+        self,
+        loss: Loss,
+        singles: list[Candidate],
+        interactions: Sequence[Candidate] = (),
+        constant: Floats | None = None,
+    ) -> None:
+        super().__init__(
+            loss, loss.start() if constant is None else constant, singles, [*interactions]
+        )
+        self.scores = np.repeat(self.constant[:, None], len(loss.weights), axis=1)
+        for term in self.terms:
+            self._add(term.values, term.cells)
+        self._update()
+
     @property
     def freedom(self) -> float:
         return sum(term.last.freedom for term in self.terms if term.last)
 
-    def copy(self) -> "Backfit":
-        other = copy(self)
-        other.singles = list(map(copy, self.singles))
-        other.interactions = [copy(each) for each in self.interactions if each.values is not None]
-        other.scores, other._weighed = self.scores.copy(), {}
-        return other
+    def estimate(self) -> Estimate:
+        return Estimate(self.loss, self.constant, self.singles, self.interactions)
+
+    def _add(self, values: Floats | None, cells: Codes) -> None:
+        assert values is not None
+        self.scores += values.take(cells, axis=1, mode="clip")  # which skips a check
 
     def _update(self) -> None:
         self._weighed: dict[Candidate, Posterior] = {}
         self._n_kept = sum(each.values is not None for each in self.singles)
+        self.gradients = self.curvatures = np.empty(0)  # freed before the next are made
         self.gradients, self.curvatures = self.loss.derivatives(self.scores)
         self.dispersion = self.loss.dispersion(self.gradients, self.curvatures, self.freedom)
 
@@ -140,7 +164,7 @@ class Backfit:
         if candidate.trend:
             candidate.values = candidate.trend.kept(candidate.values)
             change = candidate.values - before
-        self.scores += change.take(candidate.cells, axis=1, mode="clip")  # which skips a check
+        self._add(change, candidate.cells)
         self._update()
         return float(np.vdot(change**2, candidate.precision)) / 2
 

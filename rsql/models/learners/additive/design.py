@@ -32,11 +32,16 @@ MOST_BINS = 64
 KEPT_SHAPES = 100
 
 
+def outputs_of(classes: Classes) -> int:
+    """The scores that a model gives a row."""
+    return 1 if classes.bins else len(classes)
+
+
 def require_room(dataset: Dataset, rows: int, attributes: AttributeSet, fits: int = 1) -> None:
-    """For so many fits that are kept at once."""
-    outputs = 1 if dataset.target.is_number else len(dataset.classes)
+    """For one fit under way, and the terms of so many that are kept."""
+    outputs = outputs_of(dataset.classes)
     cells = outputs * sum(attribute.size for attribute in attributes)
-    size = (32 + 24 * fits) * rows * outputs + (64 + 16 * fits) * cells
+    size = 56 * rows * outputs + (64 + 16 * fits) * cells
     dataset.require_room(size, "the additive model", f"use fewer classes, or {FEWER_VALUES}")
 
 
@@ -49,7 +54,7 @@ def axes_of(
     are_round: bool = False,
 ) -> list[Axis]:
     axes: list[Axis] = []
-    outputs = 1 if training.classes.bins else len(training.classes)
+    outputs = outputs_of(training.classes)
     bins = min(MOST_BINS, max(8, 8 * MOST_BINS // outputs))  # each output has its own solve
     for attribute, cells in zip(training.attributes, training.counts.cells, strict=True):
         direction = (directions or {}).get(attribute.name)

@@ -15,7 +15,7 @@ from rsql.errors import RsqlError, listing
 from rsql.models.learners.additive.assembly import centred_form
 from rsql.models.learners.additive.axes import Axis
 from rsql.models.learners.additive.backfitting import Backfit, Candidate
-from rsql.models.learners.additive.design import axes_of, require_room, responses_of
+from rsql.models.learners.additive.design import axes_of, outputs_of, require_room, responses_of
 from rsql.models.learners.additive.growth import (
     MOST_INTERACTIONS,
     complete,
@@ -109,7 +109,7 @@ class AdditiveLearner:
         progress, notes = self.dataset.progress, []
         if self.attributes is not None:
             training = replace(training, counts=training.counts.only(self._named), shared={})
-        outputs = 1 if self.dataset.target.is_number else len(training.classes)
+        outputs = outputs_of(training.classes)
         check_model_size(outputs * sum(attribute.size for attribute in training.attributes))
         weighting = Weighting.of(self.dataset.target.sample_weight, training)
         with progress.step("Taking a sample"):

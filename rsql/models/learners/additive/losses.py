@@ -30,7 +30,7 @@ class Loss(ABC):
 
     @abstractmethod
     def moments(self, scores: Floats) -> tuple[Floats, Floats]:
-        """The mean of each outcome, and its variance but for the dispersion."""
+        """The mean of each outcome, and, as a new array, its variance but for the dispersion."""
 
     @abstractmethod
     def cumulant(self, scores: Floats) -> Floats:
@@ -42,9 +42,11 @@ class Loss(ABC):
     def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         """Each row's gradient, downhill, and its curvature."""
         means, variances = self.moments(scores)
-        if self._is_unweighted:
-            return self.outcomes - means, variances
-        return (self.outcomes - means) * self.weights, variances * self.weights
+        gradients = self.outcomes - means
+        if not self._is_unweighted:
+            gradients *= self.weights
+            variances *= self.weights
+        return gradients, variances
 
     @cached_property
     def _is_unweighted(self) -> bool:
