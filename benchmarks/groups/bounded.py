@@ -42,7 +42,8 @@ def _cases(suite: Suite) -> Iterator[tuple[str, Path, list[str]]]:
     yield "20,000 columns as CSV", digits, ["significance"]
     yield "an identifier of 20 kB", awkward.long_text(size(20_000), size(4_000)), ["fit", "analyze"]
     yield "labels of 10 kB", awkward.long_labels(6_000, 300, size(2_000)), ["fit"]
-    yield "100 classes", awkward.many_classes(size(200_000), size(100)), ["bayes", "additive"]
+    classes = awkward.many_classes(size(200_000), size(100))
+    yield "100 classes", classes, ["bayes", "additive", "analyze"]
 
 
 def _same(limited: Any, free: Any) -> None:
