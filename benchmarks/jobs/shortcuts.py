@@ -6,8 +6,14 @@ from unittest.mock import patch
 
 from benchmarks.jobs import ours
 from rsql.backends.sql.aggregation import Aggregator
+from rsql.encoding.grid import Ladder
 
 
 def without_packed_keys(path: str) -> dict[str, float]:
     with patch.object(Aggregator, "packs", False):
         return ours.significance(path)
+
+
+def predict_without_ladders(path: str, model: str) -> dict[str, int]:
+    with patch.object(Ladder, "along", lambda edges: None):
+        return ours.predict(path, model)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
+from bisect import bisect, bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,6 +13,8 @@ FEWEST_EDGES = 3
 WIDEST_MARGIN = 0.02
 # A ruler pays for so many edges, and up to so many cells.
 FEWEST_RULED, MOST_CELLS = 8, 1024
+# With more whole numbers for each edge, few lie on one, and a grid does as well in far less SQL.
+MOST_RUNGS_AN_EDGE = 32
 
 
 class Grid(NamedTuple):
@@ -79,3 +81,26 @@ class Ruler(NamedTuple):
             return None
         below = [bisect_left(cells, cell) for cell in range(1, cells[-1] + 1)]
         return Ruler(scale, shift, below, [edges[count] for count in below])
+
+
+class Ladder(NamedTuple):
+    """For a column of whole numbers, which often lie on the edges, where a grid must search. For
+    each number from `low` to `high`, `below` counts the edges at or below it. Any other number
+    is in the bin of the nearer of those two."""
+
+    low: int
+    high: int
+    below: list[int]
+
+    @staticmethod
+    def along(edges: Sequence[float]) -> Ladder | None:
+        most = min(MOST_RUNGS_AN_EDGE * len(edges), MOST_CELLS)
+        # Further out a number meets the edges rounded to a double.
+        is_exact = max(map(abs, edges)) < 2**52
+        if len(edges) < FEWEST_EDGES or not is_exact or edges[-1] - edges[0] > most:
+            return None
+        low, high = math.ceil(edges[0]) - 1, math.ceil(edges[-1])
+        return Ladder(low, high, [bisect(edges, number) for number in range(low, high + 1)])
+
+
+Aid = Grid | Ruler | Ladder

@@ -165,3 +165,30 @@ def test_a_ruler_bins_as_a_search_does(shift, scale, as_if_large, tmp_path, quer
         found = dict(counts.group_by("low").agg(pl.sum("count")).rows())
         assert found == wanted | {None: len(values) - len(lows)}
     assert any("GREATEST" in query for query in queries())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "edges", "is_climbed"),
+    [
+        (pl.Int8, [-128, -100.5, -100.25, -99, -40], True),
+        (pl.UInt8, [-3, 0, 0.5, 7], True),
+        (pl.Int8, [100, 126, 127, 130.5], True),
+        (pl.Int64, [-2, -1, 0, 1, 2], True),
+        (pl.UInt32, [-1.5, 2, 3], True),
+        (pl.UInt64, [-1.5, 2, 3], False),
+        (pl.Int64, [2**52 - 9, 2**52 - 8, 2**52 - 1], True),
+        (pl.Int64, [2**60, 2**60 + 256, 2**60 + 512], False),
+    ],
+)
+def test_a_ladder_bins_as_a_search_does(dtype, edges, is_climbed, tmp_path, queries):
+    least, most = pl.select(a=dtype.min(), b=dtype.max()).row(0)
+    near = [math.floor(edge) + step for edge in edges for step in (-2, -1, 0, 1, 2)]
+    numbers = [least, most, *(each for each in near if least <= each <= most)]
+    bins = np.searchsorted(np.array(edges, float), np.array(numbers, float), "right")
+    classes = [*map("bin {}".format, bins), "missing"]
+    frame = pl.DataFrame({"x": pl.Series([*numbers, None], dtype=dtype), "y": classes})
+    frame.write_parquet(path := tmp_path / "whole.parquet")
+    table = rsql.table(pl.concat([frame] * 30), "y", edges={"x": edges})
+    model = table.fit(classifier="bayes", selection="all")
+    assert model.predict(path).pl()["prediction"].to_list() == classes
+    assert any("LEAST(GREATEST(rsql_value_0," in query for query in queries()) == is_climbed

@@ -1,4 +1,4 @@
-"""A bin's key in SQL: by a search of the edges or, in half the time, by arithmetic on a grid."""
+"""A bin's key in SQL: by a search of the edges or, in half the time, by arithmetic or a list."""
 
 from bisect import bisect
 from collections.abc import Sequence
@@ -15,11 +15,13 @@ from rsql.backends.sql.queries.syntax import (
     every,
     fill,
     integer,
+    is_null,
     named,
 )
-from rsql.backends.sql.queries.values import code_of, comparable, rough, search
+from rsql.backends.sql.queries.values import canonical, code_of, comparable, rough, search
 from rsql.encoding.attribute import MISSING, Attribute
-from rsql.encoding.grid import Grid, Ruler
+from rsql.encoding.columns import Kind
+from rsql.encoding.grid import Aid, Grid, Ladder, Ruler
 
 # With more attributes in one query, planning the arithmetic costs more than it saves.
 MOST_GRIDS = 100
@@ -42,25 +44,29 @@ def codes_by_key(attribute: Attribute) -> list[int]:
     return clear + sorted(set(codes).difference(clear))
 
 
-def grids(attributes: Sequence[Attribute], dialect: str) -> list[Grid | Ruler | None]:
+def grids(attributes: Sequence[Attribute], dialect: str) -> list[Aid | None]:
     """The grid to use for each. Only DuckDB's FLOOR takes NaN and infinity."""
     if dialect != "duckdb":
         return [None] * len(attributes)
 
-    def found(a: Attribute) -> Grid | Ruler | None:
+    def found(a: Attribute) -> Aid | None:
         if not a.edges or a.specials or len(attributes) > MOST_GRIDS:
             return None
-        return Grid.under(a.edges) or Ruler.along(a.edges)
+        is_whole = a.column.kind is Kind.INTEGER and a.column.dtype.is_integer()
+        ladder = Ladder.along(a.edges) if is_whole else None
+        return ladder or Grid.under(a.edges) or Ruler.along(a.edges)
 
     return [attribute.grid or found(attribute) for attribute in attributes]
 
 
 def values(
-    attribute: Attribute, grid: Grid | Ruler | None, dialect: str, name: str, node: Node = None
+    attribute: Attribute, grid: Aid | None, dialect: str, name: str, node: Node = None
 ) -> list[Node]:
     """The columns from which `key` is found."""
     if grid is None:
         return [named(comparable(attribute, dialect, node), name)]
+    if isinstance(grid, Ladder):
+        return [named(canonical(attribute.column, dialect, node), name)]
     if isinstance(grid, Ruler):
         value = comparable(attribute, dialect, node)
         place = "CAST(FLOOR(LEAST(GREATEST($x * $scale + $shift, 1e0), $last)) AS BIGINT)"
@@ -70,12 +76,14 @@ def values(
     return [named(value, name), *([] if grid.is_of_integers else _placed(value, grid, name))]
 
 
-def key(attribute: Attribute, grid: Grid | Ruler | None, dialect: str, name: str) -> Node:
+def key(attribute: Attribute, grid: Aid | None, dialect: str, name: str) -> Node:
     """An attribute's key, over its `values`. With a grid it is a double, and only a value
     near a line or off the grid meets the edges; so does NaN, since it is never the lesser."""
     value, edges = column(name), attribute.edges or ()
     if grid is None:
         return code_of(attribute, value, dialect)
+    if isinstance(grid, Ladder):
+        return _on_ladder(value, grid)
     if isinstance(grid, Ruler):
         return _on_ruler(value, grid, column(f"{name}_cell"))
     if grid.is_of_integers:
@@ -90,6 +98,13 @@ def key(attribute: Attribute, grid: Grid | Ruler | None, dialect: str, name: str
         tests.append(fill(on_grid, cell=cell.copy(), cells=grid.cells))
     is_number = fill("isfinite($x) OR isinf($x)", x=value)
     return case([(every(tests), cell), (is_number, searched)], integer(MISSING))
+
+
+def _on_ladder(value: Node, ladder: Ladder) -> Node:
+    rung = "CAST(LEAST(GREATEST($x, $low), $high) AS BIGINT) + $shift"
+    place = fill(rung, x=value, low=ladder.low, high=ladder.high, shift=1 - ladder.low)
+    codes = exp.Array(expressions=[integer(count + 1) for count in ladder.below])
+    return case([(is_null(value.copy()), integer(MISSING))], call("LIST_EXTRACT", codes, place))
 
 
 def _on_ruler(value: Node, ruler: Ruler, cell: Node) -> Node:

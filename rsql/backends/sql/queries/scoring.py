@@ -35,7 +35,7 @@ from rsql.backends.sql.queries.values import code_of, comparable
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Floats, n_codes, split_codes
 from rsql.encoding.classes import Classes
 from rsql.encoding.columns import Column, Kind
-from rsql.encoding.grid import Grid, Ruler
+from rsql.encoding.grid import Aid
 from rsql.scoring.form import TIE, AdditiveForm, Outputs, Term
 
 # A term with more values is looked up by a join: a CASE of 50,000 branches is a thousand times
@@ -80,7 +80,7 @@ class Scoring:
         return {attribute: index for index, attribute in enumerate(dict.fromkeys(inline))}
 
     @cached_property
-    def grids(self) -> list[Grid | Ruler | None]:
+    def grids(self) -> list[Aid | None]:
         attributes = list(self.slots)
         return bins.grids(attributes, self.dialect) if self.is_tuned else [None] * len(attributes)
 
