@@ -1,6 +1,7 @@
 """Every file format, and files that do not agree with each other."""
 
 import sys
+import zipfile
 from datetime import date
 
 import duckdb
@@ -228,3 +229,14 @@ def test_nested_binary_and_repeated_columns(tmp_path, refused, either_size_in_fu
     for source in (twins, twins.to_pandas(), tmp_path / "twins.parquet"):
         with refused("More than one column is named 'x'"):
             rsql.table(source, "class")
+
+
+def test_an_opendocument_sheet_is_read_though_it_lists_no_merged_cells(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    lines = [("x", "class"), *[("red", "a"), ("blue", "b")] * 3]
+    rows = (f"<table:table-row>{''.join(map(cell.format, x))}</table:table-row>" for x in lines)
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="s">{"".join(rows)}</table:table>')
+    assert values(rsql.table(tmp_path / "t.ods", "class")) == {"x": {"red", "blue"}}

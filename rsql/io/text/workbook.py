@@ -33,8 +33,12 @@ def read(path: Path, request: Request) -> Sheet:
     try:
         with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
             title, notes = _choose(book, request, path.name)
-            page = book.get_sheet_by_name(title)
-            cells, merged = page.to_python(skip_empty_area=False), page.merged_cell_ranges or []
+            try:
+                page = book.get_sheet_by_name(title, load_merged_cells=True)
+                merged = page.merged_cell_ranges
+            except calamine.MergedCellsNotSupported:  # calamine cannot list those of OpenDocument.
+                page, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
+            cells = page.to_python(skip_empty_area=False)
     except calamine.CalamineError as error:
         raise RsqlError(
             f"{path.name!r} is cut short, protected by a password or no workbook: "
@@ -86,7 +90,8 @@ def _choose(book: Any, request: Request, name: str) -> tuple[str, list[str]]:
         raise RsqlError(f"{name!r} has no sheet {asked!r}. {suggestion(asked, titles)}")
     if asked is not None or len(titles) == 1:
         return asked or titles[0], []
-    heads = {title: book.get_sheet_by_name(title).to_python(nrows=HEADER_ROWS) for title in titles}
+    pages = ((title, book.get_sheet_by_name(title, load_merged_cells=False)) for title in titles)
+    heads = {title: page.to_python(nrows=HEADER_ROWS) for title, page in pages}
     used = [title for title in titles if heads[title]]
     naming = [t for t in used if holds_anchor(map(str, chain(*heads[t])), request.anchors)]
     fitting = naming or used
