@@ -4,9 +4,14 @@ from collections import Counter, defaultdict
 
 import pytest
 
+SLICES = 6
+
 
 def pytest_addoption(parser):
     parser.addoption("--sweep", action="store_true", help="run every seed and table of each test")
+    parser.addoption(
+        "--slice", metavar="COMMIT", help=f"add the one in {SLICES} of --sweep that this hash picks"
+    )
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` reads the marks
@@ -19,6 +24,8 @@ def pytest_collection_modifyitems(config, items):
             tests[item.nodeid.partition("[")[0]].append(item)
     for cases in tests.values():
         left_out |= assign(cases, **cases[0].get_closest_marker("cases").kwargs)
+    if commit := config.getoption("slice"):
+        left_out -= set(sliced([item for item in items if item in left_out], commit))
     if not config.getoption("sweep"):
         config.hook.pytest_deselected(items=list(left_out))
         items[:] = [item for item in items if item not in left_out]
@@ -52,3 +59,8 @@ def most_varied(cases, count, tried):
         chosen.append(min(left, key=lambda case: sum(tried[each] for each in left[case])))
         tried.update(left.pop(chosen[-1]))
     return chosen
+
+
+def sliced(cases, commit):
+    """The cases are dealt out in turn, so each slice has some of every test."""
+    return cases[int(commit, 16) % SLICES :: SLICES]
