@@ -7,8 +7,8 @@ import pytest
 
 import rsql
 from rsql import cli, limits
-from rsql.backends.sql import encoder, quantiles, searching, stand_ins
-from rsql.backends.sql.queries import words
+from rsql.engine import encoder, partitioner, quantiles, scorer
+from rsql.engine.queries import words
 
 
 @pytest.fixture
@@ -18,10 +18,10 @@ def in_engine_only(monkeypatch):
     monkeypatch.setattr(limits, "HELD_ROWS", 3)
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 4)
     monkeypatch.setattr(limits, "WITNESS_ROWS", 6)
-    monkeypatch.setattr(searching, "SEARCHED_ROWS", 4)
+    monkeypatch.setattr(partitioner, "SEARCHED_ROWS", 4)
     monkeypatch.setattr(words, "WORD", 2**8)
     monkeypatch.setattr(words, "MOST_SYMBOLS", 3)
-    monkeypatch.setattr(stand_ins, "JOINT_CELLS", 0)
+    monkeypatch.setattr(scorer, "JOINT_CELLS", 0)
     monkeypatch.setattr(encoder, "MANY_VALUES", 12)
     monkeypatch.setattr(encoder, "TRIAL_ROWS", 40)
     monkeypatch.setattr(quantiles, "ROUND_CELLS", 32)

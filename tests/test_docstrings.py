@@ -9,7 +9,7 @@ import pytest
 
 import rsql
 import rsql.sklearn
-from rsql.integrations.namespace import Namespace
+from rsql.api.namespace import Namespace
 
 ESTIMATORS = [getattr(rsql.sklearn, name) for name in rsql.sklearn.__all__]
 EXPORTED = [*(getattr(rsql, name) for name in rsql.__all__), *ESTIMATORS, Namespace]

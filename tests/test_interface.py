@@ -10,8 +10,8 @@ from pathlib import Path
 
 import rsql
 import rsql.sklearn
+from rsql.api import macros, namespace
 from rsql.cli import command
-from rsql.integrations import macros, namespace
 
 RECORD = Path(__file__).with_name("interface.txt")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from unittest.mock import patch
 
 from benchmarks.jobs import ours
-from rsql.backends.sql.aggregation import Aggregator
 from rsql.encoding.grid import Ladder
+from rsql.engine.aggregation import Aggregator
 
 
 def without_packed_keys(path: str) -> dict[str, float]:

@@ -1,6 +1,7 @@
-"""A list whose items are too large to keep."""
+"""Sequences whose items are made only when they are wanted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -23,3 +24,17 @@ class LazyList(Sequence[T]):
 
     def __iter__(self) -> Any:
         return map(self.make, self.keys)
+
+
+def one_ahead(items: Iterable[T]) -> Iterator[T]:
+    """No item may be None."""
+    rest = iter(items)
+
+    def following() -> T | None:
+        return next(rest, None)
+
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(following)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(following)
+            yield item

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from rsql._util.display import Shown
+from rsql.additive.selection import FALLS_SHORT, Selection
+from rsql.api.model import Model
 from rsql.errors import listing, machine_faults, plural
-from rsql.models.model import Model
-from rsql.models.selection.procedure import FALLS_SHORT
-from rsql.models.selection.result import Selection
-from rsql.roughsets.results import Reduct
-from rsql.significance.result import Significance
+from rsql.papers.roughsets.results import Reduct
+from rsql.papers.significance.result import Significance
 from rsql.validation.evaluation import Evaluation
 
 LEADING = 10

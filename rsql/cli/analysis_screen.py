@@ -7,11 +7,11 @@ import polars as pl
 
 from rsql import Analysis, Evaluation
 from rsql._util.display import amount, share
+from rsql.additive.selection import FALLS_SHORT
 from rsql.cli import printing, screens
 from rsql.cli.printing import heading, say, shortened
 from rsql.cli.screens import percent, some
 from rsql.errors import plural
-from rsql.models.selection.procedure import FALLS_SHORT
 
 WIDTH = 80
 SHOWN = 8

@@ -7,14 +7,14 @@ import click
 from click import option
 
 import rsql
+from rsql.additive.learner import LINKS
+from rsql.api.macros import script
 from rsql.cli import model_files, options, printing, screens, writing
 from rsql.cli.options import Flags, choice, take
 from rsql.errors import RsqlError, plural
-from rsql.integrations.macros import script
-from rsql.models.applying import predict_in
-from rsql.models.learners import CLASSIFIERS
-from rsql.models.learners.additive.learner import LINKS
-from rsql.models.learners.counting import SELECTIONS
+from rsql.model.applying import predict_in
+from rsql.model.learners import CLASSIFIERS
+from rsql.papers.classifiers.counting import SELECTIONS
 
 fitting = options.together(
     choice("--selection", SELECTIONS, "How to choose the columns.  [default: auto]"),

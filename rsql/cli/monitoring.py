@@ -14,7 +14,7 @@ from rsql._util.atomic import replacing
 from rsql.cli import model_files, options, printing, screens, writing
 from rsql.cli.options import take
 from rsql.errors import RsqlError
-from rsql.models import drift as drifting
+from rsql.model import drift as drifting
 
 DRIFTED_STATUS = 3
 WIDEST_NAME, WIDEST_VALUE = 30, 44

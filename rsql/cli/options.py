@@ -12,16 +12,16 @@ import click
 from click import option
 
 import rsql
-from rsql.backends.scanner import Scanner
 from rsql.data.choices import TASKS
 from rsql.encoding.edges import METHODS
+from rsql.engine.session import Scanner
 from rsql.errors import RsqlError, first_line
 from rsql.io.pairs import read_pairs
 from rsql.io.request import FORMATS, ReadOptions
 from rsql.io.workspace import Workspace
-from rsql.models.applying import open_data
-from rsql.models.fitted import Fitted
-from rsql.significance.scores import MISSING_RULES, RANKINGS
+from rsql.model.applying import open_data
+from rsql.model.fitted import Fitted
+from rsql.papers.significance.scores import MISSING_RULES, RANKINGS
 
 Flags = dict[str, Any]
 Decorator = Callable[[Any], Any]

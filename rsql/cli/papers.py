@@ -10,9 +10,9 @@ from rsql.cli import options, printing, screens
 from rsql.cli.options import Flags, choice, take, take_for
 from rsql.cli.printing import say
 from rsql.errors import plural
-from rsql.roughsets.measures import COST_MEASURES
-from rsql.roughsets.umda import FITNESSES
-from rsql.roughsets.witnesses import PRESERVED
+from rsql.papers.roughsets.measures import COST_MEASURES
+from rsql.papers.roughsets.umda import FITNESSES
+from rsql.papers.roughsets.witnesses import PRESERVED
 
 # Each method's call on a table.
 METHODS = {

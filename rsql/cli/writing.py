@@ -11,12 +11,12 @@ import polars as pl
 from rsql._util import checks
 from rsql._util.atomic import replacing
 from rsql._util.progress import Progress
-from rsql.backends.scanner import Scanner
 from rsql.cli import options, printing
+from rsql.engine.session import Scanner
 from rsql.errors import RsqlError
 from rsql.io.files import find_files
-from rsql.models.drift import unfamiliar_values
-from rsql.models.fitted import Fitted
+from rsql.model.drift import unfamiliar_values
+from rsql.model.fitted import Fitted
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 READ_ROWS = 2048

@@ -11,9 +11,9 @@ import polars as pl
 from rsql import limits
 from rsql._util import checks
 from rsql.encoding.attribute import Edges, Specials
-from rsql.encoding.classes import Target
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import METHODS, Binning
+from rsql.encoding.target import Target
 from rsql.errors import RsqlError, listing, suggestion
 from rsql.io.source import Source
 

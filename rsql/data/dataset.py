@@ -12,26 +12,40 @@ import polars as pl
 from rsql import limits
 from rsql._util import checks
 from rsql._util.progress import Progress
-from rsql.backends.protocol import Backend
-from rsql.backends.scanner import Scanner
 from rsql.data.choices import Choices, check_usable
-from rsql.data.doubts import mistyped_target, mistyped_text, near_twins
-from rsql.data.numeric_target import cut_target
-from rsql.data.special_values import special_value_notes, suspects
+from rsql.data.doubts import (
+    mistyped_target,
+    mistyped_text,
+    near_twins,
+    special_value_notes,
+    suspects,
+)
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Codes
-from rsql.encoding.classes import Classes, LooksLikeAMeasure, Target, class_totals
 from rsql.encoding.columns import Column, Kind
-from rsql.encoding.weights import check_sample_weights, weight_ranges
+from rsql.encoding.edges import Binning
+from rsql.encoding.target import (
+    Classes,
+    LooksLikeAMeasure,
+    Target,
+    check_sample_weights,
+    class_totals,
+    weight_ranges,
+)
+from rsql.engine.protocols import Backend
+from rsql.engine.session import Scanner
 from rsql.errors import RsqlError, listing, plural
-from rsql.io.budget import FEWER_VALUES, Budget
 from rsql.io.source import Source
+from rsql.memory import FEWER_VALUES, Budget
 from rsql.stats.counts import CELL_BYTES, Cells, Counts
 from rsql.stats.folds import Holdout
 from rsql.stats.tally import Tallies, Tally
 
 # While its attribute is being scored.
 SCORED_CELL_BYTES = 340
+CLASSES = 5
+LARGEST = 1e100  # so that sums of squares stay finite
+_TOO_LOW, _NEGATIVE, _TOO_HIGH = 1, 2, 4
 
 
 class _Opened(NamedTuple):
@@ -324,3 +338,26 @@ def _describe(
     )
     n_values = len(set(values[~is_missing].tolist()))
     return attribute.name, kind, n_values, int(counts[is_missing].sum()), edges, note
+
+
+def cut_target(scanner: Scanner, target: Target) -> tuple[Target, bool]:
+    """The target with its quantile edges, and whether any of its values is negative."""
+    column = target.column
+    backend = scanner.backend([], replace(target, edges=()))
+    (signs,) = backend.aggregate([(Attribute(column, (-LARGEST, 0.0, LARGEST)),)])
+    if {_TOO_LOW, _TOO_HIGH} & set(signs.values.tolist()):
+        raise RsqlError(
+            f"The target {column.name!r} holds an infinite value, or one past {LARGEST:g}, which "
+            "no mean can take in. Drop those rows, or make those cells missing."
+        )
+    binning = Binning(CLASSES, "quantile", numeric=frozenset([column.name]))
+    (tally,) = backend.tally([column], binning, ())
+    assert isinstance(tally, Tally)
+    edges = tally.resolve(binning, 1)[0].edges
+    if not edges:
+        fault = "has one sample" if backend.classes.n_rows == 1 else "is constant"
+        raise RsqlError(
+            f"The target {column.name!r} {fault}, so there is nothing to predict. Choose another "
+            "target, or add rows with other values."
+        )
+    return replace(target, edges=edges), _NEGATIVE in signs.values

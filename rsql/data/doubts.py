@@ -1,15 +1,23 @@
-"""Notes on text that is probably not what its writer meant."""
+"""Notes on cells that are probably not what their writer meant: mistyped text, labels that are
+nearly twins, and numbers that are codes."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from rsql import limits
+from rsql.encoding.attribute import Attribute, Codes, Floats, as_doubles
+from rsql.encoding.edges import Binning
+from rsql.engine.in_memory import InMemoryBackend
 from rsql.errors import listing
+from rsql.stats.counts import Counts
 
 MOSTLY = 0.8
 LOOKED_AT = 1000
-MOST_NAMED = 5
+MOST_TWINS_NAMED = 5
 # With a sign, a currency or a unit, but no letters straight before, as a code has.
 _NUMBER = r"^(?:[A-Z]{3} )?[^\w<>]{0,3}\d[\d.,'\s]*(?:[eE][+-]?\d+)?\s?(?:\W{1,2}|[^\d]{0,6})$"
 _CODE = r"^0\d|^\d+[A-Z]$"
@@ -23,6 +31,13 @@ _DATE = "|".join(
         r"^\d+:\d\d",
     ]
 )
+MOST_CODES = 4
+# A code is frequent: it has this many rows, and this share of them.
+FEWEST_ROWS, LEAST_SHARE = 3, 0.002
+# With fewer other values, such as a loan's 12, 24 and 120 months, any gap is plausible.
+FEWEST_OTHERS = 10
+_NINES = re.compile(r"-9|-?9+[5-9]")
+MOST_CODES_NAMED = 10
 
 
 def mistyped_text(columns: Mapping[str, pl.Series], few: int, *, is_file: bool) -> list[str]:
@@ -84,8 +99,88 @@ def near_twins(columns: Iterable[tuple[str, pl.Series]]) -> list[str]:
     shown = [f"{listing(pair[:2])} in {listing([name])}" for name, _, pair in twins.rows()]
     if not shown:
         return []
-    more = f"; and {len(shown) - MOST_NAMED:,} more" if len(shown) > MOST_NAMED else ""
+    more = f"; and {len(shown) - MOST_TWINS_NAMED:,} more" if len(shown) > MOST_TWINS_NAMED else ""
     return [
         f"Labels differ only in case, spacing or a full stop, and count as different: "
-        f"{'; '.join(shown[:MOST_NAMED])}{more}. If they mean the same, spell them alike."
+        f"{'; '.join(shown[:MOST_TWINS_NAMED])}{more}. If they mean the same, spell them alike."
     ]
+
+
+def suspected_codes(values: Floats, weights: Codes) -> list[float]:
+    """Frequent values at either end that lie far outside the rest."""
+    is_counted = np.isfinite(values) & (weights > 0)
+    distinct, places = np.unique(values[is_counted], return_inverse=True)
+    counts = np.bincount(places, weights[is_counted]).astype(np.int64)
+    is_frequent = counts >= max(FEWEST_ROWS, LEAST_SHARE * counts.sum())
+    low = _leading(distinct, is_frequent) or _negatives(distinct, counts, is_frequent)
+    high = len(distinct) - _leading(distinct[low:][::-1], is_frequent[low:][::-1])
+    low = low or _leading(distinct[:high], is_frequent)  # the highest may have hidden the gap
+    return [*distinct[:low].tolist(), *distinct[high:].tolist()]
+
+
+def _leading(distinct: Floats, is_frequent: NDArray[np.bool_]) -> int:
+    """How many of the first values are farther from the rest than the rest is wide."""
+    for count in range(min(MOST_CODES, len(distinct) - 3), 0, -1):
+        first, rest = distinct[:count], distinct[count:] / 2
+        gap, span = abs(rest[0] - first[-1] / 2), abs(rest[-1] - rest[0])
+        are_nines = all(_NINES.fullmatch(f"{each:.15g}") for each in first)
+        is_far = gap > span / 2 if are_nines else gap / 2 > span and len(rest) >= FEWEST_OTHERS
+        if is_far and is_frequent[:count].all():
+            return count
+    return 0
+
+
+def _negatives(distinct: Floats, counts: Codes, is_frequent: NDArray[np.bool_]) -> int:
+    """How many values are below 0, if they are a few whole numbers that do not go on as the rest
+    do: they stand apart from them, or are far more frequent."""
+    count = int(np.searchsorted(distinct, 0))
+    if not 0 < count <= min(MOST_CODES, len(distinct) - FEWEST_OTHERS):
+        return 0
+    near = slice(count, count + FEWEST_OTHERS)
+    is_apart = distinct[count] - distinct[count - 1] > 3 * np.median(np.diff(distinct[near]))
+    stands_out = counts[:count].min() >= 3 * np.median(counts[near])
+    are_codes = is_frequent[:count].all() and (distinct[:count] % 1 == 0).all()
+    return count if are_codes and (is_apart or stands_out) else 0
+
+
+def suspects(
+    attributes: Sequence[Attribute], first_rows: InMemoryBackend, binning: Binning
+) -> dict[Attribute, list[float]]:
+    """The numbers that look like codes, but are not named as special."""
+    found = {}
+    for attribute in attributes:
+        if attribute.column.kind.is_number and binning.may_cut(attribute.column):
+            values = as_doubles(first_rows.values(attribute.column))
+            is_ordinary = ~np.isin(values, attribute.specials)
+            if codes := suspected_codes(values[is_ordinary], first_rows.weights[is_ordinary]):
+                found[attribute] = codes
+    return found
+
+
+def special_value_notes(counts: Counts, codes: Mapping[Attribute, list[float]]) -> list[str]:
+    suspected, unmatched = [_named(*each) for each in codes.items()], []
+    for (attribute,), cells in zip(counts.subsets, counts.cells, strict=True):
+        found = attribute.special_codes
+        if absent := [s for s in attribute.specials if found.get(s, -1) not in cells.values]:
+            unmatched.append(_named(attribute, absent))
+    notes = []
+    if suspected:
+        notes.append(
+            f"Frequent values lie far outside the rest: {_some(suspected)}. If they are codes, "
+            "name them in special_values (--special-values), so that they share no bin with real "
+            "values."
+        )
+    if unmatched:
+        notes.append(f"No row has these special_values: {_some(unmatched)}.")
+    return notes
+
+
+def _named(attribute: Attribute, values: list[float]) -> str:
+    if attribute.column.dtype == pl.Float32:  # as a user would type them
+        values = [float(str(np.float32(each))) for each in values]
+    return f"{', '.join(map(attribute.column.label, values))} in {listing([attribute.name])}"
+
+
+def _some(texts: list[str]) -> str:
+    more = [f"and {len(texts) - MOST_CODES_NAMED:,} more"] if len(texts) > MOST_CODES_NAMED else []
+    return "; ".join([*texts[:MOST_CODES_NAMED], *more])

@@ -1,17 +1,20 @@
-"""The rows that a learner may see: the whole table, or what trains one fold."""
+"""What a learner may see of a table, and what fitting and validation ask of a learner."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Generic, Protocol, Self, TypeVar
 
-from rsql.backends.memory.backend import InMemoryBackend
-from rsql.backends.protocol import Backend
-from rsql.encoding.attribute import AttributeSet
-from rsql.encoding.classes import Classes
+from rsql.encoding.attribute import AttributeSet, Floats
 from rsql.encoding.columns import Column
+from rsql.encoding.target import Classes
+from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.protocols import Backend
 from rsql.stats.counts import Cells, Counts
 from rsql.stats.folds import NO_HOLDOUT, Holdout
+from rsql.stats.outcome import Outcome
+
+M = TypeVar("M")
 
 
 @dataclass(eq=False)
@@ -52,3 +55,26 @@ class TrainingSet:
             rows = self.backend.sample(columns, seed, size)
             self.shared[seed, size, extra] = rows.take(self.held_out.trains(rows.folds))
         return self.shared[seed, size, extra]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Fit(Generic[M]):
+    """`model` is `metrics.Tested`. `curve` maps a number of attributes to its error in the
+    validation that chose them. `cautions` are further notes, which a fold need not work out."""
+
+    model: M
+    notes: Sequence[str] = ()
+    curve: Mapping[int, float] = field(default_factory=dict)
+    cautions: Callable[[], list[str]] = list
+    every_row: Backend | None = None  # in memory, if the fit had them all there
+
+
+class Learner(Protocol[M]):
+    @property
+    def costs(self) -> Floats | None:
+        """Of each error: actual by predicted class."""
+
+    def fit(self, training: TrainingSet) -> Fit[M]: ...
+
+    def test(self, models: Mapping[int, M], backend: Backend) -> Outcome:
+        """How each fold's model does on that fold."""

@@ -1,18 +1,23 @@
-"""Where to cut a numeric column: by equal width, by quantiles, or whichever suits it."""
+"""Where to cut a numeric column: by equal width, by quantiles or by the classes, and at numbers
+that a person would write."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from rsql.encoding.attribute import Attribute, Codes, Edges, Floats, Specials
-from rsql.encoding.columns import Column
+from rsql.encoding.columns import DAY, Column, Kind
 
 METHODS = ("auto", "width", "quantile", "mdl")
 MDL_CANDIDATE_BINS = 256
 SETTLED: Codes = np.empty(0, np.int64)
+# A day, an hour, a minute and a second, in microseconds.
+_TIME_STEPS = (DAY, DAY // 24, DAY // 1440, DAY // 86_400)
 
 
 class Histogram(NamedTuple):
@@ -142,3 +147,74 @@ def _width_unless_crowded(histogram: Histogram, edges: Edges, bins: int) -> Prop
     if is_crowded(certain + counts[astride].sum(), counts.sum()):
         return Proposal(edges, np.flatnonzero(astride))
     return Proposal(edges)
+
+
+def supervised_edges(candidates: Edges, class_counts: Floats) -> Edges:
+    """The candidate edges worth their cost. `class_counts` has a row for each candidate bin."""
+    below = np.vstack([np.zeros(class_counts.shape[1]), class_counts.cumsum(axis=0)])
+    cuts = []
+    spans = [(0, len(class_counts))]
+    while spans:
+        start, stop = spans.pop()
+        cut = _accepted_cut(below[start + 1 : stop] - below[start], below[stop] - below[start])
+        if cut is not None:
+            cuts.append(start + cut)
+            spans += [(start, start + cut + 1), (start + cut + 1, stop)]
+    return tuple(candidates[cut] for cut in sorted(cuts))
+
+
+def _accepted_cut(left: Floats, whole: Floats) -> int | None:
+    rows = whole.sum()
+    if not len(left) or rows < 2:
+        return None
+    right = whole - left
+    remaining = (left.sum(axis=1) * _entropy(left) + right.sum(axis=1) * _entropy(right)) / rows
+    cut = int(np.argmax(remaining <= remaining.min() + 1e-12))
+    parts = np.array([whole, left[cut], right[cut]])
+    classes, entropies = (parts > 0).sum(axis=1), _entropy(parts)
+    cost = math.log2(3 ** int(classes[0]) - 2) - (classes * entropies) @ [1, -1, -1]
+    return cut if entropies[0] - remaining[cut] > (math.log2(rows - 1) + cost) / rows else None
+
+
+def _entropy(counts: Floats) -> Floats:
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    return np.asarray(-(shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=1))
+
+
+def round_edges(edges: Edges, distinct: Floats, counts: Codes, kind: Kind) -> Edges:
+    """Each edge moves by up to half a bin. One beside a bin of a single value moves no row."""
+    starts = np.array([0, *np.searchsorted(distinct, edges), len(distinct)])
+    below = np.append(0, np.cumsum(counts))
+    middles = np.searchsorted(below, (below[starts[:-1]] + below[starts[1:]]) / 2, "right") - 1
+    rounded = []
+    for place, edge in enumerate(edges):
+        before, start, after = starts[place : place + 3]
+        is_free = start - before > 1 and after - start > 1
+        low, high = distinct[middles[place : place + 2] if is_free else [start - 1, start]].tolist()
+        rounded.append(_roundest(low, high, edge, kind))
+    return tuple(rounded)
+
+
+@cache
+def _steps_from(power: int) -> list[Decimal]:
+    return [Decimal(f"{m}e{p}") for p in range(power, power - 16, -1) for m in (5, 1)]
+
+
+def _roundest(low: float, high: float, near: float, kind: Kind) -> float:
+    """Above `low`, and up to `high`."""
+    if low < 0 <= high:
+        return 0.0
+    power = math.floor(math.log10(max(abs(low), abs(high))))
+    written = Decimal(repr(near))
+    for step in _steps_from(power) if kind.is_number else map(Decimal, _TIME_STEPS):
+        floor = math.floor(written / step)
+        inside = [x for x in (float(floor * step), float((floor + 1) * step)) if low < x <= high]
+        if inside:
+            return min(inside, key=lambda each: abs(each - near))
+    return near
+
+
+def digits(edge: float) -> float:
+    """How many there are to read. A closing 5 counts as half."""
+    written = Decimal(repr(edge)).normalize().as_tuple().digits
+    return len(written) - 0.5 * (written[-1] == 5)

@@ -11,8 +11,8 @@ import polars as pl
 
 from rsql._util.progress import Progress
 from rsql.errors import RsqlError, disk_full, first_line, is_disk_full, out_of_memory
-from rsql.io.budget import Budget
 from rsql.io.workspace import Workspace
+from rsql.memory import Budget
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from typing import Any
 from rsql._util import checks
 from rsql.encoding.columns import Column
 from rsql.errors import RsqlError
-from rsql.io.budget import Budget
+from rsql.memory import Budget
 
 FORMATS = ("parquet", "csv", "tsv", "arrow", "jsonl", "xlsx", "duckdb", "arff", "tab", "data")
 

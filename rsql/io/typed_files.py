@@ -16,13 +16,13 @@ from rsql import limits
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError, first_line, listing
 from rsql.io import frames, relations
-from rsql.io.budget import Budget
 from rsql.io.column_file import column_runs, gathered
 from rsql.io.connection import connect, explain, run
 from rsql.io.request import ReadOptions
 from rsql.io.scans import ParquetScan
 from rsql.io.source import Source, check_names, stamps_of
 from rsql.io.workspace import Workspace
+from rsql.memory import Budget
 
 _PLAIN_TYPES = {
     *(pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.uint8(), pa.uint16(), pa.uint32()),

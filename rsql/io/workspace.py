@@ -12,7 +12,7 @@ from typing import Any
 from rsql._util import checks
 from rsql._util.progress import Progress
 from rsql.errors import RsqlError
-from rsql.io.budget import Budget
+from rsql.memory import Budget
 
 _workers: set[int] = set()
 

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from rsql.encoding.attribute import Attribute, Codes
+from rsql.papers.significance.scores import Scores
 from rsql.report import charts, rendering, values
 from rsql.report.effects import MOST_VALUES, Effects
 from rsql.report.values import Label
 from rsql.scoring.form import AdditiveForm
-from rsql.significance.scores import Scores
 from rsql.stats.counts import Cells
 from rsql.validation.evaluation import Evaluation
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rsql.encoding.attribute import MISSING, Attribute, Codes, Floats
-from rsql.encoding.classes import Classes
 from rsql.encoding.columns import DAY, Kind
+from rsql.encoding.target import Classes
 from rsql.errors import plural
 
 LISTED_MEMBERS = 8

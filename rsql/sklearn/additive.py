@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
-from rsql.api.decision_table import DecisionTable
+from rsql.api.table import DecisionTable
 from rsql.sklearn.base import Columns
 from rsql.sklearn.predictors import ModelClassifier, ModelEstimator
 

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
 from rsql._util import checks
-from rsql.api.decision_table import DecisionTable, table
+from rsql.api.table import DecisionTable, table
 from rsql.sklearn import inputs
 
 Columns = str | int | Iterable[str | int]

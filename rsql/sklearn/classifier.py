@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from rsql.api.decision_table import DecisionTable
+from rsql.api.table import DecisionTable
 from rsql.sklearn.base import Columns
 from rsql.sklearn.predictors import ModelClassifier
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from rsql.encoding.classes import UnknownClass
+from rsql.api.model import Model
+from rsql.encoding.target import UnknownClass
 from rsql.errors import RsqlError
-from rsql.models.model import Model
 from rsql.scoring.form import TIE
 from rsql.sklearn import inputs
 from rsql.sklearn.base import TABLE_OPTIONS, TableEstimator

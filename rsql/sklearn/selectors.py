@@ -10,7 +10,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils._set_output import _get_output_config
 
 from rsql._util import checks
-from rsql.api.decision_table import DecisionTable
+from rsql.api.table import DecisionTable
 from rsql.sklearn import inputs
 from rsql.sklearn.base import Columns, TableEstimator
 

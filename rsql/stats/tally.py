@@ -13,14 +13,12 @@ import polars as pl
 from rsql import limits
 from rsql.encoding import identifiers
 from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats, Specials, as_doubles
-from rsql.encoding.classes import NO_CLASS
 from rsql.encoding.columns import Column, Kind
-from rsql.encoding.edges import Binning, Histogram
-from rsql.encoding.mdl import supervised_edges
+from rsql.encoding.edges import Binning, Histogram, supervised_edges
+from rsql.encoding.target import NO_CLASS
 from rsql.errors import RsqlError
-from rsql.stats.counts import Cells, bytes_of
+from rsql.stats.counts import Cells, Sums, bytes_of
 from rsql.stats.folds import NO_HOLDOUT, Holdout
-from rsql.stats.sums import Sums
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from rsql.backends.protocol import Backend
 from rsql.data.dataset import Dataset
-from rsql.data.training import TrainingSet
+from rsql.data.training import Learner, TrainingSet
 from rsql.encoding.attribute import Codes
+from rsql.engine.protocols import Backend
 from rsql.errors import listing, plural
-from rsql.io.budget import FEWER_VALUES
+from rsql.memory import FEWER_VALUES
 from rsql.stats.folds import FoldRule
 from rsql.stats.tally import Tally
 from rsql.validation.evaluation import Evaluation
-from rsql.validation.learner import Learner
 from rsql.validation.metrics import evaluation_of
 
 

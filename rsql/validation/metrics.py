@@ -8,15 +8,17 @@ import numpy as np
 import polars as pl
 
 from rsql.encoding.attribute import Floats
-from rsql.encoding.classes import Classes, Measure
 from rsql.encoding.columns import Column
+from rsql.encoding.target import Classes, Measure
 from rsql.errors import RsqlError, listing, plural
+from rsql.scoring.form import TIE
 from rsql.stats.outcome import LEAST_CHANCE, Outcome
-from rsql.validation import curves
 from rsql.validation.evaluation import Evaluation
 
 RARELY_PREDICTED = 0.05
 SINGLE_CLASS = "Such rows cannot show how well a model tells classes apart: test on rows of each."
+GROUPS = 10
+FLAGGED_PERCENTS = np.array([1, 2, 5, *range(10, 101, 10)])
 
 
 class Tested(Protocol):
@@ -77,7 +79,7 @@ def _of_numbers(
         explained=1 - loss / baseline if baseline else None,
         rmse=math.sqrt(loss / total),
         mae=absolute / total,
-        calibration=curves.calibration(outcome.curve),
+        calibration=calibration(outcome.curve),
     )
 
 
@@ -142,10 +144,8 @@ def _of_classes(
         explained=1 - loss / baseline if has_chances and baseline else None,
         log_loss=loss / float(known["n"].sum()) if has_chances else None,
         ks=curve["ks"][0] if is_binary else None,
-        calibration=curves.calibration(curve) if has_chances else None,
-        thresholds=curves.thresholds(outcome, commonest[1], as_chance=has_chances)
-        if is_binary
-        else None,
+        calibration=calibration(curve) if has_chances else None,
+        thresholds=thresholds(outcome, commonest[1], as_chance=has_chances) if is_binary else None,
     )
 
 
@@ -210,3 +210,52 @@ def _auc(cells: pl.DataFrame) -> float | None:
     sizes = [pl.col("n").filter(pl.col("actual") == t).sum().cast(pl.Float64) for t in (0, 1)]
     pairs = float(cells.group_by("fold").agg(pairs=sizes[0] * sizes[1])["pairs"].sum())
     return float(cells["concordant"].sum()) / pairs if pairs else None
+
+
+def _sums_below(curve: pl.DataFrame, name: str, rows: Floats) -> Floats:
+    """A column's sum over so many of the lowest-scoring rows.
+
+    Where a cut falls among rows of equal score, each side takes its share of them. So no figure
+    depends on the order of the rows.
+    """
+
+    def ends(of: str) -> Floats:
+        return np.column_stack([curve[f"{of}_so_far"] - curve[of], curve[f"{of}_so_far"]]).ravel()
+
+    return np.asarray(np.interp(rows, ends("known"), ends(name)))
+
+
+def calibration(curve: pl.DataFrame) -> pl.DataFrame:
+    total = curve["known_so_far"][-1]
+    cuts, size = np.arange(GROUPS + 1) * total / GROUPS, total / GROUPS
+    means = {
+        name: np.diff(_sums_below(curve, name, cuts)) / size for name in ("predicted", "actual")
+    }
+    return pl.DataFrame({"rows": np.full(GROUPS, size), **means})
+
+
+def thresholds(outcome: Outcome, flagged_class: int, *, as_chance: bool) -> pl.DataFrame | None:
+    curve = outcome.curve
+    total, seconds = curve["known_so_far"][-1], curve["actual_so_far"][-1]
+    flagged = FLAGGED_PERCENTS * total / 100
+    if flagged_class:
+        cuts = (100 - FLAGGED_PERCENTS) * total / 100
+        members, hits = seconds, seconds - _sums_below(curve, "actual", cuts)
+        last = np.searchsorted(curve["known_so_far"].to_numpy(), cuts, side="right")
+    else:
+        members, hits = total - seconds, flagged - _sums_below(curve, "actual", flagged)
+        last = np.searchsorted(curve["known_so_far"].to_numpy(), flagged)
+    if not members:
+        return None
+    leads = curve["score"].to_numpy().take(last, mode="clip") * (TIE if flagged_class else -TIE)
+    scores = np.exp(-np.logaddexp(0, -leads)) if as_chance else leads
+    return pl.DataFrame(
+        {
+            "flagged_share": FLAGGED_PERCENTS / 100,
+            "score": np.full(len(scores), np.nan) if outcome.by_rank else scores,
+            "precision": hits / flagged,
+            "recall": hits / members,
+            "lift": hits / flagged / (members / total),
+        },
+        nan_to_null=True,
+    )

@@ -8,7 +8,7 @@ import pytest
 
 import rsql
 from rsql import limits
-from rsql.validation.splitters import assign_folds
+from rsql.data.folds import assign_folds
 from tests.tables import messy
 
 

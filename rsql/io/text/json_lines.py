@@ -14,7 +14,6 @@ from typing import IO, Any
 import polars as pl
 
 from rsql.errors import RsqlError
-from rsql.io.budget import Budget
 from rsql.io.request import Request
 from rsql.io.source import check_width
 from rsql.io.text.sheet import (
@@ -27,6 +26,7 @@ from rsql.io.text.sheet import (
     strings_in,
     tidied,
 )
+from rsql.memory import Budget
 
 # In memory, for each character of a document that is parsed at once.
 PARSED_BYTES = 12

@@ -9,12 +9,11 @@ from pathlib import Path
 import polars as pl
 
 from rsql import limits
-from rsql._util.ahead import one_ahead
+from rsql._util.lazy import one_ahead
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.identifiers import FEWEST_ROWS
 from rsql.encoding.spelling import Spelling
 from rsql.errors import RsqlError, first_line, is_disk_full, listing, plural
-from rsql.io.budget import SPOOLED_COLUMN_BYTES
 from rsql.io.column_file import Frame, gathered
 from rsql.io.frames import polars_scan
 from rsql.io.request import Request
@@ -27,6 +26,7 @@ from rsql.io.text.guessing import Evidence, Reading
 from rsql.io.text.sheet import Batch, Sheet, unnamed
 from rsql.io.text.spool import Readings, Spool, typed
 from rsql.io.workspace import Workspace
+from rsql.memory import SPOOLED_COLUMN_BYTES
 
 _READERS = {"jsonl": "json_lines", "xlsx": "workbook", "arff": "arff", "tab": "orange"}
 MOST_EXAMINED = 20  # files of one set are written alike

@@ -1,0 +1,211 @@
+"""An attribute's cells in the additive model, and the shapes that its effect may take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from rsql._util.lazy import LazyList
+from rsql.additive.evidence import INDEPENDENT
+from rsql.encoding.attribute import Attribute, Codes, Edges, Floats, as_doubles
+from rsql.encoding.edges import coarser
+from rsql.engine.in_memory import InMemoryBackend
+
+# A line follows the values between these quantiles, so that a stray one cannot tilt it.
+CLIPPED_SHARE = 0.005
+
+# Gives the edges for sorted distinct values with these counts.
+Cut = Callable[[Floats, Codes], Edges]
+# Each is a mixture of parts with these factors, simplest first.
+MIXTURES = (
+    {"value": 1.0},
+    {"rank": 1.0},
+    {"value": 1.0, "rank": 1.0, "curve": 1.0},
+    {"value": 1.0, "rank": 1.0, "walk": 0.4},
+    {"walk": 1.0},
+    {"rough_walk": 1.0},
+)
+SIDE = {"value": 0.3, "rank": 0.3, "walk": 1.0}
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """`codes` are the attribute's codes that have a cell, and `cells` gives each row's.
+
+    For bins, `rows` and `sums` are each cell's weight and weighted sum of clipped values.
+    With a `direction` of 1 or -1, the effect only rises or only falls. The user's own edges are
+    `is_fixed`. Where symbols of few rows were grouped by their effects, `shrinkage` is the prior
+    variance that each of them had. Unless it `keeps_shapes`, each is built anew when it is needed.
+    """
+
+    attribute: Attribute
+    codes: Codes
+    cells: Codes
+    rows: Floats = field(default_factory=lambda: np.empty(0))
+    sums: Floats = field(default_factory=lambda: np.empty(0))
+    direction: int = 0
+    is_fixed: bool = False
+    shrinkage: float | None = None
+    keeps_shapes: bool = True
+    _coarse: dict[int, Axis] = field(default_factory=dict, init=False)
+
+    @staticmethod
+    def of_symbols(attribute: Attribute, codes: Codes, rows: InMemoryBackend) -> Axis:
+        cells = attribute.encode(rows.values(attribute.column)) - codes[0]
+        return Axis(attribute, codes, _small(cells, codes))
+
+    @staticmethod
+    def of_bins(
+        attribute: Attribute, has_missing: bool, rows: InMemoryBackend, cut: Cut | None
+    ) -> Axis:
+        """In bins of its own or, for None, in the attribute's."""
+        series = rows.values(attribute.column)
+        values = as_doubles(series)
+        is_finite = np.isfinite(values) & ~np.isin(values, attribute.specials) & (rows.weights > 0)
+        distinct, places = np.unique(values[is_finite], return_inverse=True)
+        counts = np.bincount(places, rows.weights[is_finite]).astype(np.int64)
+        if cut:
+            edges = cut(distinct, counts)
+            attribute = Attribute(attribute.column, edges, specials=attribute.specials)
+        codes = np.arange(int(not has_missing), attribute.unseen)
+        cells = np.empty(len(values), np.int64)  # each distinct value is searched for only once
+        cells[is_finite] = attribute.encode(pl.Series(distinct))[places] - codes[0]
+        cells[~is_finite] = attribute.encode(series.filter(~is_finite)) - codes[0]
+        clipped = np.zeros(len(values))
+        if len(distinct):
+            shares = np.array([CLIPPED_SHARE, 1 - CLIPPED_SHARE]) * counts.sum()
+            low, high = distinct[np.searchsorted(np.cumsum(counts), shares)] / 2
+            clipped = (np.nan_to_num(values / 2).clip(low, high) - low) / (high - low or 1)
+        sums = np.array([np.bincount(cells, rows.weights * x, len(codes)) for x in (1, clipped)])
+        return Axis(attribute, codes, _small(cells, codes), sums[0], sums[1], is_fixed=cut is None)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def is_ordered(self) -> bool:
+        return bool(self.attribute.edges)
+
+    @property
+    def interacts(self) -> bool:
+        """An interaction could turn a monotone effect, or undo the shrinking of groups."""
+        return len(self) > 1 and not self.direction and self.shrinkage is None
+
+    @cached_property
+    def ordinary(self) -> Codes:
+        """The cells that are neither missing nor special, in order."""
+        return np.flatnonzero(self.attribute.is_ordinary[self.codes])
+
+    def coarse(self, bins: int) -> Axis:
+        """With neighbouring bins joined, into at most so many."""
+        if self.is_fixed or len(self.attribute.edges or ()) < bins:
+            return self
+        if bins not in self._coarse:
+            counts = self.rows[self.ordinary].astype(np.int64)
+            self._coarse[bins] = self.recoded(coarser(self.attribute, counts, bins))
+        return self._coarse[bins]
+
+    def recoded(self, attribute: Attribute) -> Axis:
+        """In the cells of an attribute that joins some of these."""
+        codes, joined = np.unique(
+            self.attribute.codes_in(attribute)[self.codes], return_inverse=True
+        )
+        rows, sums = (
+            np.bincount(joined, each).astype(np.float64) if len(each) else each
+            for each in (self.rows, self.sums)
+        )
+        return Axis(attribute, codes, _small(joined, codes)[self.cells], rows, sums, self.direction)
+
+    @cached_property
+    def shapes(self) -> Sequence[Floats]:
+        """The bases among which a term of this attribute alone chooses, simplest first."""
+        if self.shrinkage is not None:  # a group has the precision of all its symbols' priors
+            sizes = np.array([1, *map(len, self.attribute.members)])[self.codes]
+            return [np.diag(sizes**-0.5)]
+        if not self.is_ordered:
+            return [INDEPENDENT]
+        shapes = self._bins.shapes()
+        return list(shapes) if self.keeps_shapes else shapes
+
+    @cached_property
+    def side(self) -> Floats:
+        return self._bins.side()
+
+    @property
+    def _bins(self) -> OrderedBins:
+        return OrderedBins.of(self.rows, self.sums, self.ordinary)
+
+
+def _small(cells: Codes, codes: Codes) -> Codes:
+    """In the narrowest type, since a wide table has millions."""
+    return cells.astype(np.min_scalar_type(len(codes)))
+
+
+class OrderedBins(NamedTuple):
+    """Of `size` cells, the `ordinary` ones are the bins, with so many `rows`. `line` is the part
+    that follows their values. Every part has a mean square of about 1."""
+
+    size: int
+    ordinary: Codes
+    rows: tuple[float, ...]
+    line: Floats
+
+    @staticmethod
+    def of(rows: Floats, sums: Floats, ordinary: Codes) -> OrderedBins:
+        """From each cell's weight, and its weighted sum of values."""
+        size, rows, sums = len(rows), rows[ordinary], sums[ordinary]
+        places, means = np.arange(len(rows)), np.zeros(len(rows))
+        if rows.any():
+            means = np.interp(places, places[rows > 0], (sums / rows.clip(1))[rows > 0])
+        line = _standard(means[:, None], _shares(rows))
+        return OrderedBins(size, ordinary, tuple(rows.tolist()), line)
+
+    def shapes(self) -> Sequence[Floats]:
+        return LazyList(self._basis, MIXTURES)
+
+    def side(self) -> Floats:
+        """The basis of a side of a pair, with the broadest movements first."""
+        basis = self._basis(SIDE)
+        spectrum, axes = np.linalg.eigh(basis @ basis.T + 0.55**2)
+        kept = np.flatnonzero(spectrum > 1e-9 * spectrum[-1])[::-1]
+        return np.asarray(axes[:, kept] * np.sqrt(spectrum[kept]))
+
+    def _basis(self, mixture: dict[str, float]) -> Floats:
+        """The parts over the bins, and a column for each other cell, which is free of them."""
+        parts = {"value": self.line, **_parts(self.rows)}
+        bins = np.hstack([factor * parts[name] for name, factor in mixture.items()])
+        if self.size == len(self.ordinary):
+            return bins
+        cells = np.zeros((self.size, bins.shape[1]))
+        cells[self.ordinary] = bins
+        return np.hstack([cells, np.delete(np.eye(self.size), self.ordinary, axis=1)])
+
+
+@lru_cache(maxsize=2)
+def _parts(rows: tuple[float, ...]) -> dict[str, Floats]:
+    """A line in the rank, a random walk, and a smooth curve, which is a walk's running sum. Most
+    columns of a wide table have the same rows in their bins."""
+    shares, count = _shares(np.array(rows)), len(rows)
+    walk = _standard(np.tri(count)[:, 1:], shares)
+    waves = np.arange(1, min(count, 9))
+    curve = np.cos(np.pi * (np.arange(count)[:, None] + 0.5) / count * waves) / waves**2
+    return {
+        "rank": _standard((np.cumsum(shares) - shares / 2)[:, None], shares),
+        "walk": walk,
+        "rough_walk": np.asarray(np.linalg.cholesky(walk @ walk.T + 0.25 * np.eye(count))),
+        "curve": 2 * _standard(curve, shares),
+    }
+
+
+def _shares(rows: Floats) -> Floats:
+    return np.asarray((rows + 1e-9) / (rows + 1e-9).sum())
+
+
+def _standard(basis: Floats, shares: Floats) -> Floats:
+    centred = basis - shares @ basis
+    return np.asarray(centred / max(np.sqrt(shares @ (centred**2).sum(axis=1)), 1e-9))

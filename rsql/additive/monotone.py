@@ -1,0 +1,92 @@
+"""Effects that only rise, or only fall."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from rsql._util import checks
+from rsql.additive.evidence import Posterior
+from rsql.data.dataset import Dataset
+from rsql.encoding.attribute import Codes, Floats
+from rsql.encoding.columns import Kind
+from rsql.errors import RsqlError
+
+# Stands for a direction that the rows are to give.
+OWN_TREND = 0
+# What a trend may cost, in nats, before the evidence is clearly against it.
+CLEARLY_AGAINST = 5.0
+
+
+class Trend(NamedTuple):
+    """Along these `cells` of a term with one output, its values times `direction` never fall."""
+
+    direction: int
+    cells: Codes
+
+    def nearest(self, values: Floats, precision: Floats) -> Floats:
+        """Isotonic regression, by pooling adjacent violators."""
+        pools: list[tuple[float, float, int]] = []
+        own = (self.direction * values[0, self.cells]).tolist()
+        for value, weight in zip(own, (precision[0, self.cells] + 1e-12).tolist(), strict=True):
+            size = 1
+            while pools and pools[-1][0] > value:
+                earlier, held, count = pools.pop()
+                value = (earlier * held + value * weight) / (held + weight)
+                weight, size = weight + held, size + count
+            pools.append((value, weight, size))
+        pooled = values.copy()
+        pooled[0, self.cells] = [self.direction * x for x, _, size in pools for _ in range(size)]
+        return pooled
+
+    def imposed(self, free: Posterior, weighted: Floats, precision: Floats) -> Posterior:
+        """With its evidence less the likelihood that this loses."""
+        values = self.nearest(free.values, precision)
+        lost = np.vdot(free.values - values, weighted - precision * (free.values + values) / 2)
+        return free._replace(values=values, evidence=free.evidence - max(float(lost), 0))
+
+    def kept(self, values: Floats) -> Floats:
+        """Free of any turn that rounding has left."""
+        kept, signed = values.copy(), self.direction * values[0, self.cells]
+        kept[0, self.cells] = self.direction * np.maximum.accumulate(signed)
+        return kept
+
+
+def own_direction(cells: Codes, free: Floats, precision: Floats) -> int:
+    """Of a fitted effect, or 0 if it clearly has none."""
+
+    def cost(direction: int) -> float:
+        moves = Trend(direction, cells).nearest(free, precision) - free
+        return round(float(np.vdot(moves**2, precision)) / 2, 6)
+
+    best = min((1, -1), key=cost)
+    return best if cost(best) < CLEARLY_AGAINST else 0
+
+
+def directions_of(given: object, dataset: Dataset) -> dict[str, int]:
+    """From the option `monotone`."""
+    if given is None:
+        return {}
+    if not dataset.target.is_number and len(dataset.classes) > 2:
+        raise RsqlError(
+            f"monotone is for a number or two classes, and the target has {len(dataset.classes)} "
+            "classes, with a score each. Leave it out, or join the classes into two."
+        )
+    may_cut = dataset.choices.binning.may_cut
+    if isinstance(given, str) and given == "auto":
+        return {a.name: OWN_TREND for a in dataset.attributes if may_cut(a.column)}
+    asked: Mapping[object, object] = checks.mapping("monotone", given, "{'age': -1}, or 'auto'")
+    directions = {}
+    for name, value in asked.items():
+        column = dataset.attributes[dataset.indices("monotone", [name])[0]].column
+        whole = int(value) if isinstance(value, float) and value.is_integer() else value
+        direction = checks.choice(f"monotone[{column.name!r}]", whole, (1, -1, 0, "auto"))
+        if direction and not (may_cut(column) or column.kind is Kind.BOOLEAN):
+            cause = "holds text" if column.kind is Kind.TEXT else "is named in categorical"
+            raise RsqlError(
+                f"monotone needs values with an order, but {column.name!r} {cause}. Give it as a "
+                "number, or leave it out of monotone."
+            )
+        if direction:
+            directions[column.name] = direction if isinstance(direction, int) else OWN_TREND
+    return directions

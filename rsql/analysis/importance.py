@@ -1,0 +1,141 @@
+"""Importance (ours): the share of the uncertainty about the target that a column removes alone.
+
+σ weighs a value seen once as much as one seen a million times. Here each row is predicted from the
+other rows that have its value, shrunk toward the average, so a rare value earns nothing.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+import polars as pl
+
+from rsql._util.ordering import best_first
+from rsql.analysis.directions import class_direction, number_direction
+from rsql.data.dataset import Dataset
+from rsql.encoding.attribute import MISSING, Attribute, Floats
+from rsql.encoding.target import Classes
+from rsql.papers.significance.cautions import giveaways, leak_notes
+from rsql.stats.blocks import block_sizes
+from rsql.stats.counts import Cells, Moment, Sums
+
+# α: how many average rows are added to each value.
+SHRINKAGES = 4.0 ** np.arange(6)[:, None]
+# The chance that any of a table's columns seems to matter, if none does.
+FALSE_ALARMS = 0.025
+
+# Of the variance. Ten bins of a copy of the target tell about 0.95 of it.
+GIVES_NUMBER_AWAY = 0.9
+
+
+def class_information(cells: Cells, classes: Classes) -> float:
+    """max(0, 1 - loss(α) / loss(∞)) for the best α, with
+    loss(α) = -Σ M · log((M - 1 + α·π) / (T - 1 + α))."""
+    shares = classes.counts[cells.classes] / classes.n_rows
+    chances = (cells.counts - 1 + SHRINKAGES * shares) / (block_sizes(cells) - 1 + SHRINKAGES)
+    return _share_removed(-np.log(chances) @ cells.counts, float(-np.log(shares) @ cells.counts))
+
+
+def number_information(sums: Sums) -> float:
+    """The same for the squared error of (S - y) / (T - 1 + α), where y is centred, and `sums` has
+    each value's S = Σ y and Σ y²."""
+    rows, (firsts, squares) = sums.counts, sums.totals.T
+    others = rows - 1 + SHRINKAGES
+    errors = (others + 1) ** 2 * squares - (2 * (others + 1) - rows) * firsts**2
+    return _share_removed((errors / others**2).sum(axis=1), squares.sum())
+
+
+def _share_removed(losses: Floats, baseline: float) -> float:
+    share = float(1 - losses.min() / baseline) if baseline > 0 else 0.0
+    return share if share > 1e-12 else 0.0
+
+
+def information_value(cells: Cells) -> float:
+    """Σ (p - q) · ln(p/q) over a value's shares of two classes, with 0.5 added to every cell."""
+    values, places = np.unique(cells.values, return_inverse=True)
+    counts = np.full((2, len(values)), 0.5)
+    counts[cells.classes, places] += cells.counts
+    p, q = counts / counts.sum(axis=1, keepdims=True)
+    return float((p - q) @ np.log(p / q))
+
+
+@dataclass(frozen=True, eq=False)
+class Importance:
+    """Each list and array is in the order of the dataset's attributes."""
+
+    dataset: Dataset
+
+    @cached_property
+    def _moments(self) -> list[Sums]:
+        """About the target's mean. The engine centres on a quantile, so that nothing cancels."""
+        target, keys = self.dataset.target, self.dataset.counts.subsets
+        assert target.edges
+        centre = target.edges[len(target.edges) // 2]
+        powers = [Moment(target.column, power, centre) for power in (1, 2)]
+        return [_about_the_mean(each) for each in self.dataset.backend.aggregate(keys, (), powers)]
+
+    @cached_property
+    def information(self) -> Floats:
+        if self.dataset.target.is_number:
+            return np.array([number_information(each) for each in self._moments])
+        classes = self.dataset.classes
+        return np.array([class_information(each, classes) for each in self.dataset.counts.cells])
+
+    @cached_property
+    def order(self) -> list[int]:
+        return best_first(self.information)
+
+    @cached_property
+    def beyond_chance(self) -> list[int]:
+        """Best first. By luck a column gains about z² nats at most, for a normal deviate z, however
+        many values it has."""
+        classes, information = self.dataset.classes, self.information
+        if self.dataset.target.is_number:
+            nats = -classes.n_rows / 2 * np.log1p(-information)
+        else:
+            nats = information * -(classes.counts @ np.log(classes.counts / classes.n_rows))
+        luck = NormalDist().inv_cdf(FALSE_ALARMS / len(information)) ** 2
+        return [index for index in self.order if nats[index] > luck]
+
+    def frame(self) -> pl.DataFrame:
+        dataset, cells = self.dataset, self.dataset.counts.cells
+        is_binary = len(dataset.classes) == 2 and not dataset.target.is_number
+        values = [information_value(each) if is_binary else math.nan for each in cells]
+        missing = np.array([each.counts[each.values == MISSING].sum() for each in cells])
+        columns = {
+            "attribute": list(dataset.positions),
+            "information": self.information,
+            "information_value": np.array(values),
+            "missing_share": missing / dataset.classes.n_rows,
+        }
+        return pl.DataFrame(columns, nan_to_null=True)[self.order]
+
+    def directions(self, indices: Sequence[int]) -> dict[str, str]:
+        attributes = self.dataset.attributes
+        return {attributes[i].name: self._direction(attributes[i], i) for i in indices}
+
+    def _direction(self, attribute: Attribute, index: int) -> str:
+        if attribute in self.dataset.suspected_codes:  # they can turn it round
+            return "unclear: it may hold codes"
+        if self.dataset.target.is_number:
+            return number_direction(attribute, self._moments[index], self.dataset.target.column)
+        return class_direction(attribute, self.dataset.counts.cells[index], self.dataset.classes)
+
+
+def _about_the_mean(sums: Sums) -> Sums:
+    firsts, squares = sums.totals.T
+    mean = firsts.sum() / sums.counts.sum()
+    centred = firsts - mean * sums.counts
+    return sums._replace(totals=np.column_stack([centred, squares - mean * (firsts + centred)]))
+
+
+def leak_cautions(importance: Importance) -> list[str]:
+    """A number's quantile classes and a copy's even bins can miss each other."""
+    dataset, names = importance.dataset, giveaways(importance.dataset.counts)
+    if dataset.target.is_number:
+        telling = np.flatnonzero(importance.information >= GIVES_NUMBER_AWAY)
+        names += [dataset.attributes[index].name for index in telling]
+    return leak_notes(list(dict.fromkeys(names)), dataset.counts)

@@ -1,0 +1,192 @@
+"""The main job: which columns matter, which few are enough, and how well they predict."""
+
+import math
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from rsql import limits
+from rsql._util import checks
+from rsql.additive.learner import NO_SIGNAL, QuickAdditiveLearner
+from rsql.additive.selection import NO_COLUMNS, Selection, select
+from rsql.analysis.importance import Importance, leak_cautions
+from rsql.api.analysis import LEADING, NOTHING_FOUND, Analysis
+from rsql.api.model import Model
+from rsql.data.dataset import Dataset
+from rsql.data.folds import Splitting, TooFewUnits
+from rsql.data.training import Learner
+from rsql.engine.session import Scanner
+from rsql.errors import RsqlError, listing
+from rsql.model.applying import evaluate_in, open_test
+from rsql.model.fitted import Fitted
+from rsql.model.learners import CLASSIFIERS
+from rsql.papers.roughsets import searches
+from rsql.papers.roughsets.shortlist import overlaps
+from rsql.papers.significance.cautions import bin_cautions
+from rsql.papers.significance.result import significance_of
+from rsql.papers.significance.scores import score
+from rsql.stats.counts import describe_cells
+from rsql.validation.cross_validation import CrossValidation
+from rsql.validation.evaluation import Evaluation
+from rsql.validation.metrics import SINGLE_CLASS
+
+# The folds for up to so many rows. On more rows, more folds would not change the figures.
+FOLDS = {20_000: 10, 100_000: 5, math.inf: 3}
+# A row of more columns counts as that many times more.
+USUAL_WIDTH = 50
+# Stretches of time differ by more than chance, however many rows they hold.
+FEWEST_STRETCHES = 5
+# With more, the dozens of additive fits would take many minutes.
+MOST_ADDITIVE_CLASSES = 100
+# Shares of the loss explained: next to nothing, and suspiciously much.
+SLIGHT, NEARLY_ALL = 0.01, 0.98
+_CURVE = {"classifier": pl.String, "n_attributes": pl.Int64, "error": pl.Float64}
+
+
+def analyze(
+    dataset: Dataset, splitting: Splitting, rank_by: str, folds: int | None, seed: int, test: Any
+) -> Analysis:
+    if test is not None and folds is not None:
+        raise RsqlError("A test table takes the place of the folds. Give test or folds, not both.")
+    dataset, notes = splitting.narrowed(dataset), list[str]()
+    learners = _learners(dataset, seed, notes)
+    # The counts by fold come first, since they serve the rest too.
+    validation = _validation(dataset, splitting, folds, seed) if test is None else None
+    with nullcontext() if test is None else open_test(dataset, test) as tested:
+        with dataset.training_set() as training:
+            fits = {name: learner.fit(training) for name, learner in learners.items()}
+        fitted = {name: Fitted.of(dataset, name, None, fit) for name, fit in fits.items()}
+        selection = _selection(dataset, splitting, seed, notes) if "additive" in fits else None
+        if tested:
+            evaluations = {name: evaluate_in(each, tested) for name, each in fitted.items()}
+            if selection:
+                selection = _on_test(selection, dataset, seed, tested, evaluations["additive"])
+    if validation:
+        evaluations = dict(zip(learners, validation.evaluate(*learners.values()), strict=True))
+    n_folds = validation.rule.count if validation else 0
+    del validation  # its counts by fold may be large
+    with dataset.progress.step("Searching for a reduct"):
+        reduct = searches.ExactSearch(dataset, "positive_region", None).briefly()
+        why = searches.why_it_misleads(dataset, reduct)
+        approximate = searches.approximate_reduct(dataset, 0.01, seed) if why else None
+    scored, importance = score(dataset.counts), Importance(dataset)
+    significance = significance_of(scored, rank_by)
+    warnings = _warnings(importance, evaluations.get("additive"), selection)
+    said = {name: [*fit.notes, *evaluations[name].notes] for name, fit in fits.items()}
+    notes = [*warnings, *dataset.notes, *bin_cautions(dataset.counts), *notes]
+    notes += [*(selection.notes if selection else ()), *_by_model(said)]
+    notes += [f"significance: {note}" for note in significance.notes]
+    repeated = (NO_COLUMNS, NO_SIGNAL) if warnings else ()
+    points = [(name, *point) for name, fit in fits.items() for point in fit.curve.items()]
+    return Analysis(
+        target=dataset.choices.target.column.name,
+        n_rows=dataset.classes.n_rows,
+        classes=pl.DataFrame({"class": dataset.classes.values, "rows": dataset.classes.counts}),
+        significance=significance,
+        counts=_counts(dataset, [*scored.order(rank_by)[:LEADING], *importance.order[:LEADING]]),
+        overlaps=overlaps(dataset, importance.order[:LEADING]),
+        reduct=reduct,
+        approximate=approximate,
+        why_approximate=why,
+        folds=n_folds,
+        models={name: Model(each) for name, each in fitted.items()},
+        evaluations=evaluations,
+        curve=pl.DataFrame(points, _CURVE, orient="row"),
+        notes=[note for note in dict.fromkeys(notes) if not note.endswith(repeated)],
+        importance=importance.frame(),
+        directions=importance.directions(importance.beyond_chance),
+        selection=selection,
+        warnings=warnings,
+        order_by=splitting.order.name if splitting.order and n_folds else None,
+        _source=dataset.source.name,
+    )
+
+
+def _learners(dataset: Dataset, seed: int, notes: list[str]) -> dict[str, Learner[Any]]:
+    names = [] if dataset.target.is_number else ["likelihood", "bayes"]
+    learners = {name: CLASSIFIERS[name](dataset, seed=seed) for name in names}
+    if len(dataset.classes) <= MOST_ADDITIVE_CLASSES:
+        return learners | {"additive": QuickAdditiveLearner(dataset, seed=seed)}
+    notes.append(
+        f"With over {MOST_ADDITIVE_CLASSES} classes, the additive model and the choice of a few "
+        "columns take long, and are left out. Ask for them by fit_additive and select_attributes."
+    )
+    return learners
+
+
+def _validation(
+    dataset: Dataset, splitting: Splitting, folds: int | None, seed: int
+) -> CrossValidation:
+    if folds is not None:
+        count = checks.whole("folds", folds, 2, limits.MAX_FOLDS)
+        return CrossValidation(dataset, *splitting.folded(dataset, count, seed))
+    size = dataset.stored_rows * max(1, len(dataset.choices.candidates) / USUAL_WIDTH)
+    count = next(count for rows, count in FOLDS.items() if size <= rows)
+    count = max(count, FEWEST_STRETCHES) if splitting.order else count
+    return CrossValidation(dataset, *splitting.folded(dataset, count, seed, fewest=2))
+
+
+def _selection(
+    dataset: Dataset, splitting: Splitting, seed: int, notes: list[str]
+) -> Selection | None:
+    try:
+        return select(dataset, splitting, seed)
+    except TooFewUnits as error:
+        notes.append(str(error))
+        return None
+
+
+def _on_test(
+    chosen: Selection, dataset: Dataset, seed: int, tested: Scanner, whole: Evaluation
+) -> Selection:
+    fit = QuickAdditiveLearner(dataset, chosen.attributes, seed=seed).fit(dataset.training_set())
+    few = evaluate_in(Fitted.of(dataset, "additive", None, fit), tested)
+    return replace(
+        chosen,
+        explained=few.explained or 0.0,
+        error=few.error,
+        explained_all=whole.explained or 0.0,
+        error_all=whole.error,
+        n_rows=whole.n_rows,
+    )
+
+
+def _warnings(
+    importance: Importance, judged: Evaluation | None, few: Selection | None
+) -> list[str]:
+    leaks = leak_cautions(importance)
+    explained = judged.explained if judged else None
+    if not importance.beyond_chance and (explained or 0) < SLIGHT:
+        return [NOTHING_FOUND]
+    if judged and (single := [note for note in judged.notes if note.endswith(SINGLE_CLASS)]):
+        return [*leaks, *single]
+    if explained is not None and explained <= 0:
+        return [
+            *leaks,
+            "The additive model does no better than guessing on the rows that it was tested on, so "
+            "what these columns show may not carry over to new rows.",
+        ]
+    if not leaks and few and few.attributes and (explained or 0) >= NEARLY_ALL:
+        return [
+            f"{listing(few.attributes, 5)}: together, these nearly give the target away. Are they "
+            "all known before the outcome?"
+        ]
+    return leaks
+
+
+def _by_model(said: Mapping[str, list[str]]) -> list[str]:
+    """A note that is not every model's names its model."""
+    return [
+        note if all(note in each for each in said.values()) else f"{name} model: {note}"
+        for name, own in said.items()
+        for note in own
+    ]
+
+
+def _counts(dataset: Dataset, indices: list[int]) -> pl.DataFrame:
+    """With rounded edges in the labels."""
+    shown = dataset.counts.only(list(dict.fromkeys(indices)))
+    return describe_cells(shown.subsets, shown.classes, shown.to_frame(), rounded=True)

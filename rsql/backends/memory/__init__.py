@@ -1,1 +1,0 @@
-"""The backend for rows in memory, in NumPy."""

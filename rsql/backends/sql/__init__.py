@@ -1,1 +1,0 @@
-"""The backend for rows that stay in DuckDB or Spark."""

@@ -1,1 +1,0 @@
-"""What runs SQL. An engine knows no mathematics."""

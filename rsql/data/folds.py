@@ -1,0 +1,148 @@
+"""The one splitter: random folds, folds that keep groups together, and folds in order of time."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from rsql import limits
+from rsql.data.dataset import Dataset
+from rsql.encoding.attribute import MISSING, Attribute, Codes
+from rsql.encoding.columns import Column
+from rsql.encoding.edges import Binning
+from rsql.engine.protocols import Backend
+from rsql.errors import RsqlError
+from rsql.stats.folds import FoldRule
+from rsql.stats.tally import Tally
+
+# Folds are balanced exactly for this many rows or groups, the rarest classes first.
+BALANCED_UNITS = 200_000
+
+
+class Splitting(NamedTuple):
+    """What the folds must respect: a `group`'s rows stay together, or rows come in `order`."""
+
+    group: Column | None = None
+    order: Column | None = None
+
+    @staticmethod
+    def of(dataset: Dataset, group_by: object, order_by: object) -> "Splitting":
+        if group_by is not None and order_by is not None:
+            raise RsqlError("group_by and order_by both decide the folds. Give only one of them.")
+        if order_by is None:
+            return Splitting(None if group_by is None else dataset.column("group_by", group_by))
+        order = dataset.column("order_by", order_by)
+        if not order.kind.is_ordered:
+            raise RsqlError(
+                f"order_by needs times or numbers, but {order.name!r} holds {order.kind}. Cast it "
+                "or, for a text file, give its date_format."
+            )
+        return Splitting(order=order)
+
+    def narrowed(self, dataset: Dataset) -> Dataset:
+        return dataset.without(self.order, "the order of the folds")
+
+    def folded(
+        self, dataset: Dataset, count: int, seed: int, *, fewest: int | None = None
+    ) -> tuple[Backend, FoldRule]:
+        """The rows in `count` folds or, if rows, groups or times are too few, down to `fewest`."""
+        backend = dataset.backend_with(self.group or self.order)
+        try:
+            rule = assign_folds(backend, count, seed, *self)
+        except TooFewUnits as error:
+            if fewest is None or count <= fewest:
+                raise
+            return self.folded(dataset, max(error.most_folds, fewest), seed, fewest=fewest)
+        return backend.with_folds(rule), rule
+
+
+class TooFewUnits(RsqlError):
+    """There are too few rows, groups or times for the folds."""
+
+    def __init__(self, message: str, most_folds: int = 0) -> None:
+        super().__init__(message)
+        self.most_folds = most_folds
+
+
+def assign_folds(
+    backend: Backend,
+    count: int,
+    seed: int,
+    group: Column | None = None,
+    order: Column | None = None,
+) -> FoldRule:
+    """Stratified folds or, with an `order`, `count` + 1 stretches of about equal size."""
+    stored = backend.stored
+    if count > (rows := int(stored.sum())):
+        raise TooFewUnits(
+            f"folds={count} is more than the table's {rows} rows, so a fold would be empty. "
+            f"Use at most {rows} folds, or more rows.",
+            rows,
+        )
+    if order:
+        return FoldRule(count, seed, order=_stretches(backend, order, count + 1))
+    rule, rarest = FoldRule(count, seed, group), np.argsort(stored, kind="stable")
+    rarest = rarest[np.cumsum(stored[rarest]) <= BALANCED_UNITS]
+    if not group and not len(rarest):
+        return rule
+    units = backend.fold_units(rule, None if group else rarest, BALANCED_UNITS + 1)
+    if len(units) > BALANCED_UNITS:
+        return rule
+    units = units.group_by("key", "unit", "class").agg(pl.col("n").sum()).sort("unit", "class")
+    turns, classes = units["key"].to_numpy(), units["class"].to_numpy()
+    if rows <= limits.SHUFFLED_ROWS:  # each engine has a hash of its own, and NumPy has none
+        places = units["unit"].rle_id().to_numpy()
+        turns = np.random.default_rng(seed).permutation(int(places[-1]) + 1)[places]
+    if group:
+        folds = _balance_groups(turns, classes, units["n"].to_numpy(), count, group)
+    else:
+        folds = np.argsort(np.lexsort((turns, classes))) % count
+    return replace(rule, assigned=units.select("key", fold=folds).unique("key"))
+
+
+def _stretches(backend: Backend, order: Column, count: int) -> Attribute:
+    """Bins of the time, joined from its fine quantiles so that equal times are never split."""
+    binning = Binning(max(limits.MAX_BINS, 4 * count), "quantile", numeric=frozenset([order.name]))
+    (tally,) = backend.tally([order], binning, ())
+    assert isinstance(tally, Tally)
+    fine, cells = tally.resolve(binning, len(backend.classes))
+    edges = fine.edges or ()
+    if len(edges) + 1 < count:
+        remedy = f"Use at most {len(edges)} folds, or order" if len(edges) > 1 else "Order"
+        raise TooFewUnits(
+            f"{order.name!r} has too few distinct times to cut into {count} stretches, which "
+            f"folds={count - 1} needs. {remedy} by a finer column.",
+            len(edges),
+        )
+    below = np.cumsum(np.bincount(cells.values, cells.counts * (cells.values != MISSING)))[1:]
+    cuts = [-1]
+    for j in range(1, count):
+        nearest = int(np.argmin(np.abs(below - below[-1] * j / count)))
+        cuts.append(min(max(nearest, cuts[-1] + 1), len(edges) - count + j))
+    return Attribute(order, tuple(edges[cut] for cut in cuts[1:]))
+
+
+def _balance_groups(turns: Codes, classes: Codes, counts: Codes, folds: int, by: Column) -> Codes:
+    """Entries with the same turn stay together. Largest first, each joins the fold that most lacks
+    its classes."""
+    distinct, groups = np.unique(turns, return_inverse=True)
+    if len(distinct) < folds:
+        raise TooFewUnits(
+            f"folds={folds} is more than the {len(distinct)} groups of {by.name!r}. "
+            "Use fewer folds, or group by another column.",
+            len(distinct),
+        )
+    shares = counts / np.bincount(classes, counts)[classes]
+    order = np.argsort(groups, kind="stable")
+    members = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    loads = np.zeros((folds, classes.max() + 1))
+    sizes = np.zeros(folds)
+    assigned = np.empty(len(turns), np.int64)
+    for group in np.argsort(-np.bincount(groups, shares), kind="stable"):
+        entries = members[group]
+        fold = np.lexsort((sizes, loads[:, classes[entries]] @ shares[entries]))[0]
+        np.add.at(loads[fold], classes[entries], shares[entries])
+        sizes[fold] += counts[entries].sum()
+        assigned[entries] = fold
+    return assigned

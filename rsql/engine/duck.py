@@ -1,0 +1,183 @@
+"""The DuckDB engine. It creates nothing in a connection's catalog, and changes no user's
+setting."""
+
+import logging
+import math
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from rsql import limits
+from rsql.encoding.columns import canonical_frame
+from rsql.engine.queries import tables
+from rsql.engine.queries.syntax import Query, columns, pipeline, render, select
+from rsql.engine.wide_parquet import WideParquet
+from rsql.errors import closed_table
+from rsql.io.column_file import Frame, gathered
+from rsql.io.connection import T, connect, free_memory, run, thread_count
+from rsql.io.scans import ArrowScan, ParquetScan, RelationScan
+from rsql.io.source import Source
+
+log = logging.getLogger("rsql.sql")
+
+INPUT = "rsql_input"
+# For each node of a query, in a plan and vectors that DuckDB does not count.
+NODE_BYTES = 3_500
+BATCH_ROWS = 512  # few, since a row may hold long text
+
+
+class DuckDBEngine:
+    dialect = "duckdb"
+
+    def __init__(self, source: Source) -> None:
+        self._scan, self._width = source.scan, len(source.columns)
+        self._workspace = source.workspace
+        self.budget = self._workspace.budget
+        self.may_copy = self.budget.is_roomy
+        self._stored: dict[str, str] = {}
+        self._is_closed, self.n_queries = False, 0
+        self._names = {column.alias: column.name for column in source.columns}
+        self._connection: Any = source.connection
+        if self._connection is None and not isinstance(self._scan, RelationScan):
+            self._connection = connect(self._workspace)
+        self._most_threads = self._threads = (
+            thread_count(self._connection) if self.budget.is_set else 0
+        )
+        self._wide = self._guard()
+
+    def _guard(self) -> WideParquet | None:
+        if not (self.budget.is_set and isinstance(self._scan, ParquetScan)):
+            return None
+        return WideParquet(self._scan.paths[0], self._width, self.budget, self._most_threads)
+
+    @property
+    def widest_scan(self) -> int:
+        return self._wide.widest if self._wide else limits.MAX_COLUMNS
+
+    @property
+    def scans_are_cheap(self) -> bool:
+        scan = self._scan
+        is_at_hand = (
+            scan.in_memory if isinstance(scan, ArrowScan) else isinstance(scan, ParquetScan)
+        )
+        return is_at_hand and self._width <= limits.NARROW
+
+    def fetch(self, query: Query) -> pl.DataFrame:
+        relation, sql = self._bind(query)
+        return self._run(lambda: pl.DataFrame(relation().to_arrow_table()), sql)
+
+    def fetch_rows(self, query: Query, most_bytes: int | None = None) -> tuple[Frame, bool]:
+        if most_bytes is None and not self.budget.is_set:  # all at once is quicker
+            return canonical_frame(self.fetch(query)), True
+        (relation, sql), size = self._bind(query), 0
+
+        def parts() -> Iterator[pl.DataFrame]:
+            nonlocal size
+            with relation().to_arrow_reader(BATCH_ROWS) as reader:
+                batches, start = [], 0
+                for batch in reader:
+                    batches.append(batch)
+                    if (size := size + batch.nbytes) > (most_bytes or math.inf):
+                        break
+                    if size - start > self.budget.rows:
+                        yield canonical_frame(pl.DataFrame(pa.Table.from_batches(batches)))
+                        batches, start = [], size
+                yield canonical_frame(pl.DataFrame(pa.Table.from_batches(batches, reader.schema)))
+
+        frame = self._run(lambda: gathered(parts(), self.budget.rows), sql)
+        return frame, size <= (most_bytes or math.inf)
+
+    def store(self, rows: Query | pl.DataFrame) -> str:
+        if isinstance(rows, pl.DataFrame):
+            rows.write_parquet(path := self._workspace.new_path(), compression="uncompressed")
+        else:
+            path = self._write(rows)
+        name = f"stored_{len(self._stored)}"
+        self._stored[name] = path
+        return name
+
+    def lazy(self, query: Query, names: Sequence[str]) -> Any:
+        relation, sql = self._bind(query)
+        result = self._run(relation, sql)
+        # A derived relation keeps this one alive, and this one the files that it reads.
+        self._workspace.is_lent = True
+        weakref.finalize(result, id, self)
+        return result
+
+    def materialize(self) -> None:
+        scan = self._scan
+        is_compact = isinstance(scan, ParquetScan) and not scan.is_scattered
+        if is_compact or (isinstance(scan, ArrowScan) and scan.in_memory):
+            return
+        path = self._write(select(columns(f"c{p}" for p in range(self._width)), "source"))
+        if isinstance(scan, RelationScan) and self._connection is None:
+            self._connection = connect(self._workspace)
+        self._scan = ParquetScan([path])
+        self._wide = self._guard()
+
+    def close(self) -> None:
+        # Dropped, not closed: a lazy result or the user may still hold it.
+        self._connection, self._is_closed = None, True
+
+    def _run(self, work: Callable[[], T], sql: str | None = None) -> T:
+        self.n_queries += 1
+        result = run(work, self._connection, self._workspace.progress, sql, self._names)
+        if self.budget.is_set:
+            free_memory(self._connection, self.budget)
+        return result
+
+    def _write(self, query: Query, **options: int) -> str:
+        path, (relation, sql) = self._workspace.new_path(), self._bind(query)
+        self._run(lambda: relation().to_parquet(path, **options), sql)
+        return path
+
+    def _parquet_source(self, scan: ParquetScan, needs: tables.Needs) -> Query:
+        origin = tables.parquet(scan.paths, union=scan.union)
+        source = tables.parquet_source(origin, self._width, needs, scan.folders)
+        if self._wide:
+            if not (threads := self._wide.threads(needs)):
+                source = self._wide.copied(needs, self._write)
+            if (threads := max(threads, 1)) != self._threads:
+                self._connection.execute(f"SET threads = {threads}")
+                self._threads = threads
+        return source
+
+    def _bind(self, query: Query) -> tuple[Callable[[], Any], str]:
+        """A function that makes the query's relation, and the query's SQL."""
+        if self._is_closed:
+            raise closed_table()
+        if self.budget.is_set:
+            size = NODE_BYTES * sum(1 for _ in query.walk())
+            self.budget.require(size, "so large a query", "use fewer attributes or classes")
+        needs, scan, relation = tables.needs(query), self._scan, None
+        definitions = {
+            name: tables.everything(tables.parquet([path]))
+            for name, path in self._stored.items()
+            if name in needs.tables
+        }
+        counter = "ROW_NUMBER() OVER ()" if needs.row_key else None
+        if "source" not in needs.tables and self._connection is not None:
+            pass
+        elif isinstance(scan, ParquetScan):
+            definitions["source"] = self._parquet_source(scan, needs)
+        elif isinstance(scan, RelationScan):
+            relation = scan.relation
+            definitions["source"] = tables.by_position(INPUT, needs.positions, counter)
+        else:
+            assert isinstance(scan, ArrowScan)
+            data = scan.project(needs.positions or [0], needs.row_key, needs.first_rows)
+            relation = self._run(lambda: self._connection.from_arrow(data))
+            definitions["source"] = tables.everything(INPUT, None if scan.in_memory else counter)
+        sql = render(pipeline(definitions, query), self.dialect)
+        log.debug("%s", sql)
+        if relation is None:
+            return partial(self._connection.sql, sql), sql
+        # `query` makes a view and drops it. An interrupt would leave that behind, so none is sent.
+        bound = run(
+            partial(relation.query, INPUT, sql), None, self._workspace.progress, sql, self._names
+        )
+        return lambda: bound, sql

@@ -1,0 +1,88 @@
+"""All that the mathematics may ask of a table's rows, wherever they are."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol, Self
+
+import polars as pl
+
+from rsql.encoding.attribute import AttributeSet, Codes
+from rsql.encoding.columns import Column
+from rsql.encoding.edges import Binning
+from rsql.encoding.target import Classes
+from rsql.engine.in_memory import InMemoryBackend
+from rsql.scoring.form import AdditiveForm, ScoreBins
+from rsql.stats.blocks import EquivalenceClassCounts, WitnessRows
+from rsql.stats.counts import Cells, Summand, Sums
+from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
+from rsql.stats.outcome import Outcome
+from rsql.stats.tally import Tallies
+
+
+class Backend(Protocol):
+    @property
+    def classes(self) -> Classes: ...
+
+    @property
+    def stored(self) -> Codes:
+        """Each class's rows, counted once whatever their weights."""
+
+    @property
+    def unlabelled(self) -> int:
+        """How many rows have no class. They count only toward spotting identifiers."""
+
+    @property
+    def head(self) -> InMemoryBackend:
+        """The first rows, which cost no scan."""
+
+    def tally(
+        self, columns: Sequence[Column], binning: Binning, possible_ids: Collection[str]
+    ) -> Tallies:
+        """The encoder."""
+
+    def aggregate(
+        self,
+        keys: Sequence[AttributeSet],
+        by: Collection[str] = ("class",),
+        sums: Sequence[Summand] = (),
+        held_out: Holdout = NO_HOLDOUT,
+    ) -> list[Sums]:
+        """For each key, the labelled training rows and their weighted `sums`, by the key's codes
+        and `by` any of "class" and "fold"."""
+
+    def equivalence_classes(
+        self, sets: Sequence[AttributeSet], *, mixed_only: bool = False
+    ) -> list[EquivalenceClassCounts]:
+        """The blocks of each set of attributes. With `mixed_only`, pure blocks may be left out."""
+
+    def leading_cells(self, attributes: AttributeSet, limit: int) -> tuple[list[Codes], Cells]:
+        """The fullest (block, class) cells: each attribute's codes, and cells whose `values`
+        are the sizes of their blocks."""
+
+    def witness_rows(self, attributes: AttributeSet, *, verified: bool) -> WitnessRows:
+        """Rows from which to start a search. Insisting that they are `verified` may cost a scan."""
+
+    def conflicts(
+        self, attributes: AttributeSet, chosen: Sequence[int], preserve: str
+    ) -> WitnessRows | None:
+        """Rows that prove the `chosen` attributes too few, or None if `witness_rows` has left out
+        no such proof."""
+
+    def sample(
+        self, columns: Sequence[Column], seed: int, size: int | None = None
+    ) -> InMemoryBackend:
+        """A bounded random sample of labelled rows, in which rare classes get more than their
+        share. Long text makes it smaller, unless `size` is the number of all the rows."""
+
+    def fold_units(self, rule: FoldRule, classes: Codes | None, limit: int) -> pl.DataFrame:
+        """Up to `limit` rows or groups of some classes, or of all: `key` (see `FoldRule`), `unit`
+        (the row's place or the group's value), `class` and the count `n`."""
+
+    def with_folds(self, rule: FoldRule) -> Self: ...
+
+    def outcome(
+        self, forms: Mapping[int, AdditiveForm], sample_weight: Column | None = None
+    ) -> Outcome:
+        """How each fold's model does on that fold."""
+
+    def score_counts(self, bins: ScoreBins) -> Sums:
+        """The labelled rows in each bin of a model's score, in ascending order."""

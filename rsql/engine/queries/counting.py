@@ -1,0 +1,256 @@
+"""Queries that count values and classes, or bring a bounded number of rows."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+from sqlglot import exp
+
+from rsql.encoding.attribute import Attribute, Specials
+from rsql.encoding.columns import Column, Kind
+from rsql.encoding.target import Classes
+from rsql.engine.queries.bins import codes_by_key
+from rsql.engine.queries.labelled import Labelled, key_names
+from rsql.engine.queries.plans import Store
+from rsql.engine.queries.summands import coded_with
+from rsql.engine.queries.syntax import (
+    Node,
+    Query,
+    call,
+    case,
+    cast,
+    column,
+    columns,
+    fill,
+    integer,
+    literal,
+    named,
+    number_of,
+    pipeline,
+    select,
+    total,
+    where,
+)
+from rsql.engine.queries.tables import FIRST_ROWS
+from rsql.engine.queries.values import canonical, fingerprint, ordinary, position, rough
+from rsql.stats.counts import Summand
+from rsql.stats.folds import FoldRule
+
+ARRAY_SLOTS = 2**16
+
+
+def _to_fetch(source: Sequence[Column], dialect: str) -> list[Node]:
+    """Canonical values, but for NaN and -0.0: on a wide table Polars mends those far faster."""
+    picked = [rough(each, dialect) for each in source]
+    for index, each in enumerate(source):
+        if each.kind is Kind.FLOAT and each.dtype != pl.Float64:
+            picked[index] = cast(picked[index], "DOUBLE")
+    return [named(node, each.value_alias) for node, each in zip(picked, source, strict=True)]
+
+
+def first_rows(source: Sequence[Column], dialect: str, limit: int, *, numbered: bool) -> Query:
+    picked = [*_to_fetch(source, dialect), *columns(["row_key"] * numbered)]
+    query = limited(select(picked, "source"), limit)
+    query.meta[FIRST_ROWS] = limit
+    return query
+
+
+def every_row(rows: Labelled, source: Sequence[Column]) -> Query:
+    steps = rows.valued(_to_fetch(source, rows.dialect))
+    picked = columns([*(each.value_alias for each in source), *rows.strata, "weight"])
+    return pipeline(steps, select(picked, "valued"))
+
+
+def summary(source: Sequence[Column]) -> Query:
+    """In DuckDB, doubles that change with the rows, but not with their order: their number, a hash
+    of the exact columns, and each other column's sum."""
+    floats = [each for each in source if each.dtype.is_float()]
+    exact = fingerprint(columns(each.alias for each in source if each not in floats), "duckdb")
+    sums = [fill("SUM(CASE WHEN isfinite($x) THEN ABS($x) END)", x=column(f.alias)) for f in floats]
+    parts = [fill("COUNT(*)"), fill("SUM($hash) % 4503599627370496", hash=exact), *sums]
+    return select([named(cast(x, "DOUBLE"), f"part_{i}") for i, x in enumerate(parts)], "source")
+
+
+def any_value(of: Column, dialect: str) -> Query:
+    return fill(
+        "SELECT 1 FROM source WHERE $value IS NOT NULL LIMIT 1", value=canonical(of, dialect)
+    )
+
+
+def bad_weight(weight: Column, dialect: str) -> Query:
+    return fill(
+        "SELECT w FROM (SELECT $weight AS w FROM source) AS weights"
+        " WHERE CASE WHEN w BETWEEN 0 AND 9e15 THEN w <> FLOOR(w) ELSE TRUE END LIMIT 1",
+        weight=cast(canonical(weight, dialect), "DOUBLE"),
+    )
+
+
+def class_counts(rows: Labelled, limit: int) -> Query:
+    last = fill(
+        "SELECT label, $n AS n, COUNT(*) AS stored FROM valued GROUP BY label LIMIT $limit",
+        # As doubles, so that weights that add up to too much can be refused.
+        n=fill("SUM(CAST(weight AS DOUBLE))") if rows.weight else rows.rows,
+        limit=limit,
+    )
+    return pipeline(rows.valued([], unlabelled=True), last)
+
+
+def distinct_count(
+    rows: Labelled, of: Column, *, unlabelled: bool = True, within: int | None = None
+) -> Query:
+    """Of all rows, or of the first `within`."""
+    steps = rows.valued([named(canonical(of, rows.dialect), "v")], unlabelled=unlabelled)
+    steps["looked"] = fill(f"SELECT v FROM valued{f' LIMIT {within}' if within else ''}")
+    last = "SELECT COUNT(*) AS n FROM (SELECT v FROM looked WHERE v IS NOT NULL GROUP BY v) AS seen"
+    return pipeline(steps, fill(last))
+
+
+def distinct_hashes(rows: Labelled, of: Column, step: int) -> Query:
+    """For about one in `step` of the values: their `hashes`, and the rows `n` that hold them."""
+    steps = rows.valued([named(canonical(of, rows.dialect), "v")], unlabelled=True)
+    steps["hashed"] = fill(
+        "SELECT $hash AS h, weight FROM valued WHERE v IS NOT NULL",
+        hash=fingerprint([column("v")], rows.dialect),
+    )
+    last = "SELECT COUNT(DISTINCT h) AS hashes, $n AS n FROM hashed WHERE h % $step = 0"
+    return pipeline(steps, fill(last, n=rows.rows, step=step))
+
+
+def distinct_values(rows: Labelled, of: Column, limit: int) -> Query:
+    steps = rows.valued([named(canonical(of, rows.dialect), "v")])
+    return pipeline(steps, limited(fill("SELECT DISTINCT v FROM valued"), limit))
+
+
+def span(rows: Labelled, of: Column) -> Query:
+    """A number's extremes, the rows that have it, and how many of those are not whole."""
+    value = named(cast(canonical(of, rows.dialect), "DOUBLE"), "v")
+    last = fill(
+        "SELECT MIN(v) AS low, MAX(v) AS high, $n AS n,"
+        " COUNT(CASE WHEN v <> FLOOR(v) THEN 1 END) AS fractions FROM valued WHERE v IS NOT NULL",
+        n=rows.rows,
+    )
+    return pipeline(rows.valued([value], unlabelled=True), last)
+
+
+def grouped(
+    rows: Labelled,
+    keys: Sequence[Attribute],
+    sets: Sequence[Sequence[int]],
+    sums: Sequence[Summand],
+    store: Store,
+) -> Query:
+    """Count and sum by each set of keys in one scan. `absent` has a bit for each key outside a
+    row's set."""
+    names = key_names(len(keys))
+    picked = columns([*names, *rows.strata])
+    if len(sets) == 1:
+        absent, group = integer(0), exp.Group(expressions=columns([*names, *rows.strata]))
+    else:
+        bits = [
+            exp.Mul(this=cast(call("GROUPING", column(name)), "BIGINT"), expression=integer(1 << i))
+            for i, name in enumerate(names)
+        ]
+        tuples = [columns([*(names[i] for i in members), *rows.strata]) for members in sets]
+        grouping = exp.GroupingSets(expressions=[exp.Tuple(expressions=each) for each in tuples])
+        absent, group = total(bits), exp.Group(expressions=[grouping])
+    steps, summands = coded_with(rows, keys, sums, store)
+    totals = [
+        named(fill("COALESCE(SUM(weight * ($x)), 0e0)", x=each), f"s{index}")
+        for index, each in enumerate(summands)
+    ]
+    last = select(
+        [*picked, named(absent, "absent"), named(rows.rows, "n"), *totals], list(steps)[-1]
+    )
+    last.set("group", group if picked else None)
+    return pipeline(steps, last)
+
+
+def packed(rows: Labelled, keys: Sequence[Attribute], classes: Classes) -> Query:
+    """Count binned attributes by one `number`, which is null for a row with no class. Where it
+    fits 16 bits, the engine counts into an array and hashes nothing."""
+    bases = packed_bases(rows, keys, classes)
+    label = position(column("label"), classes.symbols)
+    others = columns([*(["fold"] if rows.folds else []), *key_names(len(keys))])
+    number = number_of([label, *others], bases, in_doubles=True)
+    number = cast(number, "USMALLINT") if math.prod(bases) <= ARRAY_SLOTS else number
+    last = fill(
+        "SELECT $number AS number, $rows AS n FROM coded GROUP BY 1", number=number, rows=rows.rows
+    )
+    return pipeline(rows.coded(keys, unlabelled=True, as_digits=True), last)
+
+
+def packed_bases(rows: Labelled, keys: Sequence[Attribute], classes: Classes) -> list[int]:
+    """The bases of a packed number's digits: the class from 1, any fold, and each key."""
+    folds = [rows.folds.size] if rows.folds else []
+    return [len(classes) + 1, *folds, *(len(codes_by_key(key)) for key in keys)]
+
+
+def limited(query: Query, limit: int) -> Query:
+    return query.limit(integer(limit), copy=False)
+
+
+def stored_extremes(source: Sequence[Column]) -> Query:
+    """Plain minima and maxima, which Parquet statistics answer without a scan."""
+    ends = [
+        named(cast(call(function, column(each.alias)), "DOUBLE"), f"{end}{each.position}")
+        for each in source
+        for function, end in (("MIN", "low"), ("MAX", "high"))
+    ]
+    return select(ends, "source")
+
+
+def extremes(
+    rows: Labelled, source: Sequence[Column], special: Mapping[str, Specials], *, finite: bool
+) -> Query:
+    """Each column's least and greatest value and largest size, in each fold's labelled rows.
+
+    Skipping what is not `finite` takes half as long again; without it, the size is left null.
+    """
+    values, ends = [], []
+    for each in source:
+        name = each.value_alias
+        value = canonical(each, rows.dialect) if finite else rough(each, rows.dialect)
+        values.append(named(ordinary(cast(value, "DOUBLE"), special.get(each.name, ())), name))
+        kept = (
+            f"CASE WHEN ABS({name}) <= 1.7976931348623157e308 THEN {name} END" if finite else name
+        )
+        reach = f"MAX(ABS({name}))" if finite else "CAST(NULL AS DOUBLE)"
+        ends += [
+            fill(f"MIN({kept}) AS low{each.position}"),
+            fill(f"MAX({kept}) AS high{each.position}"),
+            fill(f"{reach} AS reach{each.position}"),
+        ]
+    last = select([*ends, column("fold") if rows.folds else named(integer(0), "fold")], "valued")
+    return pipeline(rows.valued(values), last.group_by("fold", copy=False) if rows.folds else last)
+
+
+def sample(
+    rows: Labelled, source: Sequence[Column], seed: int, chances: dict[str | float, int]
+) -> Query:
+    """The rows whose random key is below their class's chance, in the order of those keys."""
+    values = _to_fetch(source, rows.dialect)
+    steps = rows.valued([*values, named(rows.random_key(seed), "random_key")])
+    usual = min(chances.values())
+    unusual = [(label, chance) for label, chance in chances.items() if chance != usual]
+    branches = [(literal(label, rows.dialect), integer(chance)) for label, chance in unusual]
+    picked = columns([*(each.value_alias for each in source), *rows.strata, "weight", "random_key"])
+    last = fill(
+        "SELECT $picked FROM valued WHERE random_key < $chance ORDER BY random_key",
+        picked=picked,
+        chance=case(branches, integer(usual), column("label")),
+    )
+    return pipeline(steps, last)
+
+
+def fold_units(rows: Labelled, rule: FoldRule, labels: Sequence[str | float] | None) -> Query:
+    """The random `key` of each row or group, by class. None means all classes."""
+    unit = canonical(rule.group, rows.dialect) if rule.group else column("row_key")
+    key = rows.random_key(rule.seed, rule.group)
+    steps = rows.valued([named(key, "key"), named(unit, "unit")])
+    last = fill(
+        "SELECT key, unit, label, $n AS n FROM valued GROUP BY key, unit, label", n=rows.rows
+    )
+    if labels is not None:
+        wanted = [literal(label, rows.dialect) for label in labels]
+        where(last, exp.In(this=column("label"), expressions=wanted))
+    return pipeline(steps, last)

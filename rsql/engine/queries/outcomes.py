@@ -1,0 +1,180 @@
+"""How a model does on the rows: the SQL twin of `rsql.stats.outcome`."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from rsql.encoding.columns import Column
+from rsql.encoding.target import Measure
+from rsql.engine.queries.labelled import Labelled
+from rsql.engine.queries.plans import Store
+from rsql.engine.queries.scoring import Scoring, over_source
+from rsql.engine.queries.summands import as_double
+from rsql.engine.queries.syntax import (
+    Node,
+    Query,
+    case,
+    column,
+    columns,
+    double,
+    fill,
+    integer,
+    named,
+    pipeline,
+    select,
+    table,
+    where,
+)
+from rsql.engine.queries.values import canonical, search, symbol_code
+from rsql.scoring.form import AdditiveForm, ScoreBins
+from rsql.stats.outcome import LEAST_CHANCE, SUMMED
+
+
+def results(rows: Labelled, form: AdditiveForm, store: Store, fold: int) -> Query:
+    """Of one fold's rows or, if there are no folds, of all."""
+    read = [*(each.alias for each in form.columns), rows.target.column.alias]
+    factor = rows.target.sample_weight
+    mass = fill("COALESCE($w, 0e0)", w=as_double(factor, rows.dialect)) if factor else integer(1)
+    steps = rows.valued([*columns(read), named(mass, "factor")], unlabelled=True)
+    steps["tested"] = fill("SELECT * FROM valued")
+    if rows.folds:
+        where(steps["tested"], fill("fold = $fold", fold=integer(fold)))
+    carried = ["label", "weight", "factor"]
+    scoring = over_source(form, rows.dialect, store, chances=form.link == "softmax")
+    steps |= scoring.steps_to_sum(table("tested"), columns([*carried, read[-1]], "data"))
+    if isinstance(form.target, Measure):
+        known = fill("label IS NOT NULL")
+        parts = _of_numbers(scoring, as_double(rows.target.column, rows.dialect), form.target.mean)
+    else:
+        code = symbol_code(column("label"), form.classes.symbols, rows.dialect)
+        steps["classed"] = fill(
+            f"SELECT *, $code - 1 AS own, $chosen AS chosen FROM {list(steps)[-1]}",
+            code=code,
+            chosen=scoring.choice(integer),
+        )
+        known, parts = fill(f"own BETWEEN 0 AND {len(form.classes) - 1}"), _of_classes(scoring)
+    picked = [named(node, name) for name, node in {**parts, "is_known": known}.items()]
+    steps["rated"] = select([*columns(carried), *picked], list(steps)[-1])
+    sums = [
+        fill(f"SUM(CASE WHEN is_known THEN weight * factor * {name} ELSE 0e0 END) AS {name}")
+        if name in parts
+        else fill(f"0e0 AS {name}")
+        for name in SUMMED
+    ]
+    last = fill(
+        f"SELECT {fold} AS fold, label, chosen, score, $rows AS n_rows, $n AS n, $sums FROM rated"
+        " GROUP BY label, chosen, score",
+        rows=rows.rows,
+        n=fill("SUM(weight * factor)") if factor else rows.rows,
+        sums=sums,
+    )
+    return pipeline(steps, last)
+
+
+def _of_numbers(scoring: Scoring, y: Node, mean: float) -> dict[str, Node]:
+    return {
+        "chosen": integer(0),
+        "score": scoring.mean(0),
+        "known": double(1),
+        "predicted": scoring.mean(0),
+        "actual": y,
+        "loss": fill("POWER($y - $x, 2)", y=y.copy(), x=scoring.mean(0)),
+        "absolute": fill("ABS($y - $x)", y=y.copy(), x=scoring.mean(0)),
+        "baseline": fill("POWER($y - $mean, 2)", y=y.copy(), mean=double(mean)),
+    }
+
+
+def _of_classes(scoring: Scoring) -> dict[str, Node]:
+    count = len(scoring.form.classes)
+
+    def chance(of: str) -> Node:
+        return case([(integer(t), scoring.mean(t)) for t in range(count)], double(0), column(of))
+
+    actual = fill(f"CASE WHEN own = {1 if count == 2 else 'chosen'} THEN 1e0 ELSE 0e0 END")
+    parts = {"chosen": column("chosen"), "known": double(1), "actual": actual}
+    margin = fill("rsql_score_1 - rsql_score_0" if count == 2 else "0e0")
+    if scoring.needs_chances:
+        parts["predicted"] = scoring.mean(1) if count == 2 else chance("chosen")
+        parts["loss"] = fill(
+            "-LN(GREATEST($p, $least))", p=chance("own"), least=double(LEAST_CHANCE)
+        )
+        margin = margin if count == 2 else chance("chosen")
+    return {**parts, "score": fill("FLOOR(($margin) / 1e-9 + 0.5e0)", margin=margin)}
+
+
+def cells(stored: Sequence[str], *, is_binary: bool, is_weighted: bool) -> Query:
+    """From each fold's stored `results`."""
+    outranked = (
+        "SUM(known - actual) OVER (PARTITION BY fold ORDER BY score)"
+        " - 0.5e0 * SUM(known - actual) OVER (PARTITION BY fold, score)"
+    )
+    ranked = fill(f"SELECT *, {outranked if is_binary else '0e0'} AS outranked FROM results")
+    last = fill(
+        'SELECT fold, label, chosen, CAST(SUM(n_rows) AS BIGINT) AS "rows",'
+        f" CAST(SUM(n) AS {'DOUBLE' if is_weighted else 'BIGINT'}) AS n, SUM(loss) AS loss,"
+        " SUM(absolute) AS absolute, SUM(baseline) AS baseline,"
+        " SUM(actual * outranked) AS concordant FROM ranked GROUP BY fold, label, chosen"
+    )
+    return pipeline({"results": _united(stored), "ranked": ranked}, last)
+
+
+def curve(stored: Sequence[str], *, by_rank: bool) -> Query:
+    """Only the scores at which the rows so far pass a whole percent."""
+    sums = ("known", "actual", "predicted")
+    rank = (
+        "FLOOR((SUM(known) OVER (PARTITION BY fold ORDER BY score)"
+        " - 0.5e0 * SUM(known) OVER (PARTITION BY fold, score))"
+        " / SUM(known) OVER (PARTITION BY fold) / 1e-9 + 0.5e0)"
+    )
+    steps = {
+        "results": _united(stored),
+        "placed": fill(
+            f"SELECT {rank if by_rank else 'score'} AS place, {', '.join(sums)} FROM results"
+            " WHERE known > 0"
+        ),
+        "points": fill(
+            f"SELECT place AS score, {', '.join(f'SUM({s}) AS {s}' for s in sums)} FROM placed"
+            " GROUP BY place"
+        ),
+        "running": fill(
+            f"SELECT *, {', '.join(f'SUM({s}) OVER (ORDER BY score) AS {s}_so_far' for s in sums)},"
+            " SUM(known) OVER () AS all_known, SUM(actual) OVER () AS all_actual FROM points"
+        ),
+        "gaps": fill(
+            "SELECT *, MAX(ABS(actual_so_far / NULLIF(all_actual, 0) - (known_so_far -"
+            " actual_so_far) / NULLIF(all_known - all_actual, 0))) OVER () AS ks FROM running"
+        ),
+    }
+    last = fill(
+        "SELECT * FROM gaps WHERE FLOOR(100 * known_so_far / all_known)"
+        " >= CEIL(100 * (known_so_far - known) / all_known)"
+    )
+    return pipeline(steps, last)
+
+
+def _united(stored: Sequence[str]) -> Query:
+    """In a shallow tree, since there may be a thousand folds."""
+    if len(stored) == 1:
+        return select([exp.Star()], stored[0])
+    halves = (_united(half).subquery(copy=False) for half in (stored[::2], stored[1::2]))
+    return exp.Union(this=next(halves), expression=next(halves), distinct=False)
+
+
+def score_counts(rows: Labelled, bins: ScoreBins, store: Store, by: Column | None) -> Query:
+    """The rows `n` in each `bin`, and for each `period`, which is a value of `by`."""
+    period = canonical(by, rows.dialect) if by else integer(0)
+    read = columns(each.alias for each in bins.form.columns)
+    steps = rows.valued([*read, named(period, "period")])
+    scoring = over_source(bins.form, rows.dialect, store, chances=False)
+    steps |= scoring.steps_to_sum(table("valued"), columns(["period", "weight"], "data"))
+    score = column(scoring.names("score")[-1])
+    if bins.are_classes:
+        key = scoring.choice(integer)
+    elif bins.edges is not None:
+        key = search(score, bins.edges, integer, rows.dialect)
+    else:
+        low, step = bins.grid
+        key = fill("CAST(FLOOR(($x - $low) / $step) AS INT)", x=score, low=low, step=step)
+    steps["binned"] = select([named(key, "bin"), *columns(["period", "weight"])], list(steps)[-1])
+    last = fill("SELECT period, bin, $n AS n FROM binned GROUP BY period, bin", n=rows.rows)
+    return pipeline(steps, last)

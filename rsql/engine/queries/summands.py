@@ -1,0 +1,62 @@
+"""The doubles that `aggregate` sums, row by row."""
+
+from collections.abc import Sequence
+
+from rsql.encoding.attribute import Attribute
+from rsql.encoding.columns import Column
+from rsql.engine.queries.labelled import Labelled, key_names
+from rsql.engine.queries.plans import Store
+from rsql.engine.queries.scoring import over_source
+from rsql.engine.queries.syntax import Node, Steps, cast, columns, double, fill, literal, table
+from rsql.engine.queries.values import canonical
+from rsql.stats.counts import Derivatives, Moment, Summand
+
+
+def as_double(of: Column, dialect: str) -> Node:
+    return cast(canonical(of, dialect), "DOUBLE")
+
+
+def coded_with(
+    rows: Labelled, keys: Sequence[Attribute], sums: Sequence[Summand], store: Store
+) -> tuple[Steps, list[Node]]:
+    """Steps whose last has the keys, the strata and `weight`, and the summands over that step.
+    There can be one `Derivatives` among them."""
+    read = [c for s in sums for c in ([s.column] if isinstance(s, Moment) else s.form.columns)]
+    read += filter(None, (summand.factor for summand in sums))
+    carry = list(dict.fromkeys(c.alias for c in [*read, *([rows.target.column] if sums else [])]))
+    steps, nodes = rows.coded(keys, carry=carry, unlabelled=rows.by_class), []
+    for summand in sums:
+        if isinstance(summand, Derivatives):
+            kept = [*key_names(len(keys)), *rows.strata, "weight", *carry]
+            own = _derivatives(rows, summand, store, steps, kept)
+        else:
+            x, centre = as_double(summand.column, rows.dialect), double(summand.centre)
+            own = [fill(f"POWER($x - $centre, {summand.power})", x=x, centre=centre)]
+        if summand.factor:
+            factor = as_double(summand.factor, rows.dialect)
+            own = [fill("($x) * $factor", x=each, factor=factor.copy()) for each in own]
+        nodes += own
+    return steps, nodes
+
+
+def _derivatives(
+    rows: Labelled, summand: Derivatives, store: Store, steps: Steps, kept: list[str]
+) -> list[Node]:
+    form, dialect = summand.form, rows.dialect
+    scoring = over_source(form.relative(), dialect, store, chances=True)
+    steps |= scoring.steps_to_sum(table("coded"), columns(kept, "data"))
+    if form.is_number:
+        gradient = fill(
+            "$y - $mean", y=as_double(rows.target.column, dialect), mean=scoring.mean(0)
+        )
+        return [gradient, scoring.mean(0) if form.link == "log" else double(1)]
+    gradients = [
+        fill(
+            "CASE WHEN $label = $symbol THEN 1e0 ELSE 0e0 END - $p",
+            label=canonical(rows.target.column, dialect),
+            symbol=literal(form.classes.symbols[t], dialect),
+            p=scoring.mean(t),
+        )
+        for t in summand.columns
+    ]
+    return [*gradients, *(fill("$p * (1 - $p)", p=scoring.mean(t)) for t in summand.columns)]

@@ -1,0 +1,45 @@
+"""The boundary to whatever runs SQL. An engine knows no mathematics."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import polars as pl
+
+from rsql.engine.queries.syntax import Query
+from rsql.io.column_file import Frame
+from rsql.memory import Budget
+
+
+class Engine(Protocol):
+    """Runs queries that read `source` (see `queries`) and the tables that it has stored."""
+
+    dialect: str
+    budget: Budget
+    may_copy: bool  # whether a few columns of a medium table are better worked on in Python
+    n_queries: int  # so far, of those after which a change of the source could go unseen
+
+    @property
+    def scans_are_cheap(self) -> bool:
+        """Whether a scan costs little beyond the columns that it reads."""
+
+    @property
+    def widest_scan(self) -> int:
+        """How many of the source's columns a query should read at most, beside the target's."""
+
+    def fetch(self, query: Query) -> pl.DataFrame:
+        """Run a query whose result is small."""
+
+    def fetch_rows(self, query: Query, most_bytes: int | None = None) -> tuple[Frame, bool]:
+        """The result's first rows as canonical values, up to about that size, and whether they
+        are all of it."""
+
+    def store(self, rows: Query | pl.DataFrame) -> str:
+        """Keep rows in the engine until it closes, and return the name of their table."""
+
+    def lazy(self, query: Query, names: Sequence[str]) -> Any:
+        """The engine's own lazy result, with these column names. It outlives `close`."""
+
+    def materialize(self) -> None:
+        """Prepare for many passes: make them cheap, and `row_key` the same in each."""
+
+    def close(self) -> None: ...

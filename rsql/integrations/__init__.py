@@ -1,1 +1,0 @@
-"""rsql inside other tools: DuckDB's SQL and Polars' frames."""

@@ -1,0 +1,1 @@
+"""A fitted model: applying it, explaining it, storing it, and watching its drift."""

@@ -1,0 +1,87 @@
+"""Running a model on new data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from rsql._util import checks
+from rsql.data.dataset import Dataset
+from rsql.engine.session import Scanner
+from rsql.errors import RsqlError, first_line, listing
+from rsql.io.opening import is_file_source
+from rsql.io.workspace import Workspace
+from rsql.model.fitted import Fitted
+from rsql.model.schema import TrainingSchema, bind, check_free, match, rebound
+from rsql.scoring import in_polars
+from rsql.scoring.card import Card
+from rsql.scoring.form import Outputs
+from rsql.validation.evaluation import Evaluation
+from rsql.validation.metrics import evaluation_of
+
+
+def open_data(fitted: Fitted, data: Any, read_options: object, workspace: Workspace) -> Scanner:
+    return fitted.schema.open(data, fitted.form.columns, read_options, workspace)
+
+
+def predict(
+    fitted: Fitted, data: Any, wanted: Outputs, read_options: object, workspace: Workspace
+) -> Any:
+    with open_data(fitted, data, read_options, workspace) as scanner:
+        return predict_in(fitted, scanner, data, wanted)
+
+
+def predict_in(fitted: Fitted, scanner: Scanner, data: Any, wanted: Outputs) -> Any:
+    form = bind(fitted.form if wanted.likelihoods else fitted.form.relative(), scanner)
+    check_free(wanted.names, scanner.source)
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return _with_fields(data, in_polars.outputs(form, wanted), wanted.names[0])
+    return scanner.sql.predict(form, wanted)
+
+
+def score_in(card: Card, scanner: Scanner, data: Any, names: list[str]) -> Any:
+    card = replace(card, attributes=rebound(card.attributes, scanner))
+    check_free(names, scanner.source)
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return _with_fields(data, in_polars.card_outputs(card, names), names[0])
+    return scanner.sql.score(card, names)
+
+
+def _with_fields(frame: pl.DataFrame | pl.LazyFrame, struct: pl.Expr, free_name: str) -> Any:
+    try:
+        added = frame.with_columns(struct.alias(free_name))
+    except pl.exceptions.InvalidOperationError as error:
+        raise RsqlError(
+            f"A value cannot be read as in training: {first_line(error)} Mend it."
+        ) from error
+    return added.unnest(pl.selectors.by_name(free_name))
+
+
+def evaluate_in(fitted: Fitted, scanner: Scanner, sample_weight: object = None) -> Evaluation:
+    with scanner.source.workspace.progress.step("Scoring"):
+        form = bind(fitted.form, scanner)
+        target = fitted.schema.target_in(scanner, is_number=form.is_number)
+        if sample_weight is not None:
+            known = scanner.source.by_name
+            column = known[checks.name("sample_weight", sample_weight, known)]
+            scanner.source.check_readable([column.name])
+            target = target.weighted_by(column)
+        outcome = scanner.sql.outcome(form, target)
+        return evaluation_of(outcome, {0: form}, form.target, fitted.costs, scanner.source.notes)
+
+
+@contextmanager
+def open_test(dataset: Dataset, data: Any) -> Iterator[Scanner]:
+    """Rows on which to judge any model of the dataset. A fault shows now, before any is fitted."""
+    columns, schema = [each.column for each in dataset.attributes], TrainingSchema.of(dataset)
+    options = dataset.read_options if is_file_source(data) else None
+    with schema.open(data, columns, options, dataset.source.workspace.sibling()) as scanner:
+        needed = [*columns, schema.target]
+        if lacking := [each.name for each in needed if not scanner.source.find(each.name)]:
+            remedy = "" if schema.target.name in lacking else ", or exclude it from the table"
+            raise RsqlError(f"The test table lacks {listing(lacking)}. Add what it lacks{remedy}.")
+        for column in needed:
+            match(column, scanner)
+        yield scanner

@@ -1,0 +1,75 @@
+"""How the training rows were spread, which drift is measured against."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rsql.data.dataset import Dataset
+from rsql.encoding.attribute import Attribute, Codes, Edges, split_codes
+from rsql.encoding.columns import Column
+from rsql.encoding.edges import coarser, even_edges
+from rsql.engine.protocols import Backend
+from rsql.scoring.form import AdditiveForm, ScoreBins
+
+GROUPS = 10
+RARE_PERCENT = 1
+# With more terms times classes, scoring a large table would cost more than fitting did.
+MOST_LOOKUPS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """For each of a model's columns, an attribute whose codes are its groups, and their `rows`.
+    The score's groups are those of `ScoreBins`; a model that was fitted in SQL may lack them."""
+
+    attributes: Sequence[Attribute]
+    rows: Sequence[Codes]
+    score_edges: Edges | None
+    score_rows: Codes | None
+
+    @staticmethod
+    def of(dataset: Dataset, form: AdditiveForm, rows: Backend) -> Baseline:
+        grouped = [_groups(*_finest(dataset, form, column)) for column in form.columns]
+        with dataset.progress.step("Counting the scores"):
+            score = _score_groups(rows, ScoreBins.of(form))
+        return Baseline([each for each, _ in grouped], [counts for _, counts in grouped], *score)
+
+
+def _finest(dataset: Dataset, form: AdditiveForm, column: Column) -> tuple[Attribute, Codes]:
+    """The column as the model reads it, with the rows of each code."""
+    place = dataset.positions[column.name]
+    uses = [(a, t) for t in form.terms_of(column) for a in t.attributes if a.column == column]
+    attribute, term = max(uses, key=lambda use: (use[0].edges is not None, use[0].size))
+    if attribute.edges is None or attribute is dataset.attributes[place]:
+        attribute, (codes, _, counts) = dataset.attributes[place], dataset.counts.cells[place]
+    else:
+        assert term.rows is not None
+        codes = split_codes(term.attributes, term.values)[term.attributes.index(attribute)]
+        counts = term.rows
+    return attribute, np.bincount(codes, counts, attribute.size).astype(np.int64)
+
+
+def _groups(fine: Attribute, rows: Codes) -> tuple[Attribute, Codes]:
+    if fine.edges is None:
+        is_rare = (100 * rows < RARE_PERCENT * rows.sum()) & fine.is_ordinary
+        grouped = fine.grouped(np.where(is_rare, 0, np.arange(fine.size))[1:-1])
+    else:
+        grouped = coarser(fine, rows[fine.is_ordinary], GROUPS)
+    return grouped, np.bincount(fine.codes_in(grouped), rows, grouped.size).astype(np.int64)
+
+
+def _score_groups(backend: Backend, bins: ScoreBins) -> tuple[Edges | None, Codes]:
+    form = bins.form
+    if len(form.terms) * len(form.constants) > MOST_LOOKUPS:
+        sample = backend.sample(form.columns, 0)
+        rates = (sample.classes.counts / sample.class_counts.clip(1))[sample.labels]
+        backend = replace(sample, weights=np.rint(sample.weights * rates).astype(np.int64))
+    found = backend.score_counts(bins)
+    if bins.are_classes:
+        return None, np.bincount(found.values, found.counts, len(form.constants)).astype(np.int64)
+    starts, (low, step) = even_edges(found.values.astype(float), found.counts, GROUPS), bins.grid
+    rows = np.bincount(np.searchsorted(starts, found.values, side="right"), found.counts)
+    return tuple(low + start * step for start in starts), rows.astype(np.int64)

@@ -1,0 +1,163 @@
+"""Opening new data for a model: matching its columns by name, and reading it as in training."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from rsql._util import checks
+from rsql.data.dataset import Dataset
+from rsql.encoding.attribute import Attribute
+from rsql.encoding.columns import Column, Kind
+from rsql.encoding.spelling import Spelling, as_read
+from rsql.encoding.target import Target
+from rsql.engine.session import Scanner
+from rsql.errors import RsqlError, listing, suggestion
+from rsql.io.opening import is_file_source, open_source
+from rsql.io.request import ReadOptions, Request
+from rsql.io.source import Source
+from rsql.io.workspace import Workspace
+from rsql.model.readers import respelt
+from rsql.scoring.form import AdditiveForm
+
+
+@dataclass(frozen=True)
+class TrainingSchema:
+    """What a model remembers of its training table, beyond its attributes.
+
+    `headerless_width` is the number of columns of a training file that had no header.
+    """
+
+    target: Column
+    weight: str | None = None
+    headerless_width: int | None = None
+
+    @staticmethod
+    def of(dataset: Dataset) -> TrainingSchema:
+        source, weight = dataset.source, dataset.choices.target.weight
+        width = len(source.columns) if source.is_headerless else None
+        target = respelt(dataset.choices.target.column, dataset.classes.symbols)
+        return TrainingSchema(target, weight.name if weight else None, width)
+
+    def open(
+        self, data: Any, columns: Sequence[Column], read_options: object, workspace: Workspace
+    ) -> Scanner:
+        options = ReadOptions.of(read_options)
+        if self.headerless_width and options.header is None and is_file_source(data):
+            options = replace(options, header=False)
+        known = {column.name: column for column in (*columns, self.target)}
+        source = open_source(data, Request(options, frozenset(known), known), workspace)
+        width = self.headerless_width
+        lacks_only_the_target = (
+            self.target.name == f"column{len(source.columns) + 1}" == f"column{width}"
+        )
+        if (
+            width
+            and source.is_headerless
+            and len(source.columns) != width
+            and not lacks_only_the_target
+        ):
+            raise RsqlError(
+                f"The file has {len(source.columns)} columns and no header, and the training "
+                f"file had {width}, so they cannot be matched. Give it the same columns; the "
+                "class may be left empty."
+            )
+        return Scanner(source)
+
+    def target_in(self, scanner: Scanner, *, is_number: bool = False) -> Target:
+        weight = self.weight_in(scanner)
+        return Target(match(self.target, scanner), weight, edges=() if is_number else None)
+
+    def weight_in(self, scanner: Scanner) -> Column | None:
+        """The training table's weight counts, if it is there."""
+        if self.weight is None or scanner.source.find(self.weight) is None:
+            return None
+        return match(Column.of(self.weight, 0, pl.Float64()), scanner)
+
+
+def match(wanted: Column, scanner: Scanner) -> Column:
+    """The source's column of that name, if its meaning is plainly the same."""
+    source = scanner.source
+    found = source.find(wanted.name)
+    if found is None:
+        raise RsqlError(
+            f"The model needs the column {wanted.name!r}, which the data lacks. "
+            f"{suggestion(wanted.name, source.by_name).replace('Choose from', 'It has')} Add "
+            "or rename it."
+        )
+    source.check_readable([found.name])
+    found, spelling = replace(found, cleaning=wanted.spelling), wanted.spelling or Spelling()
+    if _family(found.kind) == _family(wanted.kind) and found.dtype != pl.Null:
+        return found
+    is_retyped = spelling.may_be_retyped and _family(found.kind) == "number"
+    if wanted.kind is Kind.TEXT and (is_retyped or found.kind is Kind.TIME):
+        return replace(
+            found, kind=Kind.TEXT, dtype=found.dtype if wanted.spelling else wanted.dtype
+        )
+    if wanted.kind is Kind.TIME and wanted.spelling and found.kind is Kind.TEXT:
+        return replace(found, kind=Kind.TIME, dtype=pl.String())
+    may_be_text = wanted.dtype == pl.String or spelling.hides_numbers
+    if wanted.kind.is_number and may_be_text and found.kind is Kind.TEXT:
+        return replace(found, kind=Kind.FLOAT, dtype=pl.String())
+    if source.is_text and wanted.kind is Kind.DURATION:
+        raise RsqlError(
+            f"The column {wanted.name!r} holds durations, which text cannot. Use Parquet."
+        )
+    # pandas, for one, calls a column with no values a column of floats.
+    if found.dtype == pl.Null or (found.kind is not Kind.UNUSABLE and scanner.sql.is_blank(found)):
+        return replace(found, dtype=pl.Null(), kind=wanted.kind)
+    raise RsqlError(
+        f"The column {wanted.name!r} held {wanted.kind} in training, but here it holds "
+        f"{found.kind}. Cast it to the type that it had."
+    )
+
+
+def _family(kind: Kind) -> object:
+    return "number" if kind.is_number or kind is Kind.BOOLEAN else "time" if kind.is_time else kind
+
+
+def bind(form: AdditiveForm, scanner: Scanner) -> AdditiveForm:
+    """The same form over the columns of another source."""
+    found = dict(zip(form.attributes, rebound(form.attributes, scanner), strict=True))
+    return form.over(found.__getitem__)
+
+
+def rebound(attributes: Sequence[Attribute], scanner: Scanner) -> list[Attribute]:
+    columns = dict.fromkeys(attribute.column for attribute in attributes)
+    names = checks.matches([each.name for each in columns], scanner.source.by_name)
+    uses = Counter(names.values())
+    lacking = [each.name for each in columns if uses[names.get(each.name, "")] != 1]
+    if len(lacking) > 1 or (lacking and scanner.source.find(lacking[0])):
+        raise RsqlError(
+            f"The model needs {'the columns' if len(lacking) > 1 else 'the column'} "
+            f"{listing(lacking)}, which the data lacks. Add or rename what it lacks."
+        )
+    found = {column: match(column, scanner) for column in columns}
+    for column in columns:
+        if scanner.source.is_text and column.kind is Kind.TEXT and column.spelling is None:
+            labels = {s for a in attributes if a.column == column for s in a.symbols.to_list()}
+            found[column] = replace(found[column], cleaning=_undoing_the_reader(labels))
+    return [replace(attribute, column=found[attribute.column]) for attribute in attributes]
+
+
+def _undoing_the_reader(labels: set[str]) -> Spelling:
+    """For labels from a frame, such as " red", which in a text file the reader would tidy."""
+    read = Counter(map(as_read, labels))
+    pairs = ((as_read(label), label) for label in sorted(labels))
+    return Spelling(others=tuple(p for p in pairs if p[0] != p[1] and read[p[0]] == 1))
+
+
+def check_free(names: Sequence[str], source: Source) -> None:
+    taken = {name.lower() for name in source.by_name}
+    clashing = [name for name in names if name.lower() in taken or names.count(name) > 1]
+    if clashing:
+        remedy = (
+            "Choose another name with output" if clashing[0] == names[0] else "Rename or drop it"
+        )
+        raise RsqlError(
+            f"There is already a column {clashing[0]!r}, and it is never overwritten. {remedy}."
+        )

@@ -1,1 +1,0 @@
-"""Classifiers: fitting them from counts, judging them, and taking them elsewhere."""

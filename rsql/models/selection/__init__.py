@@ -1,1 +1,0 @@
-"""Which few attributes are enough (ours), by the additive model's loss on held-out rows."""

@@ -1,0 +1,1 @@
+"""Ahmad and Dey's likelihood classifier and nearest neighbours, and naive Bayes beside them."""

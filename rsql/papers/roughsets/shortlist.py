@@ -1,0 +1,116 @@
+"""The best attributes that do not repeat each other (ours).
+
+This is Fleuret's conditional mutual information maximisation, with Q in place of entropy so that
+many-valued columns gain nothing.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+
+from rsql._util.ordering import TIE, best_first
+from rsql.data.dataset import Dataset
+from rsql.encoding.attribute import AttributeSet, n_codes, split_codes
+from rsql.encoding.columns import Column
+from rsql.encoding.target import Classes
+from rsql.papers.roughsets.approximate import log_losses
+from rsql.stats.blocks import EquivalenceClassCounts, prior_log_loss
+from rsql.stats.counts import Cells
+
+FIRST_BATCH = 6
+FEW_CELLS, MOST_CELLS = 50_000, 500_000
+# An earlier pick overlaps with an attribute if it takes away this share of what that gains alone.
+OVERLAP_SHARE = 0.2
+
+
+def shortlist(dataset: Dataset, top: int, keep: Sequence[int]) -> pl.DataFrame:
+    """An attribute's gain is the least, over the chosen S, of Q({S}) - Q({S, A})."""
+    alone = np.array([_log_loss(cells, dataset.classes) for cells in dataset.counts.cells])
+    own_gains = prior_log_loss(dataset.classes) - alone
+    width, names = len(alone), list(dataset.positions)
+    gains, limiting, compared = np.full(width, np.inf), np.zeros(width, int), np.zeros(width, int)
+    chosen = [keep[0] if keep else best_first(own_gains)[0]]
+    rows: list[tuple[str, float, str | None]] = [(names[chosen[0]], own_gains[chosen[0]], None)]
+    while len(chosen) < min(max(top, len(keep)), width):
+        waiting = np.array(
+            keep[len(chosen) : len(chosen) + 1] or np.setdiff1d(range(width), chosen)
+        )
+        # A gain can only fall, so an old one is a bound, and only the leaders need new counts.
+        batch = FIRST_BATCH if compared[waiting].all() else width
+        while True:
+            order = waiting[best_first(np.minimum(gains[waiting], 1e9))]
+            if compared[order[0]] == len(chosen):
+                break
+            pairs = [
+                (earlier, a) for a in order[:batch].tolist() for earlier in chosen[compared[a] :]
+            ]
+            pairs.sort()
+            for (earlier, index), joint in zip(pairs, log_losses(dataset, pairs), strict=True):
+                if alone[earlier] - joint < gains[index] - TIE:
+                    gains[index], limiting[index] = alone[earlier] - joint, earlier
+                compared[index] = len(chosen)
+            batch *= 4
+        best = int(order[0])
+        if gains[best] <= TIE and best not in keep:
+            break
+        chosen.append(best)
+        taken, own = own_gains[best] - gains[best], own_gains[best]
+        is_overlap = own > TIE and taken >= OVERLAP_SHARE * own - TIE
+        rows.append((names[best], gains[best], names[limiting[best]] if is_overlap else None))
+    schema = pl.Schema(
+        {"attribute": pl.String(), "gain": pl.Float64(), "overlaps_with": pl.String()}
+    )
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def overlaps(dataset: Dataset, leading: Sequence[int]) -> list[tuple[str, str]]:
+    """Each leading attribute that repeats a better one, with that one.
+
+    It repeats it when the better one tells much of its value, and leaves it under half its gain.
+    """
+    classes, attributes = dataset.classes, dataset.attributes
+    prior = prior_log_loss(classes)
+    alone = {i: _log_loss(dataset.counts.cells[i], classes) for i in leading}
+    pairs = list(combinations([i for i in leading if prior - alone[i] > 0.01 * prior], 2))
+    subsets = [(attributes[better], attributes[other]) for better, other in pairs]
+    found: dict[str, tuple[float, str]] = {}
+    for (better, other), subset, cells in zip(
+        pairs, subsets, _joint_cells(dataset, subsets), strict=True
+    ):
+        if cells is None:
+            continue
+        left = (alone[better] - _log_loss(cells, classes)) / (prior - alone[other])
+        told = _share_told(subset, cells)
+        if left < 0.5 and told > max(0.25, found.get(subset[1].name, (0, ""))[0]):
+            found[subset[1].name] = told, subset[0].name
+    return [(name, better) for name, (_, better) in found.items()]
+
+
+def _joint_cells(dataset: Dataset, pairs: Sequence[AttributeSet]) -> Iterator[Cells | None]:
+    """Large pairs are counted one at a time. None for one whose values combine so freely that its
+    cells are too many to fetch."""
+    training, n_classes = dataset.training_set(), len(dataset.classes)
+    small = [p for p in pairs if min(n_codes(p) * n_classes, dataset.stored_rows) <= FEW_CELLS]
+    counted = dict(zip(small, training.count(small), strict=True))
+    for pair in pairs:
+        if pair in counted:
+            yield counted[pair]
+        else:
+            (sizes,) = dataset.backend.equivalence_classes([pair])
+            yield training.count([pair])[0] if sizes.blocks.sum() <= MOST_CELLS else None
+
+
+def _share_told(pair: AttributeSet, cells: Cells) -> float:
+    """1 - Q(told | teller) / Q(told), with the second attribute's values standing as classes."""
+    teller, told = split_codes(pair, cells.values)
+    _, values = np.unique(told, return_inverse=True)
+    counts = np.bincount(values, cells.counts).astype(np.int64)
+    stand_ins = Classes(Column.of("", 0, pl.Int64()), pl.Series(range(len(counts))), counts)
+    joint = Cells.add_up(teller, values, cells.counts, len(counts))
+    return 1 - _log_loss(joint, stand_ins) / prior_log_loss(stand_ins)
+
+
+def _log_loss(cells: Cells, classes: Classes) -> float:
+    return EquivalenceClassCounts.of_cells(cells).leave_one_out_log_loss(classes)

@@ -1,0 +1,43 @@
+"""A model's passes give the same whether they run in SQL, on merged rows or on a copy."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rsql
+from rsql import limits
+from rsql.engine import scorer
+
+ROUTES = {"sql": (0, 0), "merged": (0, 10**6), "copy": (10**6, 0)}
+
+
+def rows(seed, task):
+    random = np.random.default_rng(seed)
+    x, level = random.normal(size=900), random.integers(0, 4, 900)
+    word = random.choice(["a", "A", "b"], 900)
+    score = x + level * (word == "a") + random.logistic(size=900)
+    x[::17], x[5::11] = np.nan, -9
+    target = score if task == "number" else np.digitize(score, [0.5, 2][: task - 1])
+    frame = pl.DataFrame({"x": x, "level": level, "word": word, "y": target, "w": level % 3 + 1})
+    return frame.with_columns(y=pl.when(pl.int_range(900) % 50 > 0).then("y"))
+
+
+@pytest.mark.cases(quick=1, longer=3)
+@pytest.mark.parametrize("task", [2, 3, "number"])
+def test_every_route_gives_the_same_model_and_figures(task, monkeypatch, as_if_large, queries):
+    monkeypatch.setattr(limits, "ADDITIVE_ROWS", 500)
+    frame, found, scans = rows(len(str(task)), task), {}, {}
+    for route, (copied, joint) in ROUTES.items():
+        monkeypatch.setattr(limits, "COPIED_CELLS", copied)
+        monkeypatch.setattr(scorer, "JOINT_CELLS", joint)
+        table = rsql.table(frame, "y", weight="w", special_values={"x": [-9]})
+        before = len(queries())
+        model, judged = table.fit_additive(), table.cross_validate(classifier="additive", folds=2)
+        scans[route] = sum("rsql_score_0" in query for query in queries()[before:])
+        scores = model.predict(frame, probabilities=task != "number").drop(frame.columns)
+        shifted = model.drift(frame[:300])["psi"]
+        found[route] = [*scores.to_numpy().ravel(), *shifted, judged.explained, judged.n_rows]
+    assert scans["copy"] == 0 < scans["sql"]
+    assert scans["merged"] == (scans["sql"] if task == "number" else 0)
+    assert found["merged"] == pytest.approx(found["sql"], abs=1e-7)
+    assert found["copy"] == pytest.approx(found["sql"], abs=1e-7)
