@@ -14,7 +14,7 @@ from rsql._util.lazy import LazyList
 from rsql.additive.evidence import INDEPENDENT
 from rsql.encoding.attribute import Attribute, Codes, Edges, Floats, as_doubles
 from rsql.encoding.edges import coarser
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.rows import Rows
 
 # A line follows the values between these quantiles, so that a stray one cannot tilt it.
 CLIPPED_SHARE = 0.005
@@ -55,14 +55,12 @@ class Axis:
     _coarse: dict[int, Axis] = field(default_factory=dict, init=False)
 
     @staticmethod
-    def of_symbols(attribute: Attribute, codes: Codes, rows: InMemoryBackend) -> Axis:
+    def of_symbols(attribute: Attribute, codes: Codes, rows: Rows) -> Axis:
         cells = attribute.encode(rows.values(attribute.column)) - codes[0]
         return Axis(attribute, codes, _small(cells, codes))
 
     @staticmethod
-    def of_bins(
-        attribute: Attribute, has_missing: bool, rows: InMemoryBackend, cut: Cut | None
-    ) -> Axis:
+    def of_bins(attribute: Attribute, has_missing: bool, rows: Rows, cut: Cut | None) -> Axis:
         """In bins of its own or, for None, in the attribute's."""
         series = rows.values(attribute.column)
         values = as_doubles(series)

@@ -23,7 +23,7 @@ from rsql.encoding.attribute import (
 from rsql.encoding.columns import Kind
 from rsql.encoding.edges import Binning, even_edges, round_edges
 from rsql.encoding.target import Classes, Measure
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.rows import Rows
 from rsql.memory import FEWER_VALUES
 
 MOST_BINS = 64
@@ -46,7 +46,7 @@ def require_room(dataset: Dataset, rows: int, attributes: AttributeSet, fits: in
 
 def axes_of(
     training: TrainingSet,
-    rows: InMemoryBackend,
+    rows: Rows,
     binning: Binning,
     directions: Mapping[str, int] | None = None,
     *,
@@ -84,7 +84,7 @@ def _stays_symbolic(attribute: Attribute) -> bool:
 def responses_of(
     classes: Classes,
     measure: Measure | None,
-    rows: InMemoryBackend,
+    rows: Rows,
     link: str,
     factors: Floats | float = 1,
 ) -> list[Response]:

@@ -19,8 +19,9 @@ from rsql.data.dataset import Dataset
 from rsql.data.training import Fit, TrainingSet
 from rsql.encoding.attribute import Floats
 from rsql.encoding.target import cost_matrix
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.in_memory import MemoryBackend
 from rsql.engine.protocols import Backend
+from rsql.engine.rows import Rows
 from rsql.errors import RsqlError, listing
 from rsql.scoring.form import AdditiveForm, check_model_size
 from rsql.stats.folds import NO_HOLDOUT
@@ -89,7 +90,7 @@ class AdditiveLearner:
         return directions_of(self.monotone, self.dataset)
 
     def test(self, models: Mapping[int, AdditiveForm], backend: Backend) -> Outcome:
-        return backend.outcome(models, self.dataset.target.sample_weight)
+        return backend.scorer.outcome(models, self.dataset.target.sample_weight)
 
     def fit(self, training: TrainingSet) -> Fit[AdditiveForm]:
         with blas.one_thread():
@@ -107,7 +108,7 @@ class AdditiveLearner:
             rows = training.sample(self.seed, size, weighting.column)
         require_room(self.dataset, len(rows), training.attributes)
         is_sample = rows.class_counts.sum() < training.classes.n_rows
-        at_hand = TrainingSet(rows, training.counts)
+        at_hand = TrainingSet(MemoryBackend(rows), training.counts)
         table = training if is_sample and self._passes_over(training) else None
         # Rows of no weight must not place an edge, or stand against a reduct.
         counted = replace(rows, weights=rows.weights * (weighting.factors(rows) > 0))
@@ -144,8 +145,8 @@ class AdditiveLearner:
         self,
         training: TrainingSet,
         axes: list[Axis],
-        searched: InMemoryBackend,
-        rows: InMemoryBackend,
+        searched: Rows,
+        rows: Rows,
         table: TrainingSet | None,
         indices: list[int],
     ) -> Iterator[Candidate]:
@@ -215,9 +216,7 @@ class AdditiveLearner:
         )
         return f"The terms come from a sample of {sampled:,} rows. {what} then fitted on all rows."
 
-    def _responses(
-        self, training: TrainingSet, rows: InMemoryBackend, weighting: Weighting
-    ) -> list[Response]:
+    def _responses(self, training: TrainingSet, rows: Rows, weighting: Weighting) -> list[Response]:
         target = self.dataset.target
         measure = weighting.measure(target.column, training) if target.is_number else None
         link = "identity" if self.dataset.target_has_negatives else self.link

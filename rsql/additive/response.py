@@ -13,7 +13,7 @@ from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import Codes, Floats, as_doubles
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Classes, Measure
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.rows import Rows
 from rsql.errors import RsqlError, plural
 from rsql.scoring.form import NEVER
 from rsql.stats.counts import Moment
@@ -70,7 +70,7 @@ class Response:
         ]
 
 
-def of_classes(classes: Classes, rows: InMemoryBackend, factors: Floats | float) -> Response:
+def of_classes(classes: Classes, rows: Rows, factors: Floats | float) -> Response:
     """Taking more of a rare class moves only the constants of a softmax, by the log of its rate."""
     present = np.flatnonzero(rows.class_counts)
     offsets = np.full(len(classes), NEVER)
@@ -84,7 +84,7 @@ def of_classes(classes: Classes, rows: InMemoryBackend, factors: Floats | float)
 
 
 def of_numbers(
-    measure: Measure, link: str, classes: Classes, rows: InMemoryBackend, factors: Floats | float
+    measure: Measure, link: str, classes: Classes, rows: Rows, factors: Floats | float
 ) -> Response:
     """Rows are weighted back to the table's `classes`, then scaled so that the evidence counts the
     sample's rows and not the table's."""
@@ -118,7 +118,7 @@ class Weighting:
         if column is None:
             return Weighting(None, classes)
         moments = [Moment(column), Moment(column, 2)]
-        (sums,) = training.backend.aggregate([()], sums=moments, held_out=training.held_out)
+        (sums,) = training.aggregate([()], ["class"], moments)
         total, squares = sums.totals.sum(axis=0).tolist()
         by_class = np.bincount(sums.classes, sums.totals[:, 0], len(classes))
         if not squares or not (classes.bins or by_class[classes.counts > 0].all()):
@@ -130,12 +130,12 @@ class Weighting:
         mean = total / classes.n_rows
         return Weighting(column, replace(classes, weights=by_class / mean), total / squares, mean)
 
-    def factors(self, rows: InMemoryBackend) -> Floats | float:
+    def factors(self, rows: Rows) -> Floats | float:
         return as_doubles(rows.values(self.column)) * self.scale if self.column else 1.0
 
     def measure(self, target: Column, training: TrainingSet) -> Measure:
         summand, n_rows = Moment(target, factor=self.column), self.classes.n_rows
-        (sums,) = training.backend.aggregate([()], (), [summand], training.held_out)
+        (sums,) = training.aggregate([()], (), [summand])
         return Measure(target, sums.totals.item() / self.mean / n_rows, n_rows)
 
 

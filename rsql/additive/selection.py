@@ -17,7 +17,7 @@ from rsql.additive.trials import Bench, Indices, Trial
 from rsql.data.dataset import Dataset
 from rsql.data.folds import Splitting, TooFewUnits
 from rsql.encoding.attribute import Floats
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.rows import Rows
 from rsql.errors import listing, plural
 from rsql.papers.roughsets.measures import costs_of
 from rsql.stats.folds import FoldRule, Holdout
@@ -119,9 +119,7 @@ def select(
         )
 
 
-def _rows(
-    dataset: Dataset, splitting: Splitting, seed: int
-) -> tuple[InMemoryBackend, FoldRule, list[str]]:
+def _rows(dataset: Dataset, splitting: Splitting, seed: int) -> tuple[Rows, FoldRule, list[str]]:
     """A bounded sample in folds."""
     try:
         backend, rule = splitting.folded(dataset, FOLDS, seed, fewest=2 if splitting.order else 3)
@@ -145,7 +143,7 @@ def _rows(
     return rows, rule, notes
 
 
-def _enough(holdouts: list[Holdout], rows: InMemoryBackend) -> list[Holdout]:
+def _enough(holdouts: list[Holdout], rows: Rows) -> list[Holdout]:
     """Stretches of time differ by more than chance, so all of those are needed."""
     sizes = np.cumsum(np.bincount(rows.folds)[[each.fold for each in holdouts]])
     count = 1 + int(np.searchsorted(sizes, ENOUGH_TESTED_ROWS))

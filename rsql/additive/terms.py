@@ -13,7 +13,8 @@ from rsql.additive.evidence import INDEPENDENT, VARIANCES
 from rsql.additive.solver import Backfit, Candidate, prior_odds_bar, strongest_first
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import AttributeSet, Floats, join_codes, n_codes
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.in_memory import MemoryBackend
+from rsql.engine.rows import Rows
 from rsql.papers.roughsets.approximate import approximate_reduct
 from rsql.papers.roughsets.covers import StepBudget, cheapest_reduct
 from rsql.papers.roughsets.pool import members
@@ -130,18 +131,14 @@ def _surface(first: Floats, second: Floats, rank: int) -> Floats:
     return (first[:, None, rows] * second[None, :, columns]).reshape(-1, len(broadest))
 
 
-def blocks_of(
-    subset: AttributeSet, rows: InMemoryBackend, table: TrainingSet | None = None
-) -> Candidate:
+def blocks_of(subset: AttributeSet, rows: Rows, table: TrainingSet | None = None) -> Candidate:
     """With a cell for each block of the rows or, if it is given, of their whole table."""
     own = rows.codes(subset)
     codes = np.unique(table.count([subset])[0].values if table else own)
     return Candidate(subset, codes, np.searchsorted(codes, own), [INDEPENDENT])
 
 
-def reduct_sets(
-    attributes: AttributeSet, rows: InMemoryBackend, seed: int
-) -> Iterator[AttributeSet]:
+def reduct_sets(attributes: AttributeSet, rows: Rows, seed: int) -> Iterator[AttributeSet]:
     """The approximate reduct and the shortest exact one, in the table's own bins."""
     searched = _searched(attributes, rows, seed)
     witnesses = EqualityWitnesses(searched, "positive_region")
@@ -154,7 +151,7 @@ def reduct_sets(
             yield subset
 
 
-def _searched(attributes: AttributeSet, rows: InMemoryBackend, seed: int) -> TrainingSet:
+def _searched(attributes: AttributeSet, rows: Rows, seed: int) -> TrainingSet:
     """Some of the rows as a table of their own, with only the classes that they hold."""
     rows = rows.take(np.random.default_rng(seed).permutation(len(rows)) < SEARCHED_ROWS)
     present, labels = np.unique(rows.labels, return_inverse=True)
@@ -162,6 +159,6 @@ def _searched(attributes: AttributeSet, rows: InMemoryBackend, seed: int) -> Tra
     classes = replace(rows.classes, symbols=rows.classes.symbols.gather(present), counts=counts)
     rows = replace(rows, classes=classes, labels=labels)
     subsets = [(attribute,) for attribute in attributes]
-    return TrainingSet(
-        rows, Counts(subsets, list(map(Cells.of_sums, rows.aggregate(subsets))), classes)
-    )
+    backend = MemoryBackend(rows)
+    cells = list(map(Cells.of_sums, backend.aggregate(subsets)))
+    return TrainingSet(backend, Counts(subsets, cells, classes))

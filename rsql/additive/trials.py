@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from rsql.additive import solver
 from rsql.additive.design import axes_of, responses_of
 from rsql.additive.response import Response
 from rsql.additive.solver import Backfit, Candidate, Estimate
@@ -17,8 +16,8 @@ from rsql.additive.terms import add_best, blocks_of, reduct_sets
 from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import AttributeSet, Floats, as_doubles
 from rsql.encoding.target import Measure
-from rsql.engine.in_memory import InMemoryBackend
 from rsql.engine.queries.values import search
+from rsql.engine.rows import Rows
 from rsql.scoring.form import AdditiveForm
 from rsql.stats.folds import Holdout
 from rsql.stats.outcome import LEAST_CHANCE
@@ -45,7 +44,7 @@ class Bench:
     """Tests each of `holdouts` in `rows`. Attributes go by their places in the dataset."""
 
     def __init__(
-        self, dataset: Dataset, rows: InMemoryBackend, holdouts: Sequence[Holdout], seed: int
+        self, dataset: Dataset, rows: Rows, holdouts: Sequence[Holdout], seed: int
     ) -> None:
         self._dataset, self._rows, self._seed = dataset, rows, seed
         self._trains = [each.trains(rows.folds) for each in holdouts]
@@ -60,7 +59,7 @@ class Bench:
     def _weights(self) -> Floats:
         """Of the tested rows. They sum to 1, and undo the sample's leaning to rare classes."""
         rows = self._rows
-        weights = rows.weights * (rows.classes.counts / rows.class_counts.clip(1))[rows.labels]
+        weights = rows.weights * rows.sampling_rates
         tested = np.concatenate([weights[each] for each in self._tests])
         return np.asarray(tested / tested.sum())
 
@@ -104,7 +103,7 @@ class Bench:
 
             fit, response = search.fit_singles(axes, [each.only(trains) for each in self._offered])
             if len(response.columns):
-                search.complete(fit, axes, blocks, solver.MOST_INTERACTIONS)
+                search.complete(fit, axes, blocks, search.MOST_INTERACTIONS)
             return fit, response
 
         return self._trial(indices, fitting)

@@ -87,7 +87,7 @@ class WholeTable:
         form, factor = raw_form(self.fit, response), self.weighting.column
         summand = Derivatives(form, response.columns.tolist(), factor)
         keys, held_out = [each.attributes for each in candidates], self.training.held_out
-        found = self.training.backend.aggregate(keys, (), [summand], held_out)
+        found = self.training.backend.scorer.derivatives(keys, summand, held_out)
         outputs = len(response.columns)
         stiffness = outputs / (outputs - 1) if outputs > 1 else response.unit
         tables = (
@@ -104,7 +104,7 @@ def cell_counts(
     """The training rows in each cell of each term and, of two classes, each one's weight there."""
     is_binary = len(training.classes) == 2 and not training.classes.bins
     keys, moments = [t.attributes for t in terms], [Moment(c) for c in [weighting.column] if c]
-    found = training.backend.aggregate(keys, ["class"] * is_binary, moments, training.held_out)
+    found = training.aggregate(keys, ["class"] if is_binary else [], moments)
     counted = []
     for term, sums in zip(terms, found, strict=True):
         weights = sums.totals[:, 0] / weighting.mean if moments else sums.counts + 0.0

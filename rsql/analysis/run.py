@@ -18,7 +18,7 @@ from rsql.api.model import Model
 from rsql.data.dataset import Dataset
 from rsql.data.folds import Splitting, TooFewUnits
 from rsql.data.training import Learner
-from rsql.engine.session import Scanner
+from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing
 from rsql.model.applying import evaluate_in, open_test
 from rsql.model.fitted import Fitted
@@ -48,13 +48,15 @@ _CURVE = {"classifier": pl.String, "n_attributes": pl.Int64, "error": pl.Float64
 
 def analyze(
     dataset: Dataset, splitting: Splitting, rank_by: str, folds: int | None, seed: int, test: Any
-) -> Analysis:
+) -> tuple[Dataset, Analysis]:
+    """The dataset comes back with its counts."""
     if test is not None and folds is not None:
         raise RsqlError("A test table takes the place of the folds. Give test or folds, not both.")
     dataset, notes = splitting.narrowed(dataset), list[str]()
-    learners = _learners(dataset, seed, notes)
     # The counts by fold come first, since they serve the rest too.
     validation = _validation(dataset, splitting, folds, seed) if test is None else None
+    dataset = validation.dataset if validation else dataset
+    learners = _learners(dataset, seed, notes)
     with nullcontext() if test is None else open_test(dataset, test) as tested:
         with dataset.training_set() as training:
             fits = {name: learner.fit(training) for name, learner in learners.items()}
@@ -81,7 +83,7 @@ def analyze(
     notes += [f"significance: {note}" for note in significance.notes]
     repeated = (NO_COLUMNS, NO_SIGNAL) if warnings else ()
     points = [(name, *point) for name, fit in fits.items() for point in fit.curve.items()]
-    return Analysis(
+    return dataset, Analysis(
         target=dataset.choices.target.column.name,
         n_rows=dataset.classes.n_rows,
         classes=pl.DataFrame({"class": dataset.classes.values, "rows": dataset.classes.counts}),
@@ -140,7 +142,7 @@ def _selection(
 
 
 def _on_test(
-    chosen: Selection, dataset: Dataset, seed: int, tested: Scanner, whole: Evaluation
+    chosen: Selection, dataset: Dataset, seed: int, tested: Session, whole: Evaluation
 ) -> Selection:
     fit = QuickAdditiveLearner(dataset, chosen.attributes, seed=seed).fit(dataset.training_set())
     few = evaluate_in(Fitted.of(dataset, "additive", None, fit), tested)

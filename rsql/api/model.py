@@ -174,8 +174,8 @@ class Model(Shown):
         Evaluation
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
-        with applying.open_data(self._fitted, source, read_options, workspace) as scanner:
-            return applying.evaluate_in(self._fitted, scanner, sample_weight)
+        with applying.open_data(self._fitted, source, read_options, workspace) as session:
+            return applying.evaluate_in(self._fitted, session, sample_weight)
 
     @machine_faults()
     def drift(
@@ -224,8 +224,8 @@ class Model(Shown):
         ('x', 'changed', 0.0, 0.5)
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
-        with applying.open_data(self._fitted, source, read_options, workspace) as scanner:
-            return drift.drift(self._fitted, scanner, by).frame
+        with applying.open_data(self._fitted, source, read_options, workspace) as session:
+            return drift.drift(self._fitted, session, by).frame
 
     def scorecard(
         self, good: Any, *, points: float = 600, odds: float = 50, pdo: float = 20

@@ -12,7 +12,7 @@ from rsql._util.display import Shown
 from rsql.encoding.attribute import Floats
 from rsql.encoding.columns import Column
 from rsql.encoding.target import weighed
-from rsql.engine.session import Scanner
+from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, machine_faults, plural
 from rsql.io.workspace import Workspace
 from rsql.model.readers import respelt
@@ -95,7 +95,7 @@ class NeighborModel(Shown):
             columns = [match(respelt(a.column, a.symbols), opened) for a in self._space.attributes]
             frame, classes = self._read(opened, columns, numbered=True), self._space.classes
             predicted = classes.values.gather(winners(self._votes(frame, columns), classes))
-            return opened.sql.beside(frame["row_key"], predicted.alias(output))
+            return opened.beside(frame["row_key"], predicted.alias(output))
 
     @machine_faults()
     def evaluate(
@@ -124,17 +124,17 @@ class NeighborModel(Shown):
         outcome = Outcome.of([space.results(0, values, target.labels(frame), weights)])
         return evaluation_of(outcome, {0: space}, space.classes, None, [])
 
-    def _open(self, data: Any, connection: Any, read_options: object) -> Scanner:
+    def _open(self, data: Any, connection: Any, read_options: object) -> Session:
         columns = [attribute.column for attribute in self._space.attributes]
         opened = self._schema.open(data, columns, read_options, Workspace(connection=connection))
         opened.refuse_spark("Nearest neighbours are", "Use a model from fit.")
         return opened
 
     def _read(
-        self, opened: Scanner, columns: Sequence[Column], *, numbered: bool = False
+        self, opened: Session, columns: Sequence[Column], *, numbered: bool = False
     ) -> pl.DataFrame:
         most = limits.MAX_NEIGHBOR_CELLS // max(len(columns), len(self._space.classes))
-        frame = opened.sql.first_rows(columns, most + 1, numbered=numbered)
+        frame = opened.first_rows(columns, most + 1, numbered=numbered)
         if len(frame) > most:
             raise RsqlError(
                 f"These nearest neighbours take at most {most:,} rows at a time. Split the data."

@@ -13,7 +13,7 @@ from rsql import limits
 from rsql._util import checks
 from rsql._util.display import Shown
 from rsql.encoding.attribute import MISSING
-from rsql.engine.session import Scanner
+from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, machine_faults, plural
 from rsql.io.workspace import Workspace
 from rsql.model import applying, document, reading
@@ -135,11 +135,11 @@ class Scorecard(Shown):
             The source's rows and the added columns, as from `Model.predict`.
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
-        with applying.open_data(self._fitted, source, read_options, workspace) as scanner:
-            return self._scored(scanner, source, output, reasons)
+        with applying.open_data(self._fitted, source, read_options, workspace) as session:
+            return self._scored(session, source, output, reasons)
 
-    def _scored(self, scanner: Scanner, source: Any, output: str, reasons: int = 0) -> Any:
-        return applying.score_in(self._card, scanner, source, _names(output, reasons))
+    def _scored(self, session: Session, source: Any, output: str, reasons: int = 0) -> Any:
+        return applying.score_in(self._card, session, source, _names(output, reasons))
 
     def to_sql(
         self, table: str, *, dialect: str = "duckdb", reasons: int = 0, output: str = "score"

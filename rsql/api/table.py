@@ -21,6 +21,7 @@ from rsql.api.neighbor_model import NeighborModel
 from rsql.data.choices import choose
 from rsql.data.dataset import Dataset
 from rsql.data.folds import Splitting
+from rsql.engine.session import Session
 from rsql.errors import RsqlError, machine_faults, plural
 from rsql.io.opening import is_file_source, open_source
 from rsql.io.request import ReadOptions, Request
@@ -153,7 +154,8 @@ def table(
     except BaseException:
         workspace.close()
         raise
-    return DecisionTable(Dataset(opened, choices, read_options if is_file_source(source) else None))
+    file_options = read_options if is_file_source(source) else None
+    return DecisionTable(Dataset(Session(opened), choices, file_options))
 
 
 class DecisionTable:
@@ -190,7 +192,7 @@ class DecisionTable:
 
     def close(self) -> None:
         """Free the engine and the temporary files. Lazy results stay valid."""
-        self._dataset.scanner.close()
+        self._dataset.session.close()
 
     def __reduce__(self) -> NoReturn:
         raise RsqlError(
@@ -208,8 +210,13 @@ class DecisionTable:
 
     @contextmanager
     def _working(self, label: str = "Counting") -> Iterator[Dataset]:
-        with machine_faults(), self._dataset.scanner.in_use(), self._dataset.progress.step(label):
+        with machine_faults(), self._dataset.session.in_use(), self._dataset.progress.step(label):
             yield self._dataset
+
+    def _keep_counts(self, counted: Dataset) -> None:
+        """Spare later calls a scan, unless the counts are of fewer columns than the table's."""
+        if counted.choices is self._dataset.choices:
+            self._dataset = counted
 
     def _noted(self, result: Result) -> Result:
         self._result_notes.update(dict.fromkeys(result.notes))
@@ -1020,8 +1027,13 @@ class DecisionTable:
             )
             splitting = Splitting.of(dataset, group_by, order_by)
             dataset = splitting.narrowed(dataset).weighted_by(fit_options.get("sample_weight"))
-            learner = learner_for(dataset, learner_name(dataset, name), fit_options, seed)
+            name = learner_name(dataset, name)
+            learner_for(
+                dataset, name, fit_options, seed
+            )  # It refuses a bad option before any work.
             validation = CrossValidation(dataset, *splitting.folded(dataset, count, seed))
+            self._keep_counts(validation.dataset)
+            learner = learner_for(validation.dataset, name, fit_options, seed)
             return self._noted(validation.evaluate(learner)[0])
 
     def analyze(
@@ -1072,5 +1084,6 @@ class DecisionTable:
         checks.choice("rank_by", rank_by, RANKINGS)
         with self._working("Analysing") as dataset:
             splitting = Splitting.of(dataset, group_by, order_by)
-            found = analyze(dataset, splitting, rank_by, folds, checks.seed(seed), test)
+            counted, found = analyze(dataset, splitting, rank_by, folds, checks.seed(seed), test)
+            self._keep_counts(counted)
             return self._noted(found)

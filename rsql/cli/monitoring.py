@@ -155,12 +155,12 @@ def drift(
     fitted = model_files.load(model, flags.pop("model_table"))._fitted
     if html:
         writing.check_page(html, [model, *files])
-    with options.open_rows(fitted, files, options.read_arguments(flags)) as scanner:
-        frame, notes, sizes, counts = drifting.drift(fitted, scanner, by)
+    with options.open_rows(fitted, files, options.read_arguments(flags)) as session:
+        frame, notes, sizes, counts = drifting.drift(fitted, session, by)
     if html:
         from rsql.report.drift_page import write_drift
 
-        about = {"source": scanner.source.name, "target": fitted.schema.target.name}
+        about = {"source": session.source.name, "target": fitted.schema.target.name}
         write_drift(html, frame, sizes, counts, notes, by=by and frame.columns[0], **about)
     if as_json:
         printing.emit_json({"drift": frame, "notes": notes})

@@ -14,7 +14,7 @@ from click import option
 import rsql
 from rsql.data.choices import TASKS
 from rsql.encoding.edges import METHODS
-from rsql.engine.session import Scanner
+from rsql.engine.session import Session
 from rsql.errors import RsqlError, first_line
 from rsql.io.pairs import read_pairs
 from rsql.io.request import FORMATS, ReadOptions
@@ -245,7 +245,7 @@ def open_table(files: Iterable[str], flags: Flags) -> rsql.DecisionTable:
     return rsql.table(list(files), bins=bins, **reading, **take_for(rsql.table, flags))
 
 
-def open_rows(fitted: Fitted, files: Iterable[str], reading: Flags) -> Scanner:
+def open_rows(fitted: Fitted, files: Iterable[str], reading: Flags) -> Session:
     """New rows for a model. `reading` is from `read_arguments`."""
     workspace = Workspace(memory_limit=reading.get("memory_limit"), threads=reading.get("threads"))
     return open_data(fitted, list(files), reading["read_options"], workspace)

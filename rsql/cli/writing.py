@@ -12,7 +12,7 @@ from rsql._util import checks
 from rsql._util.atomic import replacing
 from rsql._util.progress import Progress
 from rsql.cli import options, printing
-from rsql.engine.session import Scanner
+from rsql.engine.session import Session
 from rsql.errors import RsqlError
 from rsql.io.files import find_files
 from rsql.model.drift import unfamiliar_values
@@ -51,15 +51,15 @@ def write_scored(
     fitted: Fitted,
     files: Sequence[str],
     reading: dict[str, Any],
-    add: Callable[[Scanner, Any], Any],
+    add: Callable[[Session, Any], Any],
     output: str | None,
     is_raw: bool,
 ) -> None:
     """The files' rows with what `add` gives them, then notes on values that the model hardly
     knows."""
-    with options.open_rows(fitted, files, reading) as scanner:
-        rows = add(scanner, files)
-        notes = [*scanner.source.notes, *unfamiliar_values(fitted, scanner)]
+    with options.open_rows(fitted, files, reading) as session:
+        rows = add(session, files)
+        notes = [*session.source.notes, *unfamiliar_values(fitted, session)]
     _write_rows(rows, output, is_raw=is_raw)
     printing.notes(notes)
 

@@ -1,9 +1,9 @@
-"""A source and the user's choices, with what has been counted from them so far."""
+"""A source with the user's choices, and what follows from them: classes, attributes and counts."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ from rsql.encoding.target import (
     weight_ranges,
 )
 from rsql.engine.protocols import Backend
-from rsql.engine.session import Scanner
+from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, plural
 from rsql.io.source import Source
 from rsql.memory import FEWER_VALUES, Budget
@@ -54,20 +54,24 @@ class _Opened(NamedTuple):
     has_negatives: bool
 
 
-class _Learnt(NamedTuple):
+class _Encoding(NamedTuple):
     counts: Counts
     identifiers: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    source: Source
+    session: Session
     choices: Choices
     read_options: object = None
     # The dataset that this one narrows, and whose rows it shares.
     _wider: Dataset | None = None
-    # Empty until the table is counted, whole or in folds.
-    _known: list[_Learnt] = field(default_factory=list, init=False, repr=False)
+    # The encoding, if counts by fold have given it.
+    _summed: _Encoding | None = None
+
+    @property
+    def source(self) -> Source:
+        return self.session.source
 
     @property
     def progress(self) -> Progress:
@@ -83,10 +87,6 @@ class Dataset:
             self.budget.require(size, purpose, remedy, kept=kept + self.counts.n_bytes)
 
     @cached_property
-    def scanner(self) -> Scanner:
-        return self._wider.scanner if self._wider else Scanner(self.source)
-
-    @cached_property
     def _opened(self) -> _Opened:
         if self._wider and self._wider.choices.target == self.choices.target:
             return self._wider._opened
@@ -94,12 +94,12 @@ class Dataset:
         with self.progress.step("Counting the classes"):
             try:
                 if choices.task != "regression":
-                    return _Opened(self.scanner.backend(choices.candidates, target), target, False)
+                    return _Opened(self.session.backend(choices.candidates, target), target, False)
             except LooksLikeAMeasure:
                 if not target.column.kind.is_number:
                     raise
-            target, has_negatives = cut_target(self.scanner, target)
-            return _Opened(self.scanner.backend(choices.candidates, target), target, has_negatives)
+            target, has_negatives = cut_target(self.session, target)
+            return _Opened(self.session.backend(choices.candidates, target), target, has_negatives)
 
     @property
     def backend(self) -> Backend:
@@ -120,7 +120,7 @@ class Dataset:
             return self._wider.backend_with(extra)
         if extra is None or extra in (*self.choices.candidates, *self.target.columns):
             return self.backend
-        return self.scanner.backend([*self.choices.candidates, extra], self.target)
+        return self.session.backend([*self.choices.candidates, extra], self.target)
 
     def column(self, option: str, name: object) -> Column:
         """The one that an option names, as the table reads it. It may be no attribute."""
@@ -140,7 +140,7 @@ class Dataset:
         others = [each for each in self.choices.candidates if each != column]
         left_out = self.choices.left_out | {column.name: role}
         choices = replace(self.choices, candidates=others, left_out=left_out)
-        return Dataset(self.source, choices, self.read_options, self)
+        return Dataset(self.session, choices, self.read_options, self)
 
     def weighted_by(self, name: object) -> Dataset:
         """The same rows, with the column that `sample_weight` names as part of the target."""
@@ -149,7 +149,7 @@ class Dataset:
         column = self.column("sample_weight", name)
         choices = self.without(column, "the sample_weight").choices
         choices = replace(choices, target=choices.target.weighted_by(column))
-        weighted = Dataset(self.source, choices, self.read_options, self)
+        weighted = Dataset(self.session, choices, self.read_options, self)
         (signs,) = weighted.backend.aggregate([(weight_ranges(column),)], ())
         check_sample_weights(column, signs.values)
         return weighted
@@ -166,45 +166,44 @@ class Dataset:
     def training_set(self) -> TrainingSet:
         return TrainingSet(self.backend, self.counts)
 
-    def tally(self, folded: Backend) -> Tallies:
-        """Each column's tally on the table's rows in folds. If the table has not been counted
-        yet, these give its counts too."""
-        if not self._known:
-            return self._learn(folded)
-        columns = [attribute.column for attribute in self.attributes]
-        return folded.tally(columns, self.choices.binning, possible_ids=())
+    def tallied_by_fold(self, folded: Backend) -> tuple[Dataset, Tallies]:
+        """Each column's tally on the rows in folds, and an equal dataset that needs no scan for its
+        counts, since the folds add up to them."""
+        tallies = self._tallies(folded)
+        if self._summed or "_encoding" in vars(self):
+            return self, tallies
+        return replace(self, _wider=self, _summed=self._encoded(tallies)), tallies
 
-    @property
-    def _learnt(self) -> _Learnt:
-        if not self._known:
-            self._learn(self.backend)
-        return self._known[0]
+    @cached_property
+    def _encoding(self) -> _Encoding:
+        return self._summed or self._encoded(self._tallies(self.backend))
 
-    def _learn(self, backend: Backend) -> Tallies:
+    def _tallies(self, backend: Backend) -> Tallies:
         choices = self.choices
         with self.progress.step("Counting values"):
-            found = backend.tally(choices.candidates, choices.binning, choices.possible_ids)
-            identifiers, resolved, size = {}, [], 0
-            for column, each in zip(choices.candidates, found, strict=True):
-                if isinstance(each, str):
-                    identifiers[column.name] = each
-                else:
-                    resolved.append(each.resolve(choices.binning, len(self.classes)))
-                    size += CELL_BYTES * len(resolved[-1][1].counts)
-                    self.budget.require(0, "the counts", FEWER_VALUES, kept=size)
-            if not resolved:
-                left_out = [*identifiers, *choices.left_out]
-                raise RsqlError(
-                    "No column is left to describe the rows"
-                    + (f": {listing(left_out)} had to be left out" if left_out else "")
-                    + ". Add columns beside the target, or name some in include."
-                    + "".join(f" {note}" for note in self._doubts(identifiers))
-                )
-            counts = self._counts_of(resolved)
-            scoring = size + SCORED_CELL_BYTES * max(len(cells.counts) for cells in counts.cells)
-            self.budget.require(scoring, "the counts", FEWER_VALUES, kept=counts.n_bytes)
-            self._known.append(_Learnt(counts, identifiers))
-            return found
+            return backend.tally(choices.candidates, choices.binning, choices.possible_ids)
+
+    def _encoded(self, tallies: Tallies) -> _Encoding:
+        choices, identifiers, resolved, size = self.choices, {}, [], 0
+        for column, each in zip(choices.candidates, tallies, strict=True):
+            if isinstance(each, str):
+                identifiers[column.name] = each
+            else:
+                resolved.append(each.resolve(choices.binning, len(self.classes)))
+                size += CELL_BYTES * len(resolved[-1][1].counts)
+                self.budget.require(0, "the counts", FEWER_VALUES, kept=size)
+        if not resolved:
+            left_out = [*identifiers, *choices.left_out]
+            raise RsqlError(
+                "No column is left to describe the rows"
+                + (f": {listing(left_out)} had to be left out" if left_out else "")
+                + ". Add columns beside the target, or name some in include."
+                + "".join(f" {note}" for note in self._doubts(identifiers))
+            )
+        counts = self._counts_of(resolved)
+        scoring = size + SCORED_CELL_BYTES * max(len(cells.counts) for cells in counts.cells)
+        self.budget.require(scoring, "the counts", FEWER_VALUES, kept=counts.n_bytes)
+        return _Encoding(counts, identifiers)
 
     def _doubts(self, names: Iterable[str]) -> list[str]:
         """What may explain why these columns were taken for identifiers."""
@@ -225,7 +224,7 @@ class Dataset:
 
     @property
     def counts(self) -> Counts:
-        return self._learnt.counts
+        return self._encoding.counts
 
     @cached_property
     def attributes(self) -> AttributeSet:
@@ -238,7 +237,7 @@ class Dataset:
 
     @cached_property
     def left_out(self) -> dict[str, str]:
-        return self.choices.left_out | self._learnt.identifiers
+        return self.choices.left_out | self._encoding.identifiers
 
     def indices(self, option: str, names: object) -> list[int]:
         """The places of the attributes that an option names, in the order given."""
@@ -261,7 +260,7 @@ class Dataset:
     @cached_property
     def notes(self) -> list[str]:
         """What was guessed, dropped or left out."""
-        used = [self.choices.target.column.name, *self.positions, *self._learnt.identifiers]
+        used = [self.choices.target.column.name, *self.positions, *self._encoding.identifiers]
         notes = [*self.source.notes, *filter(None, map(self.source.column_notes.get, used))]
         if self.backend.unlabelled:
             lacking = "target value" if self.target.is_number else "class"
@@ -273,7 +272,7 @@ class Dataset:
                 "its values are codes, use task='classification'."
             )
         reasons: dict[str, list[str]] = {}
-        for name in (*self.choices.unasked, *self._learnt.identifiers):
+        for name in (*self.choices.unasked, *self._encoding.identifiers):
             reasons.setdefault(self.left_out[name], []).append(name)
         notes += [f"Left out {listing(names)} ({reason})." for reason, names in reasons.items()]
         if self.target.column.kind is Kind.TEXT and self.choices.task == "auto":
@@ -340,10 +339,10 @@ def _describe(
     return attribute.name, kind, n_values, int(counts[is_missing].sum()), edges, note
 
 
-def cut_target(scanner: Scanner, target: Target) -> tuple[Target, bool]:
+def cut_target(session: Session, target: Target) -> tuple[Target, bool]:
     """The target with its quantile edges, and whether any of its values is negative."""
     column = target.column
-    backend = scanner.backend([], replace(target, edges=()))
+    backend = session.backend([], replace(target, edges=()))
     (signs,) = backend.aggregate([(Attribute(column, (-LARGEST, 0.0, LARGEST)),)])
     if {_TOO_LOW, _TOO_HIGH} & set(signs.values.tolist()):
         raise RsqlError(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rsql import limits
 from rsql.encoding.attribute import Attribute, Codes, Floats, as_doubles
 from rsql.encoding.edges import Binning
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.rows import Rows
 from rsql.errors import listing
 from rsql.stats.counts import Counts
 
@@ -144,7 +144,7 @@ def _negatives(distinct: Floats, counts: Codes, is_frequent: NDArray[np.bool_]) 
 
 
 def suspects(
-    attributes: Sequence[Attribute], first_rows: InMemoryBackend, binning: Binning
+    attributes: Sequence[Attribute], first_rows: Rows, binning: Binning
 ) -> dict[Attribute, list[float]]:
     """The numbers that look like codes, but are not named as special."""
     found = {}

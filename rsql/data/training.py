@@ -1,6 +1,6 @@
 """What a learner may see of a table, and what fitting and validation ask of a learner."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -8,9 +8,9 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 from rsql.encoding.attribute import AttributeSet, Floats
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Classes
-from rsql.engine.in_memory import InMemoryBackend
 from rsql.engine.protocols import Backend
-from rsql.stats.counts import Cells, Counts
+from rsql.engine.rows import Rows
+from rsql.stats.counts import Cells, Counts, Moment, Sums
 from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.outcome import Outcome
 
@@ -35,8 +35,13 @@ class TrainingSet:
     def attributes(self) -> AttributeSet:
         return tuple(attribute for (attribute,) in self.counts.subsets)
 
+    def aggregate(
+        self, keys: Sequence[AttributeSet], by: Collection[str], sums: Sequence[Moment] = ()
+    ) -> list[Sums]:
+        return self.backend.aggregate(keys, by, sums, self.held_out)
+
     def count(self, subsets: Sequence[AttributeSet]) -> list[Cells]:
-        return list(map(Cells.of_sums, self.backend.aggregate(subsets, held_out=self.held_out)))
+        return list(map(Cells.of_sums, self.aggregate(subsets, ["class"])))
 
     def __enter__(self) -> Self:
         return self
@@ -45,9 +50,7 @@ class TrainingSet:
         """What the learners shared can be many times the size of the counts."""
         self.shared.clear()
 
-    def sample(
-        self, seed: int, size: int | None = None, extra: Column | None = None
-    ) -> InMemoryBackend:
+    def sample(self, seed: int, size: int | None = None, extra: Column | None = None) -> Rows:
         if (seed, size, extra) not in self.shared:
             target = [self.classes.column] if self.classes.bins else []
             columns = [*(attribute.column for attribute in self.attributes), *target]
@@ -60,13 +63,14 @@ class TrainingSet:
 @dataclass(frozen=True)
 class Fit(Generic[M]):
     """`model` is `metrics.Tested`. `curve` maps a number of attributes to its error in the
-    validation that chose them. `cautions` are further notes, which a fold need not work out."""
+    validation that chose them. `cautions` are further notes, which a fold need not work out.
+    `every_row` is the whole table, if the fit had it in memory."""
 
     model: M
     notes: Sequence[str] = ()
     curve: Mapping[int, float] = field(default_factory=dict)
     cautions: Callable[[], list[str]] = list
-    every_row: Backend | None = None  # in memory, if the fit had them all there
+    every_row: Rows | None = None
 
 
 class Learner(Protocol[M]):

@@ -7,7 +7,7 @@ separate scans are twice as fast.
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,9 +29,11 @@ from rsql.encoding.target import NO_CLASS, Classes
 from rsql.engine.queries import counting
 from rsql.engine.queries.bins import codes_by_key
 from rsql.engine.queries.labelled import Labelled
+from rsql.engine.queries.syntax import Query
+from rsql.engine.rows import Rows
 from rsql.engine.runner import Engine
 from rsql.stats.counts import Summand, Sums
-from rsql.stats.folds import Holdout
+from rsql.stats.folds import NO_HOLDOUT, Holdout
 
 # A group's hash table should stay in the processor's cache.
 GROUP_CELLS = 12_000
@@ -79,22 +81,6 @@ class Aggregator:
         return (
             is_suited and len(self.classes) <= FEW_CLASSES and self.rows.by_class and not self.sums
         )
-
-    def aggregate(
-        self, keys: Sequence[AttributeSet], held_out: Holdout, *, by_fold: bool
-    ) -> list[Sums]:
-        found: dict[int, Sums] = {}
-        size, budget = 0, self.engine.budget
-        for indices, group in self.count(keys, lambda a: a.size - 2, budget.cells):
-            if group is None:
-                raise budget.too_many_cells()
-            sums = _margins(group, [keys[index] for index in indices], held_out, by_fold=by_fold)
-            found |= zip(indices, sums, strict=True)
-            size += sum(len(each.counts) for each in sums)
-            if size > budget.cells:
-                raise budget.too_many_cells()
-            del group  # before the next is fetched
-        return [found[index] for index in range(len(keys))]
 
     def count(
         self, subsets: Sequence[AttributeSet], size_of: Callable[[Attribute], int], limit: int
@@ -172,6 +158,41 @@ class Aggregator:
             part["n"].to_numpy(),
             np.column_stack([np.empty((len(part), 0)), *totals]),
         )
+
+
+def aggregate(
+    engine: Engine,
+    rows: Labelled,
+    classes: Classes,
+    keys: Sequence[AttributeSet],
+    by: Collection[str] = ("class",),
+    sums: Sequence[Summand] = (),
+    held_out: Holdout = NO_HOLDOUT,
+) -> list[Sums]:
+    """See `Backend.aggregate`."""
+    folds = rows.folds if "fold" in by or held_out != NO_HOLDOUT else None
+    rows = replace(rows, folds=folds, by_class="class" in by)
+    aggregator, budget = Aggregator(engine, rows, classes, sums), engine.budget
+    found: dict[int, Sums] = {}
+    size = 0
+    for indices, group in aggregator.count(keys, lambda a: a.size - 2, budget.cells):
+        if group is None:
+            raise budget.too_many_cells()
+        margins = _margins(group, [keys[i] for i in indices], held_out, by_fold="fold" in by)
+        found |= zip(indices, margins, strict=True)
+        size += sum(len(each.counts) for each in margins)
+        if size > budget.cells:
+            raise budget.too_many_cells()
+        del group  # Free it before the next is fetched.
+    return [found[index] for index in range(len(keys))]
+
+
+def fetch_rows(engine: Engine, query: Query, rows: Labelled, classes: Classes) -> Rows:
+    """Bring a bounded query over the labelled rows into memory."""
+    frame, _ = engine.fetch_rows(query)
+    labels = classes.encode(frame.get_column("label"))
+    folds = frame.get_column("fold").to_numpy() if rows.folds else np.zeros_like(labels)
+    return Rows(frame, classes, labels, frame.get_column("weight").to_numpy(), folds)
 
 
 def _margins(

@@ -159,7 +159,8 @@ class DuckDBEngine:
             for name, path in self._stored.items()
             if name in needs.tables
         }
-        counter = "ROW_NUMBER() OVER ()" if needs.row_key else None
+        # Keys start at 0 as in a file, so that `materialize` changes no sample.
+        counter = "ROW_NUMBER() OVER () - 1" if needs.row_key else None
         if "source" not in needs.tables and self._connection is not None:
             pass
         elif isinstance(scan, ParquetScan):

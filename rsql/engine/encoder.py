@@ -3,7 +3,7 @@
 The first rows only guide the plan. Every count, edge and verdict is of the whole table.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,11 +16,11 @@ from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import Binning, is_crowded, width_edges
 from rsql.encoding.grid import Grid
 from rsql.encoding.target import Classes
-from rsql.engine.aggregation import Aggregator, Grouped, common_bins, key_codes
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.aggregation import Aggregator, Grouped, common_bins, fetch_rows, key_codes
 from rsql.engine.quantiles import Extremes, QuantileSearch, extremes, stored_ends
 from rsql.engine.queries import counting
 from rsql.engine.queries.labelled import Labelled
+from rsql.engine.rows import Rows
 from rsql.engine.runner import Engine
 from rsql.io.column_file import CELL_BYTES, column_runs
 from rsql.memory import FEWER_VALUES
@@ -44,10 +44,9 @@ class SqlEncoder:
     rows: Labelled
     classes: Classes
     binning: Binning
-    preview: InMemoryBackend
+    preview: Rows
     total_rows: int
     possible_ids: Collection[str]
-    fetch_all: Callable[[Sequence[Column]], InMemoryBackend]
     found: dict[Column, Tally | str] = field(default_factory=dict)
     extremes: dict[Column, Extremes] = field(default_factory=dict)
     cells: int = 0
@@ -140,7 +139,8 @@ class SqlEncoder:
         """A sample's worth of cells at a time."""
         room = min(limits.SAMPLE_CELLS // 2 * CELL_BYTES, self.engine.budget.rows / 2)
         for batch in column_runs(room, columns, self.total_rows):
-            rows = self.fetch_all(batch)
+            query = counting.every_row(self.rows, batch)
+            rows = fetch_rows(self.engine, query, self.rows, self.classes)
             strata = rows.labels, rows.folds, rows.weights
             for column in batch:
                 whole = Tally.of_values(column, rows.values(column), *strata)

@@ -11,7 +11,7 @@ from rsql.encoding.target import Classes, Target
 from rsql.engine.quantiles import extremes
 from rsql.engine.queries import similarity as queries
 from rsql.engine.queries.similarity import Alikeness, Tolerance
-from rsql.engine.sql_source import SqlSource
+from rsql.engine.session import Session
 from rsql.stats.folds import NO_HOLDOUT
 
 GRID_NUMBERS = 6
@@ -23,13 +23,13 @@ class Neighbourhoods:
 
     def __init__(
         self,
-        source: SqlSource,
+        session: Session,
         target: Target,
         classes: Classes,
         attributes: AttributeSet,
         similarity: float,
     ) -> None:
-        self._engine, self._width, rows = source.engine, len(attributes), source.labelled(target)
+        self._engine, self._width, rows = session.engine, len(attributes), session.labelled(target)
         binned = {index: a.column for index, a in enumerate(attributes) if a.edges is not None}
         special = {a.name: a.specials for a in attributes}
         found = extremes(self._engine, rows, list(binned.values()), special)

@@ -1,4 +1,8 @@
-"""All that the mathematics may ask of a table's rows, wherever they are."""
+"""All that the mathematics may ask of a table's rows, wherever they are.
+
+`in_memory.py` answers from rows in NumPy. `in_sql.py`, `partitioner.py` and `scorer.py` answer from
+rows in DuckDB or Spark. No caller knows which it has.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol, Self
@@ -9,45 +13,17 @@ from rsql.encoding.attribute import AttributeSet, Codes
 from rsql.encoding.columns import Column
 from rsql.encoding.edges import Binning
 from rsql.encoding.target import Classes
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.rows import Rows
 from rsql.scoring.form import AdditiveForm, ScoreBins
 from rsql.stats.blocks import EquivalenceClassCounts, WitnessRows
-from rsql.stats.counts import Cells, Summand, Sums
+from rsql.stats.counts import Cells, Derivatives, Moment, Sums
 from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 from rsql.stats.outcome import Outcome
 from rsql.stats.tally import Tallies
 
 
-class Backend(Protocol):
-    @property
-    def classes(self) -> Classes: ...
-
-    @property
-    def stored(self) -> Codes:
-        """Each class's rows, counted once whatever their weights."""
-
-    @property
-    def unlabelled(self) -> int:
-        """How many rows have no class. They count only toward spotting identifiers."""
-
-    @property
-    def head(self) -> InMemoryBackend:
-        """The first rows, which cost no scan."""
-
-    def tally(
-        self, columns: Sequence[Column], binning: Binning, possible_ids: Collection[str]
-    ) -> Tallies:
-        """The encoder."""
-
-    def aggregate(
-        self,
-        keys: Sequence[AttributeSet],
-        by: Collection[str] = ("class",),
-        sums: Sequence[Summand] = (),
-        held_out: Holdout = NO_HOLDOUT,
-    ) -> list[Sums]:
-        """For each key, the labelled training rows and their weighted `sums`, by the key's codes
-        and `by` any of "class" and "fold"."""
+class Partitioner(Protocol):
+    """Groups the rows that agree on some attributes, for rough sets."""
 
     def equivalence_classes(
         self, sets: Sequence[AttributeSet], *, mixed_only: bool = False
@@ -67,17 +43,9 @@ class Backend(Protocol):
         """Rows that prove the `chosen` attributes too few, or None if `witness_rows` has left out
         no such proof."""
 
-    def sample(
-        self, columns: Sequence[Column], seed: int, size: int | None = None
-    ) -> InMemoryBackend:
-        """A bounded random sample of labelled rows, in which rare classes get more than their
-        share. Long text makes it smaller, unless `size` is the number of all the rows."""
 
-    def fold_units(self, rule: FoldRule, classes: Codes | None, limit: int) -> pl.DataFrame:
-        """Up to `limit` rows or groups of some classes, or of all: `key` (see `FoldRule`), `unit`
-        (the row's place or the group's value), `class` and the count `n`."""
-
-    def with_folds(self, rule: FoldRule) -> Self: ...
+class Scorer(Protocol):
+    """Runs models on the rows."""
 
     def outcome(
         self, forms: Mapping[int, AdditiveForm], sample_weight: Column | None = None
@@ -86,3 +54,58 @@ class Backend(Protocol):
 
     def score_counts(self, bins: ScoreBins) -> Sums:
         """The labelled rows in each bin of a model's score, in ascending order."""
+
+    def derivatives(
+        self, keys: Sequence[AttributeSet], of: Derivatives, held_out: Holdout = NO_HOLDOUT
+    ) -> list[Sums]:
+        """For each key, a model's gradients and curvatures over the training rows."""
+
+
+class Backend(Protocol):
+    """Counts the labelled rows: by summing them all, or by drawing a sample."""
+
+    @property
+    def classes(self) -> Classes: ...
+
+    @property
+    def stored(self) -> Codes:
+        """Each class's rows, counted once whatever their weights."""
+
+    @property
+    def unlabelled(self) -> int:
+        """How many rows have no class. They count only toward spotting identifiers."""
+
+    @property
+    def head(self) -> Rows:
+        """The first rows, which cost no scan."""
+
+    @property
+    def partitioner(self) -> Partitioner: ...
+
+    @property
+    def scorer(self) -> Scorer: ...
+
+    def tally(
+        self, columns: Sequence[Column], binning: Binning, possible_ids: Collection[str]
+    ) -> Tallies:
+        """Each column's values or bins, counted by class and fold."""
+
+    def aggregate(
+        self,
+        keys: Sequence[AttributeSet],
+        by: Collection[str] = ("class",),
+        sums: Sequence[Moment] = (),
+        held_out: Holdout = NO_HOLDOUT,
+    ) -> list[Sums]:
+        """For each key, the labelled training rows and their weighted `sums`, by the key's codes
+        and `by` any of "class" and "fold"."""
+
+    def sample(self, columns: Sequence[Column], seed: int, size: int | None = None) -> Rows:
+        """A bounded random sample of labelled rows, in which rare classes get more than their
+        share. Long text makes it smaller, unless `size` is the number of all the rows."""
+
+    def fold_units(self, rule: FoldRule, classes: Codes | None, limit: int) -> pl.DataFrame:
+        """Up to `limit` rows or groups of some classes, or of all: `key` (see `FoldRule`), `unit`
+        (the row's place or the group's value), `class` and the count `n`."""
+
+    def with_folds(self, rule: FoldRule) -> Self: ...

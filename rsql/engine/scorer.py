@@ -1,24 +1,95 @@
-"""Testing models on rows that stay in the engine."""
+"""Running models on rows that stay in the engine."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from rsql.encoding.attribute import Attribute
+from rsql import limits
+from rsql.encoding.attribute import Attribute, AttributeSet
 from rsql.encoding.columns import Column, canonical_frame
-from rsql.engine.aggregation import SCAN_KEYS, Aggregator, common_bins, key_codes
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.encoding.target import Classes
+from rsql.engine.aggregation import (
+    SCAN_KEYS,
+    Aggregator,
+    aggregate,
+    common_bins,
+    fetch_rows,
+    key_codes,
+)
+from rsql.engine.in_memory import MemoryScorer
 from rsql.engine.queries import counting, outcomes
 from rsql.engine.queries.labelled import Labelled
+from rsql.engine.rows import Rows
 from rsql.engine.runner import Engine
 from rsql.scoring.form import AdditiveForm, ScoreBins
-from rsql.stats.counts import Sums
+from rsql.stats.counts import Derivatives, Sums
+from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.outcome import Outcome, differ_in_scale
 
 JOINT_CELLS = 400_000
+
+
+@dataclass(eq=False)
+class SqlScorer:
+    """`n_stored` counts the labelled rows whatever their weights, and `head` has the first."""
+
+    engine: Engine
+    rows: Labelled
+    classes: Classes
+    n_stored: int
+    head: Rows
+    _copied: tuple[set[Column], Rows] | None = None
+    _merged: MergedRows | None = None
+
+    def outcome(
+        self, forms: Mapping[int, AdditiveForm], sample_weight: Column | None = None
+    ) -> Outcome:
+        read = [attribute for form in forms.values() for attribute in form.attributes]
+        if held := self._in_memory(read, sample_weight):
+            return held.outcome(forms, sample_weight)
+        target = replace(self.rows.target, sample_weight=sample_weight)
+        return outcome(self.engine, replace(self.rows, target=target), forms)
+
+    def score_counts(self, bins: ScoreBins) -> Sums:
+        if held := self._in_memory(bins.form.attributes):
+            return held.score_counts(bins)
+        return score_counts(self.engine, self.rows, bins)
+
+    def derivatives(
+        self, keys: Sequence[AttributeSet], of: Derivatives, held_out: Holdout = NO_HOLDOUT
+    ) -> list[Sums]:
+        read = [*of.form.attributes, *(attribute for key in keys for attribute in key)]
+        if held := self._in_memory(read, of.factor):
+            return held.derivatives(keys, of, held_out)
+        return aggregate(self.engine, self.rows, self.classes, keys, (), [of], held_out)
+
+    def _in_memory(
+        self, attributes: Sequence[Attribute], factor: Column | None = None
+    ) -> MemoryScorer | None:
+        """Rows that a model scores as it would the table's: all of them, if they are few, or else
+        those that agree merged into one. One scan brings them, and then each pass is free."""
+        target = self.rows.target
+        numbers = [each for each in (factor, target.column if target.is_number else None) if each]
+        columns = list(dict.fromkeys([*(each.column for each in attributes), *numbers]))
+        is_few = self.n_stored * (len(columns) + len(self.classes)) <= limits.COPIED_CELLS
+        if is_few and self.n_stored <= self.head.most_rows(columns) and self.engine.may_copy:
+            if not (self._copied and set(columns) <= self._copied[0]):
+                query = counting.every_row(self.rows, columns)
+                self._copied = set(columns), fetch_rows(self.engine, query, self.rows, self.classes)
+            return MemoryScorer(self._copied[1])
+        if numbers:
+            return None
+        if not (self._merged and all(map(self._merged.covers, attributes))):
+            merged = MergedRows.of(Aggregator(self.engine, self.rows, self.classes), attributes)
+            if merged is None:
+                return None
+            self._merged = merged
+        return MemoryScorer(self._merged.rows)
 
 
 def outcome(engine: Engine, rows: Labelled, forms: Mapping[int, AdditiveForm]) -> Outcome:
@@ -54,10 +125,10 @@ class MergedRows:
     edge."""
 
     keys: dict[Column, Attribute]
-    rows: InMemoryBackend
+    rows: Rows
 
     @staticmethod
-    def of(aggregator: Aggregator, attributes: Collection[Attribute]) -> "MergedRows | None":
+    def of(aggregator: Aggregator, attributes: Collection[Attribute]) -> MergedRows | None:
         """None if there would be too many."""
         versions: dict[Column, list[Attribute]] = {}
         for attribute in attributes:
@@ -75,7 +146,7 @@ class MergedRows:
             else pl.Series([None, -math.inf, *key.edges]).gather(key_codes(key, keys))
             for key, keys in group.keys.items()
         }
-        rows = InMemoryBackend(
+        rows = Rows(
             pl.DataFrame(values), aggregator.classes, group.classes, group.counts, group.folds
         )
         return MergedRows({key.column: key for key in sizes}, rows)

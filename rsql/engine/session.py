@@ -1,41 +1,70 @@
-"""A source with the engine that scans it, and the choice of a backend for its rows."""
+"""A session over a source: its engine, its first rows, and all that runs on it at any size.
+
+The engines and the query builders are imported where they are used. Loading DuckDB and sqlglot
+takes longer than answering from a small file.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import replace
+from functools import partial
 from threading import RLock
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
 
 from rsql import limits
-from rsql.encoding.attribute import Attribute
+from rsql.encoding.attribute import Attribute, AttributeSet, Floats
 from rsql.encoding.columns import Column, canonical_frame
-from rsql.encoding.target import NO_CLASS, Classes, Target, check_row_count, class_totals, weighed
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.encoding.target import (
+    NO_CLASS,
+    Classes,
+    Target,
+    check_row_count,
+    check_sample_weights,
+    check_weights,
+    class_totals,
+    weighed,
+    weight_ranges,
+)
+from rsql.engine.in_memory import MemoryBackend
 from rsql.engine.protocols import Backend
+from rsql.engine.rows import Rows
 from rsql.errors import RsqlError, changed_source, closed_table, first_line
 from rsql.io.column_file import Frame, column_runs, gathered
-from rsql.io.scans import SparkScan
+from rsql.io.scans import ArrowScan, ParquetScan, RelationScan, SparkScan
 from rsql.io.source import Source, stamps_of
 from rsql.io.workspace import is_forked, refuse_forks
+from rsql.scoring.card import Card
+from rsql.scoring.form import AdditiveForm, Outputs, ScoreBins
+from rsql.stats.counts import Sums
+from rsql.stats.outcome import Outcome
 
 if TYPE_CHECKING:
-    from rsql.engine.sql_source import SqlSource
+    from rsql.engine.queries.labelled import Labelled
+    from rsql.engine.runner import Engine
+
+_NO_CLASSES = Classes(Column.of("", 0, pl.Null()), pl.Series(), np.empty(0, np.int64))
 
 
-@dataclass(eq=False)
-class Scanner:
-    source: Source
-    _lock: RLock = field(default_factory=RLock, init=False)
-    _is_closed: bool = field(default=False, init=False)
-    _is_changed: bool = field(default=False, init=False)
-    _is_in_use: bool = field(default=False, init=False)
+class Session:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._lock = RLock()
+        self._engine: Engine | None = None
+        self._is_closed = self._is_changed = self._is_in_use = False
+        # Each says whether what it watches is still as it was first read.
+        self._watches: dict[object, Callable[[], bool]] = {}
+
+    @property
+    def engine(self) -> Engine:
+        if self._engine is None:
+            self._engine = _start_engine(self.source)
+        return self._engine
 
     def __enter__(self) -> Self:
         return self
@@ -47,13 +76,17 @@ class Scanner:
         if not is_forked():
             with self._lock:
                 self._is_closed = True
-                if "sql" in self.__dict__:
-                    self.sql.engine.close()
+                if self._engine:
+                    self._engine.close()
                 self.source.workspace.close()
+
+    def refuse_spark(self, problem: str, remedy: str) -> None:
+        if isinstance(self.source.scan, SparkScan):
+            raise RsqlError(f"{problem} not offered on Spark. {remedy}")
 
     @contextmanager
     def in_use(self, *, needs_source: bool = True) -> Iterator[None]:
-        """For one of a table's operations: threads take turns, and the source must not change.
+        """Guard one of a table's operations: threads take turns, and the source must not change.
         Without `needs_source`, work on rows in memory may outlast the table."""
         refuse_forks()
         with self._lock:
@@ -78,70 +111,216 @@ class Scanner:
 
     @property
     def _n_queries(self) -> int:
-        return self.sql.engine.n_queries if "sql" in self.__dict__ else 0
+        return self._engine.n_queries if self._engine else 0
 
     def _check_unchanged(self, earlier_queries: int) -> None:
         """What was counted before must fit what has been read since."""
-        stamps = self.source.stamps
         if self._n_queries == earlier_queries or self._is_closed:
             return
-        if stamps_of(stamps) != stamps or (earlier_queries and self.sql.has_changed()):
+        stamps, watches = self.source.stamps, self._watches.values() if earlier_queries else ()
+        if stamps_of(stamps) != stamps or not all(is_same() for is_same in watches):
             self._is_changed = True
             raise changed_source()
 
-    @cached_property
-    def sql(self) -> SqlSource:
-        """For what runs in the engine at any size. It is loaded late, so that a small file is
-        answered quickly."""
-        from rsql.engine.sql_source import SqlSource
+    def _watch_relation(self, columns: Sequence[Column]) -> None:
+        """Note what a relation holds in those of the columns that are not watched yet."""
+        from rsql.engine.queries import counting
 
-        return SqlSource(self.source)
+        watched = {each for key in self._watches if isinstance(key, frozenset) for each in key}
+        new, engine = [each for each in columns if each not in watched], self.engine
 
-    def refuse_spark(self, problem: str, remedy: str) -> None:
-        if isinstance(self.source.scan, SparkScan):
-            raise RsqlError(f"{problem} not offered on Spark. {remedy}")
+        def summary() -> Floats:
+            return np.array(engine.fetch(counting.summary(new)).row(0), np.float64)
+
+        def is_same() -> bool:
+            now = summary()  # Its sums of doubles may differ in their last digits.
+            is_near = np.allclose(before, now, rtol=1e-9, atol=0, equal_nan=True)
+            return is_near and bool((before[:2] == now[:2]).all())
+
+        if new:
+            before, self._watches[frozenset(new)] = summary(), is_same
 
     def backend(self, columns: Sequence[Column], target: Target) -> Backend:
         """In memory if the first rows are all that there are, and else in the engine."""
         wanted = list(dict.fromkeys([*columns, *target.columns]))
         most = limits.held_rows(len(wanted))
-        if self.source.frame is None:
-            first, is_cut = self.sql.head(wanted, most + 1)
-        else:
-            first, is_cut = self._first_held(self.source.frame, wanted, most + 1), False
+        first, is_cut = self._head(wanted, most + 1)
         own = pl.DataFrame([first.get_column(c.value_alias) for c in dict.fromkeys(target.columns)])
         occurring, weights = weighed(own.with_row_index("place"), target.weight)
         places = None if len(occurring) == len(own) else occurring["place"].to_numpy().astype(int)
         values = target.labels(occurring)
         symbols = values.drop_nulls().unique().sort()
-        target.check_measure(len(symbols))  # before the engine groups by every value
-        is_large = is_cut or len(own) > most or isinstance(self.source.scan, SparkScan)
-        if self.source.frame is None:
-            self.sql.watch(wanted)
+        target.check_measure(len(symbols))  # Refuse before the engine groups by every value.
+        if self.source.frame is None and isinstance(self.source.scan, RelationScan):
+            self._watch_relation(wanted)
 
-        def head(classes: Classes) -> InMemoryBackend:
+        def head(classes: Classes) -> Rows:
             labels = classes.encode(values)
-            return InMemoryBackend(first, classes, labels, weights, np.zeros_like(labels), places)
+            return Rows(first, classes, labels, weights, np.zeros_like(labels), places)
 
-        if is_large:
-            return self.sql.backend(target, head)
+        if is_cut or len(own) > most or isinstance(self.source.scan, SparkScan):
+            return self._sql_backend(target, head)
         target.check_class_count(len(symbols))
         check_row_count(weights.sum(dtype=np.float64))
         labels = Attribute(target.column, symbols=symbols).encode(values) - 1
         known = labels != NO_CLASS
         counts = class_totals(labels[known], weights[known], len(symbols))
-        return head(Classes(target.column, symbols, counts, target.bins))
+        return MemoryBackend(head(Classes(target.column, symbols, counts, target.bins)))
 
-    def first_rows(self, columns: Sequence[Column], limit: int) -> pl.DataFrame:
-        """Canonical values, under each column's `value_alias`."""
-        if self.source.frame is None:
-            return self.sql.first_rows(columns, limit)
-        return _canonical(self.source.frame, columns, limit).rechunk()
+    def _head(self, columns: Sequence[Column], limit: int) -> tuple[Frame, bool]:
+        """The first rows, and whether long text has cut them short."""
+        if (held := self.source.frame) is not None:
+            room, rows = self.source.workspace.budget.rows, len(held.get_column(columns[0].alias))
+            runs = column_runs(room, columns, min(rows, limit))
+            return gathered((_canonical(held, x, limit) for x in runs), room, "horizontal"), False
 
-    def _first_held(self, stored: Frame, columns: Sequence[Column], limit: int) -> Frame:
-        room, rows = self.source.workspace.budget.rows, len(stored.get_column(columns[0].alias))
-        runs = column_runs(room, columns, min(rows, limit))
-        return gathered((_canonical(stored, run, limit) for run in runs), room, "horizontal")
+        from rsql.engine.queries import counting
+
+        query = counting.first_rows(columns, self.engine.dialect, limit, numbered=False)
+        room = limits.HELD_TEXT_BYTES + 9 * limit * len(columns)
+        first, is_whole = self.engine.fetch_rows(query, room)
+        return first, not is_whole
+
+    def _sql_backend(self, target: Target, head: Callable[[Classes], Rows]) -> Backend:
+        from rsql.engine.in_sql import SqlBackend
+        from rsql.engine.queries import counting
+
+        engine, scan = self.engine, self.source.scan
+        if isinstance(scan, ParquetScan):
+            engine.materialize()
+        rows = self._checked(target)
+
+        def class_counts() -> pl.DataFrame:
+            return engine.fetch(counting.class_counts(rows, limits.MAX_CLASSES + 2))
+
+        found = class_counts()
+        if isinstance(scan, ArrowScan) and not (scan.in_memory or self.source.stamps):
+            # Each scan of a LazyFrame runs its query, so only its target is read again.
+            self._watches.setdefault(target, lambda: {*class_counts().rows()} == {*found.rows()})
+        known = canonical_frame(found).drop_nulls("label").sort("label")
+        count = len(known)
+        if count > limits.MAX_CLASSES:
+            count = engine.fetch(counting.distinct_count(rows, target.column)).item()
+        target.check_class_count(count)
+        check_row_count(float(found["n"].sum()))
+        counts = known["n"].to_numpy().astype(np.int64)
+        classes = Classes(target.column, known["label"], counts, target.bins)
+        unlabelled = int(found["n"].sum()) - classes.n_rows
+        labelled, stored = replace(rows, may_lack_class=unlabelled > 0), known["stored"].to_numpy()
+        return SqlBackend(engine, labelled, classes, stored, unlabelled, head(classes))
+
+    def labelled(self, target: Target) -> Labelled:
+        """The start of every query. The weights are taken to be sound."""
+        from rsql.engine.queries.labelled import Labelled
+
+        return Labelled(self.engine.dialect, target)
+
+    def _checked(self, target: Target) -> Labelled:
+        from rsql.engine.queries import counting
+
+        if target.weight:
+            query = counting.bad_weight(target.weight, self.engine.dialect)
+            check_weights(target.weight, self.engine.fetch(query).to_series())
+        return self.labelled(target)
+
+    def _every_row(self, weight: Column | None) -> Labelled:
+        return replace(self._checked(Target(_NO_CLASSES.column, weight)), may_lack_class=False)
+
+    def first_rows(
+        self, columns: Sequence[Column], limit: int, *, numbered: bool = False
+    ) -> pl.DataFrame:
+        """Canonical values, under each column's `value_alias`. If they are `numbered`, they have
+        the `row_key` that `beside` takes."""
+        if self.source.frame is not None and not numbered:
+            return _canonical(self.source.frame, columns, limit).rechunk()
+
+        from rsql.engine.queries import counting
+
+        if numbered:
+            self.engine.materialize()
+        query = counting.first_rows(columns, self.engine.dialect, limit, numbered=numbered)
+        return canonical_frame(self.engine.fetch(query)).rechunk()
+
+    def is_blank(self, column: Column) -> bool:
+        from rsql.engine.queries import counting
+
+        return self.engine.fetch(counting.any_value(column, self.engine.dialect)).is_empty()
+
+    def distinct(self, column: Column, limit: int) -> pl.Series:
+        from rsql.engine.queries import counting
+
+        query = counting.distinct_values(self._every_row(None), column, limit)
+        return canonical_frame(self.engine.fetch(query)).to_series().drop_nulls().unique().sort()
+
+    def counts(self, keys: Sequence[AttributeSet], weight: Column | None) -> list[Sums]:
+        """Of every row, with or without a target."""
+        from rsql.engine.aggregation import aggregate
+
+        return aggregate(self.engine, self._every_row(weight), _NO_CLASSES, keys, ())
+
+    def score_counts(self, bins: ScoreBins, weight: Column | None, by: Attribute | None) -> Sums:
+        from rsql.engine import scorer
+
+        return scorer.score_counts(self.engine, self._every_row(weight), bins, by)
+
+    def outcome(self, form: AdditiveForm, target: Target) -> Outcome:
+        from rsql.engine import scorer
+        from rsql.engine.aggregation import aggregate
+
+        rows = self._checked(target)
+        if factor := target.sample_weight:
+            (signs,) = aggregate(self.engine, rows, _NO_CLASSES, [(weight_ranges(factor),)], ())
+            check_sample_weights(factor, signs.values)
+        return scorer.outcome(self.engine, rows, {0: form})
+
+    def partition(
+        self, target: Target, classes: Classes, attributes: AttributeSet, names: Sequence[str]
+    ) -> Any:
+        from rsql.engine.queries import blocks
+
+        query = blocks.partition(self.labelled(target), classes, attributes, names)
+        return self.source.table(self.engine, query, names)
+
+    def positive_region(self, target: Target, classes: Classes, attributes: AttributeSet) -> Any:
+        from rsql.engine.queries import blocks
+
+        build = partial(blocks.positive_rows, self.labelled(target), classes, attributes)
+        return self.source.filtered(self.engine, build)
+
+    def predict(self, form: AdditiveForm, wanted: Outputs) -> Any:
+        from rsql.engine.queries import plans, scoring
+
+        added = dict.fromkeys(wanted.names, pl.Float64()) | {wanted.names[0]: form.dtype}
+        engine, options = self.engine, (wanted.probabilities, wanted.contributions)
+        plan = scoring.over_source(form, engine.dialect, engine.store, *options).plan(wanted)
+        return self.source.extended(engine, partial(plans.extended, plan, engine.dialect), added)
+
+    def score(self, card: Card, names: list[str]) -> Any:
+        from rsql.engine.queries import plans, points
+
+        added: dict[str, pl.DataType] = dict.fromkeys(names, pl.String()) | {names[0]: pl.Int64()}
+        engine = self.engine
+        plan = points.plan(card, engine.dialect, plans.from_source, names)
+        return self.source.extended(engine, partial(plans.extended, plan, engine.dialect), added)
+
+    def beside(self, row_keys: pl.Series, added: pl.Series) -> Any:
+        """The source's rows with one more column."""
+        from rsql.engine.queries import tables
+
+        stored = self.engine.store(pl.DataFrame({"row_key": row_keys, "added": added}))
+        build = partial(tables.beside, stored, added.name)
+        return self.source.extended(self.engine, build, {added.name: added.dtype})
+
+
+def _start_engine(source: Source) -> Engine:
+    if isinstance(source.scan, SparkScan):
+        from rsql.engine.spark import SparkEngine
+
+        return SparkEngine(source.scan.frame)
+
+    from rsql.engine.duck import DuckDBEngine
+
+    return DuckDBEngine(source)
 
 
 def _canonical(stored: Frame, columns: Sequence[Column], limit: int) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import polars as pl
 
 from rsql._util import checks
 from rsql.data.dataset import Dataset
-from rsql.engine.session import Scanner
+from rsql.engine.session import Session
 from rsql.errors import RsqlError, first_line, listing
 from rsql.io.opening import is_file_source
 from rsql.io.workspace import Workspace
@@ -22,31 +22,31 @@ from rsql.validation.evaluation import Evaluation
 from rsql.validation.metrics import evaluation_of
 
 
-def open_data(fitted: Fitted, data: Any, read_options: object, workspace: Workspace) -> Scanner:
+def open_data(fitted: Fitted, data: Any, read_options: object, workspace: Workspace) -> Session:
     return fitted.schema.open(data, fitted.form.columns, read_options, workspace)
 
 
 def predict(
     fitted: Fitted, data: Any, wanted: Outputs, read_options: object, workspace: Workspace
 ) -> Any:
-    with open_data(fitted, data, read_options, workspace) as scanner:
-        return predict_in(fitted, scanner, data, wanted)
+    with open_data(fitted, data, read_options, workspace) as session:
+        return predict_in(fitted, session, data, wanted)
 
 
-def predict_in(fitted: Fitted, scanner: Scanner, data: Any, wanted: Outputs) -> Any:
-    form = bind(fitted.form if wanted.likelihoods else fitted.form.relative(), scanner)
-    check_free(wanted.names, scanner.source)
+def predict_in(fitted: Fitted, session: Session, data: Any, wanted: Outputs) -> Any:
+    form = bind(fitted.form if wanted.likelihoods else fitted.form.relative(), session)
+    check_free(wanted.names, session.source)
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return _with_fields(data, in_polars.outputs(form, wanted), wanted.names[0])
-    return scanner.sql.predict(form, wanted)
+    return session.predict(form, wanted)
 
 
-def score_in(card: Card, scanner: Scanner, data: Any, names: list[str]) -> Any:
-    card = replace(card, attributes=rebound(card.attributes, scanner))
-    check_free(names, scanner.source)
+def score_in(card: Card, session: Session, data: Any, names: list[str]) -> Any:
+    card = replace(card, attributes=rebound(card.attributes, session))
+    check_free(names, session.source)
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return _with_fields(data, in_polars.card_outputs(card, names), names[0])
-    return scanner.sql.score(card, names)
+    return session.score(card, names)
 
 
 def _with_fields(frame: pl.DataFrame | pl.LazyFrame, struct: pl.Expr, free_name: str) -> Any:
@@ -59,29 +59,29 @@ def _with_fields(frame: pl.DataFrame | pl.LazyFrame, struct: pl.Expr, free_name:
     return added.unnest(pl.selectors.by_name(free_name))
 
 
-def evaluate_in(fitted: Fitted, scanner: Scanner, sample_weight: object = None) -> Evaluation:
-    with scanner.source.workspace.progress.step("Scoring"):
-        form = bind(fitted.form, scanner)
-        target = fitted.schema.target_in(scanner, is_number=form.is_number)
+def evaluate_in(fitted: Fitted, session: Session, sample_weight: object = None) -> Evaluation:
+    with session.source.workspace.progress.step("Scoring"):
+        form = bind(fitted.form, session)
+        target = fitted.schema.target_in(session, is_number=form.is_number)
         if sample_weight is not None:
-            known = scanner.source.by_name
+            known = session.source.by_name
             column = known[checks.name("sample_weight", sample_weight, known)]
-            scanner.source.check_readable([column.name])
+            session.source.check_readable([column.name])
             target = target.weighted_by(column)
-        outcome = scanner.sql.outcome(form, target)
-        return evaluation_of(outcome, {0: form}, form.target, fitted.costs, scanner.source.notes)
+        outcome = session.outcome(form, target)
+        return evaluation_of(outcome, {0: form}, form.target, fitted.costs, session.source.notes)
 
 
 @contextmanager
-def open_test(dataset: Dataset, data: Any) -> Iterator[Scanner]:
+def open_test(dataset: Dataset, data: Any) -> Iterator[Session]:
     """Rows on which to judge any model of the dataset. A fault shows now, before any is fitted."""
     columns, schema = [each.column for each in dataset.attributes], TrainingSchema.of(dataset)
     options = dataset.read_options if is_file_source(data) else None
-    with schema.open(data, columns, options, dataset.source.workspace.sibling()) as scanner:
+    with schema.open(data, columns, options, dataset.source.workspace.sibling()) as session:
         needed = [*columns, schema.target]
-        if lacking := [each.name for each in needed if not scanner.source.find(each.name)]:
+        if lacking := [each.name for each in needed if not session.source.find(each.name)]:
             remedy = "" if schema.target.name in lacking else ", or exclude it from the table"
             raise RsqlError(f"The test table lacks {listing(lacking)}. Add what it lacks{remedy}.")
         for column in needed:
-            match(column, scanner)
-        yield scanner
+            match(column, session)
+        yield session

@@ -11,7 +11,9 @@ from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import Attribute, Codes, Edges, split_codes
 from rsql.encoding.columns import Column
 from rsql.encoding.edges import coarser, even_edges
+from rsql.engine.in_memory import MemoryBackend
 from rsql.engine.protocols import Backend
+from rsql.engine.rows import Rows
 from rsql.scoring.form import AdditiveForm, ScoreBins
 
 GROUPS = 10
@@ -31,10 +33,11 @@ class Baseline:
     score_rows: Codes | None
 
     @staticmethod
-    def of(dataset: Dataset, form: AdditiveForm, rows: Backend) -> Baseline:
+    def of(dataset: Dataset, form: AdditiveForm, every_row: Rows | None) -> Baseline:
         grouped = [_groups(*_finest(dataset, form, column)) for column in form.columns]
         with dataset.progress.step("Counting the scores"):
-            score = _score_groups(rows, ScoreBins.of(form))
+            backend = dataset.backend if every_row is None else MemoryBackend(every_row)
+            score = _score_groups(backend, ScoreBins.of(form))
         return Baseline([each for each, _ in grouped], [counts for _, counts in grouped], *score)
 
 
@@ -65,9 +68,9 @@ def _score_groups(backend: Backend, bins: ScoreBins) -> tuple[Edges | None, Code
     form = bins.form
     if len(form.terms) * len(form.constants) > MOST_LOOKUPS:
         sample = backend.sample(form.columns, 0)
-        rates = (sample.classes.counts / sample.class_counts.clip(1))[sample.labels]
-        backend = replace(sample, weights=np.rint(sample.weights * rates).astype(np.int64))
-    found = backend.score_counts(bins)
+        weights = np.rint(sample.weights * sample.sampling_rates).astype(np.int64)
+        backend = MemoryBackend(replace(sample, weights=weights))
+    found = backend.scorer.score_counts(bins)
     if bins.are_classes:
         return None, np.bincount(found.values, found.counts, len(form.constants)).astype(np.int64)
     starts, (low, step) = even_edges(found.values.astype(float), found.counts, GROUPS), bins.grid

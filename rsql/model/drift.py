@@ -14,7 +14,7 @@ from rsql.data.doubts import misspelt
 from rsql.encoding.attribute import MISSING, Attribute, Codes, Floats
 from rsql.encoding.columns import Kind
 from rsql.encoding.identifiers import MOST_TEXT_VALUES
-from rsql.engine.session import Scanner
+from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, plural
 from rsql.model.baseline import RARE_PERCENT, Baseline
 from rsql.model.fitted import Fitted
@@ -51,18 +51,17 @@ def population_stability_index(trained: Codes, now: Codes) -> Floats:
     return np.asarray(((q - p) * np.log(q / p) * (trained + now > 0)).sum(axis=-1))
 
 
-def drift(fitted: Fitted, scanner: Scanner, by: object) -> Drift:
+def drift(fitted: Fitted, session: Session, by: object) -> Drift:
     baseline = fitted.baseline
     if baseline is None:
         raise RsqlError(
             "This model holds no training shares to compare with, because it was saved in format "
             "version 1. Fit it again, and measure drift with the new model."
         )
-    form, sql = bind(fitted.form, scanner), scanner.sql
-    rows = sql.every_row(fitted.schema.weight_in(scanner))
-    period = None if by is None else _period(fitted, scanner, by)
+    form, weight = bind(fitted.form, session), fitted.schema.weight_in(session)
+    period = None if by is None else _period(fitted, session, by)
     bins = ScoreBins.of(form, baseline.score_edges or ())
-    scored = sql.score_counts(rows, bins, period)
+    scored = session.score_counts(bins, weight, period)
     sizes = np.bincount(scored.folds, scored.counts, period.size if period else 1)
     present = np.flatnonzero(sizes)
     present = present[np.argsort(present == MISSING, kind="stable")]
@@ -70,7 +69,7 @@ def drift(fitted: Fitted, scanner: Scanner, by: object) -> Drift:
         raise RsqlError("The table has no rows, so there is no drift to measure. Give some rows.")
     parts: list[list[object]] = []
     counts = {}
-    tables = _counts(fitted, baseline, scanner, period)
+    tables = _counts(fitted, baseline, session, period)
     for attribute, trained, table in zip(baseline.attributes, baseline.rows, tables, strict=True):
         now = table[present]
         counts[attribute] = trained, now
@@ -81,7 +80,7 @@ def drift(fitted: Fitted, scanner: Scanner, by: object) -> Drift:
         np.add.at(now, (scored.folds, scored.values), scored.counts)
         psi = population_stability_index(baseline.score_rows, now[present])
         parts.append([None, psi, None, None])
-    notes = [*scanner.source.notes, *_on_precision(fitted, scanner), *_on_few_rows(sizes, period)]
+    notes = [*session.source.notes, *_on_precision(fitted, session), *_on_few_rows(sizes, period)]
     if baseline.score_rows is None:
         notes.append(
             "There is no row for the score, because rsql_fit stores the training shares of the "
@@ -90,12 +89,12 @@ def drift(fitted: Fitted, scanner: Scanner, by: object) -> Drift:
     return Drift(_frame(parts, present, period), notes, sizes[present], counts)
 
 
-def _period(fitted: Fitted, scanner: Scanner, by: object) -> Attribute:
-    source, sql = scanner.source, scanner.sql
+def _period(fitted: Fitted, session: Session, by: object) -> Attribute:
+    source = session.source
     column = source.by_name[checks.name("by", by, source.by_name)]
     check_usable(column)
     source.check_readable([column.name])
-    values = sql.distinct(sql.every_row(None), column, limits.MAX_PERIODS + 3)
+    values = session.distinct(column, limits.MAX_PERIODS + 3)
     if len(values) > limits.MAX_PERIODS:
         raise RsqlError(
             f"by={column.name!r} has more than {limits.MAX_PERIODS:,} values, which is the limit. "
@@ -105,12 +104,12 @@ def _period(fitted: Fitted, scanner: Scanner, by: object) -> Attribute:
 
 
 def _counts(
-    fitted: Fitted, baseline: Baseline, scanner: Scanner, period: Attribute | None
+    fitted: Fitted, baseline: Baseline, session: Session, period: Attribute | None
 ) -> list[Codes]:
     """For each attribute, periods by groups."""
-    attributes, periods = rebound(baseline.attributes, scanner), (period,) if period else ()
-    rows = scanner.sql.every_row(fitted.schema.weight_in(scanner))
-    found = scanner.sql.counts(rows, [(*periods, each) for each in attributes])
+    attributes, periods = rebound(baseline.attributes, session), (period,) if period else ()
+    keys = [(*periods, each) for each in attributes]
+    found = session.counts(keys, fitted.schema.weight_in(session))
     return [
         np.bincount(sums.values, sums.counts, (period.size if period else 1) * each.size)
         .astype(np.int64)
@@ -145,12 +144,12 @@ def _on_few_rows(sizes: Codes, period: Attribute | None) -> list[str]:
     return [f"{which}, the PSI can pass {SHIFTED:.2f} by chance alone."]
 
 
-def unfamiliar_values(fitted: Fitted, scanner: Scanner) -> list[str]:
+def unfamiliar_values(fitted: Fitted, session: Session) -> list[str]:
     """Notes on the columns with far more missing or unseen values than in training."""
-    baseline, notes = fitted.baseline, _on_precision(fitted, scanner)
+    baseline, notes = fitted.baseline, _on_precision(fitted, session)
     if baseline is None:
         return notes
-    tables = _counts(fitted, baseline, scanner, None)
+    tables = _counts(fitted, baseline, session, None)
     for attribute, trained, (now,) in zip(baseline.attributes, baseline.rows, tables, strict=True):
         total, name = int(now.sum()), listing([attribute.name])
         usual = trained[MISSING] / trained.sum()
@@ -165,13 +164,13 @@ def unfamiliar_values(fitted: Fitted, scanner: Scanner) -> list[str]:
                 "and those add nothing to the score. Check their spelling, or fit again."
             )
         elif now[-1] and attribute.column.kind is Kind.TEXT:
-            notes += _on_near_twins(attribute, scanner)
+            notes += _on_near_twins(attribute, session)
     return notes
 
 
-def _on_near_twins(attribute: Attribute, scanner: Scanner) -> list[str]:
-    (bound,), sql = rebound([attribute], scanner), scanner.sql
-    found = sql.distinct(sql.every_row(None), bound.column, MOST_TEXT_VALUES)
+def _on_near_twins(attribute: Attribute, session: Session) -> list[str]:
+    (bound,) = rebound([attribute], session)
+    found = session.distinct(bound.column, MOST_TEXT_VALUES)
     if not (twins := misspelt(found, attribute.symbols)):
         return []
     return [
@@ -180,8 +179,8 @@ def _on_near_twins(attribute: Attribute, scanner: Scanner) -> list[str]:
     ]
 
 
-def _on_precision(fitted: Fitted, scanner: Scanner) -> list[str]:
-    pairs = ((column, match(column, scanner)) for column in fitted.form.columns)
+def _on_precision(fitted: Fitted, session: Session) -> list[str]:
+    pairs = ((column, match(column, session)) for column in fitted.form.columns)
     names = [old.name for old, new in pairs if {old.dtype, new.dtype} == {pl.Float32, pl.Float64}]
     if not names:
         return []

@@ -67,9 +67,9 @@ def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
             for name, value in row.items()
         }
         row = pl.DataFrame(cells or {"": [None]})
-    with open_data(fitted, row, None, Workspace()) as scanner:
-        form = bind(fitted.form, scanner)
-        values = scanner.first_rows(form.columns, 2) if form.terms else pl.DataFrame({"row": [0]})
+    with open_data(fitted, row, None, Workspace()) as session:
+        form = bind(fitted.form, session)
+        values = session.first_rows(form.columns, 2) if form.terms else pl.DataFrame({"row": [0]})
     if len(values) != 1:
         raise RsqlError("explain takes exactly one row. Give a dict, or a frame such as frame[:1].")
 

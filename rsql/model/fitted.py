@@ -30,7 +30,7 @@ class Fitted:
     ) -> Fitted:
         notes = (*fit.notes, *fit.cautions(), *deployment_notes(dataset, fit.model))
         schema = TrainingSchema.of(dataset)
-        baseline = Baseline.of(dataset, fit.model, fit.every_row or dataset.backend)
+        baseline = Baseline.of(dataset, fit.model, fit.every_row)
         form, attributes = fit.model, {each.name: each for each in dataset.attributes}
         columns = {each: respelt(each, attributes[each.name].symbols) for each in form.columns}
 

@@ -15,7 +15,7 @@ from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.spelling import Spelling, as_read
 from rsql.encoding.target import Target
-from rsql.engine.session import Scanner
+from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, suggestion
 from rsql.io.opening import is_file_source, open_source
 from rsql.io.request import ReadOptions, Request
@@ -45,7 +45,7 @@ class TrainingSchema:
 
     def open(
         self, data: Any, columns: Sequence[Column], read_options: object, workspace: Workspace
-    ) -> Scanner:
+    ) -> Session:
         options = ReadOptions.of(read_options)
         if self.headerless_width and options.header is None and is_file_source(data):
             options = replace(options, header=False)
@@ -66,22 +66,22 @@ class TrainingSchema:
                 f"file had {width}, so they cannot be matched. Give it the same columns; the "
                 "class may be left empty."
             )
-        return Scanner(source)
+        return Session(source)
 
-    def target_in(self, scanner: Scanner, *, is_number: bool = False) -> Target:
-        weight = self.weight_in(scanner)
-        return Target(match(self.target, scanner), weight, edges=() if is_number else None)
+    def target_in(self, session: Session, *, is_number: bool = False) -> Target:
+        weight = self.weight_in(session)
+        return Target(match(self.target, session), weight, edges=() if is_number else None)
 
-    def weight_in(self, scanner: Scanner) -> Column | None:
+    def weight_in(self, session: Session) -> Column | None:
         """The training table's weight counts, if it is there."""
-        if self.weight is None or scanner.source.find(self.weight) is None:
+        if self.weight is None or session.source.find(self.weight) is None:
             return None
-        return match(Column.of(self.weight, 0, pl.Float64()), scanner)
+        return match(Column.of(self.weight, 0, pl.Float64()), session)
 
 
-def match(wanted: Column, scanner: Scanner) -> Column:
+def match(wanted: Column, session: Session) -> Column:
     """The source's column of that name, if its meaning is plainly the same."""
-    source = scanner.source
+    source = session.source
     found = source.find(wanted.name)
     if found is None:
         raise RsqlError(
@@ -108,7 +108,7 @@ def match(wanted: Column, scanner: Scanner) -> Column:
             f"The column {wanted.name!r} holds durations, which text cannot. Use Parquet."
         )
     # pandas, for one, calls a column with no values a column of floats.
-    if found.dtype == pl.Null or (found.kind is not Kind.UNUSABLE and scanner.sql.is_blank(found)):
+    if found.dtype == pl.Null or (found.kind is not Kind.UNUSABLE and session.is_blank(found)):
         return replace(found, dtype=pl.Null(), kind=wanted.kind)
     raise RsqlError(
         f"The column {wanted.name!r} held {wanted.kind} in training, but here it holds "
@@ -120,25 +120,25 @@ def _family(kind: Kind) -> object:
     return "number" if kind.is_number or kind is Kind.BOOLEAN else "time" if kind.is_time else kind
 
 
-def bind(form: AdditiveForm, scanner: Scanner) -> AdditiveForm:
+def bind(form: AdditiveForm, session: Session) -> AdditiveForm:
     """The same form over the columns of another source."""
-    found = dict(zip(form.attributes, rebound(form.attributes, scanner), strict=True))
+    found = dict(zip(form.attributes, rebound(form.attributes, session), strict=True))
     return form.over(found.__getitem__)
 
 
-def rebound(attributes: Sequence[Attribute], scanner: Scanner) -> list[Attribute]:
+def rebound(attributes: Sequence[Attribute], session: Session) -> list[Attribute]:
     columns = dict.fromkeys(attribute.column for attribute in attributes)
-    names = checks.matches([each.name for each in columns], scanner.source.by_name)
+    names = checks.matches([each.name for each in columns], session.source.by_name)
     uses = Counter(names.values())
     lacking = [each.name for each in columns if uses[names.get(each.name, "")] != 1]
-    if len(lacking) > 1 or (lacking and scanner.source.find(lacking[0])):
+    if len(lacking) > 1 or (lacking and session.source.find(lacking[0])):
         raise RsqlError(
             f"The model needs {'the columns' if len(lacking) > 1 else 'the column'} "
             f"{listing(lacking)}, which the data lacks. Add or rename what it lacks."
         )
-    found = {column: match(column, scanner) for column in columns}
+    found = {column: match(column, session) for column in columns}
     for column in columns:
-        if scanner.source.is_text and column.kind is Kind.TEXT and column.spelling is None:
+        if session.source.is_text and column.kind is Kind.TEXT and column.spelling is None:
             labels = {s for a in attributes if a.column == column for s in a.symbols.to_list()}
             found[column] = replace(found[column], cleaning=_undoing_the_reader(labels))
     return [replace(attribute, column=found[attribute.column]) for attribute in attributes]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -90,3 +91,14 @@ def code_matrix(attributes: AttributeSet, rows: int) -> Matrix:
     """Room for their codes, in the smallest type that holds them."""
     widest = max((each.size for each in attributes), default=0)
     return np.empty((len(attributes), rows), np.min_scalar_type(widest))
+
+
+def block_numbers(digits: Iterable[tuple[NDArray[np.integer], int]], rows: int) -> Codes:
+    """Numbers that order and equate rows as their digits do. Each digit comes with its base."""
+    numbers, reach = np.zeros(rows, np.int64), 1
+    for digit, base in digits:
+        if reach * base >= 2**52:  # leaves room for a class number
+            distinct, numbers = np.unique(numbers, return_inverse=True)
+            reach = len(distinct)
+        numbers, reach = numbers * base + digit, reach * base
+    return numbers

@@ -19,11 +19,12 @@ from rsql.validation.metrics import evaluation_of
 
 
 class CrossValidation:
-    """`backend` has the dataset's rows in the folds of `rule`."""
+    """`backend` has the rows in the folds of `rule`. Build learners on this `dataset`, which has
+    its counts from those of the folds."""
 
     def __init__(self, dataset: Dataset, backend: Backend, rule: FoldRule) -> None:
-        self.dataset, self.backend, self.rule = dataset, backend, rule
-        self._tallies = dataset.tally(backend)
+        self.backend, self.rule = backend, rule
+        self.dataset, self._tallies = dataset.tallied_by_fold(backend)
         kept = self._tallies if isinstance(self._tallies, list) else []
         self._tally_bytes = sum(each.n_bytes for each in kept if isinstance(each, Tally))
 

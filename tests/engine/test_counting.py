@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 
+import duckdb
 import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
@@ -13,6 +14,7 @@ from rsql.data.folds import Splitting
 from rsql.engine import quantiles
 from rsql.validation.cross_validation import CrossValidation
 from tests import reference, runners
+from tests.tables import planted
 
 ROWS = 400
 
@@ -104,7 +106,7 @@ def test_each_folds_counts_are_those_of_the_other_rows(seed, binning, tmp_path, 
         validation = CrossValidation(
             dataset, *Splitting.of(dataset, None, None).folded(dataset, 3, seed)
         )
-        found = [tallied(each.counts) for each in (dataset, *validation.training_sets())]
+        found = [tallied(each.counts) for each in (validation.dataset, *validation.training_sets())]
         rows = validation.backend.sample([dataset.source.by_name["id"]], 0, 10**6)
     folds = rows.folds[rows.values(dataset.source.by_name["id"]).arg_sort()]
     for fold, counts in enumerate(found, -1):
@@ -192,3 +194,25 @@ def test_a_ladder_bins_as_a_search_does(dtype, edges, is_climbed, tmp_path, quer
     model = table.fit(classifier="bayes", selection="all")
     assert model.predict(path).pl()["prediction"].to_list() == classes
     assert any("LEAST(GREATEST(rsql_value_0," in query for query in queries()) == is_climbed
+
+
+@pytest.mark.cases(quick=2, longer=2)
+@pytest.mark.parametrize("target", ["two", "number"])
+@pytest.mark.parametrize("kind", ["relation", "query", "frame"])
+def test_no_order_of_calls_changes_an_answer(kind, target, as_if_large, monkeypatch):
+    monkeypatch.setattr("rsql.limits.ADDITIVE_ROWS", 300)
+    frame, connection = planted(2, 900, target).select("x", "shop", "class"), duckdb.connect()
+    source = {
+        "relation": connection.from_arrow(frame.to_arrow()),
+        "query": frame.lazy().filter(pl.col("shop") != ""),
+        "frame": frame,
+    }[kind]
+    calls = [
+        lambda table: table.fit_additive().terms()["contribution"].to_list(),
+        lambda table: table.importance()["information"].to_list(),
+        lambda table: [table.cross_validate(classifier="additive", folds=2).explained],
+    ]
+    forwards, backwards = (rsql.table(source, "class") for _ in range(2))
+    found = [call(backwards) for call in reversed(calls)]
+    for call, wanted in zip(calls, reversed(found), strict=True):
+        assert call(forwards) == pytest.approx(wanted, abs=1e-7)

@@ -225,8 +225,8 @@ def test_aggregate_sums_a_models_derivatives(target, engine):
     form = held.fit_additive(interactions=0)._fitted.form
     columns = list(range(len(form.constants)))
     found = [
-        table._dataset.backend.aggregate(
-            [form.terms[0].attributes, ()], (), [Derivatives(form, columns)]
+        table._dataset.backend.scorer.derivatives(
+            [form.terms[0].attributes, ()], Derivatives(form, columns)
         )
         for table in engine.tables(frame, task=task, exclude="truth")
     ]

@@ -97,7 +97,7 @@ def test_a_small_text_file_that_passes_its_share_is_spooled(shrink, monkeypatch,
     shrink(text=10_000)
     table = rsql.table(path, "class", **LIMIT)
     assert len(table._dataset.source.scan.paths) > 1
-    assert table._dataset.backend.is_whole
+    assert table._dataset.backend.head.is_whole
     assert table.counts().equals(expected)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from rsql.encoding.attribute import Codes, Floats
 from rsql.encoding.target import Classes
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.rows import Rows
 from rsql.scoring.form import TIE, winners
 
 ROUNDS = 4
@@ -28,7 +28,7 @@ class Penalty(NamedTuple):
     costs: Floats
 
     @staticmethod
-    def of(rows: InMemoryBackend, classes: Classes, costs: Floats | None) -> Penalty:
+    def of(rows: Rows, classes: Classes, costs: Floats | None) -> Penalty:
         scale = classes.counts / np.maximum(rows.class_counts, 1)
         weights = rows.weights * scale[rows.labels]
         costs = 1 - np.eye(len(classes)) if costs is None else costs

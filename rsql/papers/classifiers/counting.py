@@ -13,8 +13,8 @@ from rsql.data.dataset import Dataset
 from rsql.data.training import Fit, TrainingSet
 from rsql.encoding.attribute import Floats
 from rsql.encoding.target import Classes, cost_matrix
-from rsql.engine.in_memory import InMemoryBackend
 from rsql.engine.protocols import Backend
+from rsql.engine.rows import Rows
 from rsql.errors import RsqlError
 from rsql.memory import FEWER_VALUES
 from rsql.papers.classifiers.costs import Penalty
@@ -98,7 +98,7 @@ class CountingLearner(ABC):
     def choose(self, scored: Scores, inner: InnerFolds, costs: Floats | None) -> Choice:
         """`selection="auto"`."""
 
-    def tuned(self, form: AdditiveForm, rows: InMemoryBackend, penalty: Penalty) -> AdditiveForm:
+    def tuned(self, form: AdditiveForm, rows: Rows, penalty: Penalty) -> AdditiveForm:
         """With each class shifted once, so as to lower the penalty."""
         scores = rows.scores(form)
         return replace(form, constants=form.constants + penalty.tune(scores, np.ones_like(scores)))
@@ -126,7 +126,7 @@ class CountingLearner(ABC):
         return Fit(form, notes, curve, partial(selection_cautions, scored, sorted(chosen)))
 
     def test(self, models: Mapping[int, AdditiveForm], backend: Backend) -> Outcome:
-        return backend.outcome(models)
+        return backend.scorer.outcome(models)
 
     def select(
         self, training: TrainingSet, costs: Floats | None, notes: list[str]
@@ -151,7 +151,7 @@ class CountingLearner(ABC):
             training.shared[key] = InnerFolds.of(counts, rows, self.seed)
         return scored, self.choose(scored, training.shared[key], costs)
 
-    def _sample(self, training: TrainingSet, purpose: str, notes: list[str]) -> InMemoryBackend:
+    def _sample(self, training: TrainingSet, purpose: str, notes: list[str]) -> Rows:
         rows = training.sample(self.seed)
         if rows.class_counts.sum() < training.classes.n_rows:
             notes.append(

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from rsql.encoding.attribute import AttributeSet, Codes, Floats, n_codes
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.rows import Rows
 from rsql.papers.significance.scores import BATCH_CELLS, Scores, joined, score_each, score_table
 from rsql.scoring.form import Term
 from rsql.stats.counts import Cells, Counts
@@ -24,10 +24,10 @@ class InnerFolds:
     less its own rows."""
 
     counts: Counts
-    rows: InMemoryBackend
+    rows: Rows
 
     @staticmethod
-    def of(counts: Counts, sample: InMemoryBackend, seed: int) -> InnerFolds:
+    def of(counts: Counts, sample: Rows, seed: int) -> InnerFolds:
         """A weighted row is spread over the folds, as its repeats would be."""
         order = np.lexsort((np.random.default_rng(seed).permutation(len(sample)), sample.labels))
         ends = np.cumsum(sample.weights[order])[:, None] + np.arange(FOLDS)
@@ -37,7 +37,7 @@ class InnerFolds:
         return InnerFolds(counts, replace(rows, weights=shares[places, folds], folds=folds))
 
     @staticmethod
-    def n_bytes(counts: Counts, sample: InMemoryBackend) -> int:
+    def n_bytes(counts: Counts, sample: Rows) -> int:
         """About what the folds' counts and scores take."""
         sizes = [len(cells.counts) for cells in counts.cells]
         looked_up = len(sample) * len(counts.classes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rsql.encoding.attribute import Floats
 from rsql.encoding.target import Classes
-from rsql.engine.in_memory import InMemoryBackend
+from rsql.engine.rows import Rows
 from rsql.papers.classifiers.costs import Penalty
 from rsql.papers.classifiers.counting import Choice, CountingLearner, empty_table
 from rsql.papers.classifiers.inner_folds import InnerFolds
@@ -32,7 +32,7 @@ class LikelihoodLearner(CountingLearner):
     def constants(self, classes: Classes) -> Floats:
         return np.zeros(len(classes))
 
-    def tuned(self, form: AdditiveForm, rows: InMemoryBackend, penalty: Penalty) -> AdditiveForm:
+    def tuned(self, form: AdditiveForm, rows: Rows, penalty: Penalty) -> AdditiveForm:
         """Each class is shifted once or, where that does clearly better, gets the paper's Δ."""
 
         def changed(adds: Callable[[Floats], Floats]) -> AdditiveForm:

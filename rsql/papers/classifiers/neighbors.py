@@ -15,8 +15,8 @@ from rsql.data.training import Fit, TrainingSet
 from rsql.encoding.attribute import Attribute, Codes, Floats, as_doubles
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Classes
-from rsql.engine.in_memory import InMemoryBackend
 from rsql.engine.protocols import Backend
+from rsql.engine.rows import Rows
 from rsql.errors import RsqlError
 from rsql.papers.classifiers.likelihood import LikelihoodLearner
 from rsql.scoring.form import TIE, winners
@@ -42,7 +42,7 @@ class Space:
     attributes: Sequence[Attribute]
     are_numbers: Sequence[bool]
     weights: Floats
-    rows: InMemoryBackend
+    rows: Rows
     classes: Classes
     k: int
     link = None
@@ -142,7 +142,7 @@ class NeighborLearner:
         checks.choice("selection", self.selection, ("all", "paper"))
         _ = checks.whole("k", self.k, 1), checks.flag("weighted", self.weighted), self._selector
         remedy = "Use fit, or collect a sample to Polars."
-        self.dataset.scanner.refuse_spark("Nearest neighbours are", remedy)
+        self.dataset.session.refuse_spark("Nearest neighbours are", remedy)
         rows, width = self.dataset.stored_rows, len(self.dataset.attributes)
         if rows > limits.MAX_NEIGHBOR_ROWS or rows * width > limits.MAX_NEIGHBOR_CELLS:
             raise RsqlError(

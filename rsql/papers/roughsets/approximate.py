@@ -9,6 +9,7 @@ from itertools import combinations
 
 from rsql import limits
 from rsql._util.ordering import TIE, best_first
+from rsql.engine.in_memory import MemoryBackend
 from rsql.engine.protocols import Backend
 from rsql.papers.roughsets.pool import mask_of
 from rsql.papers.roughsets.regions import Encoded
@@ -20,14 +21,13 @@ Indices = tuple[int, ...]
 
 
 def log_losses(
-    dataset: Encoded, sets: Sequence[Indices], rows: Backend | None = None
+    dataset: Encoded, sets: Sequence[Indices], backend: Backend | None = None
 ) -> list[float]:
     """Q of each set of attributes."""
-    rows = rows or dataset.backend
+    backend = backend or dataset.backend
     subsets = [tuple(dataset.attributes[index] for index in each) for each in sets]
-    return [
-        blocks.leave_one_out_log_loss(rows.classes) for blocks in rows.equivalence_classes(subsets)
-    ]
+    found = backend.partitioner.equivalence_classes(subsets)
+    return [blocks.leave_one_out_log_loss(backend.classes) for blocks in found]
 
 
 def approximate_reduct(dataset: Encoded, min_gain: float, seed: int) -> int:
@@ -57,7 +57,7 @@ def _ranked(dataset: Encoded, sets: list[Indices], seed: int) -> list[Indices]:
     sample = dataset.backend.sample([attribute.column for attribute in dataset.attributes], seed)
     if not sample.is_whole:
         sample = replace(sample, classes=replace(sample.classes, counts=sample.class_counts))
-    values = [log_losses(dataset, [each], sample)[0] for each in sets]
+    values = [log_losses(dataset, [each], MemoryBackend(sample))[0] for each in sets]
     return [sets[place] for place in best_first([-value for value in values])]
 
 

@@ -49,7 +49,9 @@ def h(dataset: Dataset, combined: list[tuple[int, ...]]) -> Floats:
     sets = [tuple(dataset.attributes[index] for index in each) for each in combined]
     sums = np.zeros(len(dataset.attributes))
     for each, blocks in zip(
-        combined, dataset.backend.equivalence_classes(sets, mixed_only=True), strict=True
+        combined,
+        dataset.backend.partitioner.equivalence_classes(sets, mixed_only=True),
+        strict=True,
     ):
         sums[list(each)] += blocks.dependency(dataset.classes)
     return sums

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsql.encoding.attribute import Codes
-from rsql.engine.in_memory import block_numbers
-from rsql.stats.blocks import Matrix
+from rsql.stats.blocks import Matrix, block_numbers
 
 Bits = NDArray[np.bool_]
 UNDECIDED = 0

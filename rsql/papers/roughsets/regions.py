@@ -29,12 +29,12 @@ class Encoded(Protocol):
 
 
 def dependency(dataset: Encoded, attributes: AttributeSet) -> float:
-    (blocks,) = dataset.backend.equivalence_classes([attributes], mixed_only=True)
+    (blocks,) = dataset.backend.partitioner.equivalence_classes([attributes], mixed_only=True)
     return blocks.dependency(dataset.classes)
 
 
 def approximations(dataset: Dataset, attributes: AttributeSet) -> pl.DataFrame:
-    (blocks,) = dataset.backend.equivalence_classes([attributes], mixed_only=True)
+    (blocks,) = dataset.backend.partitioner.equivalence_classes([attributes], mixed_only=True)
     lower, upper = blocks.approximations(dataset.classes)
     return pl.DataFrame(
         {"class": dataset.classes.values, "lower": lower, "upper": upper, "boundary": upper - lower}
@@ -45,8 +45,8 @@ def partition(dataset: Dataset, attributes: AttributeSet) -> Any:
     names = [attribute.name for attribute in attributes]
     for name in ("rows", *(f"count_{label}" for label in dataset.classes.labels)):
         names.append(unused_name(name, set(names)))
-    return dataset.scanner.sql.partition(dataset.target, dataset.classes, attributes, names)
+    return dataset.session.partition(dataset.target, dataset.classes, attributes, names)
 
 
 def positive_region(dataset: Dataset, attributes: AttributeSet) -> Any:
-    return dataset.scanner.sql.positive_region(dataset.target, dataset.classes, attributes)
+    return dataset.session.positive_region(dataset.target, dataset.classes, attributes)

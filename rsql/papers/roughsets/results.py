@@ -72,8 +72,8 @@ class Reduct(Shown):
             "max_rules", max_rules, 1, limits.MAX_CELLS // (len(self.attributes) + 1)
         )
         attributes = self._dataset.subset(self.attributes)
-        with self._dataset.scanner.in_use(needs_source=False):
-            codes, cells = self._dataset.backend.leading_cells(attributes, limit)
+        with self._dataset.session.in_use(needs_source=False):
+            codes, cells = self._dataset.backend.partitioner.leading_cells(attributes, limit)
         columns = [
             pl.Series(a.name, a.labels, pl.String).gather(each)
             for a, each in zip(attributes, codes, strict=True)

@@ -99,7 +99,9 @@ def approximate_reduct(dataset: Dataset, min_gain: object, seed: object) -> Redu
 def why_it_misleads(dataset: Dataset, exact: Reduct) -> str | None:
     if not exact.attributes:
         return "The exact reduct is empty: rows that agree on every column never all share a class."
-    blocks = dataset.backend.equivalence_classes([dataset.subset(exact.attributes)])[0].n_blocks
+    blocks = dataset.backend.partitioner.equivalence_classes([dataset.subset(exact.attributes)])[
+        0
+    ].n_blocks
     if blocks <= NEARLY_A_KEY * dataset.classes.n_rows:
         return None
     return (

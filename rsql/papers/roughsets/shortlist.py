@@ -98,7 +98,7 @@ def _joint_cells(dataset: Dataset, pairs: Sequence[AttributeSet]) -> Iterator[Ce
         if pair in counted:
             yield counted[pair]
         else:
-            (sizes,) = dataset.backend.equivalence_classes([pair])
+            (sizes,) = dataset.backend.partitioner.equivalence_classes([pair])
             yield training.count([pair])[0] if sizes.blocks.sum() <= MOST_CELLS else None
 
 

@@ -22,9 +22,9 @@ SEED_ROWS = 1_500
 
 
 def neighbourhoods(dataset: Dataset, similarity: float) -> Neighbourhoods:
-    scanner, target = dataset.scanner, dataset.target
-    scanner.refuse_spark("similarity is", "Leave it out, so that numbers are compared by bin.")
-    return Neighbourhoods(scanner.sql, target, dataset.classes, dataset.attributes, similarity)
+    session, target = dataset.session, dataset.target
+    session.refuse_spark("similarity is", "Leave it out, so that numbers are compared by bin.")
+    return Neighbourhoods(session, target, dataset.classes, dataset.attributes, similarity)
 
 
 class SimilarityWitnesses(Witnesses):

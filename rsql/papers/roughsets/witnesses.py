@@ -104,7 +104,9 @@ class EqualityWitnesses(Witnesses):
         self._seed_pool(verified=False)
 
     def _seed_pool(self, *, verified: bool) -> None:
-        rows = self.dataset.backend.witness_rows(self.dataset.attributes, verified=verified)
+        rows = self.dataset.backend.partitioner.witness_rows(
+            self.dataset.attributes, verified=verified
+        )
         self._seed, self._is_whole = RowPool(*rows[:2], self.preserve), rows.is_whole
         self._is_presumed = not rows.is_verified and self.preserve == "positive_region"
 
@@ -115,7 +117,7 @@ class EqualityWitnesses(Witnesses):
     def _holds_everywhere(self, chosen: int) -> bool:
         if self._is_whole:
             return True
-        found = self.dataset.backend.conflicts(
+        found = self.dataset.backend.partitioner.conflicts(
             self.dataset.attributes, members(chosen), self.preserve
         )
         if found:

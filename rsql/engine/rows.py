@@ -1,0 +1,127 @@
+"""Plain rows in memory: all of a small table, or a bounded sample of a large one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rsql import limits
+from rsql.encoding.attribute import (
+    Attribute,
+    AttributeSet,
+    Codes,
+    Floats,
+    as_doubles,
+    join_codes,
+)
+from rsql.encoding.columns import Column, Kind
+from rsql.encoding.target import NO_CLASS, Classes, class_totals
+from rsql.io.column_file import Frame
+from rsql.scoring.form import AdditiveForm
+from rsql.stats.blocks import (
+    block_numbers,
+)
+from rsql.stats.folds import Holdout
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """`frame` has canonical values under each column's `value_alias`.
+
+    `classes` are those of the whole table, even when these rows are a sample. `places` picks the
+    rows out of the frame, which spares a copy for each fold.
+    """
+
+    frame: Frame
+    classes: Classes
+    labels: Codes
+    weights: Codes
+    folds: Codes
+    places: Codes | None = None
+    _codes: dict[Attribute, NDArray[np.integer]] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def labelled(self) -> Rows:
+        return self if self._only_labelled is None else self._only_labelled
+
+    @cached_property
+    def _only_labelled(self) -> Rows | None:
+        """None stands for `self`, since a cycle would keep these rows long after their use."""
+        known = self.labels != NO_CLASS
+        return None if known.all() else self.take(known)
+
+    @cached_property
+    def class_counts(self) -> Codes:
+        rows = self.labelled
+        return class_totals(rows.labels, rows.weights, len(self.classes))
+
+    @property
+    def is_whole(self) -> bool:
+        return int(self.class_counts.sum()) == self.classes.n_rows
+
+    @property
+    def sampling_rates(self) -> Floats:
+        """How many of the table's rows each row stands for. A sample favours rare classes."""
+        return np.asarray((self.classes.counts / self.class_counts.clip(1))[self.labels])
+
+    def take(self, kept: NDArray[np.bool_]) -> Rows:
+        if kept.all():
+            return self
+        return self.gather(np.flatnonzero(kept))
+
+    def gather(self, rows: Codes) -> Rows:
+        parts = (self.labels[rows], self.weights[rows], self.folds[rows])
+        places = rows if self.places is None else self.places[rows]
+        return Rows(self.frame, self.classes, *parts, places)
+
+    def in_fold(self, fold: int) -> Rows:
+        return self.labelled.take(self.labelled.folds == fold)
+
+    def training(self, held_out: Holdout) -> Rows:
+        return self.labelled.take(held_out.trains(self.labelled.folds))
+
+    @cached_property
+    def _indices(self) -> pl.Series:
+        return pl.Series(self.places, dtype=pl.get_index_type())
+
+    def to_frame(self, columns: Sequence[Column]) -> pl.DataFrame:
+        frame = pl.DataFrame([self.frame.get_column(each.value_alias) for each in columns])
+        return frame if self.places is None else frame[self._indices]
+
+    def values(self, column: Column) -> pl.Series:
+        values = self.frame.get_column(column.value_alias)
+        return values if self.places is None else values[self._indices]
+
+    def most_rows(self, columns: Sequence[Column]) -> int:
+        """How many rows like these may be fetched before their text fills the memory."""
+        texts = (self.values(each) for each in set(columns) if each.kind is Kind.TEXT)
+        size = sum(each.str.len_bytes().cast(pl.Int64).sum() for each in texts) / max(len(self), 1)
+        return max(int(limits.HELD_TEXT_BYTES / max(size, 1e-9)), limits.FEWEST_SAMPLED_ROWS)
+
+    def weighted(self, factor: Column | None) -> Codes | Floats:
+        """Each row's weight, times its value in a column."""
+        return self.weights * as_doubles(self.values(factor)) if factor else self.weights
+
+    def codes(self, subset: AttributeSet) -> Codes:
+        for attribute in subset:
+            if attribute not in self._codes:
+                found = attribute.encode(self.values(attribute.column))
+                self._codes[attribute] = found.astype(np.min_scalar_type(attribute.size))
+        codes = [self._codes[attribute].astype(np.int64) for attribute in subset]
+        return join_codes(subset, codes or [np.zeros_like(self.labels)])
+
+    def blocks(self, attributes: AttributeSet) -> Codes:
+        return block_numbers(((self.codes((a,)), a.size) for a in attributes), len(self))
+
+    def scores(self, form: AdditiveForm) -> Floats:
+        return form.scores(self.codes, len(self))
