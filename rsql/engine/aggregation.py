@@ -28,6 +28,7 @@ from rsql.encoding.grid import Grid
 from rsql.encoding.target import NO_CLASS, Classes
 from rsql.engine.queries import counting
 from rsql.engine.queries.bins import codes_by_key
+from rsql.engine.queries.dialects import DUCKDB
 from rsql.engine.queries.labelled import Labelled
 from rsql.engine.queries.syntax import Query
 from rsql.engine.rows import Rows
@@ -77,7 +78,7 @@ class Aggregator:
     @property
     def packs(self) -> bool:
         """Whether a group of binned attributes is counted by one number."""
-        is_suited = self.engine.dialect == "duckdb" and self.engine.scans_are_cheap
+        is_suited = self.engine.dialect == DUCKDB and self.engine.scans_are_cheap
         return (
             is_suited and len(self.classes) <= FEW_CLASSES and self.rows.by_class and not self.sums
         )

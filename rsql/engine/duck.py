@@ -14,7 +14,8 @@ import pyarrow as pa
 from rsql import limits
 from rsql.encoding.columns import canonical_frame
 from rsql.engine.queries import tables
-from rsql.engine.queries.syntax import Query, columns, pipeline, render, select
+from rsql.engine.queries.dialects import DUCKDB, Dialect
+from rsql.engine.queries.syntax import Query, columns, pipeline, select
 from rsql.engine.wide_parquet import WideParquet
 from rsql.errors import closed_table
 from rsql.io.column_file import Frame, gathered
@@ -31,7 +32,7 @@ BATCH_ROWS = 512  # few, since a row may hold long text
 
 
 class DuckDBEngine:
-    dialect = "duckdb"
+    dialect: Dialect = DUCKDB
 
     def __init__(self, source: Source) -> None:
         self._scan, self._width = source.scan, len(source.columns)
@@ -173,7 +174,7 @@ class DuckDBEngine:
             data = scan.project(needs.positions or [0], needs.row_key, needs.first_rows)
             relation = self._run(lambda: self._connection.from_arrow(data))
             definitions["source"] = tables.everything(INPUT, None if scan.in_memory else counter)
-        sql = render(pipeline(definitions, query), self.dialect)
+        sql = self.dialect.render(pipeline(definitions, query))
         log.debug("%s", sql)
         if relation is None:
             return partial(self._connection.sql, sql), sql

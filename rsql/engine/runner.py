@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import polars as pl
 
+from rsql.engine.queries.dialects import Dialect
 from rsql.engine.queries.syntax import Query
 from rsql.io.column_file import Frame
 from rsql.memory import Budget
@@ -13,7 +14,7 @@ from rsql.memory import Budget
 class Engine(Protocol):
     """Runs queries that read `source` (see `queries`) and the tables that it has stored."""
 
-    dialect: str
+    dialect: Dialect
     budget: Budget
     may_copy: bool  # whether a few columns of a medium table are better worked on in Python
     n_queries: int  # so far, of those after which a change of the source could go unseen

@@ -14,7 +14,8 @@ from pyspark.sql import functions
 from rsql import limits
 from rsql.encoding.columns import canonical_frame
 from rsql.engine.queries import tables
-from rsql.engine.queries.syntax import Query, pipeline, render
+from rsql.engine.queries.dialects import SPARK, Dialect
+from rsql.engine.queries.syntax import Query, pipeline
 from rsql.errors import RsqlError, closed_table, first_line
 from rsql.io.column_file import Frame
 from rsql.memory import Budget
@@ -26,7 +27,7 @@ _TYPES: dict[Any, str] = {pl.String: "string", pl.Float64: "double", pl.Int64: "
 
 
 class SparkEngine:
-    dialect = "spark"
+    dialect: Dialect = SPARK
     budget = Budget()
     may_copy = False
     widest_scan = limits.MAX_COLUMNS
@@ -82,10 +83,8 @@ class SparkEngine:
             frames["source"] = frames["source"].drop("row_key")
         # Spark puts each frame at its {name}, so every other brace must be doubled.
         marker = f"frame_{secrets.token_hex(8)}_"
-        sql = render(
-            pipeline({name: tables.everything(marker + name) for name in frames}, query),
-            self.dialect,
-        )
+        steps = {name: tables.everything(marker + name) for name in frames}
+        sql = self.dialect.render(pipeline(steps, query))
         log.debug("%s", sql)
         template = re.sub(rf"{marker}(\w+)", r"{\1}", sql.replace("{", "{{").replace("}", "}}"))
         return _guarded(lambda: self._session.sql(template, **frames), sql)

@@ -8,6 +8,7 @@ from sqlglot import exp
 from rsql.encoding.attribute import MISSING, Attribute
 from rsql.encoding.columns import Kind
 from rsql.encoding.grid import Aid, Grid, Ladder, Ruler
+from rsql.engine.queries.dialects import DUCKDB, Dialect
 from rsql.engine.queries.syntax import (
     Node,
     call,
@@ -44,9 +45,9 @@ def codes_by_key(attribute: Attribute) -> list[int]:
     return clear + sorted(set(codes).difference(clear))
 
 
-def grids(attributes: Sequence[Attribute], dialect: str) -> list[Aid | None]:
+def grids(attributes: Sequence[Attribute], dialect: Dialect) -> list[Aid | None]:
     """The grid to use for each. Only DuckDB's FLOOR takes NaN and infinity."""
-    if dialect != "duckdb":
+    if dialect != DUCKDB:
         return [None] * len(attributes)
 
     def found(a: Attribute) -> Aid | None:
@@ -60,7 +61,7 @@ def grids(attributes: Sequence[Attribute], dialect: str) -> list[Aid | None]:
 
 
 def values(
-    attribute: Attribute, grid: Aid | None, dialect: str, name: str, node: Node = None
+    attribute: Attribute, grid: Aid | None, dialect: Dialect, name: str, node: Node = None
 ) -> list[Node]:
     """The columns from which `key` is found."""
     if grid is None:
@@ -76,7 +77,7 @@ def values(
     return [named(value, name), *([] if grid.is_of_integers else _placed(value, grid, name))]
 
 
-def key(attribute: Attribute, grid: Aid | None, dialect: str, name: str) -> Node:
+def key(attribute: Attribute, grid: Aid | None, dialect: Dialect, name: str) -> Node:
     """An attribute's key, over its `values`. With a grid it is a double, and only a value
     near a line or off the grid meets the edges; so does NaN, since it is never the lesser."""
     value, edges = column(name), attribute.edges or ()

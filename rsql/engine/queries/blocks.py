@@ -16,7 +16,6 @@ from rsql.engine.queries.syntax import (
     columns,
     fill,
     integer,
-    literal,
     named,
     pipeline,
     select,
@@ -149,7 +148,7 @@ def partition(
         if attribute.edges is not None:
             labels = enumerate(attribute.labels)
             branches = [(integer(code), text(label)) for code, label in labels if label]
-            shown.append(case(branches, literal(None, rows.dialect), column(key)))
+            shown.append(case(branches, rows.dialect.literal(None), column(key)))
         elif attribute.column.kind in (Kind.TEXT, Kind.INTEGER, Kind.FLOAT):
             shown.append(column(key))
         else:
@@ -158,7 +157,7 @@ def partition(
     shown.append(rows.rows)
     for symbol in classes.symbols:
         in_class = "CAST(SUM(CASE WHEN label = $symbol THEN weight ELSE 0 END) AS BIGINT)"
-        shown.append(fill(in_class, symbol=literal(symbol, rows.dialect)))
+        shown.append(fill(in_class, symbol=rows.dialect.literal(symbol)))
     aliased = [named(node, name, quoted=True) for node, name in zip(shown, names, strict=True)]
     last = select(aliased, "coded")
     if keys:

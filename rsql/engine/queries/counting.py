@@ -10,6 +10,7 @@ from rsql.encoding.attribute import Attribute, Specials
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.target import Classes
 from rsql.engine.queries.bins import codes_by_key
+from rsql.engine.queries.dialects import DUCKDB, Dialect
 from rsql.engine.queries.labelled import Labelled, key_names
 from rsql.engine.queries.plans import Store
 from rsql.engine.queries.summands import coded_with
@@ -23,7 +24,6 @@ from rsql.engine.queries.syntax import (
     columns,
     fill,
     integer,
-    literal,
     named,
     number_of,
     pipeline,
@@ -39,7 +39,7 @@ from rsql.stats.folds import FoldRule
 ARRAY_SLOTS = 2**16
 
 
-def _to_fetch(source: Sequence[Column], dialect: str) -> list[Node]:
+def _to_fetch(source: Sequence[Column], dialect: Dialect) -> list[Node]:
     """Canonical values, but for NaN and -0.0: on a wide table Polars mends those far faster."""
     picked = [rough(each, dialect) for each in source]
     for index, each in enumerate(source):
@@ -48,7 +48,7 @@ def _to_fetch(source: Sequence[Column], dialect: str) -> list[Node]:
     return [named(node, each.value_alias) for node, each in zip(picked, source, strict=True)]
 
 
-def first_rows(source: Sequence[Column], dialect: str, limit: int, *, numbered: bool) -> Query:
+def first_rows(source: Sequence[Column], dialect: Dialect, limit: int, *, numbered: bool) -> Query:
     picked = [*_to_fetch(source, dialect), *columns(["row_key"] * numbered)]
     query = limited(select(picked, "source"), limit)
     query.meta[FIRST_ROWS] = limit
@@ -65,19 +65,19 @@ def summary(source: Sequence[Column]) -> Query:
     """In DuckDB, doubles that change with the rows, but not with their order: their number, a hash
     of the exact columns, and each other column's sum."""
     floats = [each for each in source if each.dtype.is_float()]
-    exact = fingerprint(columns(each.alias for each in source if each not in floats), "duckdb")
+    exact = fingerprint(columns(each.alias for each in source if each not in floats), DUCKDB)
     sums = [fill("SUM(CASE WHEN isfinite($x) THEN ABS($x) END)", x=column(f.alias)) for f in floats]
     parts = [fill("COUNT(*)"), fill("SUM($hash) % 4503599627370496", hash=exact), *sums]
     return select([named(cast(x, "DOUBLE"), f"part_{i}") for i, x in enumerate(parts)], "source")
 
 
-def any_value(of: Column, dialect: str) -> Query:
+def any_value(of: Column, dialect: Dialect) -> Query:
     return fill(
         "SELECT 1 FROM source WHERE $value IS NOT NULL LIMIT 1", value=canonical(of, dialect)
     )
 
 
-def bad_weight(weight: Column, dialect: str) -> Query:
+def bad_weight(weight: Column, dialect: Dialect) -> Query:
     return fill(
         "SELECT w FROM (SELECT $weight AS w FROM source) AS weights"
         " WHERE CASE WHEN w BETWEEN 0 AND 9e15 THEN w <> FLOOR(w) ELSE TRUE END LIMIT 1",
@@ -232,7 +232,7 @@ def sample(
     steps = rows.valued([*values, named(rows.random_key(seed), "random_key")])
     usual = min(chances.values())
     unusual = [(label, chance) for label, chance in chances.items() if chance != usual]
-    branches = [(literal(label, rows.dialect), integer(chance)) for label, chance in unusual]
+    branches = [(rows.dialect.literal(label), integer(chance)) for label, chance in unusual]
     picked = columns([*(each.value_alias for each in source), *rows.strata, "weight", "random_key"])
     last = fill(
         "SELECT $picked FROM valued WHERE random_key < $chance ORDER BY random_key",
@@ -251,6 +251,6 @@ def fold_units(rows: Labelled, rule: FoldRule, labels: Sequence[str | float] | N
         "SELECT key, unit, label, $n AS n FROM valued GROUP BY key, unit, label", n=rows.rows
     )
     if labels is not None:
-        wanted = [literal(label, rows.dialect) for label in labels]
+        wanted = [rows.dialect.literal(label) for label in labels]
         where(last, exp.In(this=column("label"), expressions=wanted))
     return pipeline(steps, last)

@@ -1,45 +1,335 @@
-"""What each database needs, to compare text exactly and to count time in UTC microseconds.
+"""What each database needs: to compare text exactly, to count time in UTC microseconds, and to
+hold a model's stages and tables.
 
-Functions are written as bare calls, so that sqlglot does not translate them.
+Each is one class, which says only how it differs from standard SQL. Functions are written as bare
+calls, so that sqlglot does not translate them.
 """
 
-from sqlglot import exp
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
+import polars as pl
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialects
+
+from rsql._util import checks
 from rsql.encoding.columns import DAY, Column, Kind
-from rsql.engine.queries.syntax import Node, call, cast, fill, integer, text
+from rsql.engine.queries.syntax import Node, Query, call, cast, double, fill, integer, text
 from rsql.errors import RsqlError
 
-TESTED = ("duckdb", "spark", "postgres", "sqlite", "mysql", "clickhouse")
-# Their `=` ignores spaces at the end.
-PADDING = ("tsql", "redshift")
-_COLLATIONS = {
-    "duckdb": "C",
-    "postgres": '"C"',
-    "sqlite": "BINARY",
-    "tsql": "Latin1_General_100_BIN2",
+_START = "1970-01-01"
+_UNLESS_NAN = "CASE WHEN NOT isnan($x) THEN $x + 0e0 END"
+_NARROW_TYPES: dict[Any, str] = {
+    pl.Int8: "TINYINT",
+    pl.Int16: "SMALLINT",
+    pl.Int32: "INT",
+    pl.Float32: "FLOAT",
 }
-_COLLATE_ARGUMENTS = {"bigquery": "", "snowflake": "utf8", "redshift": "case_sensitive"}
 
 
-def as_text(node: Node, dialect: str) -> Node:
-    if dialect == "mysql":
+@dataclass(frozen=True)
+class Dialect:
+    """`name` is sqlglot's."""
+
+    name: str
+
+    # It ignores the case of a column's name, or the spaces at the end of a text.
+    ignores_case: ClassVar[bool] = False
+    ignores_padding: ClassVar[bool] = False
+    has_infinity: ClassVar[bool] = True
+    # This makes NaN null, and -0.0 zero.
+    plain_double: ClassVar[str] = "NULLIF($x + 0e0, CAST('NaN' AS DOUBLE))"
+    collation: ClassVar[str | None] = None
+    trim: ClassVar[str] = "TRIM"
+    greatest: ClassVar[str] = "GREATEST"
+    # These name the forms in which `statements.py` writes stages, and tables of constants.
+    staging: ClassVar[str] = "laterals"
+    listing: ClassVar[str] = "from_values"
+    # A predicted class is cast to these types, and to a time if the dialect `casts_times`.
+    class_types: ClassVar[Mapping[Any, str]] = {}
+    casts_times: ClassVar[bool] = False
+    timestamp_type: ClassVar[str] = "TIMESTAMP"
+
+    @property
+    def is_tested(self) -> bool:
+        return self.name in TESTED
+
+    def render(self, query: Query, *, pretty: bool = False) -> str:
+        return str(query.sql(dialect=self.name, pretty=pretty, copy=False))
+
+    def literal(self, value: str | float | None) -> Node:
+        if value is None:
+            return exp.Null()
+        if isinstance(value, str):
+            return self.text(value)
+        return self.double(value) if isinstance(value, float) else integer(value)
+
+    def text(self, value: str) -> Node:
+        return text(value)
+
+    def double(self, value: float) -> Node:
+        """Where there is no infinity, null stands for it, since no value equals that."""
+        return double(value) if self.has_infinity or math.isfinite(value) else exp.Null()
+
+    def as_text(self, node: Node) -> Node:
+        return cast(node, "TEXT")
+
+    def exact(self, node: Node) -> Node:
+        """Text that equals only the same characters, whatever the column's or session's
+        collation."""
+        if self.ignores_padding:
+            node = fill("CASE WHEN $x LIKE '% ' THEN $x || '(padded)' ELSE $x END", x=node)
+        return node if self.collation is None else self._collated(node)
+
+    def _collated(self, node: Node) -> Node:
+        return exp.Paren(this=_followed(node, f"COLLATE {self.collation}"))
+
+    def trimmed(self, node: Node, blanks: str) -> Node:
+        """Without any of these characters at either end. Few databases can hold a NUL."""
+        blanks = blanks if isinstance(self, DuckDB) else blanks.replace("\0", "")
+        return self._trimmed(node, blanks) if blanks else node
+
+    def _trimmed(self, node: Node, blanks: str) -> Node:
+        return call(self.trim, node, self.text(blanks))
+
+    def with_all_digits(self, stored: Node, trimmed: Node) -> Node:
+        """A number that may be stored as text. Some engines drop digits when they write one."""
+        return trimmed if self.is_tested else stored
+
+    def microseconds(self, node: Node, source: Column) -> Node:
+        if (found := self._microseconds(node, source)) is None:
+            raise RsqlError(
+                f"The model reads the {source.kind} {source.name!r}, and rsql knows no exact way "
+                f"to do that in {self.name}. Turn the column into a number or exclude it, and fit "
+                "again."
+            )
+        return found
+
+    def _microseconds(self, node: Node, source: Column) -> Node | None:
+        return self._since_1970(node, source.kind) if source.kind.is_time else None
+
+    def _since_1970(self, node: Node, kind: Kind) -> Node | None:
+        return None
+
+
+class DuckDB(Dialect):
+    ignores_case = casts_times = True
+    # Trusting Parquet statistics, which leave NaN out, DuckDB folds isnan() and comparisons away.
+    plain_double = "CASE WHEN isfinite($x) OR isinf($x) THEN $x + 0e0 END"
+    collation, staging, listing = "C", "steps", "values"
+    class_types = _NARROW_TYPES | {
+        pl.UInt8: "UTINYINT",
+        pl.UInt16: "USMALLINT",
+        pl.UInt32: "UINTEGER",
+        pl.UInt64: "UBIGINT",
+        pl.Int128: "HUGEINT",
+    }
+
+    def render(self, query: Query, *, pretty: bool = False) -> str:
+        # DuckDB would keep a step that is read twice in memory, and ours can be the whole table.
+        for step in query.ctes:
+            step.set("materialized", False)
+        return super().render(query, pretty=pretty)
+
+    def _microseconds(self, node: Node, source: Column) -> Node:
+        if source.kind is Kind.INSTANT and getattr(source.dtype, "time_unit", None) == "ns":
+            return fill("($x // 1000)", x=call("EPOCH_NS", node))
+        return call("EPOCH_US", cast(node, "TIME") if source.kind is Kind.TIME else node)
+
+
+class Databricks(Dialect):
+    ignores_case, trim, staging = True, "BTRIM", "steps"
+
+    def text(self, value: str) -> Node:
+        """Spark would substitute ${name}, even inside a string."""
+        head, mark, tail = value.partition("${")
+        if not mark or "\0" in value:
+            return text(value)
+        return call("CONCAT", text(head + "$"), self.text("{" + tail))
+
+    def _microseconds(self, node: Node, source: Column) -> Node | None:
+        if source.kind is Kind.TIME:
+            return None
+        if source.kind is Kind.INSTANT:
+            return call("UNIX_MICROS", node)
+        if source.kind is Kind.DURATION:  # A cast to a number counts in the type's last field.
+            node = call("CAST", _followed(node, "AS INTERVAL DAY TO SECOND"))
+        else:  # TIMESTAMPDIFF would move a time that the session's zone skips in spring.
+            ends = [call("TO_TIMESTAMP_NTZ", end) for end in (node, text(_START))]
+            node = exp.Sub(this=ends[0], expression=ends[1])
+        return fill("CAST(CAST($x AS DECIMAL(24, 6)) * 1000000 AS BIGINT)", x=node)
+
+
+class Spark(Databricks):
+    listing, class_types = "values", _NARROW_TYPES
+    casts_times, timestamp_type = True, "TIMESTAMPNTZ"
+
+
+class Postgres(Dialect):
+    collation, trim, staging, listing = '"C"', "BTRIM", "one_lateral", "values"
+    class_types, casts_times = _NARROW_TYPES, True
+
+    def _microseconds(self, node: Node, source: Column) -> Node:
+        node = cast(node, "TIME") if source.kind is Kind.TIME else node
+        seconds = exp.Extract(this=exp.var("EPOCH"), expression=node)
+        return fill("CAST($seconds * 1000000 AS BIGINT)", seconds=seconds)
+
+
+class SQLite(Dialect):
+    ignores_case, plain_double, collation, greatest = True, "($x)", "BINARY", "MAX"
+    staging, listing, class_types = "subquery", "short_values", _NARROW_TYPES
+
+    def double(self, value: float) -> Node:
+        if math.isfinite(value):
+            return double(value)
+        return exp.Literal(this="-9e999" if value < 0 else "9e999", is_string=False)
+
+    def with_all_digits(self, stored: Node, trimmed: Node) -> Node:
+        test = "CASE WHEN TYPEOF($x) = 'text' THEN $trimmed ELSE $x END"
+        return fill(test, x=stored.copy(), trimmed=trimmed.copy())
+
+    def _microseconds(self, node: Node, source: Column) -> Node | None:
+        """Times are text here. SQLite rounds them to milliseconds, so the fraction is read
+        apart."""
+        if source.kind is Kind.DURATION:
+            return None
+        node = self.trimmed(node, source.cleaning.padding) if source.cleaning else node
+        node = _on_the_first_day(node) if source.kind is Kind.TIME else node
+        whole = fill("SUBSTRING($x, 1, 19) || LTRIM(SUBSTRING($x, 20), '.0123456789')", x=node)
+        fraction = "ROUND(CAST('0' || SUBSTRING($x, 20) AS DOUBLE) * 1000000)"
+        seconds = call("STRFTIME", text("%s"), whole)
+        return fill(f"(CAST($s AS BIGINT) * 1000000 + {fraction})", s=seconds, x=node.copy())
+
+
+class MySQL(Dialect):
+    ignores_case, has_infinity, plain_double = True, False, "($x)"
+    staging, listing = "json_tables", "json_table"
+
+    def text(self, value: str) -> Node:
+        """Other text's meaning would hang on the session's character set, or on its SQL mode."""
+        is_readable = value.isprintable() and "\\" not in value
+        if is_readable and value.isascii():
+            return text(value)
+        spelt = exp.Literal.string(value) if is_readable else exp.var(f"X'{value.encode().hex()}'")
+        return exp.Introducer(this=exp.var("_utf8mb4"), expression=spelt)
+
+    def as_text(self, node: Node) -> Node:
         return call("CAST", _followed(node, "AS CHAR CHARACTER SET utf8mb4"))
-    if dialect == "tsql":
-        return call("CAST", _followed(node, "AS NVARCHAR(MAX)"))
-    return cast(node, "TEXT")
 
-
-def exact(node: Node, dialect: str) -> Node:
-    """Text that equals only the same characters, whatever the column's or session's collation."""
-    if dialect == "mysql":
+    def exact(self, node: Node) -> Node:
         return call("CAST", _followed(node, "AS BINARY"))
-    if dialect in PADDING:
-        node = fill("CASE WHEN $x LIKE '% ' THEN $x || '(padded)' ELSE $x END", x=node)
-    if dialect in _COLLATIONS:
-        return exp.Paren(this=_followed(node, f"COLLATE {_COLLATIONS[dialect]}"))
-    if dialect in _COLLATE_ARGUMENTS:
-        return call("COLLATE", node, text(_COLLATE_ARGUMENTS[dialect]))
-    return node
+
+    def _trimmed(self, node: Node, blanks: str) -> Node:
+        return _trimmed_by_pattern(self, "REGEXP_REPLACE", node, blanks)
+
+    def _microseconds(self, node: Node, source: Column) -> Node | None:
+        if source.kind is Kind.DURATION:
+            return None
+        if source.kind is Kind.INSTANT:
+            return fill("CAST($x * 1000000 AS BIGINT)", x=call("UNIX_TIMESTAMP", node))
+        node = _on_the_first_day(node) if source.kind is Kind.TIME else node
+        return call("TIMESTAMPDIFF", exp.var("MICROSECOND"), text(_START), node)
+
+
+class ClickHouse(Dialect):
+    plain_double, staging, listing = _UNLESS_NAN, "steps", "arrays"
+
+    def _trimmed(self, node: Node, blanks: str) -> Node:
+        return _trimmed_by_pattern(self, "replaceRegexpAll", node, blanks)
+
+    def _since_1970(self, node: Node, kind: Kind) -> Node:
+        """A time with no zone means what its clock shows."""
+        shown = node if kind is Kind.INSTANT else call("toString", node)
+        return call("toUnixTimestamp64Micro", call("toDateTime64", shown, integer(6), text("UTC")))
+
+
+class _CollatingByCall(Dialect):
+    staging = "steps"
+
+    def _collated(self, node: Node) -> Node:
+        return call("COLLATE", node, text(self.collation or ""))
+
+
+class BigQuery(_CollatingByCall):
+    ignores_case, plain_double, collation = True, _UNLESS_NAN, ""
+
+    def _since_1970(self, node: Node, kind: Kind) -> Node:
+        moment = node if kind is Kind.INSTANT else call("TIMESTAMP", node, text("UTC"))
+        return call("UNIX_MICROS", moment)
+
+
+class Snowflake(_CollatingByCall):
+    collation = "utf8"
+
+    def _since_1970(self, node: Node, kind: Kind) -> Node:
+        moment = node if kind is Kind.INSTANT else call("TO_TIMESTAMP_NTZ", node)
+        return call("DATE_PART", exp.var("EPOCH_MICROSECOND"), moment)
+
+
+class Redshift(_CollatingByCall):
+    ignores_case = ignores_padding = True
+    collation, trim = "case_sensitive", "BTRIM"
+
+    def _since_1970(self, node: Node, kind: Kind) -> Node:
+        is_zoned = kind is Kind.INSTANT
+        moment = _followed(node, "AT TIME ZONE 'UTC'") if is_zoned else cast(node, "TIMESTAMP")
+        return call("DATEDIFF", exp.var("MICROSECOND"), cast(text(_START), "TIMESTAMP"), moment)
+
+
+class SqlServer(Dialect):
+    ignores_case = ignores_padding = True
+    has_infinity, plain_double = False, "($x)"
+    collation, staging = "Latin1_General_100_BIN2", "applies"
+
+    def text(self, value: str) -> Node:
+        return text(value) if "\0" in value else exp.National(this=value)
+
+    def as_text(self, node: Node) -> Node:
+        return call("CAST", _followed(node, "AS NVARCHAR(MAX)"))
+
+    def _trimmed(self, node: Node, blanks: str) -> Node:
+        return exp.Trim(this=node, expression=self.text(blanks))
+
+    def _since_1970(self, node: Node, kind: Kind) -> Node:
+        moment = call("SWITCHOFFSET", node, text("+00:00")) if kind is Kind.INSTANT else node
+        ends = (call("CAST", _followed(each, "AS DATETIME2")) for each in (text(_START), moment))
+        return call("DATEDIFF_BIG", exp.var("MICROSECOND"), *ends)
+
+
+class Trino(Dialect):
+    ignores_case, plain_double = True, _UNLESS_NAN
+
+    def _since_1970(self, node: Node, kind: Kind) -> Node | None:
+        """Its differences have no unit as fine as a microsecond."""
+        days = call("DATE_DIFF", text("day"), cast(text(_START), "DATE"), node)
+        return fill("($days * $day)", days=days, day=DAY) if kind is Kind.DATE else None
+
+
+TESTED = ("duckdb", "spark", "postgres", "sqlite", "mysql", "clickhouse")
+_CLASSES: dict[str, type[Dialect]] = {
+    "duckdb": DuckDB,
+    "spark": Spark,
+    "databricks": Databricks,
+    "postgres": Postgres,
+    "sqlite": SQLite,
+    "mysql": MySQL,
+    "clickhouse": ClickHouse,
+    "bigquery": BigQuery,
+    "snowflake": Snowflake,
+    "redshift": Redshift,
+    "tsql": SqlServer,
+    **dict.fromkeys(("trino", "presto", "athena"), Trino),
+}
+DUCKDB, SPARK = DuckDB("duckdb"), Spark("spark")
+
+
+def dialect_named(name: str) -> Dialect:
+    """One of sqlglot's that has no class here gets standard SQL."""
+    known = [each.value for each in Dialects if each.value]
+    name = checks.choice("dialect", {"postgresql": "postgres"}.get(name, name), known)
+    return _CLASSES.get(name, Dialect)(name)
 
 
 def _followed(node: Node, words: str) -> Node:
@@ -47,88 +337,12 @@ def _followed(node: Node, words: str) -> Node:
     return exp.Introducer(this=node, expression=exp.Var(this=words))
 
 
-def trimmed(node: Node, blanks: str, dialect: str) -> Node:
-    """Without any of these characters at either end."""
-    blanks = blanks if dialect == "duckdb" else blanks.replace("\0", "")  # few can hold it
-    if not blanks:
-        return node
-    if dialect in ("mysql", "clickhouse") and blanks != " ":  # their TRIM takes no set
-        function = "REGEXP_REPLACE" if dialect == "mysql" else "replaceRegexpAll"
-        return call(function, node, text(f"^[{blanks}]+|[{blanks}]+$", dialect), text(""))
-    if blanks == " " and dialect in ("mysql", "clickhouse"):
+def _on_the_first_day(time: Node) -> Node:
+    return fill(f"('{_START} ' || $x)", x=time)
+
+
+def _trimmed_by_pattern(dialect: Dialect, function: str, node: Node, blanks: str) -> Node:
+    """For a database whose TRIM takes no set of characters."""
+    if blanks == " ":
         return call("TRIM", node)
-    if dialect == "tsql":
-        return exp.Trim(this=node, expression=text(blanks, dialect))
-    function = "BTRIM" if dialect in ("postgres", "redshift", "spark", "databricks") else "TRIM"
-    return call(function, node, text(blanks, dialect))
-
-
-def microseconds(node: Node, source: Column, dialect: str) -> Node:
-    kind = source.kind
-    if kind is Kind.TIME and dialect in ("duckdb", "postgres"):
-        node = cast(node, "TIME")
-    if dialect == "duckdb":
-        is_fine = kind is Kind.INSTANT and getattr(source.dtype, "time_unit", None) == "ns"
-        return fill("($x // 1000)", x=call("EPOCH_NS", node)) if is_fine else call("EPOCH_US", node)
-    if dialect == "postgres":
-        seconds = exp.Extract(this=exp.var("EPOCH"), expression=node)
-        return fill("CAST($seconds * 1000000 AS BIGINT)", seconds=seconds)
-    if dialect in ("spark", "databricks") and kind is not Kind.TIME:
-        return _in_spark(node, kind)
-    if dialect == "sqlite" and source.cleaning:  # where times are text
-        node = trimmed(node, source.cleaning.padding, dialect)
-    if kind is Kind.TIME and dialect in ("sqlite", "mysql"):
-        node, kind = fill("('1970-01-01 ' || $x)", x=node), Kind.TIMESTAMP
-    found = _since_1970(node, kind, dialect) if kind.is_time else None
-    if found is None:
-        raise RsqlError(
-            f"The model reads the {kind} {source.name!r}, and rsql knows no exact way to do that "
-            f"in {dialect}. Turn the column into a number or exclude it, and fit again."
-        )
-    return found
-
-
-def _in_spark(node: Node, kind: Kind) -> Node:
-    if kind is Kind.INSTANT:
-        return call("UNIX_MICROS", node)
-    if kind is Kind.DURATION:  # a cast to a number counts in the type's last field
-        node = call("CAST", _followed(node, "AS INTERVAL DAY TO SECOND"))
-    else:  # TIMESTAMPDIFF would move a time that the session's zone skips in spring
-        ends = [call("TO_TIMESTAMP_NTZ", end) for end in (node, text("1970-01-01"))]
-        node = exp.Sub(this=ends[0], expression=ends[1])
-    return fill("CAST(CAST($x AS DECIMAL(24, 6)) * 1000000 AS BIGINT)", x=node)
-
-
-def _since_1970(node: Node, kind: Kind, dialect: str) -> Node | None:
-    is_zoned, start, unit = kind is Kind.INSTANT, text("1970-01-01"), exp.var("MICROSECOND")
-    match dialect:
-        case "sqlite":  # it rounds times to milliseconds, so the fraction is read apart
-            whole = fill("SUBSTRING($x, 1, 19) || LTRIM(SUBSTRING($x, 20), '.0123456789')", x=node)
-            fraction = "ROUND(CAST('0' || SUBSTRING($x, 20) AS DOUBLE) * 1000000)"
-            seconds = call("STRFTIME", text("%s"), whole)
-            return fill(f"(CAST($s AS BIGINT) * 1000000 + {fraction})", s=seconds, x=node.copy())
-        case "mysql" if is_zoned:
-            return fill("CAST($x * 1000000 AS BIGINT)", x=call("UNIX_TIMESTAMP", node))
-        case "mysql":
-            return call("TIMESTAMPDIFF", unit, start, node)
-        case "clickhouse":  # a time with no zone means what its clock shows
-            shown = node if is_zoned else call("toString", node)
-            return call(
-                "toUnixTimestamp64Micro", call("toDateTime64", shown, integer(6), text("UTC"))
-            )
-        case "bigquery":
-            return call("UNIX_MICROS", node if is_zoned else call("TIMESTAMP", node, text("UTC")))
-        case "snowflake":
-            moment = node if is_zoned else call("TO_TIMESTAMP_NTZ", node)
-            return call("DATE_PART", exp.var("EPOCH_MICROSECOND"), moment)
-        case "redshift":
-            moment = _followed(node, "AT TIME ZONE 'UTC'") if is_zoned else cast(node, "TIMESTAMP")
-            return call("DATEDIFF", unit, cast(start, "TIMESTAMP"), moment)
-        case "tsql":
-            moment = call("SWITCHOFFSET", node, text("+00:00")) if is_zoned else node
-            ends = (call("CAST", _followed(each, "AS DATETIME2")) for each in (start, moment))
-            return call("DATEDIFF_BIG", unit, *ends)
-        case "trino" | "presto" | "athena" if kind is Kind.DATE:  # they have no finer unit
-            days = call("DATE_DIFF", text("day"), cast(start, "DATE"), node)
-            return fill("($days * $day)", days=days, day=DAY)
-    return None
+    return call(function, node, dialect.text(f"^[{blanks}]+|[{blanks}]+$"), text(""))

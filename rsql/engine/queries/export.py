@@ -5,34 +5,30 @@ import re
 
 import polars as pl
 from sqlglot import exp
-from sqlglot.dialects.dialect import Dialects
 
-from rsql._util import checks
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Kind
 from rsql.engine.queries import points
-from rsql.engine.queries.dialects import PADDING, TESTED
+from rsql.engine.queries.dialects import DUCKDB, TESTED, Dialect, dialect_named
 from rsql.engine.queries.scoring import Scoring
 from rsql.engine.queries.statements import lookup, statement
-from rsql.engine.queries.syntax import NO_INFINITY, Node, Query, call, column, render
+from rsql.engine.queries.syntax import Node, Query, call, column
 from rsql.errors import RsqlError, listing
 from rsql.scoring.card import Card
 from rsql.scoring.form import AdditiveForm, Outputs
 
-_IGNORE_CASE = ("duckdb", "spark", "sqlite", "mysql", "bigquery", "redshift", "trino", "tsql")
 
-
-def select_statement(rule: AdditiveForm | Card, table: str, dialect: str, wanted: Outputs) -> str:
-    known = [each.value for each in Dialects if each.value]
-    dialect = checks.choice("dialect", {"postgresql": "postgres"}.get(dialect, dialect), known)
-    sql = render(_query(rule, _table(table), dialect, wanted), dialect, pretty=True)
-    warning = f"-- Untested: rsql runs its tests on {', '.join(TESTED)}, but not on {dialect}.\n"
-    return sql if dialect in TESTED else warning + sql
+def select_statement(rule: AdditiveForm | Card, table: str, database: str, wanted: Outputs) -> str:
+    dialect = dialect_named(database)
+    sql = dialect.render(_query(rule, _table(table), dialect, wanted), pretty=True)
+    tested = ", ".join(TESTED)
+    warning = f"-- Untested: rsql runs its tests on {tested}, but not on {dialect.name}.\n"
+    return sql if dialect.is_tested else warning + sql
 
 
 def macro(form: AdditiveForm, name: str, wanted: Outputs) -> str:
     origin = exp.Table(this=call("query_table", column("rsql_source")))
-    query = render(_query(form, origin, "duckdb", wanted), "duckdb")
+    query = DUCKDB.render(_query(form, origin, DUCKDB, wanted))
     quoted = exp.to_identifier(name, quoted=True).sql("duckdb")
     return f"CREATE OR REPLACE TEMP MACRO {quoted}(rsql_source) AS TABLE {query}"
 
@@ -50,7 +46,7 @@ def _table(name: str) -> Node:
     return exp.Table(**dict(zip(("this", "db", "catalog"), names, strict=False)))
 
 
-def _query(rule: AdditiveForm | Card, origin: Node, dialect: str, wanted: Outputs) -> Query:
+def _query(rule: AdditiveForm | Card, origin: Node, dialect: Dialect, wanted: Outputs) -> Query:
     _check(rule, dialect)
     lookups: list[Node] = []
 
@@ -73,22 +69,24 @@ def _query(rule: AdditiveForm | Card, origin: Node, dialect: str, wanted: Output
     return query
 
 
-def _check(rule: AdditiveForm | Card, dialect: str) -> None:
+def _check(rule: AdditiveForm | Card, dialect: Dialect) -> None:
     """Refuse what the database would get wrong."""
     names = [each.name for each in rule.columns]
     folded = [name.lower() for name in names]
-    if dialect in _IGNORE_CASE and len(set(folded)) < len(folded):
+    if dialect.ignores_case and len(set(folded)) < len(folded):
         twins = [name for name in names if folded.count(name.lower()) > 1]
         raise RsqlError(
-            f"{dialect} cannot tell {listing(twins)} apart, since it ignores case. Rename one "
-            "and fit again."
+            f"{dialect.name} cannot tell {listing(twins)} apart, since it ignores case. Rename "
+            "one and fit again."
         )
-    for attribute in rule.attributes if dialect in PADDING else ():
+    for attribute in rule.attributes if dialect.ignores_padding else ():
         if attribute.column.kind is Kind.TEXT and attribute.symbols.str.ends_with(" ").any():
             raise RsqlError(
-                f"A label of {attribute.name!r} ends in a space, which {dialect} ignores when it "
+                f"A label of {attribute.name!r} ends in a space, which {dialect.name} ignores when it "
                 "compares text. Trim the column, and fit again."
             )
     classes = [] if isinstance(rule, Card) or rule.is_number else rule.classes.symbols.to_list()
-    if dialect in NO_INFINITY and {math.inf, -math.inf} & set(classes):
-        raise RsqlError(f"{dialect} has no infinity, which is a class. Cast the target to text.")
+    if not dialect.has_infinity and {math.inf, -math.inf} & set(classes):
+        raise RsqlError(
+            f"{dialect.name} has no infinity, which is a class. Cast the target to text."
+        )

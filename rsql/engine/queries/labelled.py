@@ -7,6 +7,7 @@ from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Target
 from rsql.engine.queries import bins
+from rsql.engine.queries.dialects import Dialect
 from rsql.engine.queries.syntax import (
     Node,
     Steps,
@@ -27,7 +28,7 @@ from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 class Labelled:
     """`assigned` names the stored table of the folds' `assigned` keys."""
 
-    dialect: str
+    dialect: Dialect
     target: Target
     folds: FoldRule | None = None
     assigned: str | None = None

@@ -7,6 +7,7 @@ import polars as pl
 from sqlglot import exp
 
 from rsql.encoding.attribute import Attribute
+from rsql.engine.queries.dialects import DUCKDB, Dialect
 from rsql.engine.queries.syntax import (
     Node,
     Query,
@@ -61,10 +62,10 @@ def from_source(attribute: Attribute) -> Node:
     return column(attribute.column.alias, "data")
 
 
-def extended(plan: Plan, dialect: str, kept: dict[str, str]) -> Query:
+def extended(plan: Plan, dialect: Dialect, kept: dict[str, str]) -> Query:
     """The source's `kept` columns under their output names, then the outputs."""
     # Users expect the rows as they came.
-    is_reordered = dialect == "duckdb" and plan.may_reorder
+    is_reordered = dialect == DUCKDB and plan.may_reorder
     carried = columns(dict.fromkeys([*kept, *(["row_key"] if is_reordered else [])]), "data")
     steps = plan.steps(table("source"), carried or [named(integer(1), "present")])
     picked = [named(column(alias), name, quoted=True) for alias, name in kept.items()]
@@ -74,8 +75,8 @@ def extended(plan: Plan, dialect: str, kept: dict[str, str]) -> Query:
     return pipeline(steps, last)
 
 
-def greatest(nodes: list[Node], dialect: str) -> Node:
+def greatest(nodes: list[Node], dialect: Dialect) -> Node:
     if len(nodes) > 100:  # SQLite's limit on arguments
         half = len(nodes) // 2
         nodes = [greatest(nodes[half:], dialect), greatest(nodes[:half], dialect)]
-    return call("MAX" if dialect == "sqlite" else "GREATEST", *nodes)
+    return call(dialect.greatest, *nodes)

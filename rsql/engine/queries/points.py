@@ -5,6 +5,7 @@ from collections import defaultdict
 from sqlglot import exp
 
 from rsql.encoding.attribute import MISSING, Attribute
+from rsql.engine.queries.dialects import Dialect
 from rsql.engine.queries.plans import Plan, Read, greatest
 from rsql.engine.queries.syntax import (
     Node,
@@ -12,19 +13,17 @@ from rsql.engine.queries.syntax import (
     cast,
     column,
     columns,
-    double,
     fill,
     integer,
     is_null,
     named,
-    text,
     total,
 )
 from rsql.engine.queries.values import comparable, is_among
 from rsql.scoring.card import Card
 
 
-def plan(card: Card, dialect: str, read: Read, names: list[str]) -> Plan:
+def plan(card: Card, dialect: Dialect, read: Read, names: list[str]) -> Plan:
     """`names` are those of the score and of each reason."""
     values, points = [], []
     for index, (attribute, table) in enumerate(zip(card.attributes, card.points, strict=True)):
@@ -44,7 +43,7 @@ def plan(card: Card, dialect: str, read: Read, names: list[str]) -> Plan:
     return Plan(stages, [], outputs)
 
 
-def _points(attribute: Attribute, table: list[int], name: str, dialect: str) -> Node:
+def _points(attribute: Attribute, table: list[int], name: str, dialect: Dialect) -> Node:
     branches, rest = [(is_null(column(name)), table[MISSING])], 0
     if attribute.edges is None:
         alike: dict[int, list[str | float]] = defaultdict(list)
@@ -55,13 +54,13 @@ def _points(attribute: Attribute, table: list[int], name: str, dialect: str) -> 
         for special, code in attribute.special_codes.items():
             branches.append((is_among(column(name), [special], dialect), table[code]))
         for code, edge in enumerate(attribute.edges, 1):
-            below = exp.LT(this=column(name), expression=double(edge, dialect))
+            below = exp.LT(this=column(name), expression=dialect.double(edge))
             branches.append((below, table[code]))
         rest = table[len(attribute.edges) + 1]
     return case([(test, integer(points)) for test, points in branches], integer(rest))
 
 
-def _reason_stages(card: Card, reasons: int, dialect: str) -> list[tuple[str, list[Node]]]:
+def _reason_stages(card: Card, reasons: int, dialect: Dialect) -> list[tuple[str, list[Node]]]:
     """The greatest claim, then each time the greatest below the last: see `Card.offsets`."""
     claims = [
         fill(f"$offset - $stride * rsql_points_{i} AS rsql_claim_{i}", offset=o, stride=card.stride)
@@ -77,8 +76,8 @@ def _reason_stages(card: Card, reasons: int, dialect: str) -> list[tuple[str, li
     return stages
 
 
-def _reason(card: Card, rank: int, dialect: str) -> Node:
+def _reason(card: Card, rank: int, dialect: Dialect) -> Node:
     claim = f"rsql_reason_{rank}"
-    branches = [(integer(r), text(name, dialect)) for r, name in card.names_by_remainder.items()]
+    branches = [(integer(r), dialect.text(name)) for r, name in card.names_by_remainder.items()]
     name = case(branches, exp.Null(), fill(f"{claim} % {card.stride}"))
     return fill(f"CASE WHEN {claim} >= {card.stride} THEN $name END", name=name)

@@ -14,6 +14,7 @@ from rsql.encoding.columns import Column, Kind
 from rsql.encoding.grid import Aid
 from rsql.encoding.target import Classes
 from rsql.engine.queries import bins
+from rsql.engine.queries.dialects import DUCKDB, Dialect
 from rsql.engine.queries.plans import Plan, Read, Store, from_source, greatest
 from rsql.engine.queries.syntax import (
     Node,
@@ -28,7 +29,6 @@ from rsql.engine.queries.syntax import (
     fill,
     integer,
     is_null,
-    literal,
     named,
     number_of,
     table,
@@ -57,7 +57,7 @@ class Scoring:
     """
 
     form: AdditiveForm
-    dialect: str
+    dialect: Dialect
     read: Read
     store: Store
     is_tuned: bool = False
@@ -68,7 +68,7 @@ class Scoring:
     def joined(self) -> list[Term]:
         def is_listed(term: Term) -> bool:
             is_quick = all(len(a.symbols) <= INLINE_VALUES for a in term.attributes)
-            return self.dialect == "duckdb" and is_quick and n_codes(term.attributes) <= LIST_SLOTS
+            return self.dialect == DUCKDB and is_quick and n_codes(term.attributes) <= LIST_SLOTS
 
         large = [t for t in self.form.terms if len(t.values) > INLINE_VALUES and not is_listed(t)]
         return sorted(large, key=lambda term: -len(term.values))[:MOST_JOINS]
@@ -101,7 +101,7 @@ class Scoring:
                     probes = {f"code_{place}": (code_of(attribute, value, self.dialect), codes)}
                 else:
                     # Equality alone, since PostgreSQL cannot hash a join on IS NOT DISTINCT FROM.
-                    stand_in = literal(attribute.symbols[0], self.dialect)
+                    stand_in = self.dialect.literal(attribute.symbols[0])
                     present = case([(is_null(value.copy()), integer(0))], integer(1))
                     symbols = attribute.symbols.gather(np.maximum(codes - 1, 0))
                     probes = {
@@ -175,7 +175,7 @@ class Scoring:
         """Under an aggregate and over a join, DuckDB would write each stage out in those that read
         it, and plan for minutes. It does not look through an UNNEST."""
         steps = Plan(self.stages(), self.joins(), {}).steps(origin, carried)
-        if self.dialect == "duckdb":
+        if self.dialect == DUCKDB:
             steps["rsql_fenced"] = fill(f"SELECT *, UNNEST([1]) AS fence FROM {list(steps)[-1]}")
         return steps
 
@@ -248,7 +248,7 @@ class Scoring:
 
     def _adds(self, term: Term, adds: Floats) -> Node:
         code = self._joint_code(term.attributes)
-        if self.dialect == "duckdb" and n_codes(term.attributes) <= LIST_SLOTS:
+        if self.dialect == DUCKDB and n_codes(term.attributes) <= LIST_SLOTS:
             dense = np.zeros(n_codes(term.attributes))
             dense[term.values] = adds
             listed = exp.Array(expressions=[double(each) for each in dense.tolist()])
@@ -258,23 +258,7 @@ class Scoring:
         return case([(integer(value), double(x)) for value, x in cells if x], double(0), code)
 
 
-_SQL_TYPES = {
-    pl.Int8: "TINYINT",
-    pl.Int16: "SMALLINT",
-    pl.Int32: "INT",
-    pl.Float32: "FLOAT",
-    pl.Time: "TIME",
-}
-_DUCKDB_TYPES = {
-    pl.UInt8: "UTINYINT",
-    pl.UInt16: "USMALLINT",
-    pl.UInt32: "UINTEGER",
-    pl.UInt64: "UBIGINT",
-    pl.Int128: "HUGEINT",
-}
-
-
-def _class_literal(classes: Classes, t: int, dialect: str) -> Node:
+def _class_literal(classes: Classes, t: int, dialect: Dialect) -> Node:
     """A class in the target's own type."""
     kind, dtype, symbol = classes.column.kind, classes.column.dtype, classes.symbols[t]
     if kind is Kind.BOOLEAN:
@@ -283,20 +267,18 @@ def _class_literal(classes: Classes, t: int, dialect: str) -> Node:
         return cast(text(f"{symbol / 1e6} seconds"), "INTERVAL")
     if kind.is_time or kind is Kind.TIME:
         spelt = text(classes.labels[t])
-        plain = "TIMESTAMPNTZ" if kind is Kind.TIMESTAMP and dialect == "spark" else kind.upper()
-        return cast(spelt, plain) if dialect in ("duckdb", "spark", "postgres") else spelt
+        type_name = dialect.timestamp_type if kind is Kind.TIMESTAMP else kind.upper()
+        return cast(spelt, type_name) if dialect.casts_times else spelt
     if isinstance(dtype, pl.Decimal):
-        return cast(literal(symbol, dialect), f"DECIMAL({dtype.precision or 38}, {dtype.scale})")
-    types = _SQL_TYPES | _DUCKDB_TYPES if dialect == "duckdb" else _SQL_TYPES
-    types = types if dialect in ("duckdb", "spark", "postgres", "sqlite") else {}
+        return cast(dialect.literal(symbol), f"DECIMAL({dtype.precision or 38}, {dtype.scale})")
     fallback = {Kind.INTEGER: "BIGINT", Kind.FLOAT: "DOUBLE"}.get(kind)
-    type_name = types.get(dtype.base_type(), fallback)
-    return cast(literal(symbol, dialect), type_name) if type_name else literal(symbol, dialect)
+    number = dialect.class_types.get(dtype.base_type(), fallback)
+    return cast(dialect.literal(symbol), number) if number else dialect.literal(symbol)
 
 
 def over_source(
-    form: AdditiveForm, dialect: str, store: Store, chances: bool, shares: bool = False
+    form: AdditiveForm, dialect: Dialect, store: Store, chances: bool, shares: bool = False
 ) -> Scoring:
-    is_tuned = dialect == "duckdb"
+    is_tuned = dialect == DUCKDB
     form = form.merged(min(MERGED_SLOTS, INLINE_VALUES)) if is_tuned and not shares else form
     return Scoring(form, dialect, from_source, store, is_tuned, chances, shares)

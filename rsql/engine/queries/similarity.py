@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.target import Classes
+from rsql.engine.queries.dialects import DUCKDB
 from rsql.engine.queries.labelled import Labelled
 from rsql.engine.queries.syntax import (
     Node,
@@ -61,7 +62,7 @@ def distinct_rows(
 def some_rows(stored: str, width: int, limit: int) -> Query:
     values = columns(f"v{index}" for index in range(width))
     query = f"SELECT * FROM {stored} ORDER BY $shuffled, class_code LIMIT {limit}"
-    return fill(query, shuffled=fingerprint(values, "duckdb"))
+    return fill(query, shuffled=fingerprint(values, DUCKDB))
 
 
 def size(stored: str) -> Query:
@@ -134,7 +135,7 @@ class Alikeness:
             fill("$cell + (shift // $place % 3 - 1)", cell=cell.copy(), place=3**place)
             for place, cell in enumerate(own)
         ]
-        asked, placed = (fingerprint([*columns(symbols), *each], "duckdb") for each in (near, own))
+        asked, placed = (fingerprint([*columns(symbols), *each], DUCKDB) for each in (near, own))
         return {
             "asking": fill(asking),
             "shifted": fill(f"SELECT *, UNNEST(RANGE({3 ** len(self.grid)})) AS shift FROM asking"),

@@ -1,11 +1,15 @@
-"""A plan's stages as one SELECT, which shows the table's columns and the outputs, and no working
-column. Each stage is written once, so the SQL grows in step with the model."""
+"""The forms that an exported statement takes: its stages, and its tables of constants.
+
+A dialect names one of each. The SELECT shows the table's columns and the outputs, and no working
+column. Each stage is written once, so the SQL grows in step with the model.
+"""
 
 import json
 
 import polars as pl
 from sqlglot import exp
 
+from rsql.engine.queries.dialects import Dialect
 from rsql.engine.queries.plans import Plan
 from rsql.engine.queries.syntax import (
     Node,
@@ -15,17 +19,12 @@ from rsql.engine.queries.syntax import (
     columns,
     fill,
     integer,
-    literal,
     named,
     pipeline,
     select,
     text,
 )
 
-_CAN_DROP_COLUMNS = (
-    *("duckdb", "spark", "databricks", "clickhouse"),
-    *("bigquery", "snowflake", "redshift"),
-)
 SQLITE_ARGUMENTS = 100
 
 Stages = list[tuple[str, list[Node]]]
@@ -33,16 +32,16 @@ Stages = list[tuple[str, list[Node]]]
 SQLITE_ROWS = 10_000
 
 
-def statement(plan: Plan, origin: Node, dialect: str) -> Query:
-    if dialect in _CAN_DROP_COLUMNS:
+def statement(plan: Plan, origin: Node, dialect: Dialect) -> Query:
+    if dialect.staging == "steps":
         return _in_steps(plan, origin)
     plan = plan._replace(stages=[(name, nodes) for name, nodes in plan.stages if nodes])
-    if dialect == "sqlite":
+    if dialect.staging == "subquery":
         outputs, joins = _in_a_subquery(plan)
-    elif dialect == "mysql":
+    elif dialect.staging == "json_tables":
         outputs, joins = _through_json(plan)
-    elif dialect == "postgres":  # in one subquery, since its joins may have only 1,664 columns
-        whole = _nested(plan.named_outputs(), plan.stages, dialect)
+    elif dialect.staging == "one_lateral":  # PostgreSQL's joins may have only 1,664 columns.
+        whole = _nested(plan.named_outputs(), plan.stages)
         outputs, joins = [_all_of("rsql_outputs")], [_lateral("rsql_outputs", whole, dialect)]
     else:
         joins = [_lateral(name, exp.Select(expressions=x), dialect) for name, x in plan.stages]
@@ -64,8 +63,8 @@ def _in_steps(plan: Plan, origin: Node) -> Query:
     return pipeline(steps, last)
 
 
-def _lateral(name: str, stage: Query, dialect: str) -> Node:
-    if dialect == "tsql":
+def _lateral(name: str, stage: Query, dialect: Dialect) -> Node:
+    if dialect.staging == "applies":
         return exp.Join(
             this=exp.Lateral(this=stage.subquery(copy=False), alias=_alias(name), cross_apply=True)
         )
@@ -99,7 +98,11 @@ def _in_a_subquery(plan: Plan) -> tuple[list[Node], list[Node]]:
     names, nodes = list(plan.outputs), list(plan.outputs.values())
     if len(nodes) == 1:
         return [
-            named(_nested(nodes, plan.stages, "sqlite").subquery(copy=False), names[0], quoted=True)
+            named(
+                _nested(nodes, plan.stages, needs_limit=True).subquery(copy=False),
+                names[0],
+                quoted=True,
+            )
         ], []
     last = [named(node, f"rsql_output_{index}") for index, node in enumerate(nodes)]
     # QUOTE keeps all the digits of a double.
@@ -112,7 +115,9 @@ def _in_a_subquery(plan: Plan) -> tuple[list[Node], list[Node]]:
     array = call(
         "JSON_ARRAY", *(call("JSON_ARRAY", *cells[i : i + SQLITE_ARGUMENTS]) for i in starts)
     )
-    packed = _nested([array], [*plan.stages, ("rsql_outputs", last)], "sqlite").subquery(copy=False)
+    packed = _nested([array], [*plan.stages, ("rsql_outputs", last)], needs_limit=True).subquery(
+        copy=False
+    )
     row = exp.Table(this=call("JSON_EACH", call("JSON_ARRAY", packed)), alias=_alias("rsql_row"))
     paths = ("$[{}][{}]".format(*divmod(index, SQLITE_ARGUMENTS)) for index in range(len(names)))
     outputs = [
@@ -122,7 +127,7 @@ def _in_a_subquery(plan: Plan) -> tuple[list[Node], list[Node]]:
     return outputs, [exp.Join(this=row, kind="CROSS")]
 
 
-def _nested(nodes: list[Node], stages: Stages, dialect: str) -> Query:
+def _nested(nodes: list[Node], stages: Stages, needs_limit: bool = False) -> Query:
     """A SELECT of the nodes, over only those columns of the stages that they need."""
     query = exp.Select(expressions=nodes)
     needed = dict.fromkeys(c.name for n in nodes for c in n.find_all(exp.Column) if not c.table)
@@ -130,29 +135,29 @@ def _nested(nodes: list[Node], stages: Stages, dialect: str) -> Query:
         stage, defined = stages[index]
         if own := {node.alias: node for node in defined if node.alias in needed}:
             inner = _nested(
-                [own.get(name) or column(name) for name in needed], stages[:index], dialect
+                [own.get(name) or column(name) for name in needed], stages[:index], needs_limit
             )
             # OFFSET keeps the engine from copying a stage into each use of it.
             inner.set("offset", exp.Offset(expression=integer(0)))
-            if dialect == "sqlite":  # which has no OFFSET without a LIMIT
+            if needs_limit:  # SQLite has no OFFSET without a LIMIT.
                 inner.set("limit", exp.Limit(expression=integer(-1)))
             query.set("from_", exp.From(this=exp.Subquery(this=inner, alias=_alias(stage))))
             break
     return query
 
 
-def lookup(name: str, frame: pl.DataFrame, dialect: str) -> list[Node]:
+def lookup(name: str, frame: pl.DataFrame, dialect: Dialect) -> list[Node]:
     """Named steps, of which the last holds the frame's rows."""
-    if dialect == "mysql":
+    if dialect.listing == "json_table":
         return [_step(name, _from_json(frame))]
-    if dialect == "clickhouse":
-        return [_step(name, _from_arrays(frame))]
-    if dialect not in ("duckdb", "spark", "postgres", "sqlite"):
+    if dialect.listing == "arrays":
+        return [_step(name, _from_arrays(frame, dialect))]
+    if dialect.listing == "from_values":
         # In a FROM clause, sqlglot gives each dialect its own form of a list of rows.
         rows = _values(frame, dialect)
         rows.set("alias", _alias("listed", frame.columns))
         return [_step(name, select([exp.Star()], rows))]
-    if dialect != "sqlite" or len(frame) <= SQLITE_ROWS:
+    if dialect.listing == "values" or len(frame) <= SQLITE_ROWS:
         return [_step(name, _values(frame, dialect), frame.columns)]
     slices = enumerate(frame.iter_slices(SQLITE_ROWS))
     parts = [_step(f"{name}_{i}", _values(part, dialect), frame.columns) for i, part in slices]
@@ -169,17 +174,17 @@ def _step(name: str, body: Node, names: list[str] | None = None) -> Node:
     return exp.CTE(this=body, alias=_alias(name, names))
 
 
-def _values(frame: pl.DataFrame, dialect: str) -> Node:
-    rows = ([literal(cell, dialect) for cell in row] for row in frame.iter_rows())
+def _values(frame: pl.DataFrame, dialect: Dialect) -> Node:
+    rows = ([dialect.literal(cell) for cell in row] for row in frame.iter_rows())
     return exp.Values(expressions=[exp.Tuple(expressions=row) for row in rows])
 
 
-def _from_arrays(frame: pl.DataFrame) -> Query:
+def _from_arrays(frame: pl.DataFrame, dialect: Dialect) -> Query:
     """ClickHouse bounds the nodes of a statement, and an array of constants is one."""
-    arrays = (exp.Array(expressions=[literal(x, "clickhouse") for x in each]) for each in frame)
+    arrays = (exp.Array(expressions=[dialect.literal(x) for x in each]) for each in frame)
     zipped = named(call("arrayJoin", call("arrayZip", *arrays)), "cells")
     picked = [
-        named(call("tupleElement", column("cells"), literal(place, "clickhouse")), name)
+        named(call("tupleElement", column("cells"), integer(place)), name)
         for place, name in enumerate(frame.columns, 1)
     ]
     return select(picked, exp.Subquery(this=exp.Select(expressions=[zipped])))

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Column
+from rsql.engine.queries.dialects import Dialect
 from rsql.engine.queries.labelled import Labelled, key_names
 from rsql.engine.queries.plans import Store
 from rsql.engine.queries.scoring import over_source
-from rsql.engine.queries.syntax import Node, Steps, cast, columns, double, fill, literal, table
+from rsql.engine.queries.syntax import Node, Steps, cast, columns, double, fill, table
 from rsql.engine.queries.values import canonical
 from rsql.stats.counts import Derivatives, Moment, Summand
 
 
-def as_double(of: Column, dialect: str) -> Node:
+def as_double(of: Column, dialect: Dialect) -> Node:
     return cast(canonical(of, dialect), "DOUBLE")
 
 
@@ -54,7 +55,7 @@ def _derivatives(
         fill(
             "CASE WHEN $label = $symbol THEN 1e0 ELSE 0e0 END - $p",
             label=canonical(rows.target.column, dialect),
-            symbol=literal(form.classes.symbols[t], dialect),
+            symbol=dialect.literal(form.classes.symbols[t]),
             p=scoring.mean(t),
         )
         for t in summand.columns

@@ -12,8 +12,6 @@ Node: TypeAlias = Any  # sqlglot renames its base classes between minor releases
 Query: TypeAlias = Any  # a SELECT
 Steps: TypeAlias = dict[str, Query]
 
-NO_INFINITY = ("mysql", "tsql")
-
 
 @cache
 def _parsed(template: str) -> Node:
@@ -34,7 +32,7 @@ def fill(template: str, **parts: Node | list[Node] | float) -> Node:
     for slot in list(tree.find_all(exp.Placeholder)):
         part = parts[slot.name]
         if isinstance(part, int | float):
-            part = literal(part, "duckdb")
+            part = double(part) if isinstance(part, float) else integer(part)
         elif slot.name in seen:
             part = [node.copy() for node in part] if isinstance(part, list) else part.copy()
         seen.add(slot.name)
@@ -93,44 +91,20 @@ def integer(value: int) -> Node:
     return exp.Literal(this=str(value), is_string=False)
 
 
-def double(value: float, dialect: str = "duckdb") -> Node:
-    """With an exponent, since engines take a bare 0.94 for a decimal."""
+def double(value: float) -> Node:
+    """It has an exponent, since engines take a bare 0.94 for a decimal."""
     if math.isfinite(value):
         digits = repr(float(value))
         return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
-    sign = "-" if value < 0 else ""
-    if dialect == "sqlite":
-        return exp.Literal(this=f"{sign}9e999", is_string=False)
-    if dialect in NO_INFINITY:  # so no value equals it
-        return exp.Null()
-    return cast(exp.Literal.string(f"{sign}Infinity"), "DOUBLE")
+    return cast(exp.Literal.string("-Infinity" if value < 0 else "Infinity"), "DOUBLE")
 
 
-def text(value: str, dialect: str = "duckdb") -> Node:
-    if dialect == "mysql" and ("\\" in value or not (value.isascii() and value.isprintable())):
-        # Its meaning would hang on the session's character set, or on NO_BACKSLASH_ESCAPES.
-        is_readable = value.isprintable() and "\\" not in value
-        spelt = exp.Literal.string(value) if is_readable else exp.var(f"X'{value.encode().hex()}'")
-        return exp.Introducer(this=exp.var("_utf8mb4"), expression=spelt)
-    if dialect == "tsql" and "\0" not in value:
-        return exp.National(this=value)
-    if "\0" in value:
-        head, _, tail = value.partition("\0")
-        nul = exp.Chr(expressions=[integer(0)])
-        return exp.DPipe(this=exp.DPipe(this=text(head), expression=nul), expression=text(tail))
-    if dialect in ("spark", "databricks") and "${" in value:
-        # Spark would substitute ${name}, even inside a string.
-        head, _, tail = value.partition("${")
-        return call("CONCAT", text(head + "$"), text("{" + tail, dialect))
-    return exp.Literal(this=value, is_string=True)
-
-
-def literal(value: str | float | None, dialect: str) -> Node:
-    if value is None:
-        return exp.Null()
-    if isinstance(value, str):
-        return text(value, dialect)
-    return double(value, dialect) if isinstance(value, float) else integer(value)
+def text(value: str) -> Node:
+    if "\0" not in value:
+        return exp.Literal(this=value, is_string=True)
+    head, _, tail = value.partition("\0")
+    nul = exp.Chr(expressions=[integer(0)])
+    return exp.DPipe(this=exp.DPipe(this=text(head), expression=nul), expression=text(tail))
 
 
 def cast(node: Node, type_name: str) -> Node:
@@ -179,11 +153,3 @@ def number_of(digits: Sequence[Node], bases: Sequence[int], *, in_doubles: bool)
 
 def every(conditions: Sequence[Node]) -> Node:
     return balanced(exp.And, conditions) if conditions else exp.true()
-
-
-def render(query: Node, dialect: str, *, pretty: bool = False) -> str:
-    if dialect == "duckdb":
-        # DuckDB would keep a step that is read twice in memory, and ours can be the whole table.
-        for step in query.ctes:
-            step.set("materialized", False)
-    return str(query.sql(dialect=dialect, pretty=pretty, copy=False))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 from sqlglot import exp
 
+from rsql.engine.queries.dialects import DUCKDB
 from rsql.engine.queries.syntax import (
     Node,
     Query,
@@ -16,7 +17,6 @@ from rsql.engine.queries.syntax import (
     columns,
     fill,
     integer,
-    literal,
     named,
     select,
     text,
@@ -71,7 +71,7 @@ def parquet_source(
     stored = [position for position in needed.positions if position not in folders]
     query = by_position(table, stored, key if needed.row_key else None)
     for position in folders.keys() & needed.positions:
-        listed = exp.Array(expressions=[literal(each, "duckdb") for each in folders[position]])
+        listed = exp.Array(expressions=[DUCKDB.literal(each) for each in folders[position]])
         values = cast(listed, _LISTS[folders[position].dtype.base_type()])
         own = call("LIST_EXTRACT", values, fill("CAST(file_index AS BIGINT) + 1"))
         query.append("expressions", named(own, f"c{position}"))

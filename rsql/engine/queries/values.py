@@ -9,36 +9,24 @@ from sqlglot import exp
 from rsql.encoding.attribute import MISSING, Attribute, Specials
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.spelling import Spelling
-from rsql.engine.queries import dialects
+from rsql.engine.queries.dialects import DUCKDB, Dialect
 from rsql.engine.queries.syntax import (
     Node,
     call,
     case,
     cast,
     column,
-    double,
     fill,
     integer,
     is_null,
-    literal,
     text,
 )
 
 RANDOM_KEYS = 2**53
 SHORT_LIST = 100
 
-_FLOATS = {
-    # Trusting Parquet statistics, which leave NaN out, DuckDB folds isnan() and comparisons away.
-    "duckdb": "CASE WHEN isfinite($x) OR isinf($x) THEN $x + 0e0 END",
-    **dict.fromkeys(("sqlite", "mysql", "tsql"), "($x)"),
-    **dict.fromkeys(
-        ("bigquery", "trino", "presto", "athena", "clickhouse"),
-        "CASE WHEN NOT isnan($x) THEN $x + 0e0 END",
-    ),
-}
 
-
-def canonical(source: Column, dialect: str, node: Node = None) -> Node:
+def canonical(source: Column, dialect: Dialect, node: Node = None) -> Node:
     """The SQL twin of `Column.canonical`, over the column's alias unless `node` is given."""
     node = node or column(source.alias)
     if source.dtype == pl.Null:
@@ -49,61 +37,54 @@ def canonical(source: Column, dialect: str, node: Node = None) -> Node:
     return ordinary(value, tuple(source.gaps))
 
 
-def _typed(source: Column, node: Node, dialect: str) -> Node:
+def _typed(source: Column, node: Node, dialect: Dialect) -> Node:
     if source.kind is Kind.FLOAT:
-        template = _FLOATS.get(dialect, "NULLIF($x + 0e0, CAST('NaN' AS DOUBLE))")
-        return fill(template, x=cast(node, "DOUBLE"))
+        return fill(dialect.plain_double, x=cast(node, "DOUBLE"))
     if source.kind is Kind.BOOLEAN:
         return cast(node, "INT")
     if source.kind is Kind.INTEGER:
         return cast(node, "BIGINT") if source.cleans_text else node
     if source.tick:
         return fill("CAST(TRUNC($x * $tick) AS BIGINT)", x=node, tick=source.tick)
-    return dialects.microseconds(node, source, dialect)
+    return dialect.microseconds(node, source)
 
 
-def _cleaned(source: Column, node: Node, dialect: str) -> Node:
+def _cleaned(source: Column, node: Node, dialect: Dialect) -> Node:
     """Trimmed and respelt."""
     spelling = source.cleaning or Spelling()
-    if source.dtype == pl.Time and dialect == "duckdb":  # so that no zone is written
+    if source.dtype == pl.Time and dialect == DUCKDB:  # so that no zone is written
         node = cast(node, "TIME")
-    bare = dialects.trimmed(dialects.as_text(node, dialect), spelling.padding, dialect)
-    value = dialects.exact(bare, dialect)
-    pairs = [(text(a, dialect), literal(b, dialect)) for a, b in spelling.replacements.items()]
-    rest = value if source.kind is Kind.TEXT else _with_all_digits(node, bare, dialect)
+    bare = dialect.trimmed(dialect.as_text(node), spelling.padding)
+    value = dialect.exact(bare)
+    pairs = [(dialect.text(a), dialect.literal(b)) for a, b in spelling.replacements.items()]
+    rest = value if source.kind is Kind.TEXT else dialect.with_all_digits(node, bare)
     return case(pairs, rest.copy(), value)
 
 
-def _with_all_digits(stored: Node, trimmed: Node, dialect: str) -> Node:
-    """Of a number that may be stored as text. Some engines drop digits when they write one."""
-    if dialect == "sqlite":
-        test = "CASE WHEN TYPEOF($x) = 'text' THEN $trimmed ELSE $x END"
-        return fill(test, x=stored.copy(), trimmed=trimmed.copy())
-    return trimmed if dialect in dialects.TESTED else stored
-
-
-def rough(source: Column, dialect: str, node: Node = None) -> Node:
+def rough(source: Column, dialect: Dialect, node: Node = None) -> Node:
     """The canonical value, but a number as it is stored: NaN and -0.0 cost time to mend."""
     is_cleaned = source.cleans_text or source.gaps
     is_stored = source.kind.is_number and source.dtype != pl.Null and not is_cleaned
     return (node or column(source.alias)) if is_stored else canonical(source, dialect, node)
 
 
-def comparable(attribute: Attribute, dialect: str, node: Node = None) -> Node:
+def comparable(attribute: Attribute, dialect: Dialect, node: Node = None) -> Node:
     """The canonical value, as a double where it meets edges."""
     value = canonical(attribute.column, dialect, node)
     is_double = attribute.edges is None or attribute.column.kind is Kind.FLOAT
     return value if is_double else cast(value, "DOUBLE")
 
 
-def search(value: Node, edges: Sequence[float], leaf: Callable[[int], Node], dialect: str) -> Node:
+def search(
+    value: Node, edges: Sequence[float], leaf: Callable[[int], Node], dialect: Dialect
+) -> Node:
     """`leaf(i)`, where i edges are at or below the value, by binary search. Missing is null."""
 
     def between(first: int, last: int) -> Node:
         if first == last:
             return leaf(first)
         middle = (first + last) // 2
-        below = exp.LT(this=_again(value), expression=double(edges[middle], dialect))
+        below = exp.LT(this=_again(value), expression=dialect.double(edges[middle]))
         return case([(below, between(first, middle))], between(middle + 1, last))
 
     return between(0, len(edges))
@@ -116,12 +97,12 @@ def _again(value: Node) -> Node:
 
 def ordinary(value: Node, specials: Specials) -> Node:
     """A double, or null if it is special."""
-    return case([(_is_listed(value, specials, "duckdb"), exp.Null())], value) if specials else value
+    return case([(_is_listed(value, specials, DUCKDB), exp.Null())], value) if specials else value
 
 
-def is_among(value: Node, known: Sequence[str | float], dialect: str) -> Node:
+def is_among(value: Node, known: Sequence[str | float], dialect: Dialect) -> Node:
     """Inside a CASE, DuckDB would try a list's items one by one. A subquery's it hashes."""
-    if dialect != "duckdb" or len(known) <= SHORT_LIST:
+    if dialect != DUCKDB or len(known) <= SHORT_LIST:
         return _is_listed(value, known, dialect)
     kind = {str: "TEXT", int: "HUGEINT", float: "DOUBLE"}[type(known[0])]
     items = text(json.dumps(list(map(str, known)), ensure_ascii=False))
@@ -129,14 +110,14 @@ def is_among(value: Node, known: Sequence[str | float], dialect: str) -> Node:
     return fill(test, x=_again(value), items=items)
 
 
-def _is_listed(value: Node, known: Sequence[str | float], dialect: str) -> Node:
-    listed = [literal(each, dialect) for each in known]
+def _is_listed(value: Node, known: Sequence[str | float], dialect: Dialect) -> Node:
+    listed = [dialect.literal(each) for each in known]
     if len(listed) == 1:
         return exp.EQ(this=_again(value), expression=listed[0])
     return exp.In(this=_again(value), expressions=listed)
 
 
-def code_of(attribute: Attribute, value: Node, dialect: str) -> Node:
+def code_of(attribute: Attribute, value: Node, dialect: Dialect) -> Node:
     """Of a `comparable` value."""
     if attribute.is_plain:
         return symbol_code(value, attribute.symbols, dialect)
@@ -151,28 +132,28 @@ def code_of(attribute: Attribute, value: Node, dialect: str) -> Node:
 
 def position(value: Node, symbols: pl.Series) -> Node:
     """In DuckDB, a value's place among the symbols from 1, or null. Far faster than a CASE."""
-    listed = exp.Array(expressions=[literal(symbol, "duckdb") for symbol in symbols])
+    listed = exp.Array(expressions=[DUCKDB.literal(symbol) for symbol in symbols])
     return call("LIST_POSITION", listed, value)
 
 
-def symbol_code(value: Node, symbols: pl.Series, dialect: str) -> Node:
+def symbol_code(value: Node, symbols: pl.Series, dialect: Dialect) -> Node:
     """The code of a canonical value: see `Attribute`."""
     missing = (is_null(_again(value)), integer(MISSING))
     unseen = integer(len(symbols) + 1)
-    if dialect == "duckdb" and len(symbols):
+    if dialect == DUCKDB and len(symbols):
         return call("COALESCE", position(value, symbols), case([missing], unseen))
-    codes = [(literal(each, dialect), integer(code)) for code, each in enumerate(symbols, 1)]
+    codes = [(dialect.literal(each), integer(code)) for code, each in enumerate(symbols, 1)]
     return case([missing], case(codes, unseen, _again(value)))
 
 
-def fingerprint(nodes: Sequence[Node], dialect: str) -> Node:
+def fingerprint(nodes: Sequence[Node], dialect: Dialect) -> Node:
     """A 64-bit hash. Equal values agree; a collision can only invent a match."""
-    return call("HASH" if dialect == "duckdb" else "XXHASH64", *(nodes or [integer(0)]))
+    return call("HASH" if dialect == DUCKDB else "XXHASH64", *(nodes or [integer(0)]))
 
 
-def random_key(node: Node, seed: int, dialect: str) -> Node:
-    """A seeded, evenly spread whole number below `LOTS`."""
+def random_key(node: Node, seed: int, dialect: Dialect) -> Node:
+    """A seeded, evenly spread whole number below `RANDOM_KEYS`."""
     mixed = fingerprint([fingerprint([node, integer(seed)], dialect)], dialect)
-    if dialect == "duckdb":
+    if dialect == DUCKDB:
         return fill("CAST($mixed & $bits AS BIGINT)", mixed=mixed, bits=RANDOM_KEYS - 1)
     return call("PMOD", mixed, integer(RANDOM_KEYS))

@@ -17,8 +17,8 @@ import polars as pl
 from rsql.encoding.attribute import Attribute, AttributeSet
 from rsql.encoding.columns import Kind
 from rsql.encoding.target import Classes
-from rsql.engine.queries import dialects
 from rsql.engine.queries.bins import codes_by_key
+from rsql.engine.queries.dialects import SPARK
 from rsql.engine.queries.labelled import Labelled, key_names
 from rsql.engine.queries.syntax import (
     Node,
@@ -102,7 +102,7 @@ class Words:
         code = cast(symbol_code(column("label"), self.classes.symbols, dialect), "SMALLINT")
         last = select([*words, named(code, "class_code"), column("weight")], "coded")
         steps = self.rows.coded(self.attributes, as_digits=True)
-        if dialect != "spark":
+        if dialect != SPARK:
             return steps | {"words": last}
         # Spark would push a test of the words down to their columns, and restate it for every
         # subset of those columns' new names until its heap is gone. A generator stops it.
@@ -114,11 +114,7 @@ class Words:
         """Text that is read back would take the connection's collation."""
         first = next(iter(self._members[name]))
         is_text = _is_loose(first) and first.column.kind is Kind.TEXT
-        return (
-            named(dialects.exact(column(name), self.rows.dialect), name)
-            if is_text
-            else column(name)
-        )
+        return named(self.rows.dialect.exact(column(name)), name) if is_text else column(name)
 
     def query(self) -> Query:
         return pipeline(self.steps(), fill("SELECT * FROM words"))
