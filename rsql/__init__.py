@@ -16,7 +16,7 @@ from rsql.papers.roughsets.results import Reduct, Reducts
 from rsql.papers.significance.result import Significance
 from rsql.validation.evaluation import Evaluation
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 __all__ = [
     "Analysis",

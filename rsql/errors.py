@@ -100,7 +100,7 @@ def machine_faults() -> Iterator[None]:
         yield
     except MemoryError as error:
         raise out_of_memory() from error
-    except Exception as error:  # Polars reports a failed write as its own error
+    except Exception as error:  # Polars reports a failed write as its own error.
         if is_disk_full(error) and not isinstance(error, RsqlError):
             raise disk_full() from error
         raise

@@ -12,7 +12,7 @@ MAX_FOLDS = 1_000
 MAX_PERIODS = 1_000
 MAX_REASONS = 20
 MAX_POINTS = 100_000
-MAX_ROWS = 2**53 - 1  # counts pass through doubles, which are exact up to here
+MAX_ROWS = 2**53 - 1  # Counts pass through doubles, which are exact up to here.
 MAX_MODEL_CELLS = 20_000_000
 MAX_NEIGHBOR_ROWS = 100_000
 MAX_NEIGHBOR_CELLS = 20_000_000
@@ -24,7 +24,7 @@ PAIRED_ATTRIBUTES = 64
 # A table within these bounds is held in memory; of a larger one, this much is a first look.
 HELD_ROWS = 20_000
 HELD_CELLS = 20_000_000
-# Also for samples.
+# This bounds the text of samples too.
 HELD_TEXT_BYTES = 40_000_000
 
 # Up to this many rows, folds follow from the rows' order alone, wherever the rows are.
@@ -41,10 +41,15 @@ FEWEST_SAMPLED_ROWS = 200
 WITNESS_ROWS = 20_000
 ADDITIVE_ROWS = 250_000
 ADDITIVE_CELLS = 6_000_000
-# A model is tested in memory if the whole of its columns is no larger.
-COPIED_CELLS = 6_000_000
 
 
 def held_rows(width: int) -> int:
     """The most rows of so many columns that are held in memory."""
     return min(HELD_ROWS, HELD_CELLS // width)
+
+
+def additive_rows(width: int, outputs: int) -> int:
+    """The size of the additive model's sample. A row takes a cell for each of its values, and a
+    few for each output."""
+    size = ADDITIVE_CELLS // (width + 4 * outputs)
+    return min(max(size, held_rows(width + outputs)), ADDITIVE_ROWS)

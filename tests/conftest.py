@@ -94,9 +94,3 @@ def refused():
     return lambda *words: pytest.raises(
         rsql.RsqlError, check=lambda error: all(word in str(error) for word in words)
     )
-
-
-@pytest.fixture(autouse=True)
-def _never_copied(monkeypatch):
-    """A test's table is always small enough to copy, which would leave the SQL untested."""
-    monkeypatch.setattr(limits, "COPIED_CELLS", 0)

@@ -10,9 +10,12 @@ import sys
 from pathlib import Path
 
 import duckdb
+import numpy as np
+import polars as pl
 import pytest
 
 import rsql
+from rsql.scoring.families import FOR_NUMBERS
 from tests.tables import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -92,3 +95,16 @@ def test_an_example_runs(script, folder):
     assert (folder / "examples/churn.csv").read_bytes() == (
         ROOT / "examples/churn.csv"
     ).read_bytes()
+
+
+def test_the_architectures_new_family_needs_no_other_change(as_if_large, monkeypatch):
+    (example,) = blocks(ROOT / "docs" / "architecture.md", "python")
+    exec(example, names := {})
+    monkeypatch.setitem(FOR_NUMBERS, "gamma", names["Gamma"]())
+    monkeypatch.setattr(rsql.limits, "ADDITIVE_ROWS", 1000)
+    random = np.random.default_rng(0)
+    shop = random.integers(0, 20, 8000)
+    frame = pl.DataFrame({"shop": shop.astype(str), "y": random.gamma(9, (1 + shop) / 9)})
+    model = rsql.table(frame, "y").fit_additive(link="gamma")
+    assert "'shop' were then fitted on all rows" in model.notes[0]
+    assert model.predict(frame)["prediction"].to_numpy() == pytest.approx(1 + shop, rel=0.06)

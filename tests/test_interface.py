@@ -1,6 +1,8 @@
-"""The public names, signatures, flags and macros. A release may add to them, and never change them.
+"""The public names, signatures, flags and macros. One may go or change only with an upgrade step.
 
-After adding something on purpose, record it: python -m tests.test_interface
+After changing them on purpose, record it: python -m tests.test_interface
+A line that is gone stays in the record, marked. After its mark, put the heading under which
+CHANGELOG.md gives its upgrade step.
 """
 
 import dataclasses
@@ -14,6 +16,8 @@ from rsql.api import macros, namespace
 from rsql.cli import command
 
 RECORD = Path(__file__).with_name("interface.txt")
+CHANGELOG = RECORD.parents[1] / "CHANGELOG.md"
+GONE = "  # gone: "
 
 
 def parameters(name, function):
@@ -61,12 +65,29 @@ def interface():
             yield f"SQL {name}({each}) position {place}"
 
 
+def unexplained(record, changelog):
+    """The lines that are gone, and name no section of the changelog that has an upgrade step."""
+    sections = (each.partition("\n") for each in changelog.split("\n### ")[1:])
+    steps = {heading for heading, _, text in sections if "**To upgrade:**" in text}
+    return [line for line in record if GONE in line and line.partition(GONE)[2] not in steps]
+
+
 def test_the_interface_is_the_recorded_one():
-    recorded, current = set(RECORD.read_text().splitlines()), set(interface())
+    recorded = {line for line in RECORD.read_text().splitlines() if GONE not in line}
+    current = set(interface())
     assert sorted(recorded - current) == [], "these would break programs"
     assert sorted(current - recorded) == [], "these are new: make them private, or record them"
 
 
+def test_whatever_is_gone_has_an_upgrade_step():
+    assert unexplained(RECORD.read_text().splitlines(), CHANGELOG.read_text()) == []
+    changelog = "# Changes\n### One\n**To upgrade:** do so.\n### Two\nNo step.\n"
+    record = ["kept", f"a{GONE}One", f"b{GONE}Two", f"c{GONE}?"]
+    assert unexplained(record, changelog) == record[2:]
+
+
 if __name__ == "__main__":
-    earlier = RECORD.read_text().splitlines() if RECORD.exists() else []
-    RECORD.write_text("".join(f"{line}\n" for line in sorted({*earlier, *interface()})))
+    current = set(interface())
+    earlier = (line for line in RECORD.read_text().splitlines() if line not in current)
+    gone = {line if GONE in line else f"{line}{GONE}?" for line in earlier}
+    RECORD.write_text("".join(f"{line}\n" for line in sorted(current | gone)))

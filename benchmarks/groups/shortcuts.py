@@ -18,6 +18,6 @@ def run(suite: Suite) -> None:
     suite.compare(Ratio(f"mixed({rows:,}) without packed keys", plain, ours, answers.same_scores))
     path = workloads.spread(rows)
     ours = Prediction(path, TERMS).job(path)
-    plain = replace(ours, function="shortcuts.predict_without_ladders")
-    label = f"predict, spread({rows:,}), without ladders"
+    plain = replace(ours, function="shortcuts.predict_without_integer_lookups")
+    label = f"predict, spread({rows:,}), without integer lookups"
     suite.compare(Ratio(label, plain, ours, lambda a, b: answers.require(a == b, (a, b))))

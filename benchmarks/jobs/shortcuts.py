@@ -5,7 +5,7 @@ from __future__ import annotations
 from unittest.mock import patch
 
 from benchmarks.jobs import ours
-from rsql.encoding.grid import Ladder
+from rsql.encoding.grid import IntegerLookup
 from rsql.engine.aggregation import Aggregator
 
 
@@ -14,6 +14,6 @@ def without_packed_keys(path: str) -> dict[str, float]:
         return ours.significance(path)
 
 
-def predict_without_ladders(path: str, model: str) -> dict[str, int]:
-    with patch.object(Ladder, "along", lambda edges: None):
+def predict_without_integer_lookups(path: str, model: str) -> dict[str, int]:
+    with patch.object(IntegerLookup, "along", lambda edges: None):
         return ours.predict(path, model)

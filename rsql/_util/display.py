@@ -2,6 +2,7 @@
 
 import html
 import re
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -16,27 +17,34 @@ def printable(text: str) -> str:
 
 
 def amount(value: float | None) -> str:
-    """With about four digits, and with no exponent at everyday sizes."""
+    """Write it with about four digits, and with no exponent at everyday sizes."""
     return f"{value:,.0f}" if value and 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def brief(size: float) -> str:
-    """With two digits, for where there is little room."""
+    """Write it with two digits, for where there is little room."""
     size = float(f"{size:.2g}")
     unit = next((power for power in (3, 2, 1) if 1e3**power <= size < 1e12), 0)
     return f"{size / 1e3**unit:g}{['', 'k', 'M', 'G'][unit]}"
 
 
+def percent(part: float | None) -> str:
+    return "" if part is None else f"{part:z.1%}"
+
+
 def share(part: float, digits: int = 0) -> str:
-    """As a percentage that is never rounded to none or all."""
+    """Write it as a percentage that is never rounded to none or all."""
     enough = (d for d in range(digits, 8) if 1 <= round(part * 10 ** (d + 2)) < 10 ** (d + 2))
     return f"{part:.{next(enough, digits)}%}"
 
 
 class Shown:
-    """A result that shows a title, a frame, its notes, and what to call next."""
+    """A result that shows a title, a frame, its `notes`, and what to call next."""
 
-    notes: list[str]
+    if TYPE_CHECKING:  # It is a field of some results, and a property of others.
+
+        @property
+        def notes(self) -> list[str]: ...
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
         raise NotImplementedError

@@ -20,7 +20,7 @@ class Progress:
     def step(self, label: str) -> Iterator[None]:
         done = threading.Event()
         painter = None
-        self._steps.append(label)  # before the painter starts, which reads it
+        self._steps.append(label)  # The painter reads it as soon as it starts.
         if self.enabled and len(self._steps) == 1:
             painter = threading.Thread(target=self._paint, args=(done,), daemon=True)
             painter.start()

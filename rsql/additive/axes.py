@@ -12,25 +12,13 @@ import polars as pl
 
 from rsql._util.lazy import LazyList
 from rsql.additive.evidence import INDEPENDENT
+from rsql.additive.settings import Settings
 from rsql.encoding.attribute import Attribute, Codes, Edges, Floats, as_doubles
 from rsql.encoding.edges import coarser
 from rsql.engine.rows import Rows
 
-# A line follows the values between these quantiles, so that a stray one cannot tilt it.
-CLIPPED_SHARE = 0.005
-
-# Gives the edges for sorted distinct values with these counts.
+# A cut gives the edges for sorted distinct values with these counts.
 Cut = Callable[[Floats, Codes], Edges]
-# Each is a mixture of parts with these factors, simplest first.
-MIXTURES = (
-    {"value": 1.0},
-    {"rank": 1.0},
-    {"value": 1.0, "rank": 1.0, "curve": 1.0},
-    {"value": 1.0, "rank": 1.0, "walk": 0.4},
-    {"walk": 1.0},
-    {"rough_walk": 1.0},
-)
-SIDE = {"value": 0.3, "rank": 0.3, "walk": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +34,7 @@ class Axis:
     attribute: Attribute
     codes: Codes
     cells: Codes
+    settings: Settings
     rows: Floats = field(default_factory=lambda: np.empty(0))
     sums: Floats = field(default_factory=lambda: np.empty(0))
     direction: int = 0
@@ -55,13 +44,15 @@ class Axis:
     _coarse: dict[int, Axis] = field(default_factory=dict, init=False)
 
     @staticmethod
-    def of_symbols(attribute: Attribute, codes: Codes, rows: Rows) -> Axis:
+    def of_symbols(attribute: Attribute, codes: Codes, rows: Rows, settings: Settings) -> Axis:
         cells = attribute.encode(rows.values(attribute.column)) - codes[0]
-        return Axis(attribute, codes, _small(cells, codes))
+        return Axis(attribute, codes, _small(cells, codes), settings)
 
     @staticmethod
-    def of_bins(attribute: Attribute, has_missing: bool, rows: Rows, cut: Cut | None) -> Axis:
-        """In bins of its own or, for None, in the attribute's."""
+    def of_bins(
+        attribute: Attribute, has_missing: bool, rows: Rows, cut: Cut | None, settings: Settings
+    ) -> Axis:
+        """`cut` gives it bins of its own. Without one it keeps the attribute's."""
         series = rows.values(attribute.column)
         values = as_doubles(series)
         is_finite = np.isfinite(values) & ~np.isin(values, attribute.specials) & (rows.weights > 0)
@@ -71,16 +62,17 @@ class Axis:
             edges = cut(distinct, counts)
             attribute = Attribute(attribute.column, edges, specials=attribute.specials)
         codes = np.arange(int(not has_missing), attribute.unseen)
-        cells = np.empty(len(values), np.int64)  # each distinct value is searched for only once
+        cells = np.empty(len(values), np.int64)  # Each distinct value is searched for once.
         cells[is_finite] = attribute.encode(pl.Series(distinct))[places] - codes[0]
         cells[~is_finite] = attribute.encode(series.filter(~is_finite)) - codes[0]
         clipped = np.zeros(len(values))
         if len(distinct):
-            shares = np.array([CLIPPED_SHARE, 1 - CLIPPED_SHARE]) * counts.sum()
+            shares = np.array([settings.clipped_share, 1 - settings.clipped_share]) * counts.sum()
             low, high = distinct[np.searchsorted(np.cumsum(counts), shares)] / 2
             clipped = (np.nan_to_num(values / 2).clip(low, high) - low) / (high - low or 1)
         sums = np.array([np.bincount(cells, rows.weights * x, len(codes)) for x in (1, clipped)])
-        return Axis(attribute, codes, _small(cells, codes), sums[0], sums[1], is_fixed=cut is None)
+        cells = _small(cells, codes)
+        return Axis(attribute, codes, cells, settings, sums[0], sums[1], is_fixed=cut is None)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -100,7 +92,7 @@ class Axis:
         return np.flatnonzero(self.attribute.is_ordinary[self.codes])
 
     def coarse(self, bins: int) -> Axis:
-        """With neighbouring bins joined, into at most so many."""
+        """Join neighbouring bins, into at most so many."""
         if self.is_fixed or len(self.attribute.edges or ()) < bins:
             return self
         if bins not in self._coarse:
@@ -109,7 +101,7 @@ class Axis:
         return self._coarse[bins]
 
     def recoded(self, attribute: Attribute) -> Axis:
-        """In the cells of an attribute that joins some of these."""
+        """The same axis, in the cells of an attribute that joins some of these."""
         codes, joined = np.unique(
             self.attribute.codes_in(attribute)[self.codes], return_inverse=True
         )
@@ -117,22 +109,27 @@ class Axis:
             np.bincount(joined, each).astype(np.float64) if len(each) else each
             for each in (self.rows, self.sums)
         )
-        return Axis(attribute, codes, _small(joined, codes)[self.cells], rows, sums, self.direction)
+        cells = _small(joined, codes)[self.cells]
+        return Axis(attribute, codes, cells, self.settings, rows, sums, self.direction)
 
     @cached_property
     def shapes(self) -> Sequence[Floats]:
         """The bases among which a term of this attribute alone chooses, simplest first."""
-        if self.shrinkage is not None:  # a group has the precision of all its symbols' priors
+        if self.shrinkage is not None:  # A group has the precision of all its symbols' priors.
             sizes = np.array([1, *map(len, self.attribute.members)])[self.codes]
             return [np.diag(sizes**-0.5)]
         if not self.is_ordered:
             return [INDEPENDENT]
-        shapes = self._bins.shapes()
+        shapes = LazyList(self._bins.basis, self.settings.shapes)
         return list(shapes) if self.keeps_shapes else shapes
 
     @cached_property
     def side(self) -> Floats:
-        return self._bins.side()
+        """Its basis as a side of an interaction, with the broadest movements first."""
+        basis = self._bins.basis(self.settings.side_shape)
+        spectrum, axes = np.linalg.eigh(basis @ basis.T + self.settings.side_level**2)
+        kept = np.flatnonzero(spectrum > 1e-9 * spectrum[-1])[::-1]
+        return np.asarray(axes[:, kept] * np.sqrt(spectrum[kept]))
 
     @property
     def _bins(self) -> OrderedBins:
@@ -140,7 +137,7 @@ class Axis:
 
 
 def _small(cells: Codes, codes: Codes) -> Codes:
-    """In the narrowest type, since a wide table has millions."""
+    """Use the narrowest type, since a wide table has millions."""
     return cells.astype(np.min_scalar_type(len(codes)))
 
 
@@ -155,7 +152,7 @@ class OrderedBins(NamedTuple):
 
     @staticmethod
     def of(rows: Floats, sums: Floats, ordinary: Codes) -> OrderedBins:
-        """From each cell's weight, and its weighted sum of values."""
+        """`rows` and `sums` are each cell's weight, and its weighted sum of values."""
         size, rows, sums = len(rows), rows[ordinary], sums[ordinary]
         places, means = np.arange(len(rows)), np.zeros(len(rows))
         if rows.any():
@@ -163,17 +160,7 @@ class OrderedBins(NamedTuple):
         line = _standard(means[:, None], _shares(rows))
         return OrderedBins(size, ordinary, tuple(rows.tolist()), line)
 
-    def shapes(self) -> Sequence[Floats]:
-        return LazyList(self._basis, MIXTURES)
-
-    def side(self) -> Floats:
-        """The basis of a side of a pair, with the broadest movements first."""
-        basis = self._basis(SIDE)
-        spectrum, axes = np.linalg.eigh(basis @ basis.T + 0.55**2)
-        kept = np.flatnonzero(spectrum > 1e-9 * spectrum[-1])[::-1]
-        return np.asarray(axes[:, kept] * np.sqrt(spectrum[kept]))
-
-    def _basis(self, mixture: dict[str, float]) -> Floats:
+    def basis(self, mixture: dict[str, float]) -> Floats:
         """The parts over the bins, and a column for each other cell, which is free of them."""
         parts = {"value": self.line, **_parts(self.rows)}
         bins = np.hstack([factor * parts[name] for name, factor in mixture.items()])
@@ -186,8 +173,11 @@ class OrderedBins(NamedTuple):
 
 @lru_cache(maxsize=2)
 def _parts(rows: tuple[float, ...]) -> dict[str, Floats]:
-    """A line in the rank, a random walk, and a smooth curve, which is a walk's running sum. Most
-    columns of a wide table have the same rows in their bins."""
+    """A line in the rank; a random walk; a rough walk, which adds independent cells of half its
+    size; and a smooth curve, which is a walk's running sum, cut to its eight broadest waves.
+
+    They are cached, since most columns of a wide table have the same rows in their bins.
+    """
     shares, count = _shares(np.array(rows)), len(rows)
     walk = _standard(np.tri(count)[:, 1:], shares)
     waves = np.arange(1, min(count, 9))

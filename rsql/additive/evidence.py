@@ -3,7 +3,7 @@
 A term's cells have summed gradients G and curvatures H. With its current values f, they estimate
 z = f + G/H with precision H. The model of z is c + Bθ: a free constant, and a basis B whose
 coefficients are independent with variance τ². The evidence is the log of z's marginal likelihood
-over that with the constant alone.
+over that with the constant alone: a log Bayes factor.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,10 +13,10 @@ import numpy as np
 
 from rsql.encoding.attribute import Floats
 
-# τ², in quarter decades. The widest allows effects of about ±4 log-odds or standard deviations,
-# which keeps the scores modest where the classes can be separated perfectly.
-VARIANCES = 10 ** np.arange(-7, 1.3, 0.25)
+# Variances are tried in batches of about so many cells, which bounds the memory.
 WORKING_CELLS = 1_000_000
+# It keeps a sum of curvatures from being 0.
+TINY = 1e-300
 
 # A basis has a row for each cell of a run. The term's cells are runs of that length, each with
 # coefficients of its own, so a run of one cell makes them all independent.
@@ -25,21 +25,21 @@ INDEPENDENT = np.ones((1, 1))
 
 class Posterior(NamedTuple):
     """`values` is outputs by cells, with the constant. `shape` is the place of its basis, and
-    `freedom` the effective number of values."""
+    `effective_dof` is the effective number of values."""
 
     evidence: float
     values: Floats
     shape: int
     variance: float
-    freedom: float
+    effective_dof: float
 
 
 def best_posterior(
-    bases: Sequence[Floats], weighted: Floats, precision: Floats, variances: Floats = VARIANCES
+    bases: Sequence[Floats], weighted: Floats, precision: Floats, variances: Floats
 ) -> Posterior:
-    """Under the basis and variance with the most evidence. `weighted` is H·z, and `precision` is
+    """Try each basis and variance for the most evidence. `weighted` is H·z, and `precision` is
     H, both outputs by cells. The outputs share the prior."""
-    total = precision.sum(axis=1, keepdims=True) + 1e-300
+    total = precision.sum(axis=1, keepdims=True) + TINY
     mean = weighted.sum(axis=1, keepdims=True) / total
     centred = weighted - mean * precision
     found = (_posterior(basis, centred, precision, total, variances) for basis in bases)
@@ -48,7 +48,7 @@ def best_posterior(
     return best._replace(values=best.values + mean, shape=shape)
 
 
-def uncertainty(basis: Floats, precision: Floats, variance: float) -> Floats:
+def posterior_variances(basis: Floats, precision: Floats, variance: float) -> Floats:
     """The posterior variance of each value."""
     spectrum, axes = _eigenvectors(basis, precision)
     spread = (variance / (1 + variance * spectrum)).reshape(len(precision), -1, basis.shape[1], 1)
@@ -56,7 +56,7 @@ def uncertainty(basis: Floats, precision: Floats, variance: float) -> Floats:
 
 
 def _eigenvectors(basis: Floats, precision: Floats) -> tuple[Floats, Floats]:
-    """Of BᵀHB, for each output and run: the eigenvalues, and the vectors."""
+    """The eigenvalues and eigenvectors of BᵀHB, for each output and run."""
     run, rank = basis.shape
     gram = (basis.T * precision.reshape(len(precision), -1, 1, run)) @ basis
     spectrum, axes = np.linalg.eigh(gram) if rank > 1 else (gram, np.ones_like(gram))
@@ -97,7 +97,7 @@ def _posterior(
         spread = variance / (1 + variance * spectrum)
         coefficients = (spread * (signal - constant * level)).reshape(outputs, -1, rank, 1)
         values = ((axes @ coefficients)[..., 0] @ basis.T).reshape(outputs, -1) + constant
-        freedom = float((spread * spectrum).sum())
-        return Posterior(float(evidence[best]), values, 0, variance, freedom)
+        effective_dof = float((spread * spectrum).sum())
+        return Posterior(float(evidence[best]), values, 0, variance, effective_dof)
 
     return float(evidence[best]), worked_out

@@ -5,19 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from rsql.additive.axes import Axis
-from rsql.additive.solver import Candidate
-from rsql.additive.whole_table import THIN_ROWS
+from rsql.additive.settings import Settings
+from rsql.additive.terms import Candidate
 from rsql.encoding.attribute import Codes, Floats
 from rsql.encoding.edges import digits
 
-LEAST_PERCENT = 2
-# Among more symbols, groups end only at so many places.
-MOST_ENDS = 200
-# The shares of a term's whole gain that one more cell, and one more digit in an edge, must bring.
-CELL_COST, DIGIT_COST = 5e-4, 1e-3
 
-
-def merged(axis: Axis, single: Candidate, counts: Codes, most: int) -> Axis:
+def merged(axis: Axis, single: Candidate, counts: Codes, settings: Settings) -> Axis:
     """`counts` are the table's rows in each cell. The fitted effects, which are smooth already,
     say what a join loses. An attribute with no term is cut into about equal parts."""
     cells, attribute = axis.ordinary, axis.attribute
@@ -32,17 +26,17 @@ def merged(axis: Axis, single: Candidate, counts: Codes, most: int) -> Axis:
         effects, precision = single.values[:, cells], single.precision[:, cells]
     is_read = attribute.edges is not None and attribute.column.kind.is_number
     lengths = list(map(digits, attribute.edges or ())) if is_read else [0.0] * (len(cells) - 1)
-    least = -(-LEAST_PERCENT * int(counts.sum()) // 100)
-    starts = _best_starts(effects, precision, rows, np.array([0, *lengths, 0]), least, most)
+    least = -(-settings.least_cell_percent * int(counts.sum()) // 100)
+    starts = _best_starts(effects, precision, rows, np.array([0, *lengths, 0]), least, settings)
     if len(starts) == len(cells) - 1:
         return axis
     if attribute.edges is not None:
         edges = tuple(attribute.edges[start - 1] for start in starts)
         return axis.recoded(replace(attribute, edges=edges))
-    labels = -1 - np.arange(len(attribute.symbols))  # a special value stays alone
+    labels = -1 - np.arange(len(attribute.symbols))  # A special value stays alone.
     labels[axis.codes[cells] - 1] = np.searchsorted(starts, np.arange(len(cells)), side="right")
     grouped = axis.recoded(attribute.grouped(labels))
-    if single.values is None or single.last is None or rows.mean() >= THIN_ROWS:
+    if single.values is None or single.last is None or rows.mean() >= settings.thin_rows:
         return grouped
     # Each symbol's own noise chose its group, and a free fit of the groups would learn that noise.
     return replace(grouped, shrinkage=single.last.variance)
@@ -58,14 +52,15 @@ def _line_up(single: Candidate, counts: Codes) -> Floats:
 
 
 def _best_starts(
-    effects: Floats, precision: Floats, rows: Codes, lengths: Floats, least: int, most: int
+    effects: Floats, precision: Floats, rows: Codes, lengths: Floats, least: int, settings: Settings
 ) -> list[int]:
-    """Where each run but the first starts, by dynamic programming. There are at `most` so many
-    runs, of at `least` so many rows."""
+    """Where each run but the first starts, by dynamic programming. There are at most `max_bins`
+    runs, of at `least` so many rows. `lengths` are the digits of the edge before each cell."""
+    most, most_ends = settings.max_bins or len(rows), settings.most_group_ends
     below = np.append(0, np.cumsum(rows))
     ends = np.arange(len(below))
-    if len(rows) > MOST_ENDS:
-        ends = np.union1d(np.searchsorted(below, np.linspace(0, below[-1], MOST_ENDS)), len(rows))
+    if len(rows) > most_ends:
+        ends = np.union1d(np.searchsorted(below, np.linspace(0, below[-1], most_ends)), len(rows))
     gains = np.zeros((len(ends), len(ends)))
     for own, weights in zip(effects, precision + 1e-12, strict=True):
         centred = own - np.average(own, weights=weights)
@@ -73,9 +68,10 @@ def _best_starts(
         gains += (sums - sums[:, None]) ** 2 / np.maximum(held - held[:, None], 1e-12)
     is_large = below[ends] - below[ends, None] >= least
     whole = np.trace(gains, 1) or 1
-    worth = np.where(is_large, gains / whole - CELL_COST - DIGIT_COST * lengths[ends], -np.inf)
+    net = gains / whole - settings.cell_cost - settings.digit_cost * lengths[ends]
+    worth = np.where(is_large, net, -np.inf)
     best, steps, totals = worth[0], [], [worth[0, -1]]
-    for _ in range(min(most, len(ends) - 1, 100 // LEAST_PERCENT) - 1):
+    for _ in range(min(most, len(ends) - 1, 100 // settings.least_cell_percent) - 1):
         extended = (best[:, None] + worth).round(9)
         best = extended.max(axis=0)
         steps.append(extended.argmax(axis=0))

@@ -12,10 +12,8 @@ from rsql.encoding.attribute import Codes, Floats
 from rsql.encoding.columns import Kind
 from rsql.errors import RsqlError
 
-# Stands for a direction that the rows are to give.
+# This stands for a direction that the rows are to give.
 OWN_TREND = 0
-# What a trend may cost, in nats, before the evidence is clearly against it.
-CLEARLY_AGAINST = 5.0
 
 
 class Trend(NamedTuple):
@@ -40,31 +38,31 @@ class Trend(NamedTuple):
         return pooled
 
     def imposed(self, free: Posterior, weighted: Floats, precision: Floats) -> Posterior:
-        """With its evidence less the likelihood that this loses."""
+        """The nearest monotone posterior. Its evidence falls by the likelihood that is lost."""
         values = self.nearest(free.values, precision)
         lost = np.vdot(free.values - values, weighted - precision * (free.values + values) / 2)
         return free._replace(values=values, evidence=free.evidence - max(float(lost), 0))
 
     def kept(self, values: Floats) -> Floats:
-        """Free of any turn that rounding has left."""
+        """The same values, free of any turn that rounding has left."""
         kept, signed = values.copy(), self.direction * values[0, self.cells]
         kept[0, self.cells] = self.direction * np.maximum.accumulate(signed)
         return kept
 
 
-def own_direction(cells: Codes, free: Floats, precision: Floats) -> int:
-    """Of a fitted effect, or 0 if it clearly has none."""
+def own_direction(cells: Codes, free: Floats, precision: Floats, max_cost: float) -> int:
+    """The direction of a fitted effect, or 0 if either would cost it too many nats."""
 
     def cost(direction: int) -> float:
         moves = Trend(direction, cells).nearest(free, precision) - free
         return round(float(np.vdot(moves**2, precision)) / 2, 6)
 
     best = min((1, -1), key=cost)
-    return best if cost(best) < CLEARLY_AGAINST else 0
+    return best if cost(best) < max_cost else 0
 
 
 def directions_of(given: object, dataset: Dataset) -> dict[str, int]:
-    """From the option `monotone`."""
+    """Read the option `monotone`."""
     if given is None:
         return {}
     if not dataset.target.is_number and len(dataset.classes) > 2:

@@ -2,27 +2,69 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rsql.additive.evidence import TINY
+from rsql.additive.settings import Settings
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import Codes, Floats, as_doubles
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Classes, Measure
 from rsql.engine.rows import Rows
 from rsql.errors import RsqlError, plural
-from rsql.scoring.form import NEVER
+from rsql.scoring.families import Binomial, Family, Multinomial
+from rsql.scoring.form import NEVER, AdditiveForm
+from rsql.scoring.routes import Term
 from rsql.stats.counts import Moment
 
-# A target's values are extreme if so small a share of the rows holds half of its variance.
-OUTLYING_SHARE = 0.002
-FEWEST_JUDGED = 30
+# A row of this weight is scored as the fit goes, and teaches it nothing.
 VANISHING = 1e-12
-WIDEST_LOG = 300  # e to this power can still be squared
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """`outcomes` is outputs by rows: 1 or 0 for a class, or a number of about unit size. Scores,
+    gradients and curvatures have that shape too."""
+
+    family: Family
+    outcomes: Floats
+    weights: Floats
+
+    @cached_property
+    def mean(self) -> Floats:
+        return np.asarray(self.outcomes @ self.weights / self.weights.sum())
+
+    def total(self, scores: Floats) -> float:
+        return float(self.family.loss(self.outcomes, scores) @ self.weights)
+
+    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
+        """Each row's weighted gradient, downhill, and its curvature."""
+        gradients, curvatures = self.family.derivatives(self.outcomes, self.family.means(scores))
+        if not self._is_unweighted:
+            gradients *= self.weights
+            curvatures *= self.weights
+        if (stiffness := self.family.stiffness(len(scores))) != 1:
+            curvatures *= stiffness
+        return gradients, curvatures
+
+    @cached_property
+    def _is_unweighted(self) -> bool:
+        return bool((self.weights == 1).all())
+
+    def dispersion(self, gradients: Floats, curvatures: Floats, residual_share: float) -> float:
+        """Pearson's estimate. The fit has left that share of the degrees of freedom."""
+        squares = (gradients**2 / self.weights).sum()
+        return max(float(squares / curvatures.sum() / residual_share), 1e-8)
+
+    def dispersion_along(self, moves: Floats, gradients: Floats, curvatures: Floats) -> float:
+        """The same, with each row counted by the square of its move: a sandwich estimate."""
+        squares = np.vdot(moves**2, gradients**2 / self.weights)
+        return float(squares / (np.vdot(moves**2, curvatures) + TINY))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +75,6 @@ class Response:
     """
 
     target: Classes | Measure
-    link: str
     loss: Loss
     columns: Codes
     offsets: Floats
@@ -41,27 +82,30 @@ class Response:
 
     @property
     def unit(self) -> float:
-        return self.scale if self.link == "identity" else 1.0
+        return 1.0 if self.loss.family.link.multiplies else self.scale
 
-    def widened(self, values: Floats) -> Floats:
+    def form(self, constant: Floats, terms: Sequence[Term] = ()) -> AdditiveForm:
+        constants = self.offsets + self.as_contributions(constant[:, None])[0]
+        return AdditiveForm(self.target, constants, terms, self.loss.family.link)
+
+    def as_contributions(self, values: Floats) -> Floats:
         """Outputs by cells become cells by the model's columns."""
         table = np.zeros((values.shape[1], len(self.offsets)))
         table[:, self.columns] = values.T * self.unit
         return table
 
     def only(self, trains: NDArray[np.bool_]) -> Response:
-        """The other rows keep their scores and a vanishing weight, so they are predicted as the
-        fit goes, and nothing is learnt from them."""
+        """The same response, of which only these rows are learnt from."""
         weights = self.loss.weights * np.where(trains, 1, VANISHING)
         return replace(self, loss=replace(self.loss, weights=weights))
 
-    def cautions(self) -> list[str]:
+    def cautions(self, settings: Settings) -> list[str]:
         weights = self.loss.weights
-        if isinstance(self.target, Classes) or len(weights) < FEWEST_JUDGED:
+        if isinstance(self.target, Classes) or len(weights) < settings.fewest_rows_for_outliers:
             return []
         held = np.cumsum(np.sort(weights * (self.loss.outcomes[0] - self.loss.mean) ** 2)[::-1])
         count = int(np.searchsorted(held, held[-1] / 2)) + 1
-        if not held[-1] or count > max(1, OUTLYING_SHARE * len(weights)):
+        if not held[-1] or count > max(1, settings.outlying_share * len(weights)):
             return []
         return [
             f"{held[count - 1] / held[-1]:.0%} of the variance of {self.target.column.name!r} "
@@ -79,12 +123,12 @@ def of_classes(classes: Classes, rows: Rows, factors: Floats | float) -> Respons
     columns = present[1:] if len(present) <= 2 else present
     outcomes = (rows.labels == columns[:, None]).astype(np.float64)
     weights = rows.weights.astype(np.float64) * np.maximum(factors, VANISHING)
-    loss = (Logistic if len(present) <= 2 else Softmax)(outcomes, weights)
-    return Response(classes, "softmax", loss, columns, offsets)
+    family = Binomial() if len(present) <= 2 else Multinomial()
+    return Response(classes, Loss(family, outcomes, weights), columns, offsets)
 
 
 def of_numbers(
-    measure: Measure, link: str, classes: Classes, rows: Rows, factors: Floats | float
+    measure: Measure, family: Family, classes: Classes, rows: Rows, factors: Floats | float
 ) -> Response:
     """Rows are weighted back to the table's `classes`, then scaled so that the evidence counts the
     sample's rows and not the table's."""
@@ -94,18 +138,21 @@ def of_numbers(
     values = as_doubles(rows.values(measure.column))
     mean = float(np.average(values, weights=weights))
     first = np.zeros(1, np.int64)
-    if link == "log":
-        loss: Loss = Poisson(values[None] / mean, weights)
-        return Response(measure, link, loss, first, np.log([mean]), mean)
+    offsets = family.link.score(np.array([mean]))
+    if family.link.multiplies:
+        return Response(measure, Loss(family, values[None] / mean, weights), first, offsets, mean)
     spread = float(np.sqrt(np.average((values - mean) ** 2, weights=weights))) or 1.0
-    loss = Squared((values[None] - mean) / spread, weights)
-    return Response(measure, link, loss, first, np.array([mean]), spread)
+    loss = Loss(family, (values[None] - mean) / spread, weights)
+    return Response(measure, loss, first, offsets, spread)
 
 
 @dataclass(frozen=True)
 class Weighting:
-    """`classes` have their weights. Times `scale`, which is Σw/Σw², the weights count as many rows
-    as they are worth, so that the evidence does not grow with their unit."""
+    """A sample weight, as the fit uses it.
+
+    `classes` have their weights. Times `scale`, which is Σw/Σw², the weights add up to Kish's
+    effective number of rows, so that the evidence does not grow with their unit.
+    """
 
     column: Column | None
     classes: Classes
@@ -137,135 +184,3 @@ class Weighting:
         summand, n_rows = Moment(target, factor=self.column), self.classes.n_rows
         (sums,) = training.aggregate([()], (), [summand])
         return Measure(target, sums.totals.item() / self.mean / n_rows, n_rows)
-
-
-@dataclass(frozen=True, eq=False)
-class Loss(ABC):
-    """`outcomes` is outputs by rows: 1 or 0 for a class, or a number of about unit size."""
-
-    outcomes: Floats
-    weights: Floats
-    # A Newton step from far away can overshoot without bound.
-    longest_step = 2.0
-
-    @cached_property
-    def mean(self) -> Floats:
-        return np.asarray(self.outcomes @ self.weights / self.weights.sum())
-
-    @abstractmethod
-    def start(self) -> Floats:
-        """The best constant."""
-
-    @abstractmethod
-    def moments(self, scores: Floats) -> tuple[Floats, Floats]:
-        """The mean of each outcome, and, as a new array, its variance but for the dispersion."""
-
-    @abstractmethod
-    def cumulant(self, scores: Floats) -> Floats:
-        """Each row's loss, plus its outcome times its score. The mean is its derivative."""
-
-    def total(self, scores: Floats) -> float:
-        return float((self.cumulant(scores) - (self.outcomes * scores).sum(axis=0)) @ self.weights)
-
-    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
-        """Each row's gradient, downhill, and its curvature."""
-        means, variances = self.moments(scores)
-        gradients = self.outcomes - means
-        if not self._is_unweighted:
-            gradients *= self.weights
-            variances *= self.weights
-        return gradients, variances
-
-    @cached_property
-    def _is_unweighted(self) -> bool:
-        return bool((self.weights == 1).all())
-
-    def dispersion(self, gradients: Floats, curvatures: Floats, freedom: float) -> float:
-        """What divides the derivatives, once so many parameters have been fitted."""
-        return 1.0
-
-    def dispersion_along(self, moves: Floats, gradients: Floats, curvatures: Floats) -> float:
-        """The same, with each row counted by the square of its move: a sandwich estimate."""
-        return 1.0
-
-
-class Logistic(Loss):
-    """Two classes. The one output is the log-odds of the second."""
-
-    def start(self) -> Floats:
-        return np.log(self.mean / (1 - self.mean))
-
-    def cumulant(self, scores: Floats) -> Floats:
-        return np.asarray(np.logaddexp(0, scores[0]))
-
-    def moments(self, scores: Floats) -> tuple[Floats, Floats]:
-        # In place, since on many rows new arrays cost more than the arithmetic.
-        shares = scores.clip(-WIDEST_LOG, WIDEST_LOG)
-        np.exp(np.negative(shares, out=shares), out=shares)
-        shares += 1
-        variances = 1 - np.reciprocal(shares, out=shares)
-        variances *= shares
-        return shares, variances
-
-
-class Softmax(Loss):
-    """An output for each of many classes."""
-
-    def cumulant(self, scores: Floats) -> Floats:
-        return np.asarray(np.logaddexp.reduce(scores))
-
-    def start(self) -> Floats:
-        return np.log(self.mean)
-
-    def moments(self, scores: Floats) -> tuple[Floats, Floats]:
-        shares = scores - scores.max(axis=0)
-        np.exp(shares, out=shares)
-        shares /= shares.sum(axis=0)
-        variances = 1 - shares
-        variances *= shares
-        return shares, variances
-
-    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
-        """K outputs step at once with K - 1 degrees of freedom, so each is that much stiffer."""
-        gradients, curvatures = super().derivatives(scores)
-        curvatures *= len(scores) / (len(scores) - 1)
-        return gradients, curvatures
-
-
-class Squared(Loss):
-    """A number, by the identity link."""
-
-    longest_step = np.inf
-
-    def start(self) -> Floats:
-        return self.mean
-
-    def cumulant(self, scores: Floats) -> Floats:
-        return np.asarray(scores[0] ** 2 / 2)
-
-    def moments(self, scores: Floats) -> tuple[Floats, Floats]:
-        return scores, np.ones_like(scores)
-
-    def dispersion(self, gradients: Floats, curvatures: Floats, freedom: float) -> float:
-        left = max(1 - (freedom + 1) / self.weights.sum(), 0.1)
-        return max(float((gradients**2 / self.weights).sum() / curvatures.sum() / left), 1e-8)
-
-    def dispersion_along(self, moves: Floats, gradients: Floats, curvatures: Floats) -> float:
-        squares = np.vdot(moves**2, gradients**2 / self.weights)
-        return float(squares / (np.vdot(moves**2, curvatures) + 1e-300))
-
-
-class Poisson(Squared):
-    """A number from 0 up, by the log link. Predictions stay means."""
-
-    longest_step = 2.0
-
-    def start(self) -> Floats:
-        return np.log(self.mean)
-
-    def moments(self, scores: Floats) -> tuple[Floats, Floats]:
-        means = np.exp(scores.clip(-WIDEST_LOG, WIDEST_LOG))
-        return means, means
-
-    def cumulant(self, scores: Floats) -> Floats:
-        return np.asarray(self.moments(scores)[0][0])

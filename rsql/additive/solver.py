@@ -1,231 +1,167 @@
-"""Fitting terms in turn, each to what the others leave, on rows in memory."""
+"""The order in which a fit gains its terms. The learner and the selection both use it."""
 
 import math
-from collections.abc import Sequence
-from copy import copy
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from rsql.additive.evidence import VARIANCES, Posterior, best_posterior
-from rsql.additive.monotone import Trend
-from rsql.additive.response import Loss
-from rsql.encoding.attribute import AttributeSet, Codes, Floats
-
-# The evidence, in nats, that keeps a term, beyond the odds against it. The first must show that
-# there is any signal at all. After it a weak term, being shrunk, costs little if it is false.
-FIRST_BAR = 3.0
-SINGLE_BAR = 0.3
-INTERACTION_MARGIN = 2.0
-# The least for a term of several attributes, which is harder to read.
-INTERACTION_BAR = 5.0
-MOST_SWEEPS = 6
-SETTLED_GAIN = 0.1  # in nats
-
-
-@dataclass(eq=False)
-class Candidate:
-    """A possible term. `codes` are its cells' joint codes, sorted, and `cells` gives each row's.
-
-    While it is in the model it has `values`, outputs by cells. `precision` is their curvatures
-    when it was last weighed. If it `needs_table`, a sample cannot settle it.
-    """
-
-    attributes: AttributeSet
-    codes: Codes
-    cells: Codes
-    bases: Sequence[Floats]
-    variances: Floats = field(default_factory=lambda: VARIANCES)
-    trend: Trend | None = None
-    needs_table: bool = False
-    values: Floats | None = None
-    precision: Floats = field(default_factory=lambda: np.empty(0))
-    last: Posterior | None = None
-
-    @property
-    def evidence(self) -> float:
-        return self.last.evidence if self.last else -math.inf
-
-    @property
-    def basis(self) -> Floats:
-        """The one that it last chose."""
-        assert self.last
-        return self.bases[self.last.shape]
-
-    def weigh(self, gradients: Floats, curvatures: Floats, *, reshape: bool = True) -> Posterior:
-        """From its cells' sums. Without `reshape`, it keeps the basis that it last chose."""
-        weighted = gradients if self.values is None else gradients + self.values * curvatures
-        if self.last and not reshape:
-            free = best_posterior([self.basis], weighted, curvatures, self.variances)
-            free = free._replace(shape=self.last.shape)
-        else:
-            free = best_posterior(self.bases, weighted, curvatures, self.variances)
-        self.last = self.trend.imposed(free, weighted, curvatures) if self.trend else free
-        self.precision = curvatures
-        return self.last
+from rsql._util.progress import Progress
+from rsql.additive import terms
+from rsql.additive.axes import Axis
+from rsql.additive.backfitting import Backfit, Estimate
+from rsql.additive.design import Design
+from rsql.additive.evidence import TINY
+from rsql.additive.interactions import add_best, add_interactions, offer
+from rsql.additive.merging import merged
+from rsql.additive.monotone import Trend, own_direction
+from rsql.additive.response import Response, Weighting
+from rsql.additive.settings import Settings
+from rsql.additive.terms import Candidate
+from rsql.additive.whole_table import WholeTable, cell_counts
+from rsql.encoding.attribute import Floats
+from rsql.encoding.columns import Column
 
 
-def prior_odds_bar(offered: int, kept: int) -> float:
-    """The log odds against one more candidate, when so many of those offered have been kept.
+@dataclass(frozen=True, eq=False)
+class Solver:
+    """Attributes go by their places among the design's axes."""
 
-    The best of many useless columns shows some evidence by luck, and this allows for it.
-    """
-    return math.log(max(offered - kept, 1) / (kept + 1))
+    design: Design
+    settings: Settings
+    seed: int
+    progress: Progress = field(default_factory=lambda: Progress(enabled=False))
 
+    def fit(self, places: Iterable[int], own_trends: Collection[str] = ()) -> Backfit:
+        """The attributes named in `own_trends` are held to the directions that they show."""
+        axes, settings = [self.design.axes[place] for place in places], self.settings
+        with self.progress.step("Fitting each attribute"):
+            fit = self._best_singles(axes)
+        if not len(fit.response.columns):  # A fold may hold one class only.
+            return fit
+        if own_trends:
+            axes = self._directed(fit, axes, own_trends)
+        if settings.max_bins is not None:
+            with self.progress.step("Merging bins"):
+                axes = self._merged(fit, axes)
+                fit = self._singles(axes, fit.response)
+        with self.progress.step("Looking for interactions"):
+            if settings.max_interactions and len(axes) > 1:
+                # Or else an interaction would take up what its attributes have left unfitted.
+                fit.converge(fit.terms)
+                add_interactions(fit, axes, self.design, self.seed)
+            fit.choose([*fit.singles, *fit.interactions], settings.choosing_rate)
+            fit.converge(fit.terms)
+            fit.step_constant()
+        if self.design.is_sample:
+            self._finish_on_table(fit)
+        elif settings.max_terms is not None and fit.prune(settings.max_terms):
+            fit.converge(fit.terms)
+            fit.step_constant()
+        return fit
 
-@dataclass(eq=False)
-class Estimate:
-    """What a fit has found. It lacks the fit's arrays of rows by outputs, so many can be kept."""
+    def add(self, start: Estimate, places: Sequence[int], fuller: Estimate) -> Backfit:
+        """Far quicker than a new fit, since only terms of the added attributes are sought. Those of
+        three or more attributes come from a `fuller` fit, which has searched for them."""
+        fit, rate = start.resumed(), self.settings.choosing_rate
+        earlier = [self._place_of[each.attributes[0].column] for each in fit.singles]
+        present, axes = [*earlier, *places], self.design.axes
+        singles = [terms.single(axes[place]) for place in places]
+        fit.singles += singles
+        fit.choose(singles, rate)
+        fit.sweep(fit.terms, rate)
+        for term in fuller.interactions:
+            own = set(self.places_of(term))
+            if len(own) > 2 and own <= set(present) and not own.isdisjoint(places):
+                offer(fit, replace(term, values=None, last=None), len(present))
+        pairs = [
+            (axes[other], axes[new])
+            for count, new in enumerate(places, len(earlier))
+            for other in present[:count]
+        ]
+        add_best(fit, pairs, self.settings.added_with_an_attribute)
+        fit.choose(singles, 1)
+        fit.sweep(fit.terms)
+        return fit
 
-    loss: Loss
-    constant: Floats
-    singles: list[Candidate]
-    interactions: list[Candidate]
+    def drop(self, start: Estimate, place: int) -> Backfit:
+        """Drop an attribute's terms, and let the others take up what they can."""
+        fit = start.resumed()
+        gone = [x for x in (*fit.singles, *fit.interactions) if place in self.places_of(x)]
+        for term in gone:
+            fit.drop(term)
+        fit.singles = [each for each in fit.singles if each not in gone]
+        fit.choose(fit.singles, self.settings.choosing_rate)
+        fit.sweep(fit.terms)
+        return fit
 
-    @property
-    def terms(self) -> list[Candidate]:
-        return [each for each in (*self.singles, *self.interactions) if each.values is not None]
+    def screening_scores(self, start: Estimate, places: Iterable[int]) -> Floats:
+        """Each attribute's evidence on what a fit leaves, in its most flexible shape alone."""
+        fit, singles = start.resumed(), (terms.single(self.design.axes[x]) for x in places)
+        return np.array([fit.weigh(replace(x, bases=x.bases[-1:])).evidence for x in singles])
 
-    def resumed(self) -> "Backfit":
-        """A fit that goes on from here, and leaves this as it is."""
-        interactions = [copy(each) for each in self.interactions if each.values is not None]
-        return Backfit(self.loss, list(map(copy, self.singles)), interactions, self.constant)
+    def places_of(self, term: Candidate) -> tuple[int, ...]:
+        return tuple(sorted(self._place_of[each.column] for each in term.attributes))
 
+    @cached_property
+    def _place_of(self) -> dict[Column, int]:
+        return {axis.attribute.column: place for place, axis in enumerate(self.design.axes)}
 
-class Backfit(Estimate):
-    def __init__(
-        self,
-        loss: Loss,
-        singles: list[Candidate],
-        interactions: Sequence[Candidate] = (),
-        constant: Floats | None = None,
-    ) -> None:
-        super().__init__(
-            loss, loss.start() if constant is None else constant, singles, [*interactions]
+    def _best_singles(self, axes: Sequence[Axis]) -> Backfit:
+        fits = [self._singles(axes, each) for each in self.design.responses]
+        if len(fits) == 1:
+            return fits[0]
+        return min(fits, key=lambda fit: round(math.log(fit.leave_one_out_error() + TINY), 6))
+
+    def _singles(self, axes: Sequence[Axis], response: Response) -> Backfit:
+        fit = Backfit(response, self.settings, list(map(terms.single, axes)))
+        if len(response.columns):
+            for single in fit.singles:
+                fit.weigh(single)
+            # Trying every shape is most of a step's cost, so that waits for the last sweep.
+            *early, last = self.settings.first_rates
+            for rate in early:
+                fit.choose(fit.singles, rate, reshape=False)
+            fit.choose(fit.singles, last)
+        return fit
+
+    def _directed(self, fit: Backfit, axes: Sequence[Axis], names: Collection[str]) -> list[Axis]:
+        fit.converge(fit.terms)
+        directed, most = list(axes), self.settings.max_monotone_cost
+        for index, (axis, single) in enumerate(zip(axes, fit.singles, strict=True)):
+            if axis.attribute.name in names:
+                free = fit.weigh(single).values
+                if direction := own_direction(axis.ordinary, free, single.precision, most):
+                    directed[index] = replace(axis, direction=direction)
+                    single.trend = Trend(direction, axis.ordinary)
+                    if single.values is not None:
+                        fit.step(single, fit.weigh(single))
+        fit.step_constant()
+        fit.choose(fit.singles, self.settings.choosing_rate)
+        return directed
+
+    def _merged(self, fit: Backfit, axes: Sequence[Axis]) -> list[Axis]:
+        """The axes that may still get a term, each in at most `max_bins` cells."""
+        design, settings = self.design, self.settings
+        fit.converge(fit.terms)
+        thin = (
+            WholeTable(design, fit, self.progress).refine(fit.singles) if design.is_sample else []
         )
-        self.scores = np.repeat(self.constant[:, None], len(loss.weights), axis=1)
-        for term in self.terms:
-            self._add(term.values, term.cells)
-        self._update()
+        is_full = settings.max_terms is not None and fit.prune(settings.max_terms, thin)
+        kept = {
+            single: axis
+            for single, axis in zip(fit.singles, axes, strict=True)
+            if single.values is not None or (settings.max_interactions and not is_full)
+        }
+        counts = cell_counts(design.table, list(kept), Weighting(None, design.table.classes))
+        pairs = zip(kept.items(), counts, strict=True)
+        return [merged(axis, single, rows, settings) for (single, axis), (rows, _) in pairs]
 
-    @property
-    def freedom(self) -> float:
-        return sum(term.last.freedom for term in self.terms if term.last)
-
-    def estimate(self) -> Estimate:
-        return Estimate(self.loss, self.constant, self.singles, self.interactions)
-
-    def _add(self, values: Floats | None, cells: Codes) -> None:
-        assert values is not None
-        self.scores += values.take(cells, axis=1, mode="clip")  # which skips a check
-
-    def _update(self) -> None:
-        self._weighed: dict[Candidate, Posterior] = {}
-        self._n_kept = sum(each.values is not None for each in self.singles)
-        self.gradients = self.curvatures = np.empty(0)  # freed before the next are made
-        self.gradients, self.curvatures = self.loss.derivatives(self.scores)
-        self.dispersion = self.loss.dispersion(self.gradients, self.curvatures, self.freedom)
-
-    def weigh(self, candidate: Candidate, *, reshape: bool = True) -> Posterior:
-        cells, size = candidate.cells.astype(np.intp, copy=False), len(candidate.codes)
-        gradients, curvatures = (
-            np.array([np.bincount(cells, output, size) for output in each]) / self.dispersion
-            for each in (self.gradients, self.curvatures)
-        )
-        return candidate.weigh(gradients, curvatures, reshape=reshape)
-
-    def support(self, candidate: Candidate) -> float:
-        """Its last evidence, discounted if the rows that it would move are noisier than the rest.
-        Else a few huge values of a skewed target would each earn a term."""
-        if candidate.values is not None or candidate.last is None or candidate.evidence <= 0:
-            return candidate.evidence
-        moves, _ = self._departures(candidate.last.values, candidate.cells)
-        noise = self.loss.dispersion_along(moves, self.gradients, self.curvatures)
-        return candidate.evidence / max(noise / self.dispersion, 1)
-
-    def bar(self, candidate: Candidate) -> float:
-        if len(candidate.attributes) > 1:
-            return INTERACTION_BAR
-        others = self._n_kept - (candidate.values is not None)
-        odds = max(0, prior_odds_bar(len(self.singles), others))
-        return odds + (SINGLE_BAR if others else FIRST_BAR)
-
-    def entry_bar(self, odds: float) -> float:
-        """For a new interaction, with these log odds against it."""
-        margin = INTERACTION_MARGIN + (0 if self.terms else FIRST_BAR)
-        return max(INTERACTION_BAR, odds + margin)
-
-    def step(self, candidate: Candidate, posterior: Posterior, rate: float) -> float:
-        """Move a share of the way to the posterior mean, and say about how many nats it gains."""
-        before = 0 * posterior.values if candidate.values is None else candidate.values
-        limit = self.loss.longest_step
-        change = (rate * (posterior.values - before)).clip(-limit, limit)
-        candidate.values = before + change
-        if candidate.trend:
-            candidate.values = candidate.trend.kept(candidate.values)
-            change = candidate.values - before
-        self._add(change, candidate.cells)
-        self._update()
-        return float(np.vdot(change**2, candidate.precision)) / 2
-
-    def _departures(self, values: Floats, cells: Codes) -> tuple[Floats, Floats]:
-        """What a term adds to each row beyond its mean, and that mean."""
-        adds = values.take(cells, axis=1)
-        mean = np.vecdot(adds, self.curvatures) / (self.curvatures.sum(axis=1) + 1e-300)
-        return adds - mean[:, None], mean
-
-    def drop(self, candidate: Candidate) -> None:
-        """Its mean moves to the constant."""
-        if candidate.values is not None:
-            departures, mean = self._departures(candidate.values, candidate.cells)
-            candidate.values, self.constant = None, self.constant + mean
-            self.scores -= departures
-            self._update()
-
-    def _overlooked(self, candidate: Candidate) -> float:
-        """The evidence that a quadratic loss misses. Where a term all but separates the classes,
-        its curvatures vanish, and it would seem to be worth nothing."""
-        if candidate.values is None:
-            return 0
-        moves, _ = self._departures(candidate.values, candidate.cells)
-        rise = self.loss.total(self.scores - moves) - self.loss.total(self.scores)
-        quadratic = np.vdot(moves, self.gradients) + np.vdot(moves**2, self.curvatures) / 2
-        return float(rise - quadratic) / self.dispersion
-
-    def sweep(
-        self, candidates: Sequence[Candidate], rate: float, *, choose: bool, reshape: bool = True
-    ) -> None:
-        """Step each, strongest first. To `choose` is to reconsider whether it is in the model at
-        all and, with `reshape`, its shape."""
-        for candidate in strongest_first(candidates):
-            posterior = self._weighed.get(candidate) or self.weigh(
-                candidate, reshape=choose and reshape
-            )
-            shortfall = self.bar(candidate) - self.support(candidate)
-            if not choose or shortfall <= 0 or shortfall <= self._overlooked(candidate):
-                self.step(candidate, posterior, rate)
-            elif candidate.values is None:
-                self._weighed[candidate] = posterior  # it holds until the scores next move
-            else:
-                self.drop(candidate)
-
-    def converge(self, candidates: Sequence[Candidate]) -> None:
-        """Step them until a sweep gains next to nothing."""
-        for _ in range(MOST_SWEEPS):
-            gains = [
-                self.step(c, self.weigh(c, reshape=False), 1) for c in strongest_first(candidates)
-            ]
-            if sum(gains) < SETTLED_GAIN:
-                return
-
-    def step_constant(self) -> None:
-        change = self.gradients.sum(axis=1) / (self.curvatures.sum(axis=1) + 1e-300)
-        change = change.clip(-self.loss.longest_step, self.loss.longest_step)
-        self.constant = self.constant + change
-        self.scores += change[:, None]
-        self._update()
-
-
-def strongest_first(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Rounded, so that the order of summing does not decide between equals."""
-    return sorted(candidates, key=lambda each: -round(max(each.evidence, -1e9), 5))
+    def _finish_on_table(self, fit: Backfit) -> None:
+        whole, most = WholeTable(self.design, fit, self.progress), self.settings.max_terms
+        if not self.settings.is_first_look:
+            refined = whole.refine([*fit.singles, *fit.terms])
+            if most is not None and fit.prune(most, refined):
+                whole.refine(fit.terms)
+        whole.step_constant()

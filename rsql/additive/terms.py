@@ -1,18 +1,19 @@
-"""Terms of two attributes, and of three where one of the pairs has been found."""
+"""The kinds of term. Each gives the rows their cells, and says which priors those may have."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from itertools import combinations
 
 import numpy as np
 
 from rsql.additive.axes import Axis
-from rsql.additive.evidence import INDEPENDENT, VARIANCES
-from rsql.additive.solver import Backfit, Candidate, prior_odds_bar, strongest_first
+from rsql.additive.design import Design
+from rsql.additive.evidence import INDEPENDENT, Posterior, best_posterior
+from rsql.additive.monotone import Trend
+from rsql.additive.settings import GridSize, Settings
 from rsql.data.training import TrainingSet
-from rsql.encoding.attribute import AttributeSet, Floats, join_codes, n_codes
+from rsql.encoding.attribute import AttributeSet, Codes, Floats, join_codes, n_codes
 from rsql.engine.in_memory import MemoryBackend
 from rsql.engine.rows import Rows
 from rsql.papers.roughsets.approximate import approximate_reduct
@@ -21,106 +22,85 @@ from rsql.papers.roughsets.pool import members
 from rsql.papers.roughsets.witnesses import EqualityWitnesses
 from rsql.stats.counts import Cells, Counts
 
-LEADING = 24
-EXTENDED_PAIRS = 8
-ADDED_IN_A_ROUND = 10
-# By the number of attributes: the bins on each side, and the most basis columns of a smooth
-# surface. The first grid screens, and the evidence chooses among the others.
-GRIDS = {2: ((16, 24), (6, 36), (12, 100), (32, 200)), 3: ((5, 36), (5, 100), (10, 200))}
-MOST_CELLS = 8192
-# A finer grid is harder to read, so it must bring this many more nats.
-FINER_BAR = 2.0
-# Half decades, over the effects that a pair can have, lose a fraction of a nat.
-SCREENING_VARIANCES = VARIANCES[8::2]
-
-Sides = tuple[Axis, ...]
-SEARCHED_ROWS = 5_000
-# Steps and not seconds, so that fits repeat.
-SEARCH_STEPS = 1_000
-# With fewer rows in the average block, a set names rows more than it explains them.
-FEWEST_ROWS_IN_A_BLOCK = 4
 # The joint code must fit every database's plain integer.
 MOST_CODES = 2**31 - 1
 
-
-def pairs(fit: Backfit, axes: Sequence[Axis]) -> list[Sides]:
-    return list(combinations(_leading(fit, axes, LEADING), 2))
+Sides = tuple[Axis, ...]
 
 
-def triples(fit: Backfit, axes: Sequence[Axis]) -> list[Sides]:
-    """The strongest pairs, each with one more attribute."""
-    found = [term for term in strongest_first(fit.terms) if len(term.attributes) == 2]
-    columns = [{attribute.column for attribute in term.attributes} for term in found]
-    extended = (
-        tuple(axis for axis in axes if axis is third or axis.attribute.column in pair)
-        for pair in columns[:EXTENDED_PAIRS]
-        for third in _leading(fit, axes, LEADING // 2)
-    )
-    return [sides for sides in dict.fromkeys(extended) if len(sides) == 3]
+@dataclass(eq=False)
+class Candidate:
+    """A possible term. `codes` are its cells' joint codes, sorted, and `cells` gives each row's.
+
+    While it is in the model it has `values`, outputs by cells. `precision` is their curvatures
+    when it was last weighed. If it `needs_table`, a sample cannot settle it.
+    """
+
+    attributes: AttributeSet
+    codes: Codes
+    cells: Codes
+    bases: Sequence[Floats]
+    variances: Floats
+    trend: Trend | None = None
+    needs_table: bool = False
+    is_fitted_on_table: bool = False
+    values: Floats | None = None
+    precision: Floats = field(default_factory=lambda: np.empty(0))
+    last: Posterior | None = None
+
+    @property
+    def evidence(self) -> float:
+        return self.last.evidence if self.last else -math.inf
+
+    @property
+    def basis(self) -> Floats:
+        """The basis that it last chose."""
+        assert self.last
+        return self.bases[self.last.shape]
+
+    def weigh(self, gradients: Floats, curvatures: Floats, *, reshape: bool = True) -> Posterior:
+        """Find the posterior from its cells' sums. Without `reshape`, it keeps its basis."""
+        weighted = gradients if self.values is None else gradients + self.values * curvatures
+        if self.last and not reshape:
+            free = best_posterior([self.basis], weighted, curvatures, self.variances)
+            free = free._replace(shape=self.last.shape)
+        else:
+            free = best_posterior(self.bases, weighted, curvatures, self.variances)
+        self.last = self.trend.imposed(free, weighted, curvatures) if self.trend else free
+        self.precision = curvatures
+        return self.last
 
 
-def _leading(fit: Backfit, axes: Sequence[Axis], count: int) -> list[Axis]:
-    varied = {
-        single: axis for single, axis in zip(fit.singles, axes, strict=True) if axis.interacts
-    }
-    leading = strongest_first(list(varied))[:count]
-    return [axis for single, axis in varied.items() if single in leading]
+def strongest_first(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """The evidence is rounded, so that the order of summing does not decide between equals."""
+    return sorted(candidates, key=lambda each: -round(max(each.evidence, -1e9), 5))
 
 
-def add_best(fit: Backfit, offered: Sequence[Sides], room: int) -> int:
-    """Add the best few that the model lacks, and say how many."""
-    taken = [{attribute.column for attribute in term.attributes} for term in fit.interactions]
-
-    def screened(sides: Sides) -> float:
-        bins, rank = GRIDS[len(sides)][0]
-        if {side.attribute.column for side in sides} in taken or _size(sides, bins) > MOST_CELLS:
-            return -math.inf
-        candidate = replace(_product(sides, bins, rank), variances=SCREENING_VARIANCES)
-        return round(fit.weigh(candidate).evidence, 5)
-
-    evidence, added = {sides: screened(sides) for sides in offered}, 0
-    for sides in sorted(offered, key=lambda each: -evidence[each])[: 3 * ADDED_IN_A_ROUND]:
-        bar = fit.entry_bar(prior_odds_bar(len(offered), len(taken) + added))
-        if added >= min(room, ADDED_IN_A_ROUND) or evidence[sides] < bar - 1:
-            break
-        if added and screened(sides) < max(bar - 1, evidence[sides] / 3):
-            continue  # those added since have told most of it
-        best = _on_best_grid(fit, sides)
-        if best.last and fit.support(best) >= bar:
-            fit.interactions.append(best)
-            fit.step(best, best.last, 0.7)
-            added += 1
-    return added
+def single(axis: Axis) -> Candidate:
+    trend = Trend(axis.direction, axis.ordinary) if axis.direction else None
+    is_shrunk = axis.shrinkage is not None
+    variances = np.array([axis.shrinkage]) if is_shrunk else axis.settings.variances
+    cells = axis.codes, axis.cells
+    return Candidate((axis.attribute,), *cells, axis.shapes, variances, trend, is_shrunk)
 
 
-def _on_best_grid(fit: Backfit, sides: Sides) -> Candidate:
-    _, coarsest, *finer = GRIDS[len(sides)]
-    best = _product(sides, *coarsest)
-    fit.weigh(best)
-    for bins, rank in finer:
-        if len(best.codes) < _size(sides, bins) <= MOST_CELLS:
-            other = _product(sides, bins, rank)
-            best = other if fit.weigh(other).evidence > best.evidence + FINER_BAR else best
-    return best
+def n_product_cells(sides: Sides, grid: GridSize) -> int:
+    return math.prod(len(side.coarse(grid.bins)) for side in sides)
 
 
-def _size(sides: Sides, bins: int) -> int:
-    return math.prod(len(side.coarse(bins)) for side in sides)
-
-
-def _product(sides: Sides, bins: int, rank: int) -> Candidate:
-    """Smooth along each side that has an order, or else with independent cells."""
-    axes = sorted((side.coarse(bins) for side in sides), key=lambda axis: axis.is_ordered)
+def product(sides: Sides, grid: GridSize, settings: Settings) -> Candidate:
+    """An interaction. It is smooth along each side that has an order, or has independent cells."""
+    axes = sorted((side.coarse(grid.bins) for side in sides), key=lambda axis: axis.is_ordered)
     bases = [INDEPENDENT]
     if ordered := [axis.side for axis in axes if axis.is_ordered]:
-        rank = rank if len(ordered) == len(axes) else rank // 3  # each symbol has its own solve
+        rank = grid.rank // (1 if len(ordered) == len(axes) else settings.rank_divisor_with_symbols)
         bases.insert(0, reduce(partial(_surface, rank=rank), ordered)[:, :rank])
     attributes = tuple(axis.attribute for axis in axes)
-    cells = axes[0].cells.astype(np.min_scalar_type(MOST_CELLS))
+    cells = axes[0].cells.astype(np.min_scalar_type(settings.most_interaction_cells))
     for axis in axes[1:]:
         cells = cells * len(axis) + axis.cells
     codes = join_codes(attributes, list(np.ix_(*(axis.codes for axis in axes))))
-    return Candidate(attributes, codes.ravel(), cells, bases)
+    return Candidate(attributes, codes.ravel(), cells, bases, settings.variances)
 
 
 def _surface(first: Floats, second: Floats, rank: int) -> Floats:
@@ -131,29 +111,33 @@ def _surface(first: Floats, second: Floats, rank: int) -> Floats:
     return (first[:, None, rows] * second[None, :, columns]).reshape(-1, len(broadest))
 
 
-def blocks_of(subset: AttributeSet, rows: Rows, table: TrainingSet | None = None) -> Candidate:
-    """With a cell for each block of the rows or, if it is given, of their whole table."""
-    own = rows.codes(subset)
-    codes = np.unique(table.count([subset])[0].values if table else own)
-    return Candidate(subset, codes, np.searchsorted(codes, own), [INDEPENDENT])
+def reduct_blocks(
+    attributes: AttributeSet, design: Design, settings: Settings, seed: int
+) -> Iterator[Candidate]:
+    """A term for the shortest exact reduct and one for the approximate, with a cell for each block.
 
-
-def reduct_sets(attributes: AttributeSet, rows: Rows, seed: int) -> Iterator[AttributeSet]:
-    """The approximate reduct and the shortest exact one, in the table's own bins."""
-    searched = _searched(attributes, rows, seed)
-    witnesses = EqualityWitnesses(searched, "positive_region")
-    shortest, _ = cheapest_reduct(witnesses, [1.0] * len(attributes), StepBudget(SEARCH_STEPS))
-    for mask in dict.fromkeys([shortest, approximate_reduct(searched, 0.01, seed)]):
+    Pairs cannot see that three or more columns decide only together.
+    """
+    taught = design.rows.take(design.teaches)
+    drawn = np.random.default_rng(seed).permutation(len(taught)) < settings.reduct_rows
+    searched = _as_table(attributes, taught.take(drawn))
+    witnesses, steps = EqualityWitnesses(searched, "positive_region"), settings.reduct_steps
+    shortest, _ = cheapest_reduct(witnesses, [1.0] * len(attributes), StepBudget(steps))
+    approximate = approximate_reduct(searched, settings.reduct_min_gain, seed)
+    for mask in dict.fromkeys([shortest, approximate]):
         subset = tuple(attributes[index] for index in members(mask))
         if len(subset) < 2 or n_codes(subset) > MOST_CODES:
             continue
-        if len(np.unique(rows.codes(subset))) * FEWEST_ROWS_IN_A_BLOCK <= rows.weights.sum():
-            yield subset
+        n_blocks = len(np.unique(taught.codes(subset)))
+        if n_blocks * settings.fewest_rows_in_a_block <= taught.weights.sum():
+            own = design.rows.codes(subset)
+            codes = np.unique(design.table.count([subset])[0].values if design.is_sample else own)
+            cells = np.searchsorted(codes, own)
+            yield Candidate(subset, codes, cells, [INDEPENDENT], settings.variances)
 
 
-def _searched(attributes: AttributeSet, rows: Rows, seed: int) -> TrainingSet:
-    """Some of the rows as a table of their own, with only the classes that they hold."""
-    rows = rows.take(np.random.default_rng(seed).permutation(len(rows)) < SEARCHED_ROWS)
+def _as_table(attributes: AttributeSet, rows: Rows) -> TrainingSet:
+    """The rows as a table of their own, with only the classes that they hold."""
     present, labels = np.unique(rows.labels, return_inverse=True)
     counts = rows.class_counts[present]
     classes = replace(rows.classes, symbols=rows.classes.symbols.gather(present), counts=counts)

@@ -16,7 +16,8 @@ INNER_MARGIN = 1.25
 
 
 def class_direction(attribute: Attribute, cells: Cells, classes: Classes) -> str:
-    """Of the rarer of two classes or, of more, the one that the column tells most about."""
+    """It speaks of the rarer of two classes or, of more, the one that the column tells most
+    about."""
     shares = classes.counts / classes.n_rows
     told = classes.precedence[1]
     if len(classes) > 2:
@@ -38,7 +39,8 @@ def _split(attribute: Attribute, codes: Codes, rows: Codes, excess: Floats) -> t
     alone = _parting(rows, excess, total)
     best = int(np.lexsort((excess, alone))[-1])
     if len(codes) == 2 and attribute.column.kind is not Kind.TEXT:
-        best = 1 if is_present.all() else int(is_present[0])  # a flag is told by its being set
+        # A flag is described by its being set.
+        best = 1 if is_present.all() else int(is_present[0])
     is_ordered = attribute.edges is not None or (
         attribute.column.kind.is_ordered and is_present.sum() > 2
     )

@@ -22,12 +22,12 @@ from rsql.papers.significance.cautions import giveaways, leak_notes
 from rsql.stats.blocks import block_sizes
 from rsql.stats.counts import Cells, Moment, Sums
 
-# α: how many average rows are added to each value.
+# α is how many average rows are added to each value.
 SHRINKAGES = 4.0 ** np.arange(6)[:, None]
 # The chance that any of a table's columns seems to matter, if none does.
 FALSE_ALARMS = 0.025
 
-# Of the variance. Ten bins of a copy of the target tell about 0.95 of it.
+# A leak tells this share of the variance. Ten bins of a copy of the target tell about 0.95.
 GIVES_NUMBER_AWAY = 0.9
 
 
@@ -70,7 +70,8 @@ class Importance:
 
     @cached_property
     def _moments(self) -> list[Sums]:
-        """About the target's mean. The engine centres on a quantile, so that nothing cancels."""
+        """Sums about the target's mean. The engine centres on a quantile, so that nothing
+        cancels."""
         target, keys = self.dataset.target, self.dataset.counts.subsets
         assert target.edges
         centre = target.edges[len(target.edges) // 2]
@@ -90,7 +91,8 @@ class Importance:
 
     @cached_property
     def beyond_chance(self) -> list[int]:
-        """Best first. By luck a column gains about z² nats at most, for a normal deviate z, however
+        """Those that beat luck, best first. By luck a column gains about z² nats at most, for a
+        normal deviate z, however
         many values it has."""
         classes, information = self.dataset.classes, self.information
         if self.dataset.target.is_number:
@@ -118,7 +120,7 @@ class Importance:
         return {attributes[i].name: self._direction(attributes[i], i) for i in indices}
 
     def _direction(self, attribute: Attribute, index: int) -> str:
-        if attribute in self.dataset.suspected_codes:  # they can turn it round
+        if attribute in self.dataset.suspected_codes:  # Codes can reverse a direction.
             return "unclear: it may hold codes"
         if self.dataset.target.is_number:
             return number_direction(attribute, self._moments[index], self.dataset.target.column)

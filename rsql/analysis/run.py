@@ -1,20 +1,19 @@
 """The main job: which columns matter, which few are enough, and how well they predict."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from rsql import limits
 from rsql._util import checks
-from rsql.additive.learner import NO_SIGNAL, QuickAdditiveLearner
-from rsql.additive.selection import NO_COLUMNS, Selection, select
+from rsql.additive.learner import AdditiveLearner
+from rsql.additive.selection import Selection, select
+from rsql.additive.settings import FIRST_LOOK
 from rsql.analysis.importance import Importance, leak_cautions
-from rsql.api.analysis import LEADING, NOTHING_FOUND, Analysis
-from rsql.api.model import Model
 from rsql.data.dataset import Dataset
 from rsql.data.folds import Splitting, TooFewUnits
 from rsql.data.training import Learner
@@ -23,36 +22,74 @@ from rsql.errors import RsqlError, listing
 from rsql.model.applying import evaluate_in, open_test
 from rsql.model.fitted import Fitted
 from rsql.model.learners import CLASSIFIERS
+from rsql.notes import Note, Noted, NoteKind, noted, of_kind
 from rsql.papers.roughsets import searches
+from rsql.papers.roughsets.results import Reduct
 from rsql.papers.roughsets.shortlist import overlaps
 from rsql.papers.significance.cautions import bin_cautions
-from rsql.papers.significance.result import significance_of
+from rsql.papers.significance.result import Significance, significance_of
 from rsql.papers.significance.scores import score
 from rsql.stats.counts import describe_cells
 from rsql.validation.cross_validation import CrossValidation
 from rsql.validation.evaluation import Evaluation
-from rsql.validation.metrics import SINGLE_CLASS
 
-# The folds for up to so many rows. On more rows, more folds would not change the figures.
+# A table of up to so many rows gets so many folds. More would not change the figures.
 FOLDS = {20_000: 10, 100_000: 5, math.inf: 3}
 # A row of more columns counts as that many times more.
 USUAL_WIDTH = 50
 # Stretches of time differ by more than chance, however many rows they hold.
 FEWEST_STRETCHES = 5
-# With more, the dozens of additive fits would take many minutes.
+# With more classes, the dozens of additive fits would take many minutes.
 MOST_ADDITIVE_CLASSES = 100
-# Shares of the loss explained: next to nothing, and suspiciously much.
+# To explain these shares of the loss is next to nothing, and suspiciously much.
 SLIGHT, NEARLY_ALL = 0.01, 0.98
+# Counts and overlaps are given for this many of the best attributes.
+LEADING = 10
+NOTHING_FOUND = (
+    "No signal: no column, alone or with others, predicts better than chance. The target may not "
+    "depend on these columns, or the rows may be too few to show it."
+)
 _CURVE = {"classifier": pl.String, "n_attributes": pl.Int64, "error": pl.Float64}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings(Noted):
+    """`rsql.Analysis` describes the public fields. `_source` is what a page calls the table."""
+
+    target: str
+    n_rows: int
+    classes: pl.DataFrame
+    significance: Significance
+    counts: pl.DataFrame
+    overlaps: list[tuple[str, str]]
+    reduct: Reduct
+    approximate: Reduct | None
+    why_approximate: str | None
+    folds: int
+    evaluations: dict[str, Evaluation]
+    curve: pl.DataFrame
+    importance: pl.DataFrame
+    directions: dict[str, str]
+    selection: Selection | None
+    order_by: str | None
+    _fitted: dict[str, Fitted]
+    _notes: Sequence[Note]
+    _warnings: Sequence[Note]
+    _source: str
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those of the notes that may void the rest."""
+        return [str(note) for note in self._warnings]
 
 
 def analyze(
     dataset: Dataset, splitting: Splitting, rank_by: str, folds: int | None, seed: int, test: Any
-) -> tuple[Dataset, Analysis]:
+) -> tuple[Dataset, Findings]:
     """The dataset comes back with its counts."""
     if test is not None and folds is not None:
         raise RsqlError("A test table takes the place of the folds. Give test or folds, not both.")
-    dataset, notes = splitting.narrowed(dataset), list[str]()
+    dataset, notes = splitting.narrowed(dataset), list[Note]()
     # The counts by fold come first, since they serve the rest too.
     validation = _validation(dataset, splitting, folds, seed) if test is None else None
     dataset = validation.dataset if validation else dataset
@@ -69,7 +106,7 @@ def analyze(
     if validation:
         evaluations = dict(zip(learners, validation.evaluate(*learners.values()), strict=True))
     n_folds = validation.rule.count if validation else 0
-    del validation  # its counts by fold may be large
+    del validation  # Its counts by fold may be large.
     with dataset.progress.step("Searching for a reduct"):
         reduct = searches.ExactSearch(dataset, "positive_region", None).briefly()
         why = searches.why_it_misleads(dataset, reduct)
@@ -77,13 +114,19 @@ def analyze(
     scored, importance = score(dataset.counts), Importance(dataset)
     significance = significance_of(scored, rank_by)
     warnings = _warnings(importance, evaluations.get("additive"), selection)
-    said = {name: [*fit.notes, *evaluations[name].notes] for name, fit in fits.items()}
-    notes = [*warnings, *dataset.notes, *bin_cautions(dataset.counts), *notes]
-    notes += [*(selection.notes if selection else ()), *_by_model(said)]
-    notes += [f"significance: {note}" for note in significance.notes]
-    repeated = (NO_COLUMNS, NO_SIGNAL) if warnings else ()
+    said = {name: [*fit.notes, *evaluations[name]._notes] for name, fit in fits.items()}
+    notes = [
+        *noted(NoteKind.READING, dataset.notes),
+        *noted(NoteKind.CAUTION, bin_cautions(dataset.counts)),
+        *notes,
+        *(selection._notes if selection else ()),
+        *_by_model(said),
+        *noted(NoteKind.CAUTION, significance.notes, "significance"),
+    ]
+    # A warning says that there is no signal, or why it cannot be trusted.
+    notes = [*warnings, *(x for x in notes if not warnings or x.kind is not NoteKind.NO_SIGNAL)]
     points = [(name, *point) for name, fit in fits.items() for point in fit.curve.items()]
-    return dataset, Analysis(
+    return dataset, Findings(
         target=dataset.choices.target.column.name,
         n_rows=dataset.classes.n_rows,
         classes=pl.DataFrame({"class": dataset.classes.values, "rows": dataset.classes.counts}),
@@ -94,28 +137,29 @@ def analyze(
         approximate=approximate,
         why_approximate=why,
         folds=n_folds,
-        models={name: Model(each) for name, each in fitted.items()},
+        _fitted=fitted,
         evaluations=evaluations,
         curve=pl.DataFrame(points, _CURVE, orient="row"),
-        notes=[note for note in dict.fromkeys(notes) if not note.endswith(repeated)],
+        _notes=list(dict.fromkeys(notes)),
         importance=importance.frame(),
         directions=importance.directions(importance.beyond_chance),
         selection=selection,
-        warnings=warnings,
+        _warnings=warnings,
         order_by=splitting.order.name if splitting.order and n_folds else None,
         _source=dataset.source.name,
     )
 
 
-def _learners(dataset: Dataset, seed: int, notes: list[str]) -> dict[str, Learner[Any]]:
+def _learners(dataset: Dataset, seed: int, notes: list[Note]) -> dict[str, Learner[Any]]:
     names = [] if dataset.target.is_number else ["likelihood", "bayes"]
     learners = {name: CLASSIFIERS[name](dataset, seed=seed) for name in names}
     if len(dataset.classes) <= MOST_ADDITIVE_CLASSES:
-        return learners | {"additive": QuickAdditiveLearner(dataset, seed=seed)}
-    notes.append(
+        return learners | {"additive": AdditiveLearner(dataset, seed=seed, defaults=FIRST_LOOK)}
+    text = (
         f"With over {MOST_ADDITIVE_CLASSES} classes, the additive model and the choice of a few "
         "columns take long, and are left out. Ask for them by fit_additive and select_attributes."
     )
+    notes.append(Note(NoteKind.LEFT_UNDONE, text))
     return learners
 
 
@@ -132,19 +176,20 @@ def _validation(
 
 
 def _selection(
-    dataset: Dataset, splitting: Splitting, seed: int, notes: list[str]
+    dataset: Dataset, splitting: Splitting, seed: int, notes: list[Note]
 ) -> Selection | None:
     try:
         return select(dataset, splitting, seed)
     except TooFewUnits as error:
-        notes.append(str(error))
+        notes.append(Note(NoteKind.LEFT_UNDONE, str(error)))
         return None
 
 
 def _on_test(
     chosen: Selection, dataset: Dataset, seed: int, tested: Session, whole: Evaluation
 ) -> Selection:
-    fit = QuickAdditiveLearner(dataset, chosen.attributes, seed=seed).fit(dataset.training_set())
+    learner = AdditiveLearner(dataset, chosen.attributes, seed=seed, defaults=FIRST_LOOK)
+    fit = learner.fit(dataset.training_set())
     few = evaluate_in(Fitted.of(dataset, "additive", None, fit), tested)
     return replace(
         chosen,
@@ -158,37 +203,38 @@ def _on_test(
 
 def _warnings(
     importance: Importance, judged: Evaluation | None, few: Selection | None
-) -> list[str]:
-    leaks = leak_cautions(importance)
+) -> list[Note]:
+    leaks = noted(NoteKind.LEAK, leak_cautions(importance))
     explained = judged.explained if judged else None
     if not importance.beyond_chance and (explained or 0) < SLIGHT:
-        return [NOTHING_FOUND]
-    if judged and (single := [note for note in judged.notes if note.endswith(SINGLE_CLASS)]):
+        return [Note(NoteKind.NO_SIGNAL, NOTHING_FOUND)]
+    if judged and (single := of_kind(NoteKind.SINGLE_CLASS, judged._notes)):
         return [*leaks, *single]
     if explained is not None and explained <= 0:
-        return [
-            *leaks,
+        text = (
             "The additive model does no better than guessing on the rows that it was tested on, so "
-            "what these columns show may not carry over to new rows.",
-        ]
+            "what these columns show may not carry over to new rows."
+        )
+        return [*leaks, Note(NoteKind.NO_BETTER_THAN_GUESSING, text)]
     if not leaks and few and few.attributes and (explained or 0) >= NEARLY_ALL:
-        return [
+        text = (
             f"{listing(few.attributes, 5)}: together, these nearly give the target away. Are they "
             "all known before the outcome?"
-        ]
+        )
+        return [Note(NoteKind.LEAK, text)]
     return leaks
 
 
-def _by_model(said: Mapping[str, list[str]]) -> list[str]:
+def _by_model(said: Mapping[str, list[Note]]) -> list[Note]:
     """A note that is not every model's names its model."""
     return [
-        note if all(note in each for each in said.values()) else f"{name} model: {note}"
+        note if all(note in x for x in said.values()) else replace(note, about=f"{name} model")
         for name, own in said.items()
         for note in own
     ]
 
 
 def _counts(dataset: Dataset, indices: list[int]) -> pl.DataFrame:
-    """With rounded edges in the labels."""
+    """The counts of these attributes, with rounded edges in the labels."""
     shown = dataset.counts.only(list(dict.fromkeys(indices)))
     return describe_cells(shown.subsets, shown.classes, shown.to_frame(), rounded=True)

@@ -73,7 +73,7 @@ class Model(Shown):
         return self._fitted.schema.target.name
 
     @property
-    def notes(self) -> list[str]:  # type: ignore[override]
+    def notes(self) -> list[str]:
         """What may mislead in the fit."""
         return list(self._fitted.notes)
 
@@ -362,7 +362,7 @@ class Model(Shown):
             the types used in training.
         """
         wanted = self._fitted.outputs("prediction")
-        return in_polars.outputs(portable(self._fitted), wanted).struct.field("prediction")
+        return in_polars.outputs(portable(self._fitted).plan(wanted)).struct.field("prediction")
 
     @machine_faults()
     def to_html(self, path: str | os.PathLike[str]) -> None:
@@ -454,7 +454,9 @@ class Model(Shown):
             self._fitted.form,
             ".terms(), .predict(data), .explain(row), .to_sql(table), .to_html(path), .save(path)",
         )
-        kind = self.classifier + (f", {form.link} link" if form.is_number else "")
+        kind = self.classifier + (
+            f", {form.link.name} link" if form.link and form.is_number else ""
+        )
         summary = explaining.summary(form)
         summary = summary if self.classifier == "additive" else summary.drop("mean effect")
         return (
@@ -464,7 +466,7 @@ class Model(Shown):
         )
 
 
-Model.__module__ = "rsql"  # the name under which a pickle finds it
+Model.__module__ = "rsql"  # A pickle finds it under this name.
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -64,7 +64,7 @@ class Scorecard(Shown):
         return self._card.base
 
     @property
-    def notes(self) -> list[str]:  # type: ignore[override]
+    def notes(self) -> list[str]:
         """What may mislead in the fit."""
         return list(self._fitted.notes)
 
@@ -90,7 +90,7 @@ class Scorecard(Shown):
                 np.log(good_shares / bad_shares),
                 codes,
             ]
-            ranks = points[codes] * (attribute.edges is None)  # bins are in order already
+            ranks = points[codes] if attribute.edges is None else codes  # Bins keep their order.
             order = np.lexsort((ranks, ~attribute.is_ordinary[codes], codes == MISSING))
             parts.append(pl.DataFrame(cells, _TABLE, orient="col").fill_nan(None)[order])
         return pl.concat(parts)
@@ -185,7 +185,7 @@ class Scorecard(Shown):
             For `with_columns`, in which it gives the score and each reason as a column.
         """
         names = _names(output, reasons)
-        struct = in_polars.card_outputs(self._portable, names).struct
+        struct = in_polars.outputs(self._portable.plan(names)).struct
         return struct.unnest() if reasons else struct.field(names[0])
 
     @machine_faults()
@@ -225,7 +225,7 @@ class Scorecard(Shown):
         return title, self.table.drop("low", "high"), then
 
 
-Scorecard.__module__ = "rsql"  # the name under which a pickle finds it
+Scorecard.__module__ = "rsql"  # A pickle finds it under this name.
 
 
 def _names(output: object, reasons: object) -> list[str]:

@@ -29,6 +29,7 @@ from rsql.io.workspace import Workspace
 from rsql.model.fitted import Fitted
 from rsql.model.learners import CLASSIFIERS, LEARNERS, learner_for, learner_name
 from rsql.model.schema import TrainingSchema
+from rsql.notes import Note
 from rsql.papers.classifiers.neighbors import NeighborLearner
 from rsql.papers.roughsets import measures, regions, searches, shortlist
 from rsql.papers.roughsets.results import Reduct, Reducts
@@ -397,7 +398,7 @@ class DecisionTable:
         """
         checks.choice("rank_by", rank_by, RANKINGS)
         checks.choice("missing", missing, MISSING_RULES)
-        notes: list[str] = []
+        notes: list[Note] = []
         with self._working() as dataset:
             counts = dataset.counts
             if checks.flag("pairs", pairs):
@@ -1086,4 +1087,4 @@ class DecisionTable:
             splitting = Splitting.of(dataset, group_by, order_by)
             counted, found = analyze(dataset, splitting, rank_by, folds, checks.seed(seed), test)
             self._keep_counts(counted)
-            return self._noted(found)
+            return self._noted(Analysis(**vars(found)))

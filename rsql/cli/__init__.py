@@ -44,10 +44,10 @@ def command() -> None:
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     if arguments is None:
-        gc.freeze()  # searching what was imported for garbage takes a tenth of a short run
-    # As an exception, so that temporary and half-written files are removed.
+        gc.freeze()  # Searching the imports for garbage takes a tenth of a short run.
+    # A signal raises an exception, so that temporary and half-written files are removed.
     for number in (getattr(signal, name, signal.SIGTERM) for name in ("SIGTERM", "SIGHUP")):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        if signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores SIGHUP.
             signal.signal(number, lambda received, _: _stop("Stopped.", 128 + received))
     try:
         with machine_faults():
@@ -75,8 +75,8 @@ def _run(arguments: list[str]) -> None:
 def _stop(message: str, status: int) -> NoReturn:
     try:
         sys.stdout.flush()
-    except OSError:  # Python would try again on its way out, and complain
+    except OSError:  # Python would try again on its way out, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    with suppress(OSError):  # the terminal may be gone
+    with suppress(OSError):  # The terminal may be gone.
         click.echo(message, err=True)
     sys.exit(status)

@@ -53,7 +53,7 @@ def _in_database(path: str, name: str | None) -> pl.DataFrame:
 
 
 def _model_tables(connection: Any) -> dict[str, str]:
-    """By the name that a user would give, the quoted name of each."""
+    """The quoted name of each, by the name that a user would give."""
     found = connection.execute(
         "SELECT table_schema, table_name FROM information_schema.columns"
         " WHERE column_name IN ('version', 'role', 'contribution')"

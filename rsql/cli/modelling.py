@@ -7,7 +7,7 @@ import click
 from click import option
 
 import rsql
-from rsql.additive.learner import LINKS
+from rsql.analysis.summary import MODEL_NAMES, public_fields
 from rsql.api.macros import script
 from rsql.cli import model_files, options, printing, screens, writing
 from rsql.cli.options import Flags, choice, take
@@ -15,6 +15,7 @@ from rsql.errors import RsqlError, plural
 from rsql.model.applying import predict_in
 from rsql.model.learners import CLASSIFIERS
 from rsql.papers.classifiers.counting import SELECTIONS
+from rsql.scoring.families import FOR_NUMBERS
 
 fitting = options.together(
     choice("--selection", SELECTIONS, "How to choose the columns.  [default: auto]"),
@@ -40,7 +41,9 @@ fitting = options.together(
         help="additive: an effect only rises or only falls; or 'auto'.",
     ),
     option("--sample-weight", metavar="COL", help="The column that says how much a row matters."),
-    choice("--link", LINKS, "additive: how a number's terms combine.  [default: auto]"),
+    choice(
+        "--link", ("auto", *FOR_NUMBERS), "additive: how a number's terms combine.  [default: auto]"
+    ),
     options.seed,
 )
 outputs = options.together(
@@ -74,7 +77,7 @@ def fit(files: tuple[str, ...], output: str, as_json: bool, **flags: Any) -> Non
             saved = {"n_rows": table.n_rows, "output": output, "attributes": model.attributes}
             printing.emit_json({**saved, "notes": table.notes})
         else:
-            kind, rows = screens.MODEL_NAMES[model.classifier], plural(table.n_rows, "row")
+            kind, rows = MODEL_NAMES[model.classifier], plural(table.n_rows, "row")
             printing.say(f"Saved the {kind} of {model.target} to {output}.", "bold")
             printing.say(f"It was fitted on {rows}, and reads: {screens.some(model.attributes)}")
             printing.notes(table.notes)
@@ -179,7 +182,7 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
             "Give a model and a file to evaluate it on, or a file and --target to cross-validate."
         )
     if as_json:
-        printing.emit_json({**screens.evaluation_json(found), "notes": notes})
+        printing.emit_json({**public_fields(found), "notes": notes})
     else:
         screens.evaluation(found)
         printing.notes(notes)

@@ -11,6 +11,7 @@ from click import option
 import rsql
 from rsql._util import checks
 from rsql._util.atomic import replacing
+from rsql._util.display import percent
 from rsql.cli import model_files, options, printing, screens, writing
 from rsql.cli.options import take
 from rsql.errors import RsqlError
@@ -109,7 +110,7 @@ def _write_card(card: rsql.Scorecard, output: str | None, flags: dict[str, Any])
                 printing.shortened("(missing)" if value is None else value, WIDEST_VALUE),
                 f"{points:+d}" if points else "0",
                 count,
-                screens.percent(bad_rate),
+                percent(bad_rate),
                 woe,
             )
             for (name,), cells in card.table.group_by("attribute", maintain_order=True)
@@ -181,9 +182,7 @@ def _name(attribute: str | None) -> str:
 
 
 def _drift(frame: pl.DataFrame) -> None:
-    rows = [
-        (_name(a), psi, verdict, *map(screens.percent, s)) for a, psi, verdict, *s in frame.rows()
-    ]
+    rows = [(_name(a), psi, verdict, *map(percent, s)) for a, psi, verdict, *s in frame.rows()]
     printing.table(["attribute", "psi", "verdict", "missing", "unseen"], rows, right=[3, 4])
 
 

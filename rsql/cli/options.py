@@ -59,7 +59,7 @@ def assignments(flag: str, values: Iterable[str], example: str) -> dict[str, flo
 
 
 def numbers_by_name(flag: str, items: Iterable[str], example: str) -> dict[str, float]:
-    """From `name=number` items."""
+    """Read `name=number` items."""
     found = {}
     for item in items:
         name, _, number = item.rpartition("=")
@@ -77,7 +77,7 @@ def number_in(flag: str, text: str, example: str) -> float:
 
 
 def costs(values: Sequence[str]) -> dict[str, float]:
-    """Of `--attribute-costs`."""
+    """Read `--attribute-costs`."""
     found: dict[str, float] = {}
     for value in values:
         if "=" in value and not Path(value).exists():
@@ -241,7 +241,7 @@ def read_arguments(flags: Flags) -> Flags:
 
 
 def open_table(files: Iterable[str], flags: Flags) -> rsql.DecisionTable:
-    bins, reading = flags.pop("bins"), read_arguments(flags)  # here None is a choice: no bins
+    bins, reading = flags.pop("bins"), read_arguments(flags)  # Here None means no bins.
     return rsql.table(list(files), bins=bins, **reading, **take_for(rsql.table, flags))
 
 

@@ -6,6 +6,7 @@ import click
 from click import option
 
 import rsql
+from rsql.analysis.summary import reduct_fields
 from rsql.cli import options, printing, screens
 from rsql.cli.options import Flags, choice, take, take_for
 from rsql.cli.printing import say
@@ -135,7 +136,7 @@ def reduct(
             document["core"] = found
         else:
             reducts = [found] if isinstance(found, rsql.Reduct) else found
-            document["reducts"] = [screens.reduct_json(each) for each in reducts]
+            document["reducts"] = [reduct_fields(each) for each in reducts]
             if isinstance(found, rsql.Reducts):
                 document |= {"complete": found.complete, "frequencies": found.frequencies}
             if rules and reducts:

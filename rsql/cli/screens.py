@@ -1,32 +1,25 @@
-"""What the commands print for a person, and the same as JSON."""
+"""What the commands print for a person: an evaluation, a selection and an analysis."""
 
-from dataclasses import fields
-from typing import Any
+import sys
 
 import polars as pl
 
-from rsql import Evaluation, Reduct, Selection
-from rsql._util.display import amount
+from rsql import Evaluation, Selection
+from rsql._util.display import amount, percent, share
+from rsql.analysis.summary import Figures, Summary
 from rsql.cli import printing
-from rsql.cli.printing import say
+from rsql.cli.printing import heading, say, shortened
 from rsql.errors import plural
 
 MOST_CLASSES = 12
-MODEL_NAMES = {
-    "likelihood": "likelihood model",
-    "bayes": "Bayes model",
-    "additive": "additive model",
-}
+WIDTH = 80
+SHOWN, OVERLAPS = 8, 2
+BAR, NAME_WIDTH = 10, 24
 
 
 def some(names: list[str], most: int = 20) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more if names else "(none)"
-
-
-def reduct_json(reduct: Reduct) -> dict[str, Any]:
-    proven = {} if reduct.optimal is None else {"optimal": reduct.optimal}
-    return {"attributes": reduct.attributes, "dependency": reduct.dependency, **proven}
 
 
 def evaluation(found: Evaluation) -> None:
@@ -63,25 +56,67 @@ def _number_evaluation(found: Evaluation) -> None:
     printing.table(["tenth", "mean predicted", "mean actual"], rows, right=[1, 2])
 
 
-def evaluation_json(found: Evaluation) -> dict[str, Any]:
-    return {each.name: getattr(found, each.name) for each in fields(found) if each.name != "notes"}
-
-
-def selection(few: Selection, width: int) -> None:
-    """Its columns, and their figures beside those of all the `width` columns."""
-    if count := len(few.attributes):
+def selection(few: Selection, figures: Figures) -> None:
+    if few.attributes:
         say(some(few.attributes), "cyan", 2)
+    _figures(figures)
+
+
+def _figures(figures: Figures) -> None:
+    printing.table(["", *figures.columns], figures.lines, right=range(1, len(figures.columns) + 1))
+
+
+def analysis(summary: Summary) -> None:
+    """The parts come in the order in which a reader needs them."""
+    found = summary.found
+    with printing.at_most(WIDTH):
+        shares = [f"{label} {share(part)}" for label, part in summary.class_shares]
+        size = f"{plural(found.n_rows, 'row')}, {plural(summary.width, 'column')}"
+        say(f"{size}. Target: {found.target} ({some(shares, 4) if shares else 'a number'})")
+        for warning in found.warnings:
+            say()
+            say(f"Warning: {warning}", "bold red")
+        _columns_that_matter(summary)
+        if found.selection and summary.enough:
+            heading("Which few are enough", summary.where_enough)
+            selection(found.selection, summary.enough)
+            if summary.falls_short:
+                remedy = "For more, use `rsql select --top`."
+                say(f"Not enough: these fall clearly short. {remedy}", indent=2)
+        heading("How well all the columns predict", summary.method)
+        _figures(summary.quality)
+        if exact := summary.reduct:
+            settled = f"{exact.dependency:.1%} of these rows, as all columns do"
+            heading("Exact reduct", f"settles the class of {settled}")
+            say(some(exact.attributes), "cyan", 2)
+        printing.notes(summary.notes)
+
+
+def _columns_that_matter(summary: Summary) -> None:
+    if not (leading := summary.ranking[:SHOWN]):
+        heading("Which columns matter")
+        say("Alone, none does better than chance.", indent=2)
+        return
+    heading("Which columns matter", "the share of the uncertainty that each removes alone")
+    block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
+    names = [shortened(each.attribute, NAME_WIDTH) for each in leading]
+    room = WIDTH - max(map(printing.width_of, names)) - BAR - len("    100.0%    ")
+    most = leading[0].information
     rows = [
-        ({0: "none", 1: "this one"}.get(count, f"these {count:,}"), few.explained, few.error),
-        (f"all {width:,}", few.explained_all, few.error_all),
+        (name, percent(removed), block * round(BAR * removed / most), shortened(direction, room))
+        for name, (_, removed, direction) in zip(names, leading, strict=True)
     ]
-    header = ["", "explained", "" if few.error is None else "error"]
-    printing.table(header, [(name, *map(percent, shares)) for name, *shares in rows], right=[1, 2])
-
-
-def selection_json(few: Selection) -> dict[str, Any]:
-    return {each.name: getattr(few, each.name) for each in fields(few) if each.name != "notes"}
-
-
-def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:z.1%}"
+    printing.table(None, rows, right=[1])
+    repeats: dict[str, list[str]] = {}
+    for name, better in summary.overlaps:
+        if any(name == each.attribute for each in leading):
+            repeats.setdefault(better, []).append(name)
+    for better, own in list(repeats.items())[:OVERLAPS]:
+        say(f"{some(own, 3)} {'overlap' if own[1:] else 'overlaps'} with {better}", "dim", 2)
+    rest = []
+    if unshown := len(summary.ranking) - len(leading):
+        rest.append(f"{unshown:,} more: see `rsql importance`.")
+    if idle := len(summary.no_better_than_chance):
+        rest.append(f"No better than chance: {plural(idle, 'column')}.")
+    if rest:
+        say(" ".join(rest), "dim", 2)

@@ -5,7 +5,9 @@ from typing import Any
 import click
 from click import option
 
-from rsql.cli import analysis_screen, options, printing, screens, writing
+from rsql._util.display import percent
+from rsql.analysis.summary import Summary, public_fields, selection_figures
+from rsql.cli import options, printing, screens, writing
 from rsql.cli.options import take
 from rsql.errors import plural
 
@@ -34,9 +36,9 @@ def analyze(files: tuple[str, ...], html: str | None, as_json: bool, **flags: An
     if html:
         found.to_html(html)
     if as_json:
-        printing.emit_json(analysis_screen.as_json(found))
+        printing.emit_json(Summary(found).document())
     else:
-        analysis_screen.show(found)
+        screens.analysis(Summary(found))
 
 
 @click.command(short_help="Rank the columns by how much each tells about the target.")
@@ -98,14 +100,15 @@ def select(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
             given["attribute_costs"] = options.costs(given["attribute_costs"])
         few = table.select_attributes(**given)
         if as_json:
-            document = {"n_rows": table.n_rows, "selection": screens.selection_json(few)}
+            document = {"n_rows": table.n_rows, "selection": public_fields(few)}
             printing.emit_json({**document, "notes": table.notes})
             return
         rows = plural(few.n_rows, "row")
         printing.say(f"Enough, as measured on {rows} that took no part in the choice:", "bold")
-        screens.selection(few, len(table.attributes) - (given.get("order_by") in table.attributes))
+        width = len(table.attributes) - (given.get("order_by") in table.attributes)
+        screens.selection(few, selection_figures(few, width))
         if few.attributes:
             printing.heading("What each explains together with those before it")
-            path = [(name, *map(screens.percent, shares)) for name, *shares in few.path.rows()]
+            path = [(name, *map(percent, shares)) for name, *shares in few.path.rows()]
             printing.table(["column", "explained", "standard error"], path, right=[1, 2])
         printing.notes(table.notes)

@@ -44,7 +44,7 @@ def check_output(output: str, inputs: Sequence[str], *, tables_only: bool = Fals
 
 def check_page(output: str, inputs: Sequence[str]) -> None:
     check_output(output, inputs)
-    import_module("rsql.report")  # a missing extra is better known before the work
+    import_module("rsql.report")  # A missing extra is better known before the work.
 
 
 def write_scored(
@@ -123,8 +123,8 @@ def _write_text(relation: Any, file: IO[bytes], separator: str, *, is_raw: bool)
         try:
             frame = pl.DataFrame(batch).with_columns(pl.selectors.categorical().cast(pl.String))
             if place == 0:
-                frame.write_csv()  # fails on nested columns before anything is written
-                frame = pl.DataFrame([frame.columns], orient="row")  # the header is defused too
+                frame.write_csv()  # Fail on nested columns before anything is written.
+                frame = pl.DataFrame([frame.columns], orient="row")  # Defuse the header too.
             frame = frame if is_raw else _defused(frame)
             text = frame.write_csv(separator=separator, include_header=False)
         except pl.exceptions.PolarsError as error:

@@ -36,15 +36,13 @@ from rsql.engine.protocols import Backend
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, plural
 from rsql.io.source import Source
-from rsql.memory import FEWER_VALUES, Budget
-from rsql.stats.counts import CELL_BYTES, Cells, Counts
+from rsql.memory import Budget
+from rsql.stats.counts import Cells, Counts
 from rsql.stats.folds import Holdout
 from rsql.stats.tally import Tallies, Tally
 
-# While its attribute is being scored.
-SCORED_CELL_BYTES = 340
 CLASSES = 5
-LARGEST = 1e100  # so that sums of squares stay finite
+LARGEST = 1e100  # Sums of squares must stay finite.
 _TOO_LOW, _NEGATIVE, _TOO_HIGH = 1, 2, 4
 
 
@@ -81,10 +79,10 @@ class Dataset:
     def budget(self) -> Budget:
         return self.source.workspace.budget
 
-    def require_room(self, size: float, purpose: str, remedy: str, *, kept: float = 0) -> None:
-        """`Budget.require`, beside the counts."""
-        if self.budget.is_set:
-            self.budget.require(size, purpose, remedy, kept=kept + self.counts.n_bytes)
+    @cached_property
+    def room(self) -> Budget:
+        """What the budget leaves beside the counts."""
+        return self.budget.beside(self.counts) if self.budget.is_set else self.budget
 
     @cached_property
     def _opened(self) -> _Opened:
@@ -190,8 +188,8 @@ class Dataset:
                 identifiers[column.name] = each
             else:
                 resolved.append(each.resolve(choices.binning, len(self.classes)))
-                size += CELL_BYTES * len(resolved[-1][1].counts)
-                self.budget.require(0, "the counts", FEWER_VALUES, kept=size)
+                size += len(resolved[-1][1].counts)
+                self.budget.for_cells(size)
         if not resolved:
             left_out = [*identifiers, *choices.left_out]
             raise RsqlError(
@@ -201,8 +199,7 @@ class Dataset:
                 + "".join(f" {note}" for note in self._doubts(identifiers))
             )
         counts = self._counts_of(resolved)
-        scoring = size + SCORED_CELL_BYTES * max(len(cells.counts) for cells in counts.cells)
-        self.budget.require(scoring, "the counts", FEWER_VALUES, kept=counts.n_bytes)
+        self.budget.for_counts(counts)
         return _Encoding(counts, identifiers)
 
     def _doubts(self, names: Iterable[str]) -> list[str]:

@@ -41,7 +41,7 @@ MOST_CODES_NAMED = 10
 
 
 def mistyped_text(columns: Mapping[str, pl.Series], few: int, *, is_file: bool) -> list[str]:
-    """On the columns whose cells mostly look like numbers or times. With only a `few` values it
+    """Note the columns whose cells mostly look like numbers or times. With only a `few` values it
     would make no difference."""
     numbers, times = [], []
     for name, cells in columns.items():
@@ -51,7 +51,7 @@ def mistyped_text(columns: Mapping[str, pl.Series], few: int, *, is_file: bool) 
         if cells.str.contains(_DATE).sum() >= MOSTLY * len(cells):
             times.append(name)
         elif cells.str.contains(_NUMBER).sum() >= MOSTLY * len(cells):
-            numbers += [name] * (not cells.str.contains(_CODE).any())
+            numbers += [] if cells.str.contains(_CODE).any() else [name]
     convert = (
         "set the read option date_format (--date-format)" if is_file else "convert it to times"
     )
@@ -87,7 +87,7 @@ def misspelt(found: pl.Series, known: pl.Series) -> tuple[str, str] | None:
 
 
 def near_twins(columns: Iterable[tuple[str, pl.Series]]) -> list[str]:
-    """On labels that differ only in case, spacing, the width of letters or a last full stop."""
+    """Note labels that differ only in case, spacing, the width of letters or a last full stop."""
     frames = [pl.DataFrame({"label": labels}).with_columns(name=pl.lit(n)) for n, labels in columns]
     if not frames:
         return []
@@ -114,7 +114,7 @@ def suspected_codes(values: Floats, weights: Codes) -> list[float]:
     is_frequent = counts >= max(FEWEST_ROWS, LEAST_SHARE * counts.sum())
     low = _leading(distinct, is_frequent) or _negatives(distinct, counts, is_frequent)
     high = len(distinct) - _leading(distinct[low:][::-1], is_frequent[low:][::-1])
-    low = low or _leading(distinct[:high], is_frequent)  # the highest may have hidden the gap
+    low = low or _leading(distinct[:high], is_frequent)  # The highest may have hidden the gap.
     return [*distinct[:low].tolist(), *distinct[high:].tolist()]
 
 
@@ -176,7 +176,7 @@ def special_value_notes(counts: Counts, codes: Mapping[Attribute, list[float]]) 
 
 
 def _named(attribute: Attribute, values: list[float]) -> str:
-    if attribute.column.dtype == pl.Float32:  # as a user would type them
+    if attribute.column.dtype == pl.Float32:  # Write them as a user would type them.
         values = [float(str(np.float32(each))) for each in values]
     return f"{', '.join(map(attribute.column.label, values))} in {listing([attribute.name])}"
 

@@ -91,7 +91,7 @@ def assign_folds(
         return rule
     units = units.group_by("key", "unit", "class").agg(pl.col("n").sum()).sort("unit", "class")
     turns, classes = units["key"].to_numpy(), units["class"].to_numpy()
-    if rows <= limits.SHUFFLED_ROWS:  # each engine has a hash of its own, and NumPy has none
+    if rows <= limits.SHUFFLED_ROWS:  # Each engine has a hash of its own, and NumPy has none.
         places = units["unit"].rle_id().to_numpy()
         turns = np.random.default_rng(seed).permutation(int(places[-1]) + 1)[places]
     if group:

@@ -10,6 +10,7 @@ from rsql.encoding.columns import Column
 from rsql.encoding.target import Classes
 from rsql.engine.protocols import Backend
 from rsql.engine.rows import Rows
+from rsql.notes import Note
 from rsql.stats.counts import Cells, Counts, Moment, Sums
 from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.outcome import Outcome
@@ -67,7 +68,7 @@ class Fit(Generic[M]):
     `every_row` is the whole table, if the fit had it in memory."""
 
     model: M
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     curve: Mapping[int, float] = field(default_factory=dict)
     cautions: Callable[[], list[str]] = list
     every_row: Rows | None = None
@@ -76,9 +77,12 @@ class Fit(Generic[M]):
 class Learner(Protocol[M]):
     @property
     def costs(self) -> Floats | None:
-        """Of each error: actual by predicted class."""
+        """The cost of each error: actual by predicted class."""
 
     def fit(self, training: TrainingSet) -> Fit[M]: ...
+
+    def size_of(self, model: M) -> float:
+        """An estimate of the bytes that a model takes."""
 
     def test(self, models: Mapping[int, M], backend: Backend) -> Outcome:
         """How each fold's model does on that fold."""

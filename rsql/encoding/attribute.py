@@ -18,7 +18,7 @@ from rsql.encoding.grid import Grid
 Codes = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Edges = tuple[float, ...]
-Specials = tuple[Any, ...]  # sorted canonical values
+Specials = tuple[Any, ...]  # They are canonical values, sorted.
 
 MISSING = 0
 
@@ -62,7 +62,7 @@ class Attribute:
 
     @cached_property
     def special_codes(self) -> dict[Any, int]:
-        """Of the special values that have one."""
+        """The code of each special value that has one."""
         if self.edges is not None:
             return {value: code for code, value in enumerate(self.specials, len(self.edges) + 2)}
         codes = self.encode(pl.Series(self.specials)).tolist() if self.specials else []
@@ -86,7 +86,7 @@ class Attribute:
         return members
 
     def grouped(self, labels: Codes) -> Attribute:
-        """With one code for the symbols of each label, in the order of their first symbols."""
+        """Give one code to the symbols of each label, in the order of their first symbols."""
         _, firsts, groups = np.unique(labels, return_index=True, return_inverse=True)
         return replace(self, groups=firsts.argsort().argsort()[groups] + 1)
 
@@ -139,7 +139,7 @@ class Attribute:
         return low, np.array([np.nan, *self.edges, np.inf, *self.specials, np.nan])
 
     def rounded(self) -> Attribute:
-        """For reading only: with edges cut to about a thousandth of the narrowest bin.
+        """Cut the edges to about a thousandth of the narrowest bin, for reading only.
 
         An edge is often a value of the column, which rounding up would show in the bin below.
         """
@@ -180,7 +180,7 @@ def _rounded_down(edge: float, digits: int) -> float:
 
 
 def _joined(labels: list[str]) -> str:
-    """As in CSV, so that a label with a comma in it stays one."""
+    """Quote them as in CSV, so that a label with a comma in it stays one."""
     is_bare = [label and not {",", '"'} & set(label) for label in labels]
     pairs = zip(labels, is_bare, strict=True)
     return ", ".join(x if bare else '"' + x.replace('"', '""') + '"' for x, bare in pairs)

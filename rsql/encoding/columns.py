@@ -74,7 +74,7 @@ _KINDS: dict[Any, Kind] = {
 
 
 def is_pandas_missing(value: object) -> bool:
-    """By the type's name, so that pandas need not be installed."""
+    """It goes by the type's name, so that pandas need not be installed."""
     return type(value).__name__ in ("NAType", "NaTType")
 
 
@@ -109,7 +109,7 @@ class Column:
     dtype: pl.DataType
     kind: Kind
     spelling: Spelling | None = None
-    tick: float | None = None  # microseconds in a unit, where a duration is stored as a number
+    tick: float | None = None  # A duration stored as a number has so many microseconds a unit.
     cleaning: Spelling | None = None
 
     @staticmethod
@@ -148,7 +148,7 @@ class Column:
 
     def canonical(self, values: pl.Expr) -> pl.Expr:
         """NaN becomes null, -0.0 becomes 0.0, and times become UTC microseconds."""
-        if self.dtype == pl.Time and self.kind is Kind.TEXT:  # for a model that has it so
+        if self.dtype == pl.Time and self.kind is Kind.TEXT:  # The model read it as text.
             values = values.dt.to_string("%T%.6f").str.replace(r"\.?0{1,6}$", "")
         if self.cleaning and self.cleans_text:
             values = values.cast(pl.String).str.strip_chars(self.cleaning.padding)

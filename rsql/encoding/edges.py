@@ -115,7 +115,7 @@ def even_edges(distinct: Floats, counts: Codes, bins: int) -> Edges:
     """A bin for each of the sorted values if there is room, and else at most so many quantiles."""
     if len(distinct) <= bins:
         return tuple(distinct[1:].tolist())
-    if not counts.any():  # each value would count as heavy, however few quantiles were asked for
+    if not counts.any():  # Each value would count as heavy, however few bins were asked for.
         return ()
     asked = bins
     while len(edges := quantile_edges(Histogram(distinct, distinct, counts), asked).edges) >= bins:
@@ -124,7 +124,7 @@ def even_edges(distinct: Floats, counts: Codes, bins: int) -> Edges:
 
 
 def coarser(attribute: Attribute, counts: Codes, bins: int) -> Attribute:
-    """With its bins, which hold these `counts`, joined into at most so many of about equal size."""
+    """Join its bins, which hold these `counts`, into at most so many of about equal size."""
     edges, starts = (
         attribute.edges or (),
         even_edges(np.arange(len(counts), dtype=float), counts, bins),
@@ -201,7 +201,7 @@ def _steps_from(power: int) -> list[Decimal]:
 
 
 def _roundest(low: float, high: float, near: float, kind: Kind) -> float:
-    """Above `low`, and up to `high`."""
+    """The roundest number above `low`, and up to `high`."""
     if low < 0 <= high:
         return 0.0
     power = math.floor(math.log10(max(abs(low), abs(high))))

@@ -11,10 +11,10 @@ from typing import NamedTuple
 # With fewer edges a search is as quick; with a wider margin too many values need one anyway.
 FEWEST_EDGES = 3
 WIDEST_MARGIN = 0.02
-# A ruler pays for so many edges, and up to so many cells.
-FEWEST_RULED, MOST_CELLS = 8, 1024
+# A lookup of cells pays from so many edges, and up to so many cells.
+FEWEST_LOOKUP_EDGES, MOST_CELLS = 8, 1024
 # With more whole numbers for each edge, few lie on one, and a grid does as well in far less SQL.
-MOST_RUNGS_AN_EDGE = 32
+MOST_INTEGERS_PER_EDGE = 32
 
 
 class Grid(NamedTuple):
@@ -44,7 +44,7 @@ class Grid(NamedTuple):
 
     @staticmethod
     def of_integers(greatest: int) -> Grid:
-        """For a column with no other values than those from 0. It needs no margin."""
+        """A grid for a column of whole numbers from 0, which needs no margin."""
         return Grid(0, 1, greatest + 1, 0, is_filled=True)
 
     @property
@@ -52,25 +52,25 @@ class Grid(NamedTuple):
         return not self.margin
 
     def over(self, least: float, greatest: float) -> Grid:
-        """For a column with these extremes."""
+        """The same grid, for a column with these extremes."""
         gaps = (least - self.low) / self.step, (greatest - self.low) / self.step - self.cells
         return self._replace(is_filled=max(map(abs, gaps)) < self.margin / 2)
 
 
-class Ruler(NamedTuple):
+class CellLookup(NamedTuple):
     """Cells so narrow that none holds two edges. A value is in cell floor(x · scale + shift), kept
     between 1 and the last. That never falls as x rises, however it rounds, so an edge in any other
     cell is on a known side of x. For each cell, `below` counts the edges in those before it, and
-    `bars` has the next edge."""
+    `next_edges` has the one to compare with."""
 
     scale: float
     shift: float
     below: list[int]
-    bars: list[float]
+    next_edges: list[float]
 
     @staticmethod
-    def along(edges: Sequence[float]) -> Ruler | None:
-        if len(edges) < FEWEST_RULED:
+    def along(edges: Sequence[float]) -> CellLookup | None:
+        if len(edges) < FEWEST_LOOKUP_EDGES:
             return None
         scale = 1.01 / min(high - low for low, high in pairwise(edges))
         shift = 1.5 - edges[0] * scale
@@ -80,11 +80,11 @@ class Ruler(NamedTuple):
         if cells[0] < 1 or cells[-1] > 2 * MOST_CELLS or len(set(cells)) < len(cells):
             return None
         below = [bisect_left(cells, cell) for cell in range(1, cells[-1] + 1)]
-        return Ruler(scale, shift, below, [edges[count] for count in below])
+        return CellLookup(scale, shift, below, [edges[count] for count in below])
 
 
-class Ladder(NamedTuple):
-    """For a column of whole numbers, which often lie on the edges, where a grid must search. For
+class IntegerLookup(NamedTuple):
+    """Whole numbers often lie on the edges, where a grid must search, so they index a list. For
     each number from `low` to `high`, `below` counts the edges at or below it. Any other number
     is in the bin of the nearer of those two."""
 
@@ -93,14 +93,14 @@ class Ladder(NamedTuple):
     below: list[int]
 
     @staticmethod
-    def along(edges: Sequence[float]) -> Ladder | None:
-        most = min(MOST_RUNGS_AN_EDGE * len(edges), MOST_CELLS)
+    def along(edges: Sequence[float]) -> IntegerLookup | None:
+        most = min(MOST_INTEGERS_PER_EDGE * len(edges), MOST_CELLS)
         # Further out a number meets the edges rounded to a double.
         is_exact = max(map(abs, edges)) < 2**52
         if len(edges) < FEWEST_EDGES or not is_exact or edges[-1] - edges[0] > most:
             return None
         low, high = math.ceil(edges[0]) - 1, math.ceil(edges[-1])
-        return Ladder(low, high, [bisect(edges, number) for number in range(low, high + 1)])
+        return IntegerLookup(low, high, [bisect(edges, number) for number in range(low, high + 1)])
 
 
-Aid = Grid | Ruler | Ladder
+Binner = Grid | CellLookup | IntegerLookup

@@ -32,7 +32,7 @@ class Spelling:
 
     @property
     def replacements(self) -> dict[str, str | None]:
-        """For trimmed text."""
+        """What each trimmed text stands for."""
         return {**dict.fromkeys(self.missing), **dict(self.others)}
 
     @property

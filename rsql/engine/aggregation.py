@@ -243,7 +243,7 @@ def _groups(
         else:
             groups.append(_Group(list(subsets[index]), [index]))
     distinct: dict[frozenset[Attribute], _Group] = {}
-    for group in groups:  # a set named twice in one scan would be counted twice
+    for group in groups:  # A set named twice in one scan would be counted twice.
         same = distinct.setdefault(frozenset(group.attributes), _Group(group.attributes, []))
         same.subsets += group.subsets
     return list(distinct.values())

@@ -26,9 +26,7 @@ from rsql.io.source import Source
 log = logging.getLogger("rsql.sql")
 
 INPUT = "rsql_input"
-# For each node of a query, in a plan and vectors that DuckDB does not count.
-NODE_BYTES = 3_500
-BATCH_ROWS = 512  # few, since a row may hold long text
+BATCH_ROWS = 512  # Batches are small, since a row may hold long text.
 
 
 class DuckDBEngine:
@@ -38,7 +36,6 @@ class DuckDBEngine:
         self._scan, self._width = source.scan, len(source.columns)
         self._workspace = source.workspace
         self.budget = self._workspace.budget
-        self.may_copy = self.budget.is_roomy
         self._stored: dict[str, str] = {}
         self._is_closed, self.n_queries = False, 0
         self._names = {column.alias: column.name for column in source.columns}
@@ -72,7 +69,7 @@ class DuckDBEngine:
         return self._run(lambda: pl.DataFrame(relation().to_arrow_table()), sql)
 
     def fetch_rows(self, query: Query, most_bytes: int | None = None) -> tuple[Frame, bool]:
-        if most_bytes is None and not self.budget.is_set:  # all at once is quicker
+        if most_bytes is None and not self.budget.is_set:  # Fetching all at once is quicker.
             return canonical_frame(self.fetch(query)), True
         (relation, sql), size = self._bind(query), 0
 
@@ -152,8 +149,7 @@ class DuckDBEngine:
         if self._is_closed:
             raise closed_table()
         if self.budget.is_set:
-            size = NODE_BYTES * sum(1 for _ in query.walk())
-            self.budget.require(size, "so large a query", "use fewer attributes or classes")
+            self.budget.for_query(sum(1 for _ in query.walk()))
         needs, scan, relation = tables.needs(query), self._scan, None
         definitions = {
             name: tables.everything(tables.parquet([path]))

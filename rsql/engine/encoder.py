@@ -22,8 +22,8 @@ from rsql.engine.queries import counting
 from rsql.engine.queries.labelled import Labelled
 from rsql.engine.rows import Rows
 from rsql.engine.runner import Engine
-from rsql.io.column_file import CELL_BYTES, column_runs
-from rsql.memory import FEWER_VALUES
+from rsql.io.column_file import column_runs
+from rsql.memory import NUMBER_BYTES
 from rsql.stats.counts import check_cell_count
 from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.tally import Tally, check_value_count
@@ -50,7 +50,9 @@ class SqlEncoder:
     found: dict[Column, Tally | str] = field(default_factory=dict)
     extremes: dict[Column, Extremes] = field(default_factory=dict)
     cells: int = 0
-    kept_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        self._room = self.engine.budget
 
     @property
     def aggregator(self) -> Aggregator:
@@ -58,7 +60,7 @@ class SqlEncoder:
 
     @property
     def _unfolded(self) -> Labelled:
-        """For what no fold changes. The join that assigns folds would copy long text."""
+        """Use this where folds do not matter, since the join that assigns them copies long text."""
         return replace(self.rows, folds=None, assigned=None)
 
     def run(self, columns: Sequence[Column]) -> list[Tally | str]:
@@ -123,7 +125,7 @@ class SqlEncoder:
                 self.found[column] = identifiers.ROW_COUNTER
 
     def _find_unique_text(self, columns: Sequence[Column]) -> None:
-        """By hashes, so that long values are never grouped. A collision can only hide a value, and
+        """Count hashes, so that long values are never grouped. A collision only hides a value, and
         then the column is counted as any other."""
         step = -(-self.total_rows // QUICK_LOOK_ROWS)
         for column in (each for each in columns if each.kind is Kind.TEXT):
@@ -137,7 +139,7 @@ class SqlEncoder:
 
     def _cut_in_memory(self, columns: Sequence[Column]) -> None:
         """A sample's worth of cells at a time."""
-        room = min(limits.SAMPLE_CELLS // 2 * CELL_BYTES, self.engine.budget.rows / 2)
+        room = min(limits.SAMPLE_CELLS // 2 * NUMBER_BYTES, self.engine.budget.rows / 2)
         for batch in column_runs(room, columns, self.total_rows):
             query = counting.every_row(self.rows, batch)
             rows = fetch_rows(self.engine, query, self.rows, self.classes)
@@ -227,17 +229,15 @@ class SqlEncoder:
                     self._keep(Tally.of_cuts(key, by_bin[column], codes, *group[1:4]))
                 else:
                     self._keep(_of_whole_numbers(key, group))
-            del group  # before the next is fetched
+            del group  # Free it before the next is fetched.
         return overflowed
 
     def _require_room_for_text(self, column: Column, distinct: int) -> None:
-        """A value is fetched once for each class and fold, and copied twice on the way."""
+        """A value is fetched once for each class and fold."""
         if column.kind is Kind.TEXT and self.engine.budget.is_set:
             length = self.preview.values(column).estimated_size() / max(len(self.preview), 1)
             strata = len(self.classes) * (self.rows.folds.size if self.rows.folds else 1)
-            size = 3 * length * min(distinct * strata, self.total_rows)
-            purpose = f"the text of {column.name!r}"
-            self.engine.budget.require(size, purpose, "exclude it", kept=self.kept_bytes)
+            self._room.for_labels(column.name, length * min(distinct * strata, self.total_rows))
 
     def _keep(self, tally: Tally) -> None:
         tally = tally.compacted()
@@ -248,8 +248,7 @@ class SqlEncoder:
         if not reason:
             self.cells += len(tally.counts) // len(self.rows.holdouts)
             check_cell_count(self.cells)
-            self.kept_bytes += tally.n_bytes
-            self.engine.budget.require(0, "the counts", FEWER_VALUES, kept=2 * self.kept_bytes)
+            self._room = self._room.beside_tally(tally)
 
     def _count_carefully(self, column: Column) -> bool:
         """Tally a column that may have very many values, or say that it must be binned first."""

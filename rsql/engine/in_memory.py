@@ -159,10 +159,10 @@ class MemoryScorer:
         rows, form = self.rows.training(held_out), of.form
         means = form.means(rows.scores(form))[:, of.columns]
         if form.is_number:
-            gradients = as_doubles(rows.values(form.target.column))[:, None] - means
-            amounts = np.hstack([gradients, means if form.link == "log" else np.ones_like(means)])
+            outcomes = as_doubles(rows.values(form.target.column))[:, None]
         else:
-            amounts = np.hstack([(rows.labels[:, None] == of.columns) - means, means * (1 - means)])
+            outcomes = rows.labels[:, None] == of.columns
+        amounts = np.hstack(of.family.derivatives(outcomes, means))
         return _summed(rows, keys, (), amounts * rows.weighted(of.factor)[:, None])
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from rsql import limits
 from rsql.encoding.attribute import AttributeSet, Codes
-from rsql.encoding.columns import Column, canonical_frame
+from rsql.encoding.columns import Column, Kind, canonical_frame
 from rsql.encoding.edges import Binning
 from rsql.encoding.target import Classes
 from rsql.engine.aggregation import (
@@ -51,7 +51,7 @@ class SqlBackend:
 
     @cached_property
     def scorer(self) -> SqlScorer:
-        return SqlScorer(self.engine, self.sql, self.classes, int(self.stored.sum()), self.head)
+        return SqlScorer(self.engine, self.sql, self.classes)
 
     def tally(
         self, columns: Sequence[Column], binning: Binning, possible_ids: Collection[str]
@@ -89,7 +89,7 @@ class SqlBackend:
                 max(limits.SAMPLE_CELLS // width, limits.FEWEST_SAMPLED_ROWS),
             )
         if size != self.stored.sum():
-            size = min(size, self.head.most_rows(columns))
+            size = min(size, self._most_rows(columns))
         key = (tuple(columns), seed, size)
         if key not in self._samples:
             fair = size * self.stored / self.stored.sum()
@@ -101,6 +101,13 @@ class SqlBackend:
             self._samples.clear()
             self._samples[key] = fetch_rows(self.engine, query, self.sql, self.classes)
         return self._samples[key]
+
+    def _most_rows(self, columns: Sequence[Column]) -> int:
+        """How many rows may be fetched before long text fills the memory."""
+        texts = (self.head.values(each) for each in set(columns) if each.kind is Kind.TEXT)
+        size = sum(each.str.len_bytes().cast(pl.Int64).sum() for each in texts)
+        size /= max(len(self.head), 1)
+        return max(int(limits.HELD_TEXT_BYTES / max(size, 1e-9)), limits.FEWEST_SAMPLED_ROWS)
 
     def fold_units(self, rule: FoldRule, classes: Codes | None, limit: int) -> pl.DataFrame:
         self.engine.materialize()

@@ -31,7 +31,7 @@ from rsql.stats.tally import Tally
 COLUMNS_PER_QUERY = 500
 Ends = tuple[float, float]
 ROUND_CELLS = 2**17
-# So many parts that a span's values all but surely fall into cells of their own.
+# With this many parts, a span's values all but surely fall into cells of their own.
 ATOMS = 2**32
 
 
@@ -43,7 +43,7 @@ class Extremes(NamedTuple):
 
 
 def stored_ends(engine: Engine, columns: Sequence[Column]) -> dict[Column, Ends]:
-    """Of all rows, labelled or not, where both ends are finite. Parquet needs no scan for these."""
+    """The ends over all rows, where both are finite. Parquet needs no scan for these."""
     found = {}
     for batch in _batches(engine, columns):
         row = engine.fetch(counting.stored_extremes(batch)).row(0)
@@ -56,7 +56,7 @@ def stored_ends(engine: Engine, columns: Sequence[Column]) -> dict[Column, Ends]
 def extremes(
     engine: Engine, rows: Labelled, columns: Sequence[Column], special: Mapping[str, Specials]
 ) -> dict[Column, Extremes]:
-    """Of the labelled rows' ordinary values, by the cheapest query that is exact for each."""
+    """The ends of the labelled rows' ordinary values, by the cheapest query that is exact."""
     found: dict[Column, Extremes] = {}
     if rows.uses_every_row and not rows.folds:
         plain = [c for c in columns if c.dtype.is_numeric() and not special.get(c.name)]
@@ -162,7 +162,7 @@ class QuantileSearch:
         return Cut(edges, tally)
 
     def _whole(self, low: float, high: float, seen: Floats) -> Span:
-        """So finely split, if the bound allows, that one more round can list the values of each
+        """Split so finely, if the bound allows, that one more round can list the values of each
         cell that holds an edge."""
         most = ROUND_CELLS // math.isqrt(len(self.rows.holdouts)) // 2
         seen = np.sort(seen[np.isfinite(seen)])

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rsql import limits
 from rsql.encoding.attribute import (
     Attribute,
     AttributeSet,
@@ -19,10 +18,11 @@ from rsql.encoding.attribute import (
     as_doubles,
     join_codes,
 )
-from rsql.encoding.columns import Column, Kind
+from rsql.encoding.columns import Column
 from rsql.encoding.target import NO_CLASS, Classes, class_totals
 from rsql.io.column_file import Frame
 from rsql.scoring.form import AdditiveForm
+from rsql.scoring.routes import Arrays
 from rsql.stats.blocks import (
     block_numbers,
 )
@@ -102,12 +102,6 @@ class Rows:
         values = self.frame.get_column(column.value_alias)
         return values if self.places is None else values[self._indices]
 
-    def most_rows(self, columns: Sequence[Column]) -> int:
-        """How many rows like these may be fetched before their text fills the memory."""
-        texts = (self.values(each) for each in set(columns) if each.kind is Kind.TEXT)
-        size = sum(each.str.len_bytes().cast(pl.Int64).sum() for each in texts) / max(len(self), 1)
-        return max(int(limits.HELD_TEXT_BYTES / max(size, 1e-9)), limits.FEWEST_SAMPLED_ROWS)
-
     def weighted(self, factor: Column | None) -> Codes | Floats:
         """Each row's weight, times its value in a column."""
         return self.weights * as_doubles(self.values(factor)) if factor else self.weights
@@ -124,4 +118,4 @@ class Rows:
         return block_numbers(((self.codes((a,)), a.size) for a in attributes), len(self))
 
     def scores(self, form: AdditiveForm) -> Floats:
-        return form.scores(self.codes, len(self))
+        return np.asarray(form.scores(Arrays(codes_of=self.codes, n_rows=len(self))))

@@ -16,8 +16,7 @@ class Engine(Protocol):
 
     dialect: Dialect
     budget: Budget
-    may_copy: bool  # whether a few columns of a medium table are better worked on in Python
-    n_queries: int  # so far, of those after which a change of the source could go unseen
+    n_queries: int  # After each query that it counts, a change of the source could go unseen.
 
     @property
     def scans_are_cheap(self) -> bool:

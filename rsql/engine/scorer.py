@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from rsql import limits
 from rsql.encoding.attribute import Attribute, AttributeSet
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.target import Classes
@@ -18,7 +17,6 @@ from rsql.engine.aggregation import (
     Aggregator,
     aggregate,
     common_bins,
-    fetch_rows,
     key_codes,
 )
 from rsql.engine.in_memory import MemoryScorer
@@ -36,14 +34,9 @@ JOINT_CELLS = 400_000
 
 @dataclass(eq=False)
 class SqlScorer:
-    """`n_stored` counts the labelled rows whatever their weights, and `head` has the first."""
-
     engine: Engine
     rows: Labelled
     classes: Classes
-    n_stored: int
-    head: Rows
-    _copied: tuple[set[Column], Rows] | None = None
     _merged: MergedRows | None = None
 
     def outcome(
@@ -71,18 +64,9 @@ class SqlScorer:
     def _in_memory(
         self, attributes: Sequence[Attribute], factor: Column | None = None
     ) -> MemoryScorer | None:
-        """Rows that a model scores as it would the table's: all of them, if they are few, or else
-        those that agree merged into one. One scan brings them, and then each pass is free."""
-        target = self.rows.target
-        numbers = [each for each in (factor, target.column if target.is_number else None) if each]
-        columns = list(dict.fromkeys([*(each.column for each in attributes), *numbers]))
-        is_few = self.n_stored * (len(columns) + len(self.classes)) <= limits.COPIED_CELLS
-        if is_few and self.n_stored <= self.head.most_rows(columns) and self.engine.may_copy:
-            if not (self._copied and set(columns) <= self._copied[0]):
-                query = counting.every_row(self.rows, columns)
-                self._copied = set(columns), fetch_rows(self.engine, query, self.rows, self.classes)
-            return MemoryScorer(self._copied[1])
-        if numbers:
+        """If the attributes' codes have few combinations, one scan merges the rows that agree, and
+        then each pass is free. A number or a sample weight differs from row to row."""
+        if factor or self.rows.target.is_number:
             return None
         if not (self._merged and all(map(self._merged.covers, attributes))):
             merged = MergedRows.of(Aggregator(self.engine, self.rows, self.classes), attributes)

@@ -39,8 +39,8 @@ from rsql.io.column_file import Frame, column_runs, gathered
 from rsql.io.scans import ArrowScan, ParquetScan, RelationScan, SparkScan
 from rsql.io.source import Source, stamps_of
 from rsql.io.workspace import is_forked, refuse_forks
-from rsql.scoring.card import Card
-from rsql.scoring.form import AdditiveForm, Outputs, ScoreBins
+from rsql.scoring.form import AdditiveForm, ScoreBins
+from rsql.scoring.routes import Plan
 from rsql.stats.counts import Sums
 from rsql.stats.outcome import Outcome
 
@@ -141,7 +141,7 @@ class Session:
             before, self._watches[frozenset(new)] = summary(), is_same
 
     def backend(self, columns: Sequence[Column], target: Target) -> Backend:
-        """In memory if the first rows are all that there are, and else in the engine."""
+        """It is in memory if the first rows are all that there are, and else in the engine."""
         wanted = list(dict.fromkeys([*columns, *target.columns]))
         most = limits.held_rows(len(wanted))
         first, is_cut = self._head(wanted, most + 1)
@@ -253,7 +253,7 @@ class Session:
         return canonical_frame(self.engine.fetch(query)).to_series().drop_nulls().unique().sort()
 
     def counts(self, keys: Sequence[AttributeSet], weight: Column | None) -> list[Sums]:
-        """Of every row, with or without a target."""
+        """Count every row, with or without a target."""
         from rsql.engine.aggregation import aggregate
 
         return aggregate(self.engine, self._every_row(weight), _NO_CLASSES, keys, ())
@@ -287,21 +287,14 @@ class Session:
         build = partial(blocks.positive_rows, self.labelled(target), classes, attributes)
         return self.source.filtered(self.engine, build)
 
-    def predict(self, form: AdditiveForm, wanted: Outputs) -> Any:
-        from rsql.engine.queries import plans, scoring
+    def extended(self, plan: Plan, types: Sequence[pl.DataType]) -> Any:
+        """The source's rows, with the plan's outputs in these types."""
+        from rsql.engine.queries import scoring, statements
 
-        added = dict.fromkeys(wanted.names, pl.Float64()) | {wanted.names[0]: form.dtype}
-        engine, options = self.engine, (wanted.probabilities, wanted.contributions)
-        plan = scoring.over_source(form, engine.dialect, engine.store, *options).plan(wanted)
-        return self.source.extended(engine, partial(plans.extended, plan, engine.dialect), added)
-
-    def score(self, card: Card, names: list[str]) -> Any:
-        from rsql.engine.queries import plans, points
-
-        added: dict[str, pl.DataType] = dict.fromkeys(names, pl.String()) | {names[0]: pl.Int64()}
-        engine = self.engine
-        plan = points.plan(card, engine.dialect, plans.from_source, names)
-        return self.source.extended(engine, partial(plans.extended, plan, engine.dialect), added)
+        engine, added = self.engine, dict(zip(plan.outputs, types, strict=True))
+        staged = scoring.over_source(plan, engine.dialect, engine.store).staged()
+        build = partial(statements.extended, staged, engine.dialect)
+        return self.source.extended(engine, build, added)
 
     def beside(self, row_keys: pl.Series, added: pl.Series) -> Any:
         """The source's rows with one more column."""

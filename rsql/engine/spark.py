@@ -29,9 +29,8 @@ _TYPES: dict[Any, str] = {pl.String: "string", pl.Float64: "double", pl.Int64: "
 class SparkEngine:
     dialect: Dialect = SPARK
     budget = Budget()
-    may_copy = False
     widest_scan = limits.MAX_COLUMNS
-    n_queries = 0  # a recount costs a job, and Spark itself fails when its files are replaced
+    n_queries = 0  # A recount costs a job, and Spark itself fails when its files are replaced.
 
     def __init__(self, frame: Any) -> None:
         self._session = frame.sparkSession
@@ -79,7 +78,8 @@ class SparkEngine:
             raise closed_table()
         needs = tables.needs(query)
         frames = {name: frame for name, frame in self._tables.items() if name in needs.tables}
-        if "source" in frames and not needs.row_key:  # it would keep filters from being pushed down
+        # It would keep filters from being pushed down.
+        if "source" in frames and not needs.row_key:
             frames["source"] = frames["source"].drop("row_key")
         # Spark puts each frame at its {name}, so every other brace must be doubled.
         marker = f"frame_{secrets.token_hex(8)}_"

@@ -16,11 +16,8 @@ from rsql.encoding.attribute import Floats
 from rsql.engine.queries import tables
 from rsql.engine.queries.syntax import Query
 from rsql.engine.queries.tables import Needs
-from rsql.memory import Budget
+from rsql.memory import PAGE_BYTES, PAGE_COPIES, Budget, size_of_pages
 
-# Writers end a page, and a dictionary, at about a megabyte, but look only every so many rows.
-PAGE_BYTES, PAGE_ROWS = 2_000_000, 1024
-COPIES = 1.7  # packed and unpacked
 # Beside its attributes, a query reads the target, weights, and a group or a time.
 OTHER_COLUMNS = 4
 STRIP_ROWS = 4096
@@ -46,15 +43,15 @@ class WideParquet:
         group, types = metadata.row_group(0), metadata.schema.to_arrow_schema().types
         parts = map(group.column, range(group.num_columns))
         sizes = np.array([each.total_uncompressed_size for each in parts])
-        pages = np.minimum(sizes, PAGE_BYTES + sizes * PAGE_ROWS / max(group.num_rows, 1))
+        pages = size_of_pages(sizes, group.num_rows)
         places = np.repeat(np.arange(len(types)), list(map(_leaves, types)))
-        return np.asarray(COPIES * np.bincount(places, pages, self.width))
+        return np.asarray(np.bincount(places, pages, self.width))
 
     @cached_property
     def widest(self) -> int:
         """How many attributes one thread can read, whichever they are. One of long text, which is
         read alone or with a few, does not narrow the rest."""
-        usual = np.sort(np.minimum(self._bytes, COPIES * PAGE_BYTES))[::-1]
+        usual = np.sort(np.minimum(self._bytes, PAGE_COPIES * PAGE_BYTES))[::-1]
         fitting = int((usual.cumsum() <= self.budget.pages).sum())
         return fitting if fitting == self.width else max(fitting - OTHER_COLUMNS, 1)
 
@@ -65,7 +62,7 @@ class WideParquet:
             return min(int(self.budget.pages // max(sizes.sum(), 1)), self.most_threads)
         if len(sizes) > self.widest + OTHER_COLUMNS:
             return 0
-        self.budget.require(sizes.sum(), "reading such long text", "exclude its column")
+        self.budget.for_pages(sizes.sum())
         return 1
 
     def copied(self, needs: Needs, write: Callable[..., str]) -> Query:
@@ -78,9 +75,9 @@ class WideParquet:
             own = lacking[start : start + step]
             strip = tables.strip(needs._replace(positions=own, row_key=not strips))
             strips |= dict.fromkeys(own, write(strip, row_group_size=STRIP_ROWS))
-        keyed = [next(iter(strips.values()))] * needs.row_key
+        keyed = [next(iter(strips.values()))] if needs.row_key else []
         paths = dict.fromkeys([*keyed, *(strips[position] for position in needs.positions)])
-        return tables.abreast(list(paths), needs)
+        return tables.positional_join(list(paths), needs)
 
 
 def _leaves(arrow_type: Any) -> int:

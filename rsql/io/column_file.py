@@ -10,10 +10,10 @@ from typing import Literal, TypeVar
 
 import polars as pl
 
+from rsql.memory import NUMBER_BYTES
+
 T = TypeVar("T")
 
-# Of a number; text takes more.
-CELL_BYTES = 8
 # Smaller pieces are joined when they are first read, so that the next reading is quick.
 SMALL_PIECE_BYTES = 1_000_000
 
@@ -75,5 +75,5 @@ def gathered(
 
 def column_runs(room: float, columns: Sequence[T], rows: int) -> Iterator[Sequence[T]]:
     """The columns in runs, of which so many rows fit the room."""
-    step = max(1, int(min(room / CELL_BYTES / max(rows, 1), len(columns))))
+    step = max(1, int(min(room / NUMBER_BYTES / max(rows, 1), len(columns))))
     return (columns[start : start + step] for start in range(0, len(columns), step))

@@ -16,9 +16,6 @@ from rsql.memory import Budget
 
 T = TypeVar("T")
 
-# With less of its memory for each thread, DuckDB fails where it could have spilled.
-THREAD_BYTES = 100_000_000
-
 
 def connect(workspace: Workspace) -> Any:
     """The user's connection, or a new one that spills into the workspace."""
@@ -30,14 +27,14 @@ def connect(workspace: Workspace) -> Any:
         "autoinstall_known_extensions": False,
         "parquet_metadata_cache": True,
         "enable_external_file_cache": False,
-        "disable_parquet_prefetching": True,  # for local files it is one more copy
-        "perfect_ht_threshold": 17,  # bits: counts a packed key in an array
+        "disable_parquet_prefetching": True,  # For local files it is one more copy.
+        "perfect_ht_threshold": 17,  # A key of so many bits is counted in an array.
         "enable_progress_bar_print": False,
         "enable_progress_bar": workspace.progress.enabled,
     }
     if workspace.budget.is_set:
         free_memory(connection, workspace.budget)
-        affordable = max(1, int(workspace.budget.engine // THREAD_BYTES))
+        affordable = workspace.budget.threads
         settings["threads"] = min(workspace.threads or thread_count(connection), affordable)
     elif workspace.threads:
         settings["threads"] = workspace.threads

@@ -104,7 +104,7 @@ def open_pandas(frame: Any, request: Request, workspace: Workspace) -> Source:
 
     names, arrays, notes = [str(name) for name in frame.columns], [], []
     check_names(names)
-    frame = frame.copy(deep=False)  # so that the user's later changes copy what Arrow shares
+    frame = frame.copy(deep=False)  # The user's later changes must copy what Arrow shares.
     were_text = {n for n, known in request.among(names).known.items() if known.kind is Kind.TEXT}
     for name, (_, series) in zip(names, frame.items(), strict=True):
         if str(series.dtype).startswith("period[") and name not in were_text:

@@ -18,7 +18,7 @@ def open_source(data: Any, request: Request, workspace: Workspace) -> Source:
     try:
         with workspace.progress.step("Reading"):
             source = _open(data, request, workspace)
-        workspace.budget.require_width(len(source.columns))
+        workspace.budget.for_columns(len(source.columns))
     except BaseException:
         workspace.close()
         raise

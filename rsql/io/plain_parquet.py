@@ -82,6 +82,6 @@ def _whole_files(dataset: Any) -> list[Any]:
     try:
         fragments = list(dataset.get_fragments())
         is_whole = all(each.num_row_groups == each.metadata.num_row_groups for each in fragments)
-    except (ValueError, OSError):  # it has a filter, or a file that a scan will complain of
+    except (ValueError, OSError):  # It has a filter, or a file that a scan will complain of.
         return []
     return fragments if is_whole else []

@@ -54,7 +54,7 @@ def open_typed(
     if format_name != "parquet":
         source = _open_ipc(paths, schemas, partitions, workspace)
     elif len(paths) == 1 and not partitions[0] and _is_wide_and_small(paths[0], schemas[0]):
-        workspace.budget.require_width(len(schemas[0]))
+        workspace.budget.for_columns(len(schemas[0]))
         source = _open_held(paths[0], workspace)
     else:
         differ = not all(schemas[0].equals(schema) for schema in schemas)
@@ -193,11 +193,11 @@ def _require_room_for_a_batch(path: Path, budget: Budget) -> None:
     size = max(path.stat().st_size, bits / 8 * data.count_rows())
     with pa.OSFile(str(path)) as file:
         batches = max(pa.ipc.open_file(file).num_record_batches, 1)
-    budget.require(1.5 * size / batches, f"a batch of {path.name!r}", "save it as Parquet")
+    budget.for_arrow_batch(path.name, size / batches)
 
 
 def _ipc_batches(path: Path, schema: Any, folders: Mapping[str, Any]) -> Iterator[Any]:
-    """With the columns matched by name."""
+    """The files' batches, with the columns matched by name."""
     with pa.OSFile(str(path)) as file:
         if _is_stream(path):
             batches = pa.ipc.open_stream(file)

@@ -89,7 +89,7 @@ def refuse_forks() -> None:
 
 
 def _remove(folder: str) -> None:
-    if not is_forked():  # a forked child must leave its parent's files alone
+    if not is_forked():  # A forked child must leave its parent's files alone.
         shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -15,9 +15,11 @@ from rsql.io.opening import is_file_source
 from rsql.io.workspace import Workspace
 from rsql.model.fitted import Fitted
 from rsql.model.schema import TrainingSchema, bind, check_free, match, rebound
+from rsql.notes import NoteKind, noted
 from rsql.scoring import in_polars
 from rsql.scoring.card import Card
 from rsql.scoring.form import Outputs
+from rsql.scoring.routes import Plan
 from rsql.validation.evaluation import Evaluation
 from rsql.validation.metrics import evaluation_of
 
@@ -36,22 +38,24 @@ def predict(
 def predict_in(fitted: Fitted, session: Session, data: Any, wanted: Outputs) -> Any:
     form = bind(fitted.form if wanted.likelihoods else fitted.form.relative(), session)
     check_free(wanted.names, session.source)
-    if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return _with_fields(data, in_polars.outputs(form, wanted), wanted.names[0])
-    return session.predict(form, wanted)
+    return _extended(session, data, form.plan(wanted), form.dtype, pl.Float64())
 
 
 def score_in(card: Card, session: Session, data: Any, names: list[str]) -> Any:
     card = replace(card, attributes=rebound(card.attributes, session))
     check_free(names, session.source)
-    if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return _with_fields(data, in_polars.card_outputs(card, names), names[0])
-    return session.score(card, names)
+    return _extended(session, data, card.plan(names), pl.Int64(), pl.String())
 
 
-def _with_fields(frame: pl.DataFrame | pl.LazyFrame, struct: pl.Expr, free_name: str) -> Any:
+def _extended(
+    session: Session, data: Any, plan: Plan, first: pl.DataType, others: pl.DataType
+) -> Any:
+    """The rows with the plan's outputs: the `first` in one type, and the `others` in another."""
+    free_name, *rest = plan.outputs
+    if not isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return session.extended(plan, [first, *(others for _ in rest)])
     try:
-        added = frame.with_columns(struct.alias(free_name))
+        added = data.with_columns(in_polars.outputs(plan).alias(free_name))
     except pl.exceptions.InvalidOperationError as error:
         raise RsqlError(
             f"A value cannot be read as in training: {first_line(error)} Mend it."
@@ -69,7 +73,8 @@ def evaluate_in(fitted: Fitted, session: Session, sample_weight: object = None) 
             session.source.check_readable([column.name])
             target = target.weighted_by(column)
         outcome = session.outcome(form, target)
-        return evaluation_of(outcome, {0: form}, form.target, fitted.costs, session.source.notes)
+        notes = noted(NoteKind.READING, session.source.notes)
+        return evaluation_of(outcome, {0: form}, form.target, fitted.costs, notes)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from rsql.encoding.columns import Column
 from rsql.encoding.target import Measure
 from rsql.model.baseline import Baseline
 from rsql.model.fitted import Fitted
-from rsql.scoring.form import Term
+from rsql.scoring.routes import Term
 
 FORMAT = "rsql-model"
 VERSION = 2
@@ -48,7 +48,7 @@ def _with_lazy_terms(fitted: Fitted) -> Document:
         "format": FORMAT,
         "version": VERSION,
         "classifier": fitted.classifier,
-        "link": form.link,
+        "link": form.link and form.link.name,
         "target": _column_entry(target.column),
         "weight": fitted.schema.weight,
         "headerless_width": fitted.schema.headerless_width,

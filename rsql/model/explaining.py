@@ -74,7 +74,7 @@ def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
         raise RsqlError("explain takes exactly one row. Give a dict, or a frame such as frame[:1].")
 
     def label(attribute: Attribute) -> str | None:
-        """Of its own value, so that one unseen in training is shown too."""
+        """Label the row's own value, so that one unseen in training is shown too."""
         own = values[attribute.column.value_alias]
         shown = replace(attribute, symbols=own.drop_nulls(), groups=None)
         return shown.labels[int(shown.encode(own)[0])]

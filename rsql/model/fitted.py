@@ -28,7 +28,7 @@ class Fitted:
     def of(
         dataset: Dataset, classifier: str, costs: Floats | None, fit: Fit[AdditiveForm]
     ) -> Fitted:
-        notes = (*fit.notes, *fit.cautions(), *deployment_notes(dataset, fit.model))
+        notes = (*map(str, fit.notes), *fit.cautions(), *deployment_notes(dataset, fit.model))
         schema = TrainingSchema.of(dataset)
         baseline = Baseline.of(dataset, fit.model, fit.every_row)
         form, attributes = fit.model, {each.name: each for each in dataset.attributes}

@@ -13,14 +13,20 @@ from rsql.papers.classifiers.bayes import BayesLearner
 from rsql.papers.classifiers.likelihood import LikelihoodLearner
 from rsql.papers.classifiers.neighbors import NeighborLearner
 
-# Those whose models have the additive form.
+# The models of these have the additive form.
 CLASSIFIERS: dict[str, Any] = {
     "likelihood": LikelihoodLearner,
     "bayes": BayesLearner,
     "additive": AdditiveLearner,
 }
 LEARNERS = {**CLASSIFIERS, "neighbors": NeighborLearner}
-_DEFAULTS = {each.name: each.default for kind in LEARNERS.values() for each in fields(kind)[1:]}
+
+
+def _options(kind: Any) -> dict[str, Any]:
+    return {each.name: each.default for each in fields(kind)[1:] if not each.kw_only}
+
+
+_DEFAULTS = {name: x for kind in LEARNERS.values() for name, x in _options(kind).items()}
 
 
 def learner_name(dataset: Dataset, name: str) -> str:
@@ -39,7 +45,7 @@ def learner_name(dataset: Dataset, name: str) -> str:
 def learner_for(dataset: Dataset, name: str, options: Mapping[str, Any], seed: int) -> Learner[Any]:
     """Another learner's option is refused, unless it is left as `fit` has it."""
     kind = LEARNERS[name]
-    own = [each.name for each in fields(kind)[1:]]
+    own = _options(kind)
     checks.keywords(
         "cross_validate", options, [*_DEFAULTS, "classifier", "folds", "group_by", "order_by"]
     )

@@ -20,7 +20,7 @@ _PANDAS_GAPS = (
     *("<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"),
 )
 _SINGLY_QUOTED, _HEX = "^'.*'$", "^0[xXbB][0-9a-fA-F]+$"
-MOST_RESPELT = 250  # each is a branch of a CASE
+MOST_RESPELT = 250  # Each is a branch of a CASE.
 _TRUTHS = "^(?i:true|false|t|f|yes|no|y|n)$"
 
 
@@ -34,7 +34,7 @@ def deployment_notes(dataset: Dataset, form: AdditiveForm) -> list[str]:
 
 
 def respelt(column: Column, labels: pl.Series) -> Column:
-    """With the spellings that its labels would get, if loaded as booleans, numbers or times."""
+    """Add the spellings that its labels would get, if loaded as booleans, numbers or times."""
     if column.spelling is None or column.kind is not Kind.TEXT or len(labels) > MOST_RESPELT:
         return column
     known = labels.to_list()

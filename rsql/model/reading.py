@@ -27,12 +27,14 @@ from rsql.model.baseline import Baseline
 from rsql.model.document import FORMAT, VERSION, Document, document_of
 from rsql.model.fitted import Fitted
 from rsql.model.schema import TrainingSchema
-from rsql.scoring.form import AdditiveForm, Term
+from rsql.scoring.families import LINKS
+from rsql.scoring.form import AdditiveForm
+from rsql.scoring.routes import Term
 
 _LINKS: dict[str, list[str | None]] = {
     "likelihood": [None],
     "bayes": ["softmax"],
-    "additive": ["softmax", "identity", "log"],
+    "additive": list(LINKS),
 }
 
 
@@ -108,14 +110,16 @@ def _from_version_1(document: Document) -> Document:
 
 
 def _fitted(document: Document) -> Fitted:
-    json.dumps(document, ensure_ascii=False).encode()  # refuses text that is not Unicode
-    classifier, link = document["classifier"], document["link"]
-    _require(link in _LINKS.get(classifier, ()), "the classifier or its link is unknown")
+    json.dumps(document, ensure_ascii=False).encode()  # This refuses text that is not Unicode.
+    classifier, name = document["classifier"], document["link"]
+    _require(name in _LINKS.get(classifier, ()), "the classifier or its link is unknown")
+    link = LINKS.get(name)
+    is_number = link is not None and link.is_for_numbers
     column = _column(document["target"], -1)
-    scored = [document["measure"]] if link in ("identity", "log") else document["classes"]
+    scored = [document["measure"]] if is_number else document["classes"]
     counts = _counts([entry["rows"] for entry in scored])
     target: Classes | Measure
-    if link in ("identity", "log"):
+    if is_number:
         _require(column.kind.is_number and not document["error_costs"], "the target is no number")
         target = Measure(column, _numbers([scored[0]["mean"]], 1).item(), counts.item())
     else:
@@ -230,7 +234,7 @@ def _column(entry: Document, position: int) -> Column:
     column = Column(entry["name"], position, dtype(**options), Kind(entry["kind"]), spelling)
     _require(isinstance(column.name, str), "a name is no text")
     _require(Kind.UNUSABLE not in (column.kind, Kind.of(column.dtype)), "a type cannot be counted")
-    kinds = (Kind.of(column.dtype), Kind.FLOAT, *[Kind.TEXT] * (column.dtype == pl.Time))
+    kinds = (Kind.of(column.dtype), Kind.FLOAT, Kind.TEXT if column.dtype == pl.Time else None)
     _require(column.kind in kinds, "a kind does not fit its type")
     return column
 
@@ -274,7 +278,7 @@ def _attribute(blank: Attribute, edges: Any, groups: Any, values: list[Any]) -> 
 
 
 def _code(attribute: Attribute, value: Any) -> int:
-    """Of a bin's or group's number, or of a special value."""
+    """The code of a bin's or group's number, or of a special value."""
     if isinstance(value, dict):
         return attribute.special_codes[value["special"]]
     count = attribute.size - 2 if attribute.edges is None else len(attribute.edges) + 1

@@ -145,7 +145,7 @@ def rebound(attributes: Sequence[Attribute], session: Session) -> list[Attribute
 
 
 def _undoing_the_reader(labels: set[str]) -> Spelling:
-    """For labels from a frame, such as " red", which in a text file the reader would tidy."""
+    """Labels from a frame, such as " red", would be tidied when read from a text file."""
     read = Counter(map(as_read, labels))
     pairs = ((as_read(label), label) for label in sorted(labels))
     return Spelling(others=tuple(p for p in pairs if p[0] != p[1] and read[p[0]] == 1))

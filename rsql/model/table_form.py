@@ -109,7 +109,9 @@ def _share_rows(entry: Document, specials: list[Any], labels: list[str | None]) 
     else:
         values: list[Any] = [*range(len(groups) if edges is None else len(edges) + 1)]
         values += [{"special": each} for each in specials if edges is not None]
-        held = [_held(name, edges, groups, v) for v in [None] * (name is not None) + values]
+        held = [
+            _held(name, edges, groups, v) for v in (values if name is None else [None, *values])
+        ]
     return [
         {"role": "share", "position": position, "n_rows": rows, **member}
         for position, (members, rows) in enumerate(zip(held, entry["rows"], strict=True))

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from rsql.analysis.run import Findings
+from rsql.analysis.summary import Summary
 from rsql.encoding.attribute import Attribute, Codes
 from rsql.papers.significance.scores import Scores
 from rsql.report import charts, rendering, values
@@ -17,7 +19,7 @@ from rsql.stats.counts import Cells
 from rsql.validation.evaluation import Evaluation
 
 PROFILED, TERMS, RULED = 6, 12, 6
-# From a number's lowest fifth to its highest.
+# These run from a number's lowest fifth to its highest.
 SHADES = ["#cfe1f2", "#93c3df", "#4b97c9", "#1864aa", "#08306b"]
 
 
@@ -27,14 +29,11 @@ class Colour(NamedTuple):
     classes: list[int]
 
 
-def write_analysis(
-    path: str | os.PathLike[str], found: Any, scored: Scores, form: AdditiveForm, **details: Any
-) -> None:
-    """`found` is an `Analysis`, whose members the template reads by name. `form` is that of the
-    model which `details` name as the `leading` one."""
+def write_analysis(path: str | os.PathLike[str], summary: Summary) -> None:
+    found, scored, form, judged = summary.found, summary.scored, summary.form, summary.judged
     counts, labels = scored.counts, values.class_labels(scored.counts.classes)
     places = {subset[0].name: place for place, subset in enumerate(counts.subsets)}
-    judged, colours = found.evaluations[details["leading"]], _colours(scored, labels)
+    colours = _colours(scored, labels)
     profiles = {
         name: _profile(counts.subsets[places[name]][0], counts.cells[places[name]], colours)
         for name in list(found.directions)[:PROFILED]
@@ -45,7 +44,8 @@ def write_analysis(
         "analysis.html",
         found=found,
         judged=judged,
-        classes=[(labels[t], counts.classes.counts[t]) for t in counts.classes.precedence],
+        summary=summary,
+        notes=summary.notes,
         colours=colours,
         profiles=profiles,
         effects=Effects(form, TERMS),
@@ -53,7 +53,6 @@ def write_analysis(
         n_ruled=len(ruled),
         mistakes=[] if form.is_number else _mistakes(judged, form),
         charts=_Charts(found, judged, form),
-        **details,
     )
 
 
@@ -65,7 +64,7 @@ def _colours(scored: Scores, labels: list[str]) -> list[Colour]:
     order, (*palette, grey) = classes.precedence, charts.PALETTE
     colours = [Colour(Label(labels[t]), code, [t]) for t, code in zip(order, palette, strict=False)]
     rest = order[len(palette) :]
-    return colours + [Colour(Label("other classes", is_ours=True), grey, rest)] * bool(rest)
+    return [*colours, Colour(Label("other classes", is_ours=True), grey, rest)] if rest else colours
 
 
 def _profile(
@@ -104,7 +103,7 @@ def _condition(attribute: Attribute, codes: set[int], occurring: Codes) -> list[
     listed = [Label(values.span(attribute, run[0], run[-1])) for run in runs]
     listed += [values.label(attribute, code) for code in apart[:MOST_VALUES]]
     more = len(apart) - MOST_VALUES
-    return listed + [Label(f"{more:,} other values", is_ours=True)] * (more > 0)
+    return [*listed, Label(f"{more:,} other values", is_ours=True)] if more > 0 else listed
 
 
 def _mistakes(judged: Evaluation, form: AdditiveForm) -> list[dict[str, Any]]:
@@ -128,15 +127,16 @@ def _mistakes(judged: Evaluation, form: AdditiveForm) -> list[dict[str, Any]]:
 class _Charts(NamedTuple):
     """Each is drawn only if the page asks for it."""
 
-    found: Any
+    found: Findings
     judged: Evaluation
     form: AdditiveForm
 
     def gain(self) -> str:
         """With a test table, the figure for all the columns is of other rows than the path."""
         few = self.found.selection
+        assert few
         return charts.gain_curve(
-            few.path["explained"], few.explained_all if self.found.folds else None
+            few.path["explained"].to_list(), few.explained_all if self.found.folds else None
         )
 
     def calibration(self) -> str:

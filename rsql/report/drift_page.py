@@ -47,7 +47,7 @@ def write_drift(
         moved=moved,
         compared=compared,
         limit=max([0.3, *frame["psi"].clip(upper_bound=1)]),
-        cautions=notes,  # they bear on the verdict, and stand beside it
+        cautions=notes,  # They bear on the verdict, and stand beside it.
         notes=[],
         **details,
     )

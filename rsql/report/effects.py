@@ -12,7 +12,8 @@ from rsql.encoding.attribute import Attribute, Codes, Floats, split_codes
 from rsql.errors import plural
 from rsql.report import charts, values
 from rsql.report.values import Label, Slots
-from rsql.scoring.form import AdditiveForm, Term
+from rsql.scoring.form import AdditiveForm
+from rsql.scoring.routes import Term
 
 MOST_VALUES, MOST_STEPS, MOST_COLUMNS, MOST_CLASSES = 12, 80, 6, 3
 # An axis or heat map spans at least this share of the page's largest effect, so that a slight
@@ -46,7 +47,7 @@ class Effects:
     """The strongest terms, first. Their bars share one scale, up to `limit`."""
 
     def __init__(self, form: AdditiveForm, most: int) -> None:
-        self.form, self.multiplies = form, form.link in ("softmax", "log")
+        self.form, self.multiplies = form, bool(form.link and form.link.multiplies)
         ranked = sorted(form.terms, key=lambda term: -self._strengths(term).max())
         self.shown = [self._effect(term) for term in ranked[:most] if len(term.values)]
         sizes = (abs(x) for e in self.shown for cell in e.cells for x in cell.effects)
@@ -54,7 +55,7 @@ class Effects:
 
     @property
     def told(self) -> int | None:
-        """Of two classes, the rarer."""
+        """The rarer of two classes."""
         return self.form.classes.precedence[1] if len(self.form.constants) == 2 else None
 
     @property
@@ -76,7 +77,7 @@ class Effects:
             texts = ["×" + brief(math.exp(min(size, 700))) for size in sizes]
         else:
             rounded = (round(size, 1 - math.floor(math.log10(top))) + 0 for size in sizes)
-            texts = ["+" * (x > 0) + "−" * (x < 0) + brief(abs(x)) for x in rounded]
+            texts = [("+" if x > 0 else "−" if x < 0 else "") + brief(abs(x)) for x in rounded]
         return list(zip(effect.cells, texts, (size / top for size in sizes), strict=True))
 
     def partners(self, effect: Effect) -> list[str]:
@@ -97,7 +98,7 @@ class Effects:
         if (told := self.told) is not None:
             return adds[:, [told]] - adds[:, [1 - told]]
         # Only the differences between classes count, so each is set against their mean.
-        is_relative = self.form.link == "softmax"
+        is_relative = self.form.link and not self.form.is_number
         return adds - (adds @ self.form.classes.shares)[:, None] if is_relative else adds
 
     def _strengths(self, term: Term) -> Floats:
@@ -175,7 +176,7 @@ def _layout(term: Term) -> _Layout:
         axis, places = slots(*parts[0], most)
         starts = axis.starts if len(axis.starts) > MOST_VALUES else []
         return _Layout([parts[0][0].name], [[each] for each in axis.labels], places, starts)
-    parts.sort(key=lambda part: -len(np.unique(part[1])))  # a phone has more room downwards
+    parts.sort(key=lambda part: -len(np.unique(part[1])))  # A phone has more room downwards.
     (down, lines), (across, columns) = slots(*parts[0], MOST_VALUES), slots(*parts[1], MOST_COLUMNS)
     labels = list(map(list, product(down.labels, across.labels)))
     names = [attribute.name for attribute, _ in parts]
@@ -196,14 +197,14 @@ def _listed(term: Term, codes: list[Codes]) -> _Layout:
 
 
 def _times(factor: float) -> str:
-    """With enough digits to tell it from 1."""
+    """Write it with enough digits to tell it from 1."""
     if not 0.95 < factor < 1.05:
         return amount(float(f"{factor:.3g}" if factor > 1 else f"{factor:.2g}"))
     return f"{round(factor, 3):g}"
 
 
 def _across(starts: Sequence[str]) -> dict[float, str]:
-    """As many as there is room for, and of times only the days, if those tell them apart."""
+    """As many ticks as there is room for, and of times only the days, if those tell them apart."""
     days = [start.partition(" ")[0] for start in starts]
     texts = days if len(set(days)) > len(days) / 2 else starts
     room = min(max(40 // (2 + max(map(len, texts[1:]))), 1), 7)

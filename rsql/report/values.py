@@ -41,7 +41,7 @@ def is_in_order(attribute: Attribute, most: int) -> bool:
 
 
 def for_reading(attribute: Attribute) -> Attribute:
-    """With edges rounded down: times to the day, minute or second, if each bin spans five."""
+    """Round the edges down: times to the day, minute or second, if each bin spans five."""
     column, edges = attribute.column, attribute.edges or ()
     if column.kind in _STEPS:
         return attribute
@@ -55,7 +55,8 @@ def for_reading(attribute: Attribute) -> Attribute:
 
 
 def slots(attribute: Attribute, rows: Codes | Floats, most: int) -> Slots:
-    """For the codes that have rows. Past `most`, neighbours join, or the rarest become "other"."""
+    """Place the codes that have rows. Past `most`, neighbours join, or the rarest become
+    "other"."""
     attribute, ordinary = for_reading(attribute), attribute.is_ordinary
     codes, starts = np.flatnonzero(ordinary & (rows > 0)), []
     if is_in_order(attribute, most) and len(codes):
@@ -71,7 +72,7 @@ def slots(attribute: Attribute, rows: Codes | Floats, most: int) -> Slots:
             count = sum(len(attribute.members[code - 1]) for code in rest)
             runs.append(rest)
             labels.append(Label(f"other ({plural(count, 'value')})", is_ours=True))
-    for code in np.roll(np.flatnonzero(~ordinary), -1):  # missing comes last
+    for code in np.roll(np.flatnonzero(~ordinary), -1):  # Missing comes last.
         if rows[code] > 0:
             runs.append(np.array([code]))
             labels.append(label(attribute, int(code)))

@@ -13,6 +13,7 @@ import numpy as np
 from rsql.encoding.attribute import Attribute, Codes
 from rsql.encoding.columns import Column
 from rsql.scoring.form import AdditiveForm
+from rsql.scoring.routes import Formula, Formulas, Plan, Planner
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,24 @@ class Card:
         ranks = {place: rank for rank, place in enumerate(ranked)}
         return [ceilings[place] * self.stride + ranks[place] for place in places]
 
-    @property
-    def names_by_remainder(self) -> dict[int, str]:
-        pairs = zip(self.offsets, self.attributes, strict=True)
-        return {offset % self.stride: attribute.name for offset, attribute in pairs}
+    def plan(self, names: Sequence[str]) -> Plan:
+        """`names` are those of the score and of each reason. The first reason is the greatest
+        claim, and each next one the greatest below the last."""
+        route, pairs = Planner(), zip(self.attributes, self.points, strict=True)
+        points = route.let("points", Formulas([Formula("points", *pair) for pair in pairs]))
+        outputs = [Formula("whole", Formula("sum", self.base, *points.each))]
+        owners = {
+            o % self.stride: a.name for o, a in zip(self.offsets, self.attributes, strict=True)
+        }
+        if n_reasons := min(len(names) - 1, len(self.attributes)):
+            scaled = zip(self.offsets, (points * self.stride).each, strict=True)
+            left = claims = route.let("claim", Formulas([Formula("-", *x) for x in scaled])).each
+        for rank in range(1, n_reasons + 1):
+            (claim,) = route.let(f"reason_{rank}", Formulas([Formula("greatest", 0, *left)])).each
+            left = [Formula("if", Formula("<", each, claim), each, 0) for each in claims]
+            owner = Formula("text", Formula("%", claim, self.stride), owners)
+            outputs.append(Formula("if", Formula(">=", claim, self.stride), owner, None))
+        outputs += [Formula("no_text")] * (len(names) - len(outputs))
+        return Plan(
+            [], [*self.attributes], route.plan.stages, dict(zip(names, outputs, strict=True))
+        )

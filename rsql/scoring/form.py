@@ -11,12 +11,13 @@ import numpy as np
 import polars as pl
 
 from rsql import limits
-from rsql.encoding.attribute import Attribute, AttributeSet, Codes, Edges, Floats, n_codes
+from rsql.encoding.attribute import Attribute, Codes, Edges, Floats
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Classes, Measure
 from rsql.errors import RsqlError
+from rsql.scoring.families import Link
+from rsql.scoring.routes import NUMPY, Formula, Formulas, Plan, Planner, Route, Term, Value
 
-TIE = 1e-9
 # The log of a share of 0, for a class that a training fold lacks.
 NEVER = -1e6
 GRID_CELLS = 2**16
@@ -35,50 +36,17 @@ class Outputs(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
-    """What one subset adds: `contributions[i, t]` to class t where its code is `values[i]`.
-
-    `values` is sorted, and any other code adds nothing. `rows` are the cells' training rows, where
-    they are known. For a scorecard, `by_class` splits those between two classes, as weighted.
-    """
-
-    attributes: AttributeSet
-    values: Codes
-    contributions: Floats
-    rows: Codes | None = None
-    by_class: Floats | None = None
-
-    def at(self, codes: Codes) -> Floats:
-        """The contributions of each row: rows by classes."""
-        padded: Floats = np.vstack([self.contributions, np.zeros(self.contributions.shape[1])])
-        if n_codes(self.attributes) <= len(codes):
-            slots = np.full(n_codes(self.attributes), len(self.values))
-            slots[self.values] = np.arange(len(self.values))
-            return padded.take(slots, axis=0).take(codes, axis=0)
-        slots = np.searchsorted(self.values, codes)
-        known = np.append(self.values, -1)[slots] == codes
-        return padded.take(np.where(known, slots, len(self.values)), axis=0)
-
-    def joined(self, other: Term) -> Term:
-        """What both add, for every combination of their codes."""
-        subset = self.attributes + other.attributes
-        values = np.arange(n_codes(subset))
-        first, second = np.divmod(values, n_codes(other.attributes))
-        return Term(subset, values, self.at(first) + other.at(second))
-
-
-@dataclass(frozen=True, eq=False)
 class AdditiveForm:
     """There is a score for each class, or one for a number.
 
-    `link` says what the scores are: "softmax" inputs, the number by "identity" or its "log", or
-    None for likelihoods. With `costs`, the class of least expected cost is predicted.
+    `link` turns the scores into means. The papers' likelihoods have none. With `costs`, the class
+    of least expected cost is predicted.
     """
 
     target: Classes | Measure
     constants: Floats
     terms: Sequence[Term]
-    link: str | None = None
+    link: Link | None = None
     costs: Floats | None = None
 
     @property
@@ -92,13 +60,8 @@ class AdditiveForm:
 
     @property
     def dtype(self) -> pl.DataType:
-        """Of the prediction."""
+        """The prediction's type."""
         return pl.Float64() if self.is_number else self.target.column.dtype
-
-    @property
-    def n_bytes(self) -> int:
-        """About: each cell has its code, its rows, and what points at its symbol."""
-        return sum(term.contributions.nbytes + 24 * len(term.values) for term in self.terms)
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -127,29 +90,13 @@ class AdditiveForm:
         ]
         return replace(self, constants=self.constants - self.constants[0], terms=terms)
 
-    def merged(self, codes: int) -> AdditiveForm:
-        """The same scores from fewer terms: small ones are joined, up to so many codes each."""
-        terms: list[Term] = []
-        for term in sorted(self.terms, key=lambda term: n_codes(term.attributes)):
-            if terms and n_codes(terms[-1].attributes + term.attributes) <= codes:
-                terms[-1] = terms[-1].joined(term)
-            else:
-                terms.append(term)
-        return replace(self, terms=terms)
+    def scores(self, route: Route) -> Value:
+        return route.let("score", route.lookup(self.constants, self.terms))
 
-    def scores(self, codes_of: Callable[[AttributeSet], Codes], rows: int) -> Floats:
-        """Rows by classes."""
-        scores = np.tile(self.constants, (rows, 1))
-        for term in self.terms:
-            scores += term.at(codes_of(term.attributes))
-        return scores
-
-    def means(self, scores: Floats) -> Floats:
+    def means(self, scores: Value, route: Route = NUMPY) -> Value:
         """Each class's probability, or the predicted number."""
-        if self.is_number:
-            return np.exp(scores) if self.link == "log" else scores
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+        assert self.link
+        return self.link.mean(scores, route)
 
     @cached_property
     def savings(self) -> Floats | None:
@@ -160,34 +107,52 @@ class AdditiveForm:
         savings = self.costs.max(axis=1, keepdims=True) - self.costs
         return np.asarray(savings / (savings.max() or 1))
 
-    def choose(self, scores: Floats) -> Codes:
-        merits = scores if self.savings is None else self.means(scores) @ self.savings
-        return winners(merits, self.classes)
+    def choose(self, scores: Value, route: Route = NUMPY) -> Value:
+        """The number of each row's class. Precedence settles a tie."""
+        if self.savings is not None:
+            scores = route.let("merit", route.dot(self.means(scores, route), self.savings))
+        return route.first_best(scores, self.classes.precedence)
 
-    def share(self, term: Term) -> Floats:
+    def plan(self, wanted: Outputs) -> Plan:
+        route = Planner()
+        scores = self.scores(route)
+        if self.is_number:
+            outputs = [*self.means(scores, route).each]
+        else:
+            outputs = [Formula("class", self.choose(scores, route), self.classes)]
+        if wanted.likelihoods:
+            outputs += scores.each
+        if wanted.probabilities:
+            outputs += self.means(scores, route).each
+        if wanted.contributions:
+            owns = ([*map(self._shared, self.terms_of(column))] for column in self.columns)
+            shares = Formulas([route.lookup(np.zeros(1), own).each[0] for own in owns])
+            outputs += route.let("share", shares).each
+        route.plan.outputs = dict(zip(wanted.names, outputs, strict=True))
+        return route.plan
+
+    def _shared(self, term: Term) -> Term:
         """What each of its attributes adds to the number's score, or to the second class's over
         the first's. An interaction is shared equally."""
         adds = term.contributions
-        return (adds[:, 0] if self.is_number else adds[:, 1] - adds[:, 0]) / len(term.attributes)
+        lead = adds if self.is_number else adds[:, 1:] - adds[:, :1]
+        return replace(term, contributions=lead / len(term.attributes))
 
     def terms_of(self, column: Column) -> list[Term]:
         return [term for term in self.terms if any(a.column == column for a in term.attributes)]
 
 
 def winners(scores: Floats, classes: Classes) -> Codes:
-    """The best class of each row. Scores within `TIE` tie, and precedence settles it."""
-    by_class = np.ascontiguousarray(scores.T)
-    enough = by_class.max(axis=0) - TIE
-    chosen = np.zeros(len(scores), np.int64)
-    for index in reversed(classes.precedence):
-        chosen[by_class[index] >= enough] = index
-    return chosen
+    return NUMPY.first_best(scores, classes.precedence)
 
 
 @dataclass(frozen=True, eq=False)
 class ScoreBins:
-    """The score is a number's, or the second of two classes' over the first's. It is cut at
-    `edges` or, with none, on a fine grid. Of more classes, each predicted class is a bin."""
+    """Bins of a model's score, by which its drift is told.
+
+    The score is a number's, or the second of two classes' over the first's. It is cut at `edges`
+    or, with none, on a fine grid. Of more classes, each predicted class is a bin.
+    """
 
     form: AdditiveForm
     edges: Edges | None = None
@@ -210,9 +175,9 @@ class ScoreBins:
         return float(low - GRID_SHIFT * step), float(step)
 
     def encode(self, scores: Floats) -> Codes:
-        """From 0, for rows by the form's scores."""
+        """Each row's bin, counted from 0."""
         if self.are_classes:
-            return self.form.choose(scores)
+            return np.asarray(self.form.choose(scores))
         if self.edges is not None:
             return np.searchsorted(self.edges, scores[:, -1], side="right")
         low, step = self.grid

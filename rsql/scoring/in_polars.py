@@ -1,93 +1,90 @@
-"""A form or a scorecard as a Polars expression, which streams."""
+"""A plan as a Polars expression, which streams."""
+
+import operator
 
 import numpy as np
 import polars as pl
 
-from rsql.encoding.attribute import MISSING, Attribute, Floats
+from rsql.encoding.attribute import MISSING, Attribute
 from rsql.encoding.columns import Kind
-from rsql.scoring.card import Card
-from rsql.scoring.form import TIE, AdditiveForm, Outputs, Term
+from rsql.scoring.routes import Formula, Plan, Term
+
+_OPERATORS = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "%": operator.mod,
+    "<": operator.lt,
+    ">=": operator.ge,
+}
 
 
-def outputs(form: AdditiveForm, wanted: Outputs) -> pl.Expr:
-    """A struct with a field for each output.
+def outputs(plan: Plan) -> pl.Expr:
+    """A struct with a field for each output. Each stage adds fields to one struct, so that no part
+    is computed twice."""
+    fields = {}
+    for index, (_, terms) in enumerate(plan.lookups):
+        if added := [_adds(term) for term in terms if len(term.values)]:
+            fields[f"lookup_{index}"] = _total(added)
+    for index, attribute in enumerate(plan.pointed):
+        fields[f"code_{index}"] = _code(attribute)
+    # If the plan reads nothing, any column gives the expression its length.
+    fields = fields or {"nothing": pl.first().is_null()}
+    stage = pl.struct(each.alias(name) for name, each in fields.items())
 
-    Each stage is a struct, so that no part is computed twice.
-    """
-    terms = [term for term in form.terms if len(term.values)]
-    # Without terms, any column gives the expression its length.
-    nothing = pl.first().is_null().cast(pl.Float64) * 0
-    added = [_adds(term, term.contributions) for term in terms]
-    fields = {"totals": _total(added or [pl.concat_arr([nothing] * len(form.constants))])}
-    for index, column in enumerate(form.columns if wanted.contributions else ()):
-        own = [_adds(t, form.share(t)) for t in form.terms_of(column) if t in terms]
-        fields[f"share_{index}"] = _total(own or [nothing])
-    stage = pl.struct(each.alias(name) for name, each in fields.items()).struct.with_fields(
-        (pl.field("totals").arr.get(t) + constant).alias(f"score_{t}")
-        for t, constant in enumerate(form.constants.tolist())
-    )
-    if form.is_number:
-        results = [pl.field("score_0").exp() if form.link == "log" else pl.field("score_0")]
-    else:
-        stage, results = _classified(form, wanted, stage)
-    results += [pl.field(name) for name in fields if name != "totals"]
-    return _named(stage, results, wanted.names)
+    def named(formulas: dict[str, Formula]) -> list[pl.Expr]:
+        return [_translated(each, plan).alias(name) for name, each in formulas.items()]
+
+    for formulas in filter(None, plan.stages.values()):
+        stage = stage.struct.with_fields(named(formulas))
+    return stage.struct.with_fields(outputs=pl.struct(named(plan.outputs))).struct.field("outputs")
 
 
-def card_outputs(card: Card, names: list[str]) -> pl.Expr:
-    """A struct of the score and each reason: see `Card.offsets`."""
-    tables = zip(card.attributes, card.points, strict=True)
-    points = [_code(a).replace_strict(range(a.size), p, return_dtype=pl.Int64) for a, p in tables]
-    fields = [f"points_{index}" for index in range(len(points))]
-    nothing = pl.first().is_null().cast(pl.Int64) * 0
-    stage = pl.struct([*map(pl.Expr.alias, points, fields)] or [nothing.alias("nothing")])
-    results = [_total([*map(pl.field, fields or ["nothing"])]) + card.base]
-    claims = left = [
-        o - card.stride * pl.field(f) for o, f in zip(card.offsets, fields, strict=True)
-    ]
-    for rank in range(1, len(names)):
-        stage = stage.struct.with_fields(pl.max_horizontal(0, *left).alias(f"reason_{rank}"))
-        claim = pl.field(f"reason_{rank}")
-        left = [pl.when(each < claim).then(each).otherwise(0) for each in claims]
-        name = (claim % card.stride).replace_strict(
-            card.names_by_remainder, default=None, return_dtype=pl.String
-        )
-        results.append(pl.when(claim >= card.stride).then(name))
-    return _named(stage, results, names)
+def _translated(formula: Formula | float | None, plan: Plan) -> pl.Expr:
+    if not isinstance(formula, Formula):
+        return pl.lit(formula)
 
+    def of(operand: Formula | float | None) -> pl.Expr:
+        return _translated(operand, plan)
 
-def _named(stage: pl.Expr, results: list[pl.Expr], names: list[str]) -> pl.Expr:
-    named = pl.struct(each.alias(name) for each, name in zip(results, names, strict=True))
-    return stage.struct.with_fields(outputs=named).struct.field("outputs")
-
-
-def _classified(
-    form: AdditiveForm, wanted: Outputs, stage: pl.Expr
-) -> tuple[pl.Expr, list[pl.Expr]]:
-    classes = form.classes
-
-    def fields(name: str) -> list[pl.Expr]:
-        return [pl.field(f"{name}_{t}") for t in range(len(classes))]
-
-    def adding(stage: pl.Expr, name: str, values: list[pl.Expr]) -> pl.Expr:
-        return stage.struct.with_fields(each.alias(f"{name}_{t}") for t, each in enumerate(values))
-
-    merits = scores = fields("score")
-    stage, best = stage.struct.with_fields(best=pl.max_horizontal(scores)), pl.field("best")
-    if wanted.probabilities or form.savings is not None:
-        stage = stage.struct.with_fields(odds=pl.sum_horizontal((s - best).exp() for s in scores))
-        stage = adding(stage, "chance", [(s - best).exp() / pl.field("odds") for s in scores])
-    if form.savings is not None:
-        chances, merits = fields("chance"), fields("merit")
-        expected = [
-            pl.sum_horizontal(0.0, *(p * s for p, s in zip(chances, column, strict=True) if s))
-            for column in form.savings.T.tolist()
-        ]
-        stage = adding(stage, "merit", expected).struct.with_fields(best=pl.max_horizontal(merits))
-    *contenders, last = classes.precedence
-    chosen = pl.coalesce(*(pl.when(merits[t] >= best - TIE).then(t) for t in contenders), last)
-    label = chosen.replace_strict(range(len(classes)), classes.values, return_dtype=form.dtype)
-    return stage, [label, *scores * wanted.likelihoods, *fields("chance") * wanted.probabilities]
+    match formula.parts:
+        case "read", name:
+            return pl.field(name)
+        case "lookup", index, output:
+            constants, terms = plan.lookups[index]
+            constant, added = pl.lit(float(constants[output])), pl.field(f"lookup_{index}")
+            if not any(len(term.values) for term in terms):
+                return constant
+            return (added.arr.get(output) if len(constants) > 1 else added) + constant
+        case "points", attribute, table:
+            code = pl.field(f"code_{plan.pointed.index(attribute)}")
+            return code.replace_strict(range(attribute.size), table, return_dtype=pl.Int64)
+        case "exp", x:
+            return of(x).exp()
+        case "whole", x:
+            return of(x).cast(pl.Int64)
+        case "sum", *parts:
+            return _total([*map(of, parts or [0.0])])
+        case "greatest", *parts:
+            return pl.max_horizontal(map(of, parts))
+        case "all", *tests:
+            return pl.all_horizontal(map(of, tests))
+        case "if", test, then, otherwise:
+            return pl.when(of(test)).then(of(then)).otherwise(of(otherwise))
+        case "first", tests, (*contenders, last):
+            passed = (pl.when(of(test)).then(t) for test, t in zip(tests, contenders, strict=True))
+            return pl.coalesce(*passed, last)
+        case "class", chosen, classes:
+            numbers, dtype = range(len(classes)), classes.column.dtype
+            return of(chosen).replace_strict(numbers, classes.values, return_dtype=dtype)
+        case "text", x, texts:
+            return of(x).replace_strict(texts, default=None, return_dtype=pl.String)
+        case ("no_text",):
+            return pl.lit(None, pl.String)
+    sign, left, right = formula.parts
+    combined: pl.Expr = _OPERATORS[sign](of(left), of(right))
+    return combined
 
 
 def _code(attribute: Attribute) -> pl.Expr:
@@ -113,8 +110,9 @@ def _code(attribute: Attribute) -> pl.Expr:
     return values.replace_strict(keys.unique(maintain_order=True), codes, default=attribute.unseen)
 
 
-def _adds(term: Term, table: Floats) -> pl.Expr:
-    """The table's row for the term's cell: a number, or an array with one for each class."""
+def _adds(term: Term) -> pl.Expr:
+    """What the term adds in a row's cell: a number, or an array with one for each class."""
+    table = term.contributions if term.contributions.shape[1] > 1 else term.contributions[:, 0]
     code = _code(term.attributes[0])
     for attribute in term.attributes[1:]:
         code = code * attribute.size + _code(attribute)

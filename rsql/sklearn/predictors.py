@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from rsql.api.model import Model
 from rsql.encoding.target import UnknownClass
 from rsql.errors import RsqlError
-from rsql.scoring.form import TIE
+from rsql.scoring.routes import TIE
 from rsql.sklearn import inputs
 from rsql.sklearn.base import TABLE_OPTIONS, TableEstimator
 

@@ -97,7 +97,7 @@ def block_numbers(digits: Iterable[tuple[NDArray[np.integer], int]], rows: int) 
     """Numbers that order and equate rows as their digits do. Each digit comes with its base."""
     numbers, reach = np.zeros(rows, np.int64), 1
     for digit, base in digits:
-        if reach * base >= 2**52:  # leaves room for a class number
+        if reach * base >= 2**52:  # This leaves room for a class number.
             distinct, numbers = np.unique(numbers, return_inverse=True)
             reach = len(distinct)
         numbers, reach = numbers * base + digit, reach * base

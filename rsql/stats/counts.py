@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -16,9 +15,8 @@ from rsql.encoding.attribute import MISSING, AttributeSet, Codes, Floats, n_code
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Classes
 from rsql.errors import too_many_cells
+from rsql.scoring.families import Family
 from rsql.scoring.form import AdditiveForm
-
-CELL_BYTES = 24
 
 
 class Moment(NamedTuple):
@@ -31,10 +29,11 @@ class Moment(NamedTuple):
 
 
 class Derivatives(NamedTuple):
-    """Of a model's loss in its scores, for some of their `columns`: first each gradient, which is
-    the outcome less its mean, and then each curvature."""
+    """A model's loss, derived in some `columns` of its scores: first each gradient, and then
+    each curvature."""
 
     form: AdditiveForm
+    family: Family
     columns: list[int]
     factor: Column | None = None
 
@@ -73,11 +72,6 @@ def sum_by(keys: Codes, counts: Codes, *amounts: Floats) -> list[Any]:
     kept = rows > 0
     sums = (np.bincount(places, each)[kept] for each in amounts)
     return [distinct[kept], rows[kept].astype(np.int64), *sums]
-
-
-def bytes_of(values: pl.Series) -> int:
-    """Polars' own estimate leaves out the 16 bytes that point at each text."""
-    return int(values.estimated_size()) + 16 * len(values) * (values.dtype == pl.String)
 
 
 class Cells(NamedTuple):
@@ -119,11 +113,6 @@ class Counts:
     @property
     def n_cells(self) -> int:
         return sum(len(cells.counts) for cells in self.cells)
-
-    @cached_property
-    def n_bytes(self) -> int:
-        attributes = {attribute for subset in self.subsets for attribute in subset}
-        return CELL_BYTES * self.n_cells + sum(bytes_of(each.symbols) for each in attributes)
 
     def bounded(self) -> Counts:
         check_cell_count(self.n_cells)

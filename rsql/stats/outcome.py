@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from rsql.encoding.attribute import Codes, Floats
-from rsql.scoring.form import TIE, AdditiveForm
+from rsql.scoring.form import AdditiveForm
+from rsql.scoring.routes import TIE
 
 # Each times the row's weight, and 0 unless its label is `known` to the model. `actual` is the
 # number, or whether the class is the second of two, or the chosen one of many; `predicted` is its
@@ -93,7 +94,7 @@ def class_results(
 def number_results(
     fold: int, actual: Floats, weights: Codes | Floats, predicted: Floats, mean: float
 ) -> pl.DataFrame:
-    """Of labelled rows. `mean` is the training rows'."""
+    """Every row has a number. `mean` is the training rows'."""
     parts = {
         "known": np.ones(len(actual)),
         "predicted": predicted,

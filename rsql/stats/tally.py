@@ -17,7 +17,7 @@ from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import Binning, Histogram, supervised_edges
 from rsql.encoding.target import NO_CLASS
 from rsql.errors import RsqlError
-from rsql.stats.counts import Cells, Sums, bytes_of
+from rsql.stats.counts import Cells, Sums
 from rsql.stats.folds import NO_HOLDOUT, Holdout
 
 
@@ -64,11 +64,6 @@ class Tally:
         codes, classes, folds, counts = map(_narrowed, (codes, classes - 1, folds, counts))
         return replace(self, codes=codes, classes=classes, folds=folds, counts=counts)
 
-    @property
-    def n_bytes(self) -> int:
-        arrays = (self.codes, self.classes, self.folds, self.counts)
-        return bytes_of(self.values) + sum(each.nbytes for each in arrays)
-
     @cached_property
     def points(self) -> Floats:
         return as_doubles(self.values)
@@ -114,7 +109,7 @@ class Tally:
         return Attribute(self.column, edges, specials=specials), cells
 
     def edges_without(self, binning: Binning, held_out: Holdout) -> Edges:
-        """Of a tally by value."""
+        """The edges with a fold held out. The tally must be by value."""
         counts = self.counts * ((self.classes != NO_CLASS) & held_out.trains(self.folds))
         per_value = np.bincount(self.codes, counts, len(self.values) + 1)[1:]
         return self._proposed(binning, per_value.astype(np.int64))
@@ -142,7 +137,7 @@ class Tally:
 
 
 def _narrowed(numbers: Codes) -> Codes:
-    """In 16 bits or more, which hold any number of classes or folds that they may meet."""
+    """Use 16 bits or more, which hold any number of classes or folds that they may meet."""
     return numbers.astype(np.min_scalar_type(-int(numbers.max(initial=1000)) - 1))
 
 

@@ -1,6 +1,6 @@
 """Cross-validation. One count by fold serves every fold, and nothing is learnt from test rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from rsql.data.training import Learner, TrainingSet
 from rsql.encoding.attribute import Codes
 from rsql.engine.protocols import Backend
 from rsql.errors import listing, plural
-from rsql.memory import FEWER_VALUES
+from rsql.notes import Note, NoteKind, noted
 from rsql.stats.folds import FoldRule
 from rsql.stats.tally import Tally
 from rsql.validation.evaluation import Evaluation
@@ -25,8 +25,6 @@ class CrossValidation:
     def __init__(self, dataset: Dataset, backend: Backend, rule: FoldRule) -> None:
         self.backend, self.rule = backend, rule
         self.dataset, self._tallies = dataset.tallied_by_fold(backend)
-        kept = self._tallies if isinstance(self._tallies, list) else []
-        self._tally_bytes = sum(each.n_bytes for each in kept if isinstance(each, Tally))
 
     def training_sets(self) -> Iterator[TrainingSet]:
         for held_out in self.rule.holdouts:
@@ -40,28 +38,29 @@ class CrossValidation:
             with self.dataset.progress.step(label), training:
                 for learner, by_fold in zip(learners, models, strict=True):
                     by_fold[training.held_out.fold] = learner.fit(training).model
-            self._require_room(models, training)
+            self._require_room(learners, models, training)
         return list(map(self._evaluation, learners, models))
 
-    def _require_room(self, models: list[dict[int, Any]], latest: TrainingSet) -> None:
-        """Every fold's models are kept until all are tested. Those to come are taken to be like
-        the latest, but with all the table's values, as a later stretch of time may have."""
-        dataset = self.dataset
-        if dataset.budget.is_set:
-            sizes = np.sum([[each.n_bytes for each in own.values()] for own in models], axis=0)
-            growth = sum(a.size for a in dataset.attributes) / sum(
-                a.size for a in latest.attributes
+    def _require_room(
+        self, learners: Sequence[Learner[Any]], models: list[dict[int, Any]], latest: TrainingSet
+    ) -> None:
+        """A later stretch of time may bring all the table's values, and so a larger model."""
+        if self.dataset.budget.is_set:
+            pairs = zip(learners, models, strict=True)
+            sizes = np.sum(
+                [[*map(learner.size_of, own.values())] for learner, own in pairs], axis=0
             )
-            fitted = sizes.sum() + (self.rule.count + 1 - len(sizes)) * growth * sizes[-1]
-            kept = self._tally_bytes + dataset.counts.n_bytes + fitted
-            dataset.require_room(0, "validation", f"use fewer folds, or {FEWER_VALUES}", kept=kept)
+            whole, now = (
+                sum(a.size for a in x.attributes) for x in (self.dataset.training_set(), latest)
+            )
+            self.dataset.room.for_validation(self._tallies, sizes, self.rule.count, whole / now)
 
     def _evaluation(self, learner: Learner[Any], by_fold: dict[int, Any]) -> Evaluation:
         outcome = learner.test(by_fold, self.backend)
         return evaluation_of(outcome, by_fold, self.dataset.classes, learner.costs, self._notes)
 
     @cached_property
-    def _notes(self) -> list[str]:
+    def _notes(self) -> list[Note]:
         classes = self.dataset.classes
         small = np.array(classes.labels, object)[classes.counts < self.rule.count]
         notes = []
@@ -74,13 +73,13 @@ class CrossValidation:
                 "Each weighted row stays whole, in one fold. If the rows were merged because they "
                 "are alike, the validated error is too high: validate on the unmerged rows."
             )
-        return notes
+        return noted(NoteKind.CAUTION, notes)
 
     def _rows_by_fold_and_class(self) -> Codes:
         tally = next(each for each in self._tallies if isinstance(each, Tally))
         rows = np.zeros((self.rule.size, len(self.dataset.classes) + 1), np.int64)
         np.add.at(rows, (tally.folds, tally.classes), tally.counts)
-        return rows[:, :-1]  # the last column has the rows with no class
+        return rows[:, :-1]  # The last column has the rows with no class.
 
 
 def notes_on_order(dataset: Dataset, name: str, rows: Codes) -> list[str]:

@@ -1,15 +1,17 @@
 """The result of `evaluate` and `cross_validate`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from rsql._util.display import Shown, amount
 from rsql.errors import plural
+from rsql.notes import Note, Noted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Shown):
+class Evaluation(Noted, Shown):
     """How well a model predicts. What does not apply is None.
 
     Attributes
@@ -65,7 +67,7 @@ class Evaluation(Shown):
     confusion: pl.DataFrame | None = None
     per_class: pl.DataFrame | None = None
     per_fold: pl.DataFrame = field(default_factory=pl.DataFrame)
-    notes: list[str] = field(default_factory=list)
+    _notes: Sequence[Note] = ()
     explained: float | None = None
     log_loss: float | None = None
     ks: float | None = None

@@ -11,12 +11,13 @@ from rsql.encoding.attribute import Floats
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Classes, Measure
 from rsql.errors import RsqlError, listing, plural
-from rsql.scoring.form import TIE
+from rsql.notes import Note, NoteKind
+from rsql.scoring.families import Link
+from rsql.scoring.routes import TIE
 from rsql.stats.outcome import LEAST_CHANCE, Outcome
 from rsql.validation.evaluation import Evaluation
 
 RARELY_PREDICTED = 0.05
-SINGLE_CLASS = "Such rows cannot show how well a model tells classes apart: test on rows of each."
 GROUPS = 10
 FLAGGED_PERCENTS = np.array([1, 2, 5, *range(10, 101, 10)])
 
@@ -28,13 +29,10 @@ class Tested(Protocol):
     def target(self) -> Classes | Measure: ...
 
     @property
-    def link(self) -> str | None: ...
+    def link(self) -> Link | None: ...
 
     @property
     def columns(self) -> list[Column]: ...
-
-    @property
-    def n_bytes(self) -> int: ...
 
 
 def evaluation_of(
@@ -42,14 +40,15 @@ def evaluation_of(
     models: Mapping[int, Tested],
     target: Classes | Measure,
     costs: Floats | None,
-    notes: Sequence[str],
+    notes: Sequence[Note],
 ) -> Evaluation:
     """`models` are by fold, and `target` is that of all the training rows."""
     notes, cells = list(notes), outcome.cells.sort("fold", "label", "chosen")
     is_number = isinstance(next(iter(models.values())).target, Measure)
     if unlabelled := int(cells["rows"].filter(cells["label"].is_null()).sum()):
         lacking = "target value" if is_number else "class"
-        notes.append(f"Dropped {plural(unlabelled, 'row')} with no {lacking}.")
+        text = f"Dropped {plural(unlabelled, 'row')} with no {lacking}."
+        notes.append(Note(NoteKind.READING, text))
     outcome = outcome._replace(cells=cells.drop_nulls("label"))
     if len(outcome.cells) and not outcome.cells["n"].sum():
         raise RsqlError("Every tested row has a sample_weight of 0. Give some of them more.")
@@ -60,7 +59,7 @@ def evaluation_of(
 
 
 def _of_numbers(
-    outcome: Outcome, models: Mapping[int, Tested], target: Column, notes: list[str]
+    outcome: Outcome, models: Mapping[int, Tested], target: Column, notes: list[Note]
 ) -> Evaluation:
     cells = outcome.cells
     n_rows, total = int(cells["rows"].sum()), float(cells["n"].sum())
@@ -75,7 +74,7 @@ def _of_numbers(
     return Evaluation(
         n_rows=n_rows,
         per_fold=_per_fold(cells, models, means),
-        notes=notes,
+        _notes=notes,
         explained=1 - loss / baseline if baseline else None,
         rmse=math.sqrt(loss / total),
         mae=absolute / total,
@@ -88,7 +87,7 @@ def _of_classes(
     models: Mapping[int, Tested],
     classes: Classes,
     costs: Floats | None,
-    notes: list[str],
+    notes: list[Note],
 ) -> Evaluation:
     cells, curve, size = outcome.cells, outcome.curve, len(classes)
     actual = classes.encode(cells["label"])
@@ -107,22 +106,23 @@ def _of_classes(
     )
     strangers = cells.filter(pl.col("actual") == size)["label"].unique().sort()
     if len(strangers):
-        notes.append(
-            f"The model does not know the classes {listing(strangers)}; they count as errors."
-        )
+        text = f"The model does not know the classes {listing(strangers)}; they count as errors."
+        notes.append(Note(NoteKind.CAUTION, text))
     by_label = cells.group_by("label").agg(pl.col("wrong").sum() / pl.col("n").sum()).sort("label")
     per_class, total = _per_class(cells, classes), float(cells["n"].sum())
     commonest = _commonest(classes, models)
     if (per_class["rows"] > 0).sum() == 1 and not len(strangers):
         only = classes.labels[int(per_class["rows"].to_numpy().argmax())]
-        notes.append(f"Every tested row is of the class {only!r}. {SINGLE_CLASS}")
+        text = (
+            f"Every tested row is of the class {only!r}. Such rows cannot show how well a model "
+            "tells classes apart: test on rows of each."
+        )
+        notes.append(Note(NoteKind.SINGLE_CLASS, text))
     rare = per_class["predicted"] < RARELY_PREDICTED * per_class["rows"]
     if rare.any():
-        notes.append(
-            "Almost never predicted: "
-            f"{listing(np.array(classes.labels, object)[rare.to_numpy()])}. "
-            "If that class matters, use error_costs='balanced'."
-        )
+        names = listing(np.array(classes.labels, object)[rare.to_numpy()])
+        remedy = "If that class matters, use error_costs='balanced'."
+        notes.append(Note(NoteKind.CAUTION, f"Almost never predicted: {names}. {remedy}"))
     known, is_binary = cells.filter(pl.col("actual") < size), size == 2
     has_chances = all(model.link for model in models.values())
     loss, baseline = float(known["loss"].sum()), _baseline_loss(known, models)
@@ -140,7 +140,7 @@ def _of_classes(
         confusion=_confusion(cells, classes, is_known=not len(strangers)),
         per_class=per_class,
         per_fold=_per_fold(cells, models, means),
-        notes=notes,
+        _notes=notes,
         explained=1 - loss / baseline if has_chances and baseline else None,
         log_loss=loss / float(known["n"].sum()) if has_chances else None,
         ks=curve["ks"][0] if is_binary else None,
@@ -171,7 +171,8 @@ def _per_class(cells: pl.DataFrame, classes: Classes) -> pl.DataFrame:
 
 
 def _confusion(cells: pl.DataFrame, classes: Classes, *, is_known: bool) -> pl.DataFrame:
-    """In the target's type, unless a class that the model does not know makes that impossible."""
+    """It is in the target's type, unless a class that the model does not know makes that
+    impossible."""
     summed = (
         cells.group_by("label", "actual", "chosen")
         .agg(count=pl.col("n").sum())
@@ -206,7 +207,7 @@ def _baseline_loss(cells: pl.DataFrame, models: Mapping[int, Tested]) -> float:
 
 
 def _auc(cells: pl.DataFrame) -> float | None:
-    """Over the pairs of rows within each fold: the folds' models score on different scales."""
+    """Only pairs within a fold count, since the folds' models score on different scales."""
     sizes = [pl.col("n").filter(pl.col("actual") == t).sum().cast(pl.Float64) for t in (0, 1)]
     pairs = float(cells.group_by("fold").agg(pairs=sizes[0] * sizes[1])["pairs"].sum())
     return float(cells["concordant"].sum()) / pairs if pairs else None

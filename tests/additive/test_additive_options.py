@@ -11,6 +11,7 @@ from sklearn.isotonic import IsotonicRegression
 import rsql
 from rsql.additive import merging
 from rsql.additive.monotone import Trend
+from rsql.additive.settings import Settings
 from tests.tables import LATE, additive, in_full, loan_table, planted, with_triple
 
 
@@ -61,7 +62,6 @@ def test_the_two_percent_are_of_the_whole_table(sampled):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_merging_loses_the_least(seed, monkeypatch):
-    monkeypatch.setattr(merging, "CELL_COST", 0)
     random = np.random.default_rng(seed)
     effects, rows = random.normal(size=10), random.integers(1, 20, 10)
 
@@ -74,7 +74,8 @@ def test_merging_loses_the_least(seed, monkeypatch):
         )
 
     best = min((list(c) for k in range(4) for c in combinations(range(1, 10), k)), key=loss)
-    assert merging._best_starts(effects[None], rows[None] * 1.0, rows, np.zeros(11), 12, 4) == best
+    arrays = effects[None], rows[None] * 1.0, rows, np.zeros(11)
+    assert merging._best_starts(*arrays, 12, Settings(max_bins=4, cell_cost=0)) == best
 
 
 def test_edges_are_round_and_the_users_are_kept():

@@ -152,7 +152,7 @@ def test_validating_first_changes_nothing(either_size):
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(0, 1), (-1e9, 1e-3), (0, 1e-200), (1e15, 8)])
-def test_a_ruler_bins_as_a_search_does(shift, scale, as_if_large, tmp_path, queries):
+def test_a_cell_lookup_bins_as_a_search_does(shift, scale, as_if_large, tmp_path, queries):
     edges = np.unique(shift + scale * np.random.default_rng(0).uniform(1, 9, 20).cumsum())
     beside = [np.nextafter(edges, side) for side in (-np.inf, np.inf)]
     for name, odd in (("inside", [np.nan]), ("beyond", [np.inf, -np.inf, 1e308, -1e308])):
@@ -170,7 +170,7 @@ def test_a_ruler_bins_as_a_search_does(shift, scale, as_if_large, tmp_path, quer
 
 
 @pytest.mark.parametrize(
-    ("dtype", "edges", "is_climbed"),
+    ("dtype", "edges", "is_looked_up"),
     [
         (pl.Int8, [-128, -100.5, -100.25, -99, -40], True),
         (pl.UInt8, [-3, 0, 0.5, 7], True),
@@ -182,7 +182,7 @@ def test_a_ruler_bins_as_a_search_does(shift, scale, as_if_large, tmp_path, quer
         (pl.Int64, [2**60, 2**60 + 256, 2**60 + 512], False),
     ],
 )
-def test_a_ladder_bins_as_a_search_does(dtype, edges, is_climbed, tmp_path, queries):
+def test_an_integer_lookup_bins_as_a_search_does(dtype, edges, is_looked_up, tmp_path, queries):
     least, most = pl.select(a=dtype.min(), b=dtype.max()).row(0)
     near = [math.floor(edge) + step for edge in edges for step in (-2, -1, 0, 1, 2)]
     numbers = [least, most, *(each for each in near if least <= each <= most)]
@@ -193,7 +193,7 @@ def test_a_ladder_bins_as_a_search_does(dtype, edges, is_climbed, tmp_path, quer
     table = rsql.table(pl.concat([frame] * 30), "y", edges={"x": edges})
     model = table.fit(classifier="bayes", selection="all")
     assert model.predict(path).pl()["prediction"].to_list() == classes
-    assert any("LEAST(GREATEST(rsql_value_0," in query for query in queries()) == is_climbed
+    assert any("LEAST(GREATEST(rsql_value_0," in query for query in queries()) == is_looked_up
 
 
 @pytest.mark.cases(quick=2, longer=2)

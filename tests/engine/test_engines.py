@@ -22,6 +22,7 @@ from benchmarks import workloads
 from rsql import limits
 from rsql.data.folds import assign_folds
 from rsql.engine import encoder, scorer
+from rsql.scoring.families import FOR_NUMBERS, Multinomial
 from rsql.stats.counts import Derivatives, Moment
 from rsql.stats.folds import Holdout
 from tests import runners
@@ -223,10 +224,13 @@ def test_aggregate_sums_a_models_derivatives(target, engine):
     frame, task = planted(1, 600, target), "regression" if target == "count" else "auto"
     held = rsql.table(frame, "class", task=task, exclude="truth")
     form = held.fit_additive(interactions=0)._fitted.form
-    columns = list(range(len(form.constants)))
+    columns, family = (
+        list(range(len(form.constants))),
+        FOR_NUMBERS.get(form.link.name, Multinomial()),
+    )
     found = [
         table._dataset.backend.scorer.derivatives(
-            [form.terms[0].attributes, ()], Derivatives(form, columns)
+            [form.terms[0].attributes, ()], Derivatives(form, family, columns)
         )
         for table in engine.tables(frame, task=task, exclude="truth")
     ]

@@ -1,5 +1,5 @@
 """A limit moves rows to disk and narrows scans. It changes no answer, and refuses what cannot fit.
-The peaks themselves are measured by the benchmarks."""
+One peak is measured here, and the rest by the benchmarks."""
 
 import json
 import math
@@ -11,10 +11,11 @@ import pytest
 from pyarrow import feather
 
 import rsql
+from benchmarks import awkward, workloads
+from benchmarks.job import Job
 from rsql.io import column_file
 from rsql.io.text import delimited
 from rsql.memory import Budget
-from rsql.scoring.form import AdditiveForm
 from tests.tables import messy
 
 LIMIT = {"memory_limit": "300MB"}
@@ -170,7 +171,7 @@ def test_too_many_cells_to_fetch(as_if_large, shrink, refused):
 
 def test_validation_is_refused_after_its_first_fold(monkeypatch, refused):
     folds = []
-    monkeypatch.setattr(AdditiveForm, "n_bytes", property(lambda _: folds.append(1) or 20e6))
+    monkeypatch.setattr("rsql.memory.size_of_form", lambda _: folds.append(1) or 20e6)
     table = rsql.table(messy(0), "class", **LIMIT)
     with refused("too little memory for validation", "fewer folds"):
         table.cross_validate(folds=10, top=1)
@@ -198,7 +199,7 @@ def test_an_arrow_file_is_read_a_batch_at_a_time(refused, tmp_path):
 
 def test_a_query_that_is_too_large_to_plan(monkeypatch, refused):
     model = rsql.table(messy(0), "class").fit(selection="all")
-    monkeypatch.setattr("rsql.engine.duck.NODE_BYTES", 1e6)
+    monkeypatch.setattr("rsql.memory.NODE_BYTES", 1e6)
     with refused("so large a query", "fewer attributes or classes"):
         model.evaluate(messy(0), **LIMIT)
 
@@ -217,3 +218,12 @@ def test_a_document_that_is_too_large_to_parse_whole(shrink, refused, tmp_path):
         rsql.table(tmp_path / "rows.json", "class", **LIMIT)
     lines = rsql.table(saved(frame, tmp_path / "rows.jsonl"), "class", **LIMIT)
     assert lines.n_rows == frame["class"].count()
+
+
+@pytest.mark.full
+def test_the_peak_stays_within_300_mb_of_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(workloads, "FOLDER", tmp_path)
+    path = awkward.normal(19_000, 1_000)
+    free, limited = (Job("ours.fit", path, options).timed() for options in ({}, LIMIT))
+    assert limited["answer"] == free["answer"]
+    assert limited["peak"] <= 600e6 < free["peak"]

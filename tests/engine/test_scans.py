@@ -9,6 +9,7 @@ import pytest
 
 import rsql
 from benchmarks import workloads
+from rsql.additive.settings import DEFAULT, FIRST_LOOK
 from tests.tables import CHURN, in_full
 
 WIDTH = 30
@@ -28,7 +29,9 @@ def folder(tmp_path_factory):
 def _little_arithmetic(monkeypatch):
     """The work on samples reads no source, and would take most of the time."""
     monkeypatch.setattr("rsql.limits.VALIDATION_ROWS", 2000)
-    monkeypatch.setattr("rsql.additive.terms.LEADING", 4)
+    for settings in (DEFAULT, FIRST_LOOK):
+        monkeypatch.setitem(vars(settings), "paired_attributes", 4)
+        monkeypatch.setitem(vars(settings), "extending_attributes", 2)
 
 
 def cost(queries):

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from rsql.encoding.attribute import MISSING, Attribute
 from rsql.encoding.columns import Kind
-from rsql.encoding.grid import Aid, Grid, Ladder, Ruler
+from rsql.encoding.grid import Binner, CellLookup, Grid, IntegerLookup
 from rsql.engine.queries.dialects import DUCKDB, Dialect
 from rsql.engine.queries.syntax import (
     Node,
@@ -45,77 +45,78 @@ def codes_by_key(attribute: Attribute) -> list[int]:
     return clear + sorted(set(codes).difference(clear))
 
 
-def grids(attributes: Sequence[Attribute], dialect: Dialect) -> list[Aid | None]:
-    """The grid to use for each. Only DuckDB's FLOOR takes NaN and infinity."""
+def binners(attributes: Sequence[Attribute], dialect: Dialect) -> list[Binner | None]:
+    """The quickest way to bin each, or None for a search. Only DuckDB's FLOOR takes NaN and
+    infinity."""
     if dialect != DUCKDB:
         return [None] * len(attributes)
 
-    def found(a: Attribute) -> Aid | None:
+    def found(a: Attribute) -> Binner | None:
         if not a.edges or a.specials or len(attributes) > MOST_GRIDS:
             return None
         is_whole = a.column.kind is Kind.INTEGER and a.column.dtype.is_integer()
-        ladder = Ladder.along(a.edges) if is_whole else None
-        return ladder or Grid.under(a.edges) or Ruler.along(a.edges)
+        lookup = IntegerLookup.along(a.edges) if is_whole else None
+        return lookup or Grid.under(a.edges) or CellLookup.along(a.edges)
 
     return [attribute.grid or found(attribute) for attribute in attributes]
 
 
 def values(
-    attribute: Attribute, grid: Aid | None, dialect: Dialect, name: str, node: Node = None
+    attribute: Attribute, binner: Binner | None, dialect: Dialect, name: str, node: Node = None
 ) -> list[Node]:
     """The columns from which `key` is found."""
-    if grid is None:
+    if binner is None:
         return [named(comparable(attribute, dialect, node), name)]
-    if isinstance(grid, Ladder):
+    if isinstance(binner, IntegerLookup):
         return [named(canonical(attribute.column, dialect, node), name)]
-    if isinstance(grid, Ruler):
+    if isinstance(binner, CellLookup):
         value = comparable(attribute, dialect, node)
         place = "CAST(FLOOR(LEAST(GREATEST($x * $scale + $shift, 1e0), $last)) AS BIGINT)"
-        ends = {"scale": grid.scale, "shift": grid.shift, "last": float(len(grid.bars))}
+        ends = {"scale": binner.scale, "shift": binner.shift, "last": float(len(binner.next_edges))}
         return [named(value, name), named(fill(place, x=value.copy(), **ends), f"{name}_cell")]
     value = cast(rough(attribute.column, dialect, node), "DOUBLE")
-    return [named(value, name), *([] if grid.is_of_integers else _placed(value, grid, name))]
+    return [named(value, name), *([] if binner.is_of_integers else _placed(value, binner, name))]
 
 
-def key(attribute: Attribute, grid: Aid | None, dialect: Dialect, name: str) -> Node:
+def key(attribute: Attribute, binner: Binner | None, dialect: Dialect, name: str) -> Node:
     """An attribute's key, over its `values`. With a grid it is a double, and only a value
     near a line or off the grid meets the edges; so does NaN, since it is never the lesser."""
     value, edges = column(name), attribute.edges or ()
-    if grid is None:
+    if binner is None:
         return code_of(attribute, value, dialect)
-    if isinstance(grid, Ladder):
-        return _on_ladder(value, grid)
-    if isinstance(grid, Ruler):
-        return _on_ruler(value, grid, column(f"{name}_cell"))
-    if grid.is_of_integers:
-        return call("COALESCE", value, double(grid.cells))
+    if isinstance(binner, IntegerLookup):
+        return _by_integer(value, binner)
+    if isinstance(binner, CellLookup):
+        return _by_cell(value, binner, column(f"{name}_cell"))
+    if binner.is_of_integers:
+        return call("COALESCE", value, double(binner.cells))
     keys = {code: key for key, code in enumerate(codes_by_key(attribute))}
     searched = search(value, edges, lambda index: integer(keys[index + 1]), dialect)
     cell = column(f"{name}_cell")
-    tests = [exp.LT(this=column(f"{name}_behind"), expression=double(-2 * grid.margin))]
-    if not grid.is_filled:
+    tests = [exp.LT(this=column(f"{name}_behind"), expression=double(-2 * binner.margin))]
+    if not binner.is_filled:
         # Where a file's statistics put all values in one cell, DuckDB would assume the same of NaN.
         on_grid = "isfinite($cell) AND $cell BETWEEN 1 AND $cells"
-        tests.append(fill(on_grid, cell=cell.copy(), cells=grid.cells))
+        tests.append(fill(on_grid, cell=cell.copy(), cells=binner.cells))
     is_number = fill("isfinite($x) OR isinf($x)", x=value)
     return case([(every(tests), cell), (is_number, searched)], integer(MISSING))
 
 
-def _on_ladder(value: Node, ladder: Ladder) -> Node:
-    rung = "CAST(LEAST(GREATEST($x, $low), $high) AS BIGINT) + $shift"
-    place = fill(rung, x=value, low=ladder.low, high=ladder.high, shift=1 - ladder.low)
-    codes = exp.Array(expressions=[integer(count + 1) for count in ladder.below])
+def _by_integer(value: Node, lookup: IntegerLookup) -> Node:
+    clamped = "CAST(LEAST(GREATEST($x, $low), $high) AS BIGINT) + $shift"
+    place = fill(clamped, x=value, low=lookup.low, high=lookup.high, shift=1 - lookup.low)
+    codes = exp.Array(expressions=[integer(count + 1) for count in lookup.below])
     return case([(is_null(value.copy()), integer(MISSING))], call("LIST_EXTRACT", codes, place))
 
 
-def _on_ruler(value: Node, ruler: Ruler, cell: Node) -> Node:
-    code = exp.Array(expressions=[integer(count + 1) for count in ruler.below])
-    bar = exp.Array(expressions=list(map(double, ruler.bars)))
+def _by_cell(value: Node, lookup: CellLookup, cell: Node) -> Node:
+    code = exp.Array(expressions=[integer(count + 1) for count in lookup.below])
+    edge = exp.Array(expressions=list(map(double, lookup.next_edges)))
     return fill(
-        "COALESCE($code + CAST($x >= $bar AS INT), $missing)",
+        "COALESCE($code + CAST($x >= $edge AS INT), $missing)",
         code=call("LIST_EXTRACT", code, cell),
         x=value,
-        bar=call("LIST_EXTRACT", bar, cell.copy()),
+        edge=call("LIST_EXTRACT", edge, cell.copy()),
         missing=MISSING,
     )
 

@@ -87,7 +87,7 @@ def _verdicts(words: Words, condition: Node) -> Query:
 
 
 def verdicts(words: Words, step: int) -> Query:
-    """About one in `step` of the distinct rows."""
+    """Draw about one in `step` of the distinct rows."""
     is_drawn = fill("$block % $step = 0", block=_hash(words, words.attributes), step=step)
     return pipeline(words.steps(), _verdicts(words, is_drawn))
 

@@ -12,7 +12,7 @@ from rsql.encoding.target import Classes
 from rsql.engine.queries.bins import codes_by_key
 from rsql.engine.queries.dialects import DUCKDB, Dialect
 from rsql.engine.queries.labelled import Labelled, key_names
-from rsql.engine.queries.plans import Store
+from rsql.engine.queries.scoring import Store
 from rsql.engine.queries.summands import coded_with
 from rsql.engine.queries.syntax import (
     Node,
@@ -49,7 +49,7 @@ def _to_fetch(source: Sequence[Column], dialect: Dialect) -> list[Node]:
 
 
 def first_rows(source: Sequence[Column], dialect: Dialect, limit: int, *, numbered: bool) -> Query:
-    picked = [*_to_fetch(source, dialect), *columns(["row_key"] * numbered)]
+    picked = [*_to_fetch(source, dialect), *columns(["row_key"] if numbered else [])]
     query = limited(select(picked, "source"), limit)
     query.meta[FIRST_ROWS] = limit
     return query
@@ -98,7 +98,7 @@ def class_counts(rows: Labelled, limit: int) -> Query:
 def distinct_count(
     rows: Labelled, of: Column, *, unlabelled: bool = True, within: int | None = None
 ) -> Query:
-    """Of all rows, or of the first `within`."""
+    """Count over all rows, or over the first `within`."""
     steps = rows.valued([named(canonical(of, rows.dialect), "v")], unlabelled=unlabelled)
     steps["looked"] = fill(f"SELECT v FROM valued{f' LIMIT {within}' if within else ''}")
     last = "SELECT COUNT(*) AS n FROM (SELECT v FROM looked WHERE v IS NOT NULL GROUP BY v) AS seen"

@@ -87,7 +87,7 @@ class Dialect:
         return exp.Paren(this=_followed(node, f"COLLATE {self.collation}"))
 
     def trimmed(self, node: Node, blanks: str) -> Node:
-        """Without any of these characters at either end. Few databases can hold a NUL."""
+        """Strip these characters from both ends. Few databases can hold a NUL."""
         blanks = blanks if isinstance(self, DuckDB) else blanks.replace("\0", "")
         return self._trimmed(node, blanks) if blanks else node
 
@@ -342,7 +342,7 @@ def _on_the_first_day(time: Node) -> Node:
 
 
 def _trimmed_by_pattern(dialect: Dialect, function: str, node: Node, blanks: str) -> Node:
-    """For a database whose TRIM takes no set of characters."""
+    """Some databases' TRIM takes no set of characters."""
     if blanks == " ":
         return call("TRIM", node)
     return call(function, node, dialect.text(f"^[{blanks}]+|[{blanks}]+$"), text(""))

@@ -8,7 +8,6 @@ from sqlglot import exp
 
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Kind
-from rsql.engine.queries import points
 from rsql.engine.queries.dialects import DUCKDB, TESTED, Dialect, dialect_named
 from rsql.engine.queries.scoring import Scoring
 from rsql.engine.queries.statements import lookup, statement
@@ -58,12 +57,8 @@ def _query(rule: AdditiveForm | Card, origin: Node, dialect: Dialect, wanted: Ou
     def read(attribute: Attribute) -> Node:
         return column(attribute.name, "data", quoted=True)
 
-    if isinstance(rule, Card):
-        plan = points.plan(rule, dialect, read, wanted.names)
-    else:
-        options = wanted.probabilities, wanted.contributions
-        plan = Scoring(rule, dialect, read, store, False, *options).plan(wanted)
-    query = statement(plan, origin, dialect)
+    plan = rule.plan(wanted.names) if isinstance(rule, Card) else rule.plan(wanted)
+    query = statement(Scoring(plan, dialect, read, store).staged(), origin, dialect)
     if lookups:
         query.set("with_", exp.With(expressions=[*lookups, *query.ctes]))
     return query
@@ -82,8 +77,8 @@ def _check(rule: AdditiveForm | Card, dialect: Dialect) -> None:
     for attribute in rule.attributes if dialect.ignores_padding else ():
         if attribute.column.kind is Kind.TEXT and attribute.symbols.str.ends_with(" ").any():
             raise RsqlError(
-                f"A label of {attribute.name!r} ends in a space, which {dialect.name} ignores when it "
-                "compares text. Trim the column, and fit again."
+                f"A label of {attribute.name!r} ends in a space, which {dialect.name} ignores "
+                "when it compares text. Trim the column, and fit again."
             )
     classes = [] if isinstance(rule, Card) or rule.is_number else rule.classes.symbols.to_list()
     if not dialect.has_infinity and {math.inf, -math.inf} & set(classes):

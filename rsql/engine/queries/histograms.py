@@ -43,11 +43,11 @@ class Histograms:
     specials: Specials
 
     def first(self) -> Query:
-        """Of every labelled row. A value that is not finite is its own cell."""
+        """Count every labelled row. A value that is not finite is its own cell."""
         return self._counted(_cell(self.whole, 0, otherwise="v"))
 
     def finer(self, spans: Sequence[Span], within: Sequence[float]) -> Query:
-        """Of the sorted `spans`, which lie `within` these cells of the first histogram.
+        """Split the sorted `spans`, which lie `within` these cells of the first histogram.
 
         Arithmetic discards most rows, in a third of the time that a search would take.
         """

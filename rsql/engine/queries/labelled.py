@@ -56,7 +56,7 @@ class Labelled:
     @property
     def strata(self) -> list[str]:
         """What every count is split by."""
-        return ["label"] * self.by_class + ["fold"] * bool(self.folds)
+        return [name for name, splits in (("label", self.by_class), ("fold", self.folds)) if splits]
 
     def random_key(self, seed: int, group: Column | None = None) -> Node:
         unit = canonical(group, self.dialect) if group else column("row_key")
@@ -108,15 +108,15 @@ class Labelled:
     def values(self, attributes: Sequence[Attribute]) -> list[Node]:
         return [
             value
-            for index, each in enumerate(bins.grids(attributes, self.dialect))
+            for index, each in enumerate(bins.binners(attributes, self.dialect))
             for value in bins.values(attributes[index], each, self.dialect, f"v{index}")
         ]
 
     def keys(self, attributes: Sequence[Attribute], *, as_digits: bool = False) -> list[Node]:
-        """Over `values`: a bin's or group's key (see `bins.codes_by_key`), or a symbol as it is.
+        """Each reads `values`, and is a bin's or group's key or a symbol as it is.
         A key is an integer, unless it is only to serve in arithmetic."""
         keys = []
-        for index, each in enumerate(bins.grids(attributes, self.dialect)):
+        for index, each in enumerate(bins.binners(attributes, self.dialect)):
             key = column(f"v{index}")
             if not attributes[index].is_plain:
                 key = bins.key(attributes[index], each, self.dialect, f"v{index}")

@@ -7,8 +7,7 @@ from sqlglot import exp
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Measure
 from rsql.engine.queries.labelled import Labelled
-from rsql.engine.queries.plans import Store
-from rsql.engine.queries.scoring import Scoring, over_source
+from rsql.engine.queries.scoring import Store, over_source
 from rsql.engine.queries.summands import as_double
 from rsql.engine.queries.syntax import (
     Node,
@@ -27,11 +26,12 @@ from rsql.engine.queries.syntax import (
 )
 from rsql.engine.queries.values import canonical, search, symbol_code
 from rsql.scoring.form import AdditiveForm, ScoreBins
+from rsql.scoring.routes import Planner
 from rsql.stats.outcome import LEAST_CHANCE, SUMMED
 
 
 def results(rows: Labelled, form: AdditiveForm, store: Store, fold: int) -> Query:
-    """Of one fold's rows or, if there are no folds, of all."""
+    """The results of one fold's rows or, if there are no folds, of all."""
     read = [*(each.alias for each in form.columns), rows.target.column.alias]
     factor = rows.target.sample_weight
     mass = fill("COALESCE($w, 0e0)", w=as_double(factor, rows.dialect)) if factor else integer(1)
@@ -40,19 +40,25 @@ def results(rows: Labelled, form: AdditiveForm, store: Store, fold: int) -> Quer
     if rows.folds:
         where(steps["tested"], fill("fold = $fold", fold=integer(fold)))
     carried = ["label", "weight", "factor"]
-    scoring = over_source(form, rows.dialect, store, chances=form.link == "softmax")
+    route = Planner()
+    scores = form.scores(route)
+    means = form.means(scores, route).each if form.link else []
+    chosen = None if form.is_number else form.choose(scores, route)
+    scoring = over_source(route.plan, rows.dialect, store)
     steps |= scoring.steps_to_sum(table("tested"), columns([*carried, read[-1]], "data"))
     if isinstance(form.target, Measure):
         known = fill("label IS NOT NULL")
-        parts = _of_numbers(scoring, as_double(rows.target.column, rows.dialect), form.target.mean)
+        y = as_double(rows.target.column, rows.dialect)
+        parts = _of_numbers(scoring.sql(means[0]), y, form.target.mean)
     else:
         code = symbol_code(column("label"), form.classes.symbols, rows.dialect)
         steps["classed"] = fill(
             f"SELECT *, $code - 1 AS own, $chosen AS chosen FROM {list(steps)[-1]}",
             code=code,
-            chosen=scoring.choice(integer),
+            chosen=scoring.sql(chosen),
         )
-        known, parts = fill(f"own BETWEEN 0 AND {len(form.classes) - 1}"), _of_classes(scoring)
+        known = fill(f"own BETWEEN 0 AND {len(form.classes) - 1}")
+        parts = _of_classes(len(form.classes), [*map(scoring.sql, means)])
     picked = [named(node, name) for name, node in {**parts, "is_known": known}.items()]
     steps["rated"] = select([*columns(carried), *picked], list(steps)[-1])
     sums = [
@@ -71,30 +77,30 @@ def results(rows: Labelled, form: AdditiveForm, store: Store, fold: int) -> Quer
     return pipeline(steps, last)
 
 
-def _of_numbers(scoring: Scoring, y: Node, mean: float) -> dict[str, Node]:
+def _of_numbers(predicted: Node, y: Node, mean: float) -> dict[str, Node]:
     return {
         "chosen": integer(0),
-        "score": scoring.mean(0),
+        "score": predicted.copy(),
         "known": double(1),
-        "predicted": scoring.mean(0),
+        "predicted": predicted.copy(),
         "actual": y,
-        "loss": fill("POWER($y - $x, 2)", y=y.copy(), x=scoring.mean(0)),
-        "absolute": fill("ABS($y - $x)", y=y.copy(), x=scoring.mean(0)),
+        "loss": fill("POWER($y - $x, 2)", y=y.copy(), x=predicted.copy()),
+        "absolute": fill("ABS($y - $x)", y=y.copy(), x=predicted.copy()),
         "baseline": fill("POWER($y - $mean, 2)", y=y.copy(), mean=double(mean)),
     }
 
 
-def _of_classes(scoring: Scoring) -> dict[str, Node]:
-    count = len(scoring.form.classes)
+def _of_classes(count: int, chances: list[Node]) -> dict[str, Node]:
+    """The papers' likelihoods have no `chances`."""
 
     def chance(of: str) -> Node:
-        return case([(integer(t), scoring.mean(t)) for t in range(count)], double(0), column(of))
+        return case([(integer(t), x.copy()) for t, x in enumerate(chances)], double(0), column(of))
 
     actual = fill(f"CASE WHEN own = {1 if count == 2 else 'chosen'} THEN 1e0 ELSE 0e0 END")
     parts = {"chosen": column("chosen"), "known": double(1), "actual": actual}
     margin = fill("rsql_score_1 - rsql_score_0" if count == 2 else "0e0")
-    if scoring.needs_chances:
-        parts["predicted"] = scoring.mean(1) if count == 2 else chance("chosen")
+    if chances:
+        parts["predicted"] = chances[1].copy() if count == 2 else chance("chosen")
         parts["loss"] = fill(
             "-LN(GREATEST($p, $least))", p=chance("own"), least=double(LEAST_CHANCE)
         )
@@ -103,7 +109,7 @@ def _of_classes(scoring: Scoring) -> dict[str, Node]:
 
 
 def cells(stored: Sequence[str], *, is_binary: bool, is_weighted: bool) -> Query:
-    """From each fold's stored `results`."""
+    """`Outcome.cells`, from each fold's stored `results`."""
     outranked = (
         "SUM(known - actual) OVER (PARTITION BY fold ORDER BY score)"
         " - 0.5e0 * SUM(known - actual) OVER (PARTITION BY fold, score)"
@@ -119,7 +125,7 @@ def cells(stored: Sequence[str], *, is_binary: bool, is_weighted: bool) -> Query
 
 
 def curve(stored: Sequence[str], *, by_rank: bool) -> Query:
-    """Only the scores at which the rows so far pass a whole percent."""
+    """`Outcome.curve`, with only the scores at which the rows so far pass a whole percent."""
     sums = ("known", "actual", "predicted")
     rank = (
         "FLOOR((SUM(known) OVER (PARTITION BY fold ORDER BY score)"
@@ -153,7 +159,7 @@ def curve(stored: Sequence[str], *, by_rank: bool) -> Query:
 
 
 def _united(stored: Sequence[str]) -> Query:
-    """In a shallow tree, since there may be a thousand folds."""
+    """Unite them in a shallow tree, since there may be a thousand folds."""
     if len(stored) == 1:
         return select([exp.Star()], stored[0])
     halves = (_united(half).subquery(copy=False) for half in (stored[::2], stored[1::2]))
@@ -165,11 +171,14 @@ def score_counts(rows: Labelled, bins: ScoreBins, store: Store, by: Column | Non
     period = canonical(by, rows.dialect) if by else integer(0)
     read = columns(each.alias for each in bins.form.columns)
     steps = rows.valued([*read, named(period, "period")])
-    scoring = over_source(bins.form, rows.dialect, store, chances=False)
+    route = Planner()
+    scores = bins.form.scores(route)
+    chosen = bins.form.choose(scores, route) if bins.are_classes else None
+    scoring = over_source(route.plan, rows.dialect, store)
     steps |= scoring.steps_to_sum(table("valued"), columns(["period", "weight"], "data"))
-    score = column(scoring.names("score")[-1])
+    score = scoring.sql(scores.each[-1])
     if bins.are_classes:
-        key = scoring.choice(integer)
+        key = scoring.sql(chosen)
     elif bins.edges is not None:
         key = search(score, bins.edges, integer, rows.dialect)
     else:

@@ -75,7 +75,7 @@ def stored_pure_rows(stored: str) -> Query:
 
 @dataclass(frozen=True)
 class Alikeness:
-    """On the `chosen` attributes of the `stored` distinct rows. `grid` are the numbers joined
+    """It compares the `stored` distinct rows on the `chosen` attributes. `grid` are those joined
     on."""
 
     stored: str
@@ -101,7 +101,7 @@ class Alikeness:
         steps["missed"] = fill(
             "SELECT DISTINCT $apart FROM probes AS a JOIN placed AS b ON $matching",
             apart=apart,
-            matching=every([*self._matching(), *[differ] * is_pairs]),
+            matching=every([*self._matching(), *([differ] if is_pairs else [])]),
         )
         last = fill(f"SELECT * FROM missed ORDER BY $order LIMIT {limit}", order=columns(order))
         return pipeline(steps, last)

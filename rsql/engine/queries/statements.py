@@ -5,15 +5,17 @@ column. Each stage is written once, so the SQL grows in step with the model.
 """
 
 import json
+from typing import NamedTuple
 
 import polars as pl
 from sqlglot import exp
 
-from rsql.engine.queries.dialects import Dialect
-from rsql.engine.queries.plans import Plan
+from rsql.engine.queries.dialects import DUCKDB, Dialect
 from rsql.engine.queries.syntax import (
     Node,
     Query,
+    Steps,
+    ascending,
     call,
     column,
     columns,
@@ -22,6 +24,7 @@ from rsql.engine.queries.syntax import (
     named,
     pipeline,
     select,
+    table,
     text,
 )
 
@@ -32,7 +35,49 @@ Stages = list[tuple[str, list[Node]]]
 SQLITE_ROWS = 10_000
 
 
-def statement(plan: Plan, origin: Node, dialect: Dialect) -> Query:
+class Staged(NamedTuple):
+    """A plan in SQL. Each stage has a name and new columns, and reads the columns of those before
+    it. The first reads `data` and its `joins`."""
+
+    stages: Stages
+    joins: list[Node]
+    outputs: dict[str, Node]
+
+    def steps(self, origin: Node, carried: list[Node]) -> Steps:
+        """The stages as named steps, of which the last has every working column."""
+        origin.set("alias", exp.TableAlias(this=exp.to_identifier("data")))
+        steps: Steps = {}
+        for name, nodes in self.stages:
+            step = select([*carried, *nodes], origin)
+            if not steps:
+                step.set("joins", self.joins)
+            steps[name], origin, carried = step, table(name), [exp.Star()]
+        return steps
+
+    @property
+    def may_reorder(self) -> bool:
+        """A join may change the order of the rows, and a subquery is a join too."""
+        nodes = (node for _, stage in self.stages for node in stage)
+        return bool(self.joins) or any(node.find(exp.Select) for node in nodes)
+
+    def named_outputs(self) -> list[Node]:
+        return [named(node, name, quoted=True) for name, node in self.outputs.items()]
+
+
+def extended(plan: Staged, dialect: Dialect, kept: dict[str, str]) -> Query:
+    """The source's `kept` columns under their output names, then the outputs."""
+    # Users expect the rows as they came.
+    is_reordered = dialect == DUCKDB and plan.may_reorder
+    carried = columns(dict.fromkeys([*kept, *(["row_key"] if is_reordered else [])]), "data")
+    steps = plan.steps(table("source"), carried or [named(integer(1), "present")])
+    picked = [named(column(alias), name, quoted=True) for alias, name in kept.items()]
+    last = select([*picked, *plan.named_outputs()], list(steps)[-1])
+    if is_reordered:
+        last.order_by(ascending(column("row_key")), copy=False)
+    return pipeline(steps, last)
+
+
+def statement(plan: Staged, origin: Node, dialect: Dialect) -> Query:
     if dialect.staging == "steps":
         return _in_steps(plan, origin)
     plan = plan._replace(stages=[(name, nodes) for name, nodes in plan.stages if nodes])
@@ -56,7 +101,7 @@ def _all_of(name: str) -> Node:
     return exp.Column(this=exp.Star(), table=exp.to_identifier(name))
 
 
-def _in_steps(plan: Plan, origin: Node) -> Query:
+def _in_steps(plan: Staged, origin: Node) -> Query:
     steps = plan.steps(origin, [_all_of("data")])
     working = columns(node.alias for step in steps.values() for node in step.expressions[1:])
     last = select([exp.Star(except_=working), *plan.named_outputs()], list(steps)[-1])
@@ -73,7 +118,7 @@ def _lateral(name: str, stage: Query, dialect: Dialect) -> Node:
     )
 
 
-def _through_json(plan: Plan) -> tuple[list[Node], list[Node]]:
+def _through_json(plan: Staged) -> tuple[list[Node], list[Node]]:
     """MariaDB has no LATERAL, but a JSON_TABLE may read the tables before it. Its columns need a
     type, so the first stage, which alone may hold text, is written out where it is read."""
     first = {node.alias: node.this for _, nodes in plan.stages[:1] for node in nodes}
@@ -93,7 +138,7 @@ def _through_json(plan: Plan) -> tuple[list[Node], list[Node]]:
     return list(map(written_out, plan.named_outputs())), joins
 
 
-def _in_a_subquery(plan: Plan) -> tuple[list[Node], list[Node]]:
+def _in_a_subquery(plan: Staged) -> tuple[list[Node], list[Node]]:
     """SQLite has no LATERAL, and a subquery gives one value. Several go through a JSON array."""
     names, nodes = list(plan.outputs), list(plan.outputs.values())
     if len(nodes) == 1:

@@ -6,10 +6,10 @@ from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Column
 from rsql.engine.queries.dialects import Dialect
 from rsql.engine.queries.labelled import Labelled, key_names
-from rsql.engine.queries.plans import Store
-from rsql.engine.queries.scoring import over_source
+from rsql.engine.queries.scoring import Store, over_source
 from rsql.engine.queries.syntax import Node, Steps, cast, columns, double, fill, table
 from rsql.engine.queries.values import canonical
+from rsql.scoring.routes import Formula, Formulas, Planner
 from rsql.stats.counts import Derivatives, Moment, Summand
 
 
@@ -43,21 +43,16 @@ def coded_with(
 def _derivatives(
     rows: Labelled, summand: Derivatives, store: Store, steps: Steps, kept: list[str]
 ) -> list[Node]:
-    form, dialect = summand.form, rows.dialect
-    scoring = over_source(form.relative(), dialect, store, chances=True)
-    steps |= scoring.steps_to_sum(table("coded"), columns(kept, "data"))
+    form, dialect, route = summand.form.relative(), rows.dialect, Planner()
     if form.is_number:
-        gradient = fill(
-            "$y - $mean", y=as_double(rows.target.column, dialect), mean=scoring.mean(0)
-        )
-        return [gradient, scoring.mean(0) if form.link == "log" else double(1)]
-    gradients = [
-        fill(
-            "CASE WHEN $label = $symbol THEN 1e0 ELSE 0e0 END - $p",
-            label=canonical(rows.target.column, dialect),
-            symbol=dialect.literal(form.classes.symbols[t]),
-            p=scoring.mean(t),
-        )
-        for t in summand.columns
-    ]
-    return [*gradients, *(fill("$p * (1 - $p)", p=scoring.mean(t)) for t in summand.columns)]
+        given = [as_double(rows.target.column, dialect)]
+    else:
+        label, test = rows.target.column, "CASE WHEN $label = $symbol THEN 1e0 ELSE 0e0 END"
+        symbols = (dialect.literal(form.classes.symbols[t]) for t in summand.columns)
+        given = [fill(test, label=canonical(label, dialect), symbol=each) for each in symbols]
+    outcomes = Formulas([Formula("given", each) for each in given])
+    means = form.means(form.scores(route), route)[summand.columns]
+    gradients, curvatures = summand.family.derivatives(outcomes, means)
+    scoring = over_source(route.plan, dialect, store)
+    steps |= scoring.steps_to_sum(table("coded"), columns(kept, "data"))
+    return [scoring.sql(each) for each in (*gradients.each, *curvatures.each)]

@@ -8,15 +8,15 @@ from typing import Any, TypeAlias
 import sqlglot
 from sqlglot import exp
 
-Node: TypeAlias = Any  # sqlglot renames its base classes between minor releases
-Query: TypeAlias = Any  # a SELECT
+Node: TypeAlias = Any  # sqlglot renames its base classes between minor releases.
+Query: TypeAlias = Any  # A query is a SELECT.
 Steps: TypeAlias = dict[str, Query]
 
 
 @cache
 def _parsed(template: str) -> Node:
     tree = sqlglot.parse_one(template, read="duckdb")
-    for key in tree.find_all(exp.Ordered):  # so that no default of the user's connection decides
+    for key in tree.find_all(exp.Ordered):  # No default of the user's connection may decide.
         key.set("desc", bool(key.args.get("desc")))
         key.set("nulls_first", True)
     return tree

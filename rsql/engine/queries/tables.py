@@ -22,7 +22,7 @@ from rsql.engine.queries.syntax import (
     text,
 )
 
-# In a query's `meta`: it needs only so many of the first rows of `source`.
+# Under this key, a query's `meta` says that it needs only so many of the first rows.
 FIRST_ROWS = "first_rows"
 _LISTS: dict[object, str] = {pl.String: "TEXT[]", pl.Int32: "INT[]", pl.Int64: "BIGINT[]"}
 
@@ -35,7 +35,8 @@ class Needs(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return [*(f"c{position}" for position in self.positions), *["row_key"] * self.row_key]
+        names = [f"c{position}" for position in self.positions]
+        return [*names, "row_key"] if self.row_key else names
 
 
 def needs(query: Query) -> Needs:
@@ -86,7 +87,7 @@ def strip(needed: Needs) -> Query:
     return query.limit(integer(needed.first_rows), copy=False) if needed.first_rows else query
 
 
-def abreast(strips: Sequence[str], needed: Needs) -> Query:
+def positional_join(strips: Sequence[str], needed: Needs) -> Query:
     """`source`, over Parquet files that each have some of its columns for the same rows."""
     first, *others = (parquet([path]) for path in strips)
     query = select(columns(needed.names), first)

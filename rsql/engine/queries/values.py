@@ -50,9 +50,9 @@ def _typed(source: Column, node: Node, dialect: Dialect) -> Node:
 
 
 def _cleaned(source: Column, node: Node, dialect: Dialect) -> Node:
-    """Trimmed and respelt."""
+    """The text, trimmed and respelt."""
     spelling = source.cleaning or Spelling()
-    if source.dtype == pl.Time and dialect == DUCKDB:  # so that no zone is written
+    if source.dtype == pl.Time and dialect == DUCKDB:  # The cast drops any zone.
         node = cast(node, "TIME")
     bare = dialect.trimmed(dialect.as_text(node), spelling.padding)
     value = dialect.exact(bare)
@@ -118,7 +118,7 @@ def _is_listed(value: Node, known: Sequence[str | float], dialect: Dialect) -> N
 
 
 def code_of(attribute: Attribute, value: Node, dialect: Dialect) -> Node:
-    """Of a `comparable` value."""
+    """The code of a `comparable` value."""
     if attribute.is_plain:
         return symbol_code(value, attribute.symbols, dialect)
     if attribute.edges is None:

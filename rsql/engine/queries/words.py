@@ -120,7 +120,7 @@ class Words:
         return pipeline(self.steps(), fill("SELECT * FROM words"))
 
     def masked(self, subset: AttributeSet) -> list[Node]:
-        """Over the words: keys on which two rows agree exactly if they agree on the subset."""
+        """Keys, made of the words, on which two rows agree exactly if they agree on the subset."""
         keys, wanted = [], set(subset)
         for name, members in self._members.items():
             if wanted.issuperset(members):

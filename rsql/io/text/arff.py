@@ -73,7 +73,7 @@ def _batches(path: Path, request: Request, sheet: Sheet) -> Iterator[Batch]:
 def _describe(error: Exception) -> str:
     try:
         return first_line(error)
-    except (TypeError, ValueError):  # liac-arff uses the bad text as a format string
+    except (TypeError, ValueError):  # liac-arff uses the bad text as a format string.
         return f"{type(error).__name__}."
 
 

@@ -32,7 +32,7 @@ _CLOCK = (
 
 def possible_formats(value: str) -> set[str]:
     """The formats that one value's shape allows. An ISO date may stand among those of any."""
-    if len(value) > 45:  # too long for a date
+    if len(value) > 45:  # It is too long for a date.
         return set()
     if re.match(_CLOCK, f" {value}") and not re.search(ZONED, value):
         return {TIME_OF_DAY}
@@ -49,7 +49,7 @@ def parse(values: pl.Series, date_format: str) -> pl.Series:
     """Timestamps, in UTC where a zone is given. Null where a value does not fit."""
     if date_format == TIME_OF_DAY:
         return parse("1970-01-01 " + values.set(values.str.contains(ZONED), None), ISO)
-    if date_format not in FORMATS:  # the user's own, maybe with a time
+    if date_format not in FORMATS:  # The user's own format may have a time.
         whole = values.str.to_datetime(date_format, time_unit="us", strict=False)
         return whole.dt.replace_time_zone(None).fill_null(parse(values, ISO))
     day = pl.col("text").str.replace(_CLOCK, "")

@@ -68,7 +68,7 @@ class Reading:
     spelling: Spelling = Spelling()
     note: str | None = None
     problem: str | None = None
-    gaps: Sequence[float] = ()  # so that -9 in missing_values stands for -9.0 too
+    gaps: Sequence[float] = ()  # In missing_values, -9 stands for -9.0 too.
 
     @property
     def dtype(self) -> pl.DataType:
@@ -191,7 +191,7 @@ class Evidence:
         self._count_spellings(values)
         if self.is_whole and _are_plain_integers(values):
             return
-        if len(self.marks) > 1:  # a few values usually rule one out, which spares trying it on all
+        if len(self.marks) > 1:  # A few values usually rule one out, which spares trying it on all.
             fitting = {mark for mark in self.marks if numbers.unlike(values[:50], mark).is_empty()}
             self.marks = fitting or self.marks
         misfits = {mark: numbers.unlike(values, mark) for mark in self.marks}
@@ -295,7 +295,7 @@ class Evidence:
         """A note, if two ways of writing became one number."""
         if not (reading.kind.is_number and self.spellings) or self.wanted or self.is_numeric:
             return None
-        with suppress(ValueError):  # spellings that Python reads are read alike here
+        with suppress(ValueError):  # Spellings that Python reads are read alike here.
             if reading.spelling.decimal != "," and len({*map(float, self.spellings)}) == len(
                 self.spellings
             ):

@@ -28,9 +28,6 @@ from rsql.io.text.sheet import (
 )
 from rsql.memory import Budget
 
-# In memory, for each character of a document that is parsed at once.
-PARSED_BYTES = 12
-
 
 def read(path: Path, request: Request) -> Sheet:
     sheet = Sheet(has_date_type=False)
@@ -69,7 +66,7 @@ def _column(name: str, records: list[dict[str, Any]], request: Request, sheet: S
 
 def _records(text: IO[str], name: str, budget: Budget) -> Iterator[tuple[dict[str, Any], int]]:
     """Each with its share of the characters."""
-    most = int(budget.spare / PARSED_BYTES) + 1 if budget.is_set else -1
+    most = budget.document_characters + 1 if budget.document_characters else -1
     for number, line in enumerate(iter(partial(text.readline, most), ""), 1):
         content = line.strip(" \t\n\ufeff\x1a\x1e")
         is_array = content.startswith("[")

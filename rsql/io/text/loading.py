@@ -26,10 +26,10 @@ from rsql.io.text.guessing import Evidence, Reading
 from rsql.io.text.sheet import Batch, Sheet, unnamed
 from rsql.io.text.spool import Readings, Spool, typed
 from rsql.io.workspace import Workspace
-from rsql.memory import SPOOLED_COLUMN_BYTES
+from rsql.memory import size_of_text
 
 _READERS = {"jsonl": "json_lines", "xlsx": "workbook", "arff": "arff", "tab": "orange"}
-MOST_EXAMINED = 20  # files of one set are written alike
+MOST_EXAMINED = 20  # The files of one set are written alike.
 
 
 def read_sheet(
@@ -44,7 +44,7 @@ def read_sheet(
         sheet: Sheet = reader.read(path, request)
     else:
         sheet = read_delimited(path, request, format_name)
-        if reads_ahead:  # the other readers add to their sheets as they go
+        if reads_ahead:  # The other readers add to their sheets as they go.
             sheet.batches = one_ahead(sheet.batches)
     if partition:
         sheet.batches = (_with_partition(batch, partition) for batch in sheet.batches)
@@ -83,7 +83,7 @@ class _Loader:
 
     request: Request
     spool: Spool
-    own: Request = Request()  # under the file's names
+    own: Request = Request()  # These go by the file's own names.
     matched: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     evidence: dict[str, Evidence] = field(default_factory=dict)
     cleanings: dict[str, Cleaning] = field(default_factory=lambda: defaultdict(Cleaning))
@@ -145,7 +145,7 @@ class _Loader:
         if self._is_small and self._fits_in_memory:
             self.held.append(text)
             return
-        self.request.budget.require_width(len(self.evidence), SPOOLED_COLUMN_BYTES)
+        self.request.budget.for_columns(len(self.evidence), spooled=True)
         readings = self._readings()
         for part in (*self.held, pl.DataFrame(seen)):
             self.spool.add(part, readings)
@@ -195,12 +195,12 @@ class _Loader:
     @property
     def _is_small(self) -> bool:
         cells = self.rows * len(self.evidence)
-        is_short = self.text_bytes <= limits.HELD_TEXT_BYTES + 16 * cells
+        is_short = self.text_bytes <= size_of_text(limits.HELD_TEXT_BYTES, cells)
         return is_short and self.rows <= limits.HELD_ROWS and cells <= limits.HELD_CELLS // 2
 
     @property
     def _fits_in_memory(self) -> bool:
-        size = self.text_bytes + 16 * self.rows * len(self.evidence)
+        size = size_of_text(self.text_bytes, self.rows * len(self.evidence))
         return size <= self.request.budget.text and not self.spool.paths
 
     def finish(self, sheets: Callable[[], Iterable[Sheet]]) -> Source:

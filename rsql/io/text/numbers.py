@@ -54,7 +54,8 @@ def _tidy(values: pl.Series, mark: str) -> pl.Series:
     text = (
         pl.first()
         .str.replace_many(list(_WIDE), list(_WIDE.values()))
-        .str.replace(rf"^{CURRENCIES}\s*-$|^-\s*{CURRENCIES}$", "0")  # as accounts write it
+        # Accounts write a negative so.
+        .str.replace(rf"^{CURRENCIES}\s*-$|^-\s*{CURRENCIES}$", "0")
         .str.replace(rf"^({CURRENCIES}?)\s*\((.*)\)$", "-${1}${2}")
         .str.replace(rf"^([+-]?){CURRENCIES}\s*|\s*{CURRENCIES}$", "$1")
         .str.replace(r"^([^+-].*[0-9])-$", "-$1")

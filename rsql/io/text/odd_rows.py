@@ -19,7 +19,7 @@ MOST_TOTALS = 20
 
 
 def _numbers(text: pl.DataFrame, marks: Mapping[str, str]) -> pl.DataFrame:
-    """Of the columns in which nearly every cell that is no gap holds one."""
+    """The numbers of the columns in which nearly every cell that is no gap holds one."""
     columns = []
     for cells in text:
         start = cells.head(20).drop_nulls()
@@ -29,7 +29,8 @@ def _numbers(text: pl.DataFrame, marks: Mapping[str, str]) -> pl.DataFrame:
                 # A word has made the column text before it could show its mark.
                 parsed = max(parsed, numbers.parse(cells, ",", pl.Float64()), key=pl.Series.count)
             words = (parsed.is_null() & ~cells.is_in(MARKERS)).sum()
-            columns += [parsed] * (parsed.count() >= FEWEST_ROWS and words <= 2)
+            if parsed.count() >= FEWEST_ROWS and words <= 2:
+                columns.append(parsed)
     return pl.DataFrame(columns)
 
 

@@ -33,7 +33,7 @@ def read(path: Path, request: Request) -> Sheet:
         kind = kind.strip().lower()
         if kind in _NUMERIC:
             sheet.numeric.add(name)
-        elif kind in _NOMINAL or " " in kind:  # a list of the values
+        elif kind in _NOMINAL or " " in kind:  # It lists the values.
             sheet.nominal.add(name)
         elif kind in _TEXT:
             sheet.texts.add(name)

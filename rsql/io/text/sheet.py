@@ -140,7 +140,7 @@ def find_header(rows: Sequence[Sequence[str]], anchors: Collection[str]) -> int:
 def column_names(header: Sequence[str], request: Request, notes: list[str]) -> list[str]:
     """Blank names become `column3` and the like, and repeats get a number."""
     check_width(len(header))
-    request.budget.require_width(len(header))
+    request.budget.for_columns(len(header))
     given = [_name(cell) for cell in header]
     names: dict[str, None] = {}
     reserved = set(given)
@@ -210,6 +210,6 @@ def cell_text(cell: Any, decimal: str | None = None) -> str | None:
     if isinstance(cell, float):
         digits = repr(cell).removesuffix(".0")
         if digits[-4:-3] == "." and "e" not in digits:
-            digits += "0"  # 1.234 could be read as a thousand and more; 1.2340 cannot
+            digits += "0"  # 1.234 could be read as over a thousand, and 1.2340 cannot.
         return digits.replace(".", decimal or ".")
     return str(cell)

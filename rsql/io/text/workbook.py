@@ -19,17 +19,13 @@ from rsql.io.text.sheet import (
     strings_in,
 )
 
-# In memory, for each byte of the packed file.
-READ_BYTES = 30
-
 
 def read(path: Path, request: Request) -> Sheet:
     try:
         import python_calamine as calamine
     except ImportError as error:
         raise missing_extra("excel", "Reading a workbook") from error
-    size = READ_BYTES * path.stat().st_size
-    request.budget.require(size, f"{path.name!r}, which is read whole", "save the sheet as CSV")
+    request.budget.for_workbook(path.name, path.stat().st_size)
     try:
         with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
             title, notes = _choose(book, request, path.name)

@@ -8,11 +8,14 @@ from numpy.typing import NDArray
 from rsql.data.training import Fit, TrainingSet
 from rsql.encoding.attribute import Floats
 from rsql.encoding.target import Classes, class_totals
+from rsql.notes import Note, NoteKind
 from rsql.papers.classifiers.costs import Penalty
 from rsql.papers.classifiers.counting import Choice, CountingLearner, empty_table
 from rsql.papers.classifiers.inner_folds import FOLDS, InnerFolds
 from rsql.papers.significance.scores import Scores
-from rsql.scoring.form import NEVER, AdditiveForm, Term
+from rsql.scoring.families import SOFTMAX
+from rsql.scoring.form import NEVER, AdditiveForm
+from rsql.scoring.routes import Term
 
 MOST_CANDIDATES = 200
 CANDIDATE_CELLS = 20_000_000
@@ -24,12 +27,14 @@ TILTED = (
 
 
 class BayesLearner(CountingLearner):
-    link = "softmax"
+    link = SOFTMAX
 
     def fit(self, training: TrainingSet) -> Fit[AdditiveForm]:
         fit = super().fit(training)
         is_tilted = self.costs is not None or self.deltas.any()
-        return replace(fit, notes=[*fit.notes, TILTED]) if is_tilted else fit
+        return (
+            replace(fit, notes=[*fit.notes, Note(NoteKind.CAUTION, TILTED)]) if is_tilted else fit
+        )
 
     def term(self, scored: Scores, subset: int) -> Term:
         """ln((M + 2π) / ((T + 2)·π)), with π = N/n. A value is taken to have two more rows, shared

@@ -13,7 +13,8 @@ import numpy as np
 from rsql.encoding.attribute import Codes, Floats
 from rsql.encoding.target import Classes
 from rsql.engine.rows import Rows
-from rsql.scoring.form import TIE, winners
+from rsql.scoring.form import winners
+from rsql.scoring.routes import TIE
 
 ROUNDS = 4
 

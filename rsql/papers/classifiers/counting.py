@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from rsql import memory
 from rsql._util import checks
 from rsql.data.dataset import Dataset
 from rsql.data.training import Fit, TrainingSet
@@ -16,17 +17,18 @@ from rsql.encoding.target import Classes, cost_matrix
 from rsql.engine.protocols import Backend
 from rsql.engine.rows import Rows
 from rsql.errors import RsqlError
-from rsql.memory import FEWER_VALUES
+from rsql.notes import Note, NoteKind
+from rsql.papers.classifiers import inner_folds
 from rsql.papers.classifiers.costs import Penalty
 from rsql.papers.classifiers.inner_folds import InnerFolds
 from rsql.papers.significance.cautions import selection_cautions
 from rsql.papers.significance.scores import MISSING_RULES, RANKINGS, Scores, count_pairs, score
-from rsql.scoring.form import AdditiveForm, Term, check_model_size
+from rsql.scoring.families import Link
+from rsql.scoring.form import AdditiveForm, check_model_size
+from rsql.scoring.routes import Term
 from rsql.stats.counts import sum_by
 from rsql.stats.outcome import Outcome
 
-# For each row and class of a sample, in the several arrays that are compared.
-SCORE_BYTES = 36
 SELECTIONS = ("auto", "paper", "all")
 NO_ATTRIBUTES = (
     "No attributes did better than always naming the most frequent class, so the model does that. "
@@ -55,7 +57,7 @@ class CountingLearner(ABC):
     error_costs: object = None
     bias: object = None
     seed: int = 0
-    link: ClassVar[str | None] = None
+    link: ClassVar[Link | None] = None
 
     def __post_init__(self) -> None:
         if self.top is not None and self.attributes is not None:
@@ -70,7 +72,7 @@ class CountingLearner(ABC):
         checks.choice("missing", self.missing, MISSING_RULES)
         checks.flag("pairs", self.pairs)
         checks.seed(self.seed)
-        _ = self.deltas, self.costs, self._named  # so that a bad one is refused before the work
+        _ = self.deltas, self.costs, self._named  # This refuses a bad one before the work.
 
     @cached_property
     def costs(self) -> Floats | None:
@@ -99,12 +101,12 @@ class CountingLearner(ABC):
         """`selection="auto"`."""
 
     def tuned(self, form: AdditiveForm, rows: Rows, penalty: Penalty) -> AdditiveForm:
-        """With each class shifted once, so as to lower the penalty."""
+        """Shift each class once, so as to lower the penalty."""
         scores = rows.scores(form)
         return replace(form, constants=form.constants + penalty.tune(scores, np.ones_like(scores)))
 
     def fit(self, training: TrainingSet) -> Fit[AdditiveForm]:
-        notes: list[str] = []
+        notes: list[Note] = []
         costs = cost_matrix(self.error_costs, training.classes)
         scored, (chosen, curve) = self.select(training, costs, notes)
         terms, size = [], 0
@@ -114,22 +116,24 @@ class CountingLearner(ABC):
             terms.append(replace(term, rows=rows[np.searchsorted(values, term.values)]))
             size += terms[-1].contributions.size
             check_model_size(size)
-            self.dataset.require_room(16 * size, "the model", FEWER_VALUES, kept=8 * size)
+            self.dataset.room.for_counted_model(size)
         form = AdditiveForm(training.classes, self.constants(training.classes), terms, self.link)
         if costs is not None:
             rows = self._sample(training, "The model was tuned to the costs", notes)
-            size = 2 * SCORE_BYTES * len(rows) * len(form.constants)
-            self.dataset.require_room(size, "tuning to the costs", "use fewer classes")
+            self.dataset.room.for_tuning(len(rows), len(form.constants))
             form = self.tuned(form, rows, Penalty.of(rows, form.classes, costs))
         elif not chosen and self.attributes is None:
-            notes.append(NO_ATTRIBUTES)
+            notes.append(Note(NoteKind.CAUTION, NO_ATTRIBUTES))
         return Fit(form, notes, curve, partial(selection_cautions, scored, sorted(chosen)))
 
     def test(self, models: Mapping[int, AdditiveForm], backend: Backend) -> Outcome:
         return backend.scorer.outcome(models)
 
+    def size_of(self, model: AdditiveForm) -> float:
+        return memory.size_of_form(model)
+
     def select(
-        self, training: TrainingSet, costs: Floats | None, notes: list[str]
+        self, training: TrainingSet, costs: Floats | None, notes: list[Note]
     ) -> tuple[Scores, Choice]:
         counts = training.counts if self.attributes is None else training.counts.only(self._named)
         if self.pairs:
@@ -144,19 +148,19 @@ class CountingLearner(ABC):
         if self.selection == "paper":
             return scored, Choice(scored.selected(self.rank_by), {})
         rows = self._sample(training, "The attributes were chosen by validation", notes)
-        size = SCORE_BYTES * len(rows) * len(counts.classes) + InnerFolds.n_bytes(counts, rows)
-        self.dataset.require_room(size, "choosing the attributes", "give top or attributes")
+        self.dataset.room.for_inner_folds(
+            counts, len(rows), inner_folds.FOLDS, inner_folds.FEW_CELLS
+        )
         key = (InnerFolds, self.pairs, self.missing, self.seed)
         if key not in training.shared:
             training.shared[key] = InnerFolds.of(counts, rows, self.seed)
         return scored, self.choose(scored, training.shared[key], costs)
 
-    def _sample(self, training: TrainingSet, purpose: str, notes: list[str]) -> Rows:
+    def _sample(self, training: TrainingSet, purpose: str, notes: list[Note]) -> Rows:
         rows = training.sample(self.seed)
         if rows.class_counts.sum() < training.classes.n_rows:
-            notes.append(
-                f"{purpose} on a sample of {len(rows):,} rows. Its counts are of all rows."
-            )
+            text = f"{purpose} on a sample of {len(rows):,} rows. Its counts are of all rows."
+            notes.append(Note(NoteKind.SAMPLED, text))
         return rows
 
 

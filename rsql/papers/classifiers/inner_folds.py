@@ -11,7 +11,7 @@ import numpy as np
 from rsql.encoding.attribute import AttributeSet, Codes, Floats, n_codes
 from rsql.engine.rows import Rows
 from rsql.papers.significance.scores import BATCH_CELLS, Scores, joined, score_each, score_table
-from rsql.scoring.form import Term
+from rsql.scoring.routes import Term
 from rsql.stats.counts import Cells, Counts
 
 FOLDS = 5
@@ -35,14 +35,6 @@ class InnerFolds:
         places, folds = np.nonzero(shares)
         rows = sample.gather(order[places])
         return InnerFolds(counts, replace(rows, weights=shares[places, folds], folds=folds))
-
-    @staticmethod
-    def n_bytes(counts: Counts, sample: Rows) -> int:
-        """About what the folds' counts and scores take."""
-        sizes = [len(cells.counts) for cells in counts.cells]
-        looked_up = len(sample) * len(counts.classes)
-        kept = sum(min(FOLDS * size, max(FOLDS * FEW_CELLS, looked_up)) for size in sizes)
-        return 55 * kept + 400 * max(sizes, default=0)
 
     @cached_property
     def members(self) -> list[Codes]:
@@ -71,7 +63,7 @@ class InnerFolds:
         return [replace(few, table=score_table(whole)) for few, whole in pairs]
 
     def _looked_up(self, counts: Counts, members: Codes) -> Counts:
-        """With the values that these rows lack joined into one. Every margin stays as it is."""
+        """Join the values that these rows lack into one. Every margin stays as it is."""
         kept = []
         for subset, (values, classes, rows) in zip(counts.subsets, counts.cells, strict=True):
             is_met = np.isin(values, self.rows.codes(subset)[members])

@@ -12,7 +12,8 @@ from rsql.papers.classifiers.costs import Penalty
 from rsql.papers.classifiers.counting import Choice, CountingLearner, empty_table
 from rsql.papers.classifiers.inner_folds import InnerFolds
 from rsql.papers.significance.scores import Scores
-from rsql.scoring.form import AdditiveForm, Term
+from rsql.scoring.form import AdditiveForm
+from rsql.scoring.routes import Term
 from rsql.stats.outcome import concordant_pairs
 
 LONGEST_PREFIX = 100
@@ -78,7 +79,7 @@ class LikelihoodLearner(CountingLearner):
 
 
 def _auc(scores: Floats, penalty: Penalty) -> float:
-    """Of each class against the best of the rest, averaged over the commonest classes."""
+    """Each class's AUC against the best of the rest, averaged over the commonest classes."""
     areas, by_class = [], np.ascontiguousarray(scores.T)
     for t in penalty.classes.precedence[: 1 if len(penalty.classes) == 2 else 10]:
         inside = (penalty.labels == t).astype(np.int64)

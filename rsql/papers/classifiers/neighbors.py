@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from rsql import limits
+from rsql import limits, memory
 from rsql._util import checks
 from rsql.data.dataset import Dataset
 from rsql.data.training import Fit, TrainingSet
@@ -19,12 +19,12 @@ from rsql.engine.protocols import Backend
 from rsql.engine.rows import Rows
 from rsql.errors import RsqlError
 from rsql.papers.classifiers.likelihood import LikelihoodLearner
-from rsql.scoring.form import TIE, winners
+from rsql.scoring.form import winners
+from rsql.scoring.routes import TIE
 from rsql.stats.outcome import Outcome, class_results
 
 BLOCK_CELLS = 250_000
-POINT_BYTES = 16
-FARTHEST = 1e6  # in training ranges; where an infinity stands
+FARTHEST = 1e6  # An infinity stands so many training ranges away.
 
 
 class Points(NamedTuple):
@@ -54,10 +54,6 @@ class Space:
     @property
     def columns(self) -> list[Column]:
         return [attribute.column for attribute in self.attributes]
-
-    @property
-    def n_bytes(self) -> int:
-        return POINT_BYTES * len(self.rows) * len(self.attributes)
 
     @cached_property
     def _points(self) -> list[Points]:
@@ -150,8 +146,7 @@ class NeighborLearner:
                 f"{limits.MAX_NEIGHBOR_CELLS:,} cells; this table has {rows:,} rows of "
                 f"{width:,} attributes. Use fit, or give a sample."
             )
-        size = rows * (2 * POINT_BYTES * width + 16 * len(self.dataset.classes))
-        self.dataset.require_room(size, "nearest neighbours", "use fit")
+        self.dataset.room.for_neighbors(rows, width, len(self.dataset.classes))
 
     @cached_property
     def _selector(self) -> LikelihoodLearner:
@@ -170,6 +165,9 @@ class NeighborLearner:
         ]
         rows = training.sample(0, self.dataset.stored_rows)
         return Fit(Space(attributes, are_numbers, weights, rows, training.classes, int(self.k)))
+
+    def size_of(self, model: Space) -> float:
+        return memory.POINT_BYTES * len(model.rows) * len(model.attributes)
 
     def test(self, models: Mapping[int, Space], backend: Backend) -> Outcome:
         columns = [attribute.column for attribute in self.dataset.attributes]

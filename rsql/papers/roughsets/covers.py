@@ -83,7 +83,7 @@ class Covers:
                 twice |= once & hits[index]
                 once |= hits[index]
             if spent > budget() or not all(hits[index] & ~twice for index in chosen[fixed:]):
-                continue  # too dear, or a member is needless
+                continue  # It is too dear, or a member is needless.
             unmet = ~once & (1 << len(self._masks)) - 1
             if not unmet:
                 if self._witnesses.survives(mask_of(chosen)):

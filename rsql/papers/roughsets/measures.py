@@ -127,7 +127,7 @@ def _combinations(leading: list[int], size: int) -> list[tuple[int, ...]]:
 
 
 def heuristic_order(dataset: Dataset, heuristic: object, options: dict[str, Any]) -> list[int]:
-    """By RG = H + R (heuristic 1), H + G (2) or H + C (3), highest first."""
+    """Order by RG = H + R (heuristic 1), H + G (2) or H + C (3), highest first."""
     number = checks.choice("heuristic", heuristic, HEURISTICS)
     known = [*(measures.__kwdefaults__ or {}), "heuristic", "preserve", "similarity"]
     checks.keywords("reduct", options, known)

@@ -62,7 +62,7 @@ class Evolution:
             fittest = people[order[:1]]
             people, scores = people[order[: self.elite]], scores[order[: self.elite]]
             left -= born
-        if not self.shortest:  # f1 may never have met every row
+        if not self.shortest:  # f1 may never have met every row.
             self._judge(fittest, "f3", witnesses, clock)
 
     def _judge(self, people: Bits, fitness: str, witnesses: Witnesses, clock: Clock) -> Floats:

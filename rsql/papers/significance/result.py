@@ -9,6 +9,7 @@ import polars as pl
 
 from rsql._util import checks
 from rsql._util.display import Shown
+from rsql.notes import Note
 from rsql.papers.significance import knowledge
 from rsql.papers.significance.cautions import selection_cautions
 from rsql.papers.significance.scores import Scores
@@ -105,7 +106,7 @@ class Significance(Shown):
         return title, self.scores, ".selected, .support_sets, .rules()"
 
 
-def significance_of(scored: Scores, rank_by: str, notes: Sequence[str] = ()) -> Significance:
+def significance_of(scored: Scores, rank_by: str, notes: Sequence[Note] = ()) -> Significance:
     order, chosen = scored.order(rank_by), scored.selected(rank_by)
     subset = pl.int_range(pl.len())
     table = scored.table.with_columns(subset=subset, selected=subset.is_in(chosen))[order]
@@ -113,7 +114,7 @@ def significance_of(scored: Scores, rank_by: str, notes: Sequence[str] = ()) -> 
     return Significance(
         scored.counts.describe(table),
         [each if len(each) > 1 else each[0] for each in names],
-        [*notes, *selection_cautions(scored, chosen)],
+        [*map(str, notes), *selection_cautions(scored, chosen)],
         scored,
         table.filter("selected")["subset"].to_list(),
     )

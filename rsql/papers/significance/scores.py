@@ -22,6 +22,7 @@ from rsql import limits
 from rsql._util.ordering import TIE, best_first
 from rsql.encoding.attribute import AttributeSet, Floats
 from rsql.errors import RsqlError
+from rsql.notes import Note, NoteKind
 from rsql.stats.counts import Cells, Counts
 
 RANKINGS = ("significance", "adjusted")
@@ -47,7 +48,8 @@ class OnePlusSum(NamedTuple):
         return 1 + self.terms.sum().over("subset", self.per)
 
     def mean_less_one(self, cells: pl.DataFrame, distinct: dict[str, Floats]) -> Floats:
-        """For each subset. The 1 is never added, since it would cost a small score its digits."""
+        """Each subset's mean. The 1 is never added, since it would cost a small score its
+        digits."""
         count = distinct[self.per]
         return _by_subset(cells, self.terms, len(count)) / np.maximum(count, 1)
 
@@ -253,17 +255,15 @@ def _remainder(k: Floats) -> Floats:
 
 
 def count_pairs(
-    singles: Counts, count: Callable[[Sequence[AttributeSet]], list[Cells]], notes: list[str]
+    singles: Counts, count: Callable[[Sequence[AttributeSet]], list[Cells]], notes: list[Note]
 ) -> Counts:
     attributes = [attribute for (attribute,) in singles.subsets]
     if len(attributes) < 2:
         raise RsqlError("pairs=True needs at least two attributes. Leave it out, or add columns.")
     if len(attributes) > limits.PAIRED_ATTRIBUTES:
         leading = sorted(score(singles).order("adjusted")[: limits.PAIRED_ATTRIBUTES])
-        notes.append(
-            f"Only the {len(leading)} leading attributes of {len(attributes):,} were paired, "
-            "by adjusted significance."
-        )
+        paired = f"Only the {len(leading)} leading attributes of {len(attributes):,} were paired"
+        notes.append(Note(NoteKind.LEFT_UNDONE, f"{paired}, by adjusted significance."))
         attributes = [attributes[index] for index in leading]
     pairs = list(combinations(attributes, 2))
     return Counts(pairs, count(pairs), singles.classes).bounded()

@@ -1,4 +1,4 @@
-"""A model's passes give the same whether they run in SQL, on merged rows or on a copy."""
+"""A model's passes give the same whether they run in SQL or on merged rows."""
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ import rsql
 from rsql import limits
 from rsql.engine import scorer
 
-ROUTES = {"sql": (0, 0), "merged": (0, 10**6), "copy": (10**6, 0)}
+ROUTES = {"sql": 0, "merged": 10**6}
 
 
 def rows(seed, task):
@@ -27,8 +27,7 @@ def rows(seed, task):
 def test_every_route_gives_the_same_model_and_figures(task, monkeypatch, as_if_large, queries):
     monkeypatch.setattr(limits, "ADDITIVE_ROWS", 500)
     frame, found, scans = rows(len(str(task)), task), {}, {}
-    for route, (copied, joint) in ROUTES.items():
-        monkeypatch.setattr(limits, "COPIED_CELLS", copied)
+    for route, joint in ROUTES.items():
         monkeypatch.setattr(scorer, "JOINT_CELLS", joint)
         table = rsql.table(frame, "y", weight="w", special_values={"x": [-9]})
         before = len(queries())
@@ -37,7 +36,6 @@ def test_every_route_gives_the_same_model_and_figures(task, monkeypatch, as_if_l
         scores = model.predict(frame, probabilities=task != "number").drop(frame.columns)
         shifted = model.drift(frame[:300])["psi"]
         found[route] = [*scores.to_numpy().ravel(), *shifted, judged.explained, judged.n_rows]
-    assert scans["copy"] == 0 < scans["sql"]
+    assert scans["sql"] > 0
     assert scans["merged"] == (scans["sql"] if task == "number" else 0)
     assert found["merged"] == pytest.approx(found["sql"], abs=1e-7)
-    assert found["copy"] == pytest.approx(found["sql"], abs=1e-7)

@@ -1,0 +1,217 @@
+"""Stepping terms in turn, each toward what the others leave, on rows in memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from rsql.additive.evidence import TINY, Posterior, posterior_variances
+from rsql.additive.response import Response
+from rsql.additive.settings import Settings
+from rsql.additive.terms import Candidate, strongest_first
+from rsql.encoding.attribute import Codes, Floats
+from rsql.scoring.form import AdditiveForm
+from rsql.scoring.routes import Term
+
+
+def log_prior_odds(offered: int, kept: int) -> float:
+    """The log odds against one more candidate, when so many of those offered have been kept.
+
+    The best of many useless columns shows some evidence by luck, and this allows for it.
+    """
+    return math.log(max(offered - kept, 1) / (kept + 1))
+
+
+@dataclass(eq=False)
+class Estimate:
+    """What a fit has found. It lacks the fit's arrays of rows by outputs, so many can be kept."""
+
+    response: Response
+    settings: Settings
+    constant: Floats
+    singles: list[Candidate]
+    interactions: list[Candidate]
+
+    @property
+    def terms(self) -> list[Candidate]:
+        return [each for each in (*self.singles, *self.interactions) if each.values is not None]
+
+    def resumed(self) -> Backfit:
+        """A fit that goes on from here, and leaves this as it is."""
+        singles = list(map(copy, self.singles))
+        interactions = [copy(each) for each in self.interactions if each.values is not None]
+        return Backfit(self.response, self.settings, singles, interactions, self.constant)
+
+    def form(self) -> AdditiveForm:
+        convert = self.response.as_contributions
+        kept = ((t.attributes, t.codes, t.values) for t in self.terms if t.values is not None)
+        return self.response.form(self.constant, [Term(a, c, convert(v)) for a, c, v in kept])
+
+
+class Backfit(Estimate):
+    def __init__(
+        self,
+        response: Response,
+        settings: Settings,
+        singles: Sequence[Candidate] = (),
+        interactions: Sequence[Candidate] = (),
+        constant: Floats | None = None,
+    ) -> None:
+        self.loss = loss = response.loss
+        constant = loss.family.start(loss.mean) if constant is None else constant
+        super().__init__(response, settings, constant, [*singles], [*interactions])
+        self._longest_step = math.inf if loss.family.is_quadratic else settings.longest_step
+        self.scores = np.repeat(constant[:, None], len(loss.weights), axis=1)
+        for term in self.terms:
+            assert term.values is not None
+            self._add(term.values, term.cells)
+        self._update()
+
+    def estimate(self) -> Estimate:
+        parts = self.constant, self.singles, self.interactions
+        return Estimate(self.response, self.settings, *parts)
+
+    def _add(self, values: Floats, cells: Codes) -> None:
+        self.scores += values.take(cells, axis=1, mode="clip")  # That mode skips a check.
+
+    def _update(self) -> None:
+        self._weighed: dict[Candidate, Posterior] = {}
+        self._n_kept = sum(each.values is not None for each in self.singles)
+        self.gradients = self.curvatures = np.empty(0)  # Free these before the next are made.
+        self.gradients, self.curvatures = self.loss.derivatives(self.scores)
+        self.dispersion = 1.0
+        if self.loss.family.has_dispersion:
+            fitted = 1 + sum(term.last.effective_dof for term in self.terms if term.last)
+            left = max(1 - fitted / self.loss.weights.sum(), self.settings.min_residual_share)
+            self.dispersion = self.loss.dispersion(self.gradients, self.curvatures, left)
+
+    def weigh(self, candidate: Candidate, *, reshape: bool = True) -> Posterior:
+        cells, size = candidate.cells.astype(np.intp, copy=False), len(candidate.codes)
+        gradients, curvatures = (
+            np.array([np.bincount(cells, output, size) for output in each]) / self.dispersion
+            for each in (self.gradients, self.curvatures)
+        )
+        return candidate.weigh(gradients, curvatures, reshape=reshape)
+
+    def robust_evidence(self, candidate: Candidate) -> float:
+        """A newcomer's evidence, discounted if the rows that it would move are noisier than the
+        rest. Else a few huge values of a skewed target would each earn a term."""
+        is_new = candidate.values is None and candidate.evidence > 0
+        if not (is_new and candidate.last and self.loss.family.has_dispersion):
+            return candidate.evidence
+        moves, _ = self._departures(candidate.last.values, candidate.cells)
+        noise = self.loss.dispersion_along(moves, self.gradients, self.curvatures)
+        return candidate.evidence / max(noise / self.dispersion, 1)
+
+    def threshold(self, candidate: Candidate) -> float:
+        """The evidence that keeps it in the model."""
+        settings = self.settings
+        if len(candidate.attributes) > 1:
+            return settings.min_interaction_log_bayes_factor
+        others = self._n_kept - (candidate.values is not None)
+        margin = settings.min_log_bayes_factor if others else settings.min_first_log_bayes_factor
+        return max(0, log_prior_odds(len(self.singles), others)) + margin
+
+    def entry_threshold(self, odds: float) -> float:
+        """The evidence that admits a new interaction, with these log odds against it."""
+        settings = self.settings
+        as_first = 0 if self.terms else settings.min_first_log_bayes_factor
+        least = settings.min_interaction_log_bayes_factor
+        return max(least, odds + (settings.interaction_margin + as_first))
+
+    def step(self, candidate: Candidate, posterior: Posterior, rate: float = 1) -> float:
+        """Move a share of the way to the posterior mean, and say about how many nats it gains."""
+        before = 0 * posterior.values if candidate.values is None else candidate.values
+        change = (rate * (posterior.values - before)).clip(-self._longest_step, self._longest_step)
+        candidate.values = before + change
+        if candidate.trend:
+            candidate.values = candidate.trend.kept(candidate.values)
+            change = candidate.values - before
+        self._add(change, candidate.cells)
+        self._update()
+        return float(np.vdot(change**2, candidate.precision)) / 2
+
+    def _departures(self, values: Floats, cells: Codes) -> tuple[Floats, Floats]:
+        """What a term adds to each row beyond its mean, and that mean."""
+        adds = values.take(cells, axis=1)
+        mean = np.vecdot(adds, self.curvatures) / (self.curvatures.sum(axis=1) + TINY)
+        return adds - mean[:, None], mean
+
+    def drop(self, candidate: Candidate) -> None:
+        """Its mean moves to the constant."""
+        if candidate.values is not None:
+            departures, mean = self._departures(candidate.values, candidate.cells)
+            candidate.values, self.constant = None, self.constant + mean
+            self.scores -= departures
+            self._update()
+
+    def _separation_correction(self, candidate: Candidate) -> float:
+        """The evidence that the quadratic approximation misses. Where a term all but separates the
+        classes, its curvatures vanish, and it would seem to be worth nothing."""
+        if candidate.values is None:
+            return 0
+        moves, _ = self._departures(candidate.values, candidate.cells)
+        rise = self.loss.total(self.scores - moves) - self.loss.total(self.scores)
+        quadratic = np.vdot(moves, self.gradients) + np.vdot(moves**2, self.curvatures) / 2
+        return float(rise - quadratic) / self.dispersion
+
+    def sweep(self, candidates: Sequence[Candidate], rate: float = 1) -> float:
+        """Step each in the shape that it has, strongest first, and say how many nats that gains."""
+        ordered = strongest_first(candidates)
+        return sum(self.step(each, self.weigh(each, reshape=False), rate) for each in ordered)
+
+    def choose(self, candidates: Sequence[Candidate], rate: float, *, reshape: bool = True) -> None:
+        """A sweep that first asks whether each belongs in the model, and in which shape."""
+        for candidate in strongest_first(candidates):
+            posterior = self._weighed.get(candidate) or self.weigh(candidate, reshape=reshape)
+            shortfall = self.threshold(candidate) - self.robust_evidence(candidate)
+            if shortfall <= 0 or shortfall <= self._separation_correction(candidate):
+                self.step(candidate, posterior, rate)
+            elif candidate.values is None:
+                self._weighed[candidate] = posterior  # It holds until the scores next move.
+            else:
+                self.drop(candidate)
+
+    def converge(self, candidates: Sequence[Candidate]) -> None:
+        for _ in range(self.settings.most_sweeps):
+            if self.sweep(candidates) < self.settings.settled_gain:
+                return
+
+    def step_constant(self) -> None:
+        change = self.gradients.sum(axis=1) / (self.curvatures.sum(axis=1) + TINY)
+        change = change.clip(-self._longest_step, self._longest_step)
+        self.constant = self.constant + change
+        self.scores += change[:, None]
+        self._update()
+
+    def leave_one_out_error(self) -> float:
+        """A number's squared error, with each row's own pull on its prediction taken out."""
+        variances = sum(
+            posterior_variances(term.basis, term.precision, term.last.variance)[0, term.cells]
+            for term in self.terms
+            if term.last
+        )
+        weights = self.loss.weights
+        leverages = variances * self.curvatures[0] / weights / self.dispersion
+        unpulled = 1 - np.minimum(leverages, self.settings.max_leverage)
+        return float(weights @ (self.gradients[0] / weights / unpulled * self.response.scale) ** 2)
+
+    def prune(self, most: int, unmoved: Collection[Candidate] = ()) -> bool:
+        """Drop the weakest terms down to so many, and say whether any went. The others take up
+        what they can of each, but for those `unmoved`."""
+
+        def strength(term: Candidate) -> float:
+            """The evidence for each unit of curvature, since some were weighed on more rows."""
+            return round(term.evidence / float(term.precision.sum()), 10)
+
+        has_too_many = len(self.terms) > most
+        while (excess := len(self.terms) - most) > 0:
+            batch = 1 + excess // self.settings.pruned_fraction
+            for term in sorted(self.terms, key=strength)[:batch]:
+                self.drop(term)
+            self.sweep([each for each in self.terms if each not in unmoved])
+        return has_too_many

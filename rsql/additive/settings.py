@@ -1,0 +1,164 @@
+"""Every number that shapes an additive fit, with its reason. Evidence is in nats."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from rsql.encoding.attribute import Floats
+
+
+class GridSize(NamedTuple):
+    """An interaction's bins on each side, and the most basis columns of its smooth surface."""
+
+    bins: int
+    rank: int
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    # The user's options set these three. A model with more interactions is hard to read.
+    max_interactions: int = 30
+    max_terms: int | None = None
+    max_bins: int | None = None
+
+    # A first look at a large table takes the small sample that the other learners take. It then
+    # fits only its constant on all the rows, and a fold's model not even that.
+    is_first_look: bool = False
+
+    # Finer bins than these gain nothing on real tables. Each output has its own solve, so with
+    # many outputs they share a budget of bins, down to the fewest that still show a curve.
+    most_bins: int = 64
+    bins_of_all_outputs: int = 512
+    fewest_bins: int = 8
+    # Cache the bases of the first 100 attributes. Those of one take 100 kB.
+    cached_bases: int = 100
+    # A line follows the values between these quantiles, so that a stray one cannot tilt it.
+    clipped_share: float = 0.005
+    # An effect along bins is one of these mixtures of parts. A tie goes to the first, and simplest.
+    shapes: tuple[dict[str, float], ...] = (
+        {"value": 1.0},
+        {"rank": 1.0},
+        {"value": 1.0, "rank": 1.0, "curve": 1.0},
+        {"value": 1.0, "rank": 1.0, "walk": 0.4},
+        {"walk": 1.0},
+        {"rough_walk": 1.0},
+    )
+    # A side of an interaction has one shape, to save trying each. Its level lets the other side's
+    # effect be the same all along this one.
+    side_shape: dict[str, float] = field(
+        default_factory=lambda: {"value": 0.3, "rank": 0.3, "walk": 1.0}
+    )
+    side_level: float = 0.55
+
+    # The prior's variance is sought in quarter decades. The widest allows effects of about ±4
+    # log-odds or standard deviations, which keeps scores modest where classes separate perfectly.
+    variances: Floats = field(default_factory=lambda: 10 ** np.arange(-7, 1.3, 0.25))
+    # Screening in half decades, over the effects that a pair can have, loses a fraction of a nat.
+    screening_variances: Floats = field(default_factory=lambda: 10 ** np.arange(-5, 1.3, 0.5))
+
+    # These are margins over the log prior odds against a term. The first term must show that there
+    # is any signal at all. After it a weak term, being shrunk, costs little if it is false.
+    min_first_log_bayes_factor: float = 3.0
+    min_log_bayes_factor: float = 0.3
+    interaction_margin: float = 2.0
+    # An interaction is harder to read, so it needs this much in all, and a finer grid more again.
+    min_interaction_log_bayes_factor: float = 5.0
+    finer_grid_margin: float = 2.0
+    # `monotone="auto"` leaves an effect free if a direction would cost it this much.
+    max_monotone_cost: float = 5.0
+
+    # A rate is the share of a Newton step that is taken. Half steps at first let correlated
+    # attributes share what they tell.
+    first_rates: tuple[float, ...] = (0.5, 0.5, 0.9)
+    # While terms are being chosen, steps stop a little short, so that the others can respond.
+    choosing_rate: float = 0.9
+    entry_rate: float = 0.7
+    # A Newton step from far away can overshoot without bound, unless the loss is quadratic.
+    longest_step: float = 2.0
+    # Sweeps end when one gains less than any term is worth. Few are needed, as cells are large.
+    settled_gain: float = 0.1
+    most_sweeps: int = 6
+    # A row alone in its cell has a leverage near 1, which would make its held-out error infinite.
+    max_leverage: float = 0.9
+    # Likewise, this share of the rows is always left to estimate the dispersion from.
+    min_residual_share: float = 0.1
+    # Pruning drops one in so many of the surplus terms at a time, to save refits.
+    pruned_fraction: int = 8
+
+    # Pairs are sought among so many leading attributes, since their number grows as its square.
+    paired_attributes: int = 24
+    # Triples extend the strongest pairs, each by one of the leading attributes.
+    extended_pairs: int = 8
+    extending_attributes: int = 12
+    # A round adds so many interactions before the residuals are taken again, and tries so many.
+    added_in_a_round: int = 10
+    tried_in_a_round: int = 30
+    # When the selection adds an attribute, so many pairs may join with it.
+    added_with_an_attribute: int = 3
+    # Screening may miss this much of what the best grid will show.
+    screening_slack: float = 1.0
+    # A candidate that keeps less of its evidence, once others were added, only repeats those.
+    least_kept_evidence: float = 1 / 3
+    # By the number of attributes, the first grid screens and the evidence chooses among the rest.
+    grids: Mapping[int, tuple[GridSize, ...]] = field(
+        default_factory=lambda: {
+            2: (GridSize(16, 24), GridSize(6, 36), GridSize(12, 100), GridSize(32, 200)),
+            3: (GridSize(5, 36), GridSize(5, 100), GridSize(10, 200)),
+        }
+    )
+    # Each symbol of a side has a solve of its own, so such a surface gets a lower rank.
+    rank_divisor_with_symbols: int = 3
+    # DuckDB looks a term of up to so many cells up in a list, with no join.
+    most_interaction_cells: int = 8192
+
+    # A reduct is sought on few rows, and for steps rather than seconds, so that fits repeat.
+    reduct_rows: int = 5_000
+    reduct_steps: int = 1_000
+    reduct_min_gain: float = 0.01
+    # With fewer rows in the average block, a set names rows more than it explains them.
+    fewest_rows_in_a_block: int = 4
+
+    # Under `max_bins` a cell holds this share of the rows, as credit modellers expect.
+    least_cell_percent: int = 2
+    # One more cell, and one more digit in an edge, must bring these shares of a term's gain.
+    cell_cost: float = 5e-4
+    digit_cost: float = 1e-3
+    # The search for groups is quadratic, so among more symbols groups end only at so many places.
+    most_group_ends: int = 200
+
+    # A cell with fewer rows in the sample is thin: its log-odds are no surer than about ±0.2.
+    thin_rows: int = 100
+    # An interaction always has thin corners. It needs the whole table only if they hold this share
+    # of the sample, and the table is so many times as large.
+    thin_share: float = 0.05
+    table_to_sample: int = 2
+    # Each step on the whole table is a scan. They end when a term gains this little for each row,
+    # or when the constant moves this little.
+    most_passes: int = 5
+    least_gain_of_a_pass: float = 1e-4
+    least_move_of_the_constant: float = 0.01
+
+    # A target has extreme values if this share of the rows holds half of its variance. In a table
+    # of few rows, any one may.
+    outlying_share: float = 0.002
+    fewest_rows_for_outliers: int = 30
+
+    # The selection chooses on four of its folds and measures on two. It tests its choices on no
+    # more folds than it takes to hold so many rows, since more would not change them.
+    selection_folds: int = 6
+    enough_tested_rows: int = 6_000
+    # Fitting every attribute at every step would take too long. It fits the best few by their
+    # screening scores, and the best few by their evidence in the model of all the attributes.
+    screened_offers: int = 3
+    proven_offers: int = 2
+    most_screened_attributes: int = 200
+    # One step that gains nothing may be chance, so it gives up only after so many in a row.
+    patience: int = 2
+    # A choice falls clearly short if it does so by these standard errors: one side, at 5%.
+    clearly_short: float = 1.65
+
+
+DEFAULT = Settings()
+FIRST_LOOK = Settings(is_first_look=True)

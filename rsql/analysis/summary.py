@@ -1,0 +1,246 @@
+"""What a reader is told of an analysis. The screen, the page and JSON all show this one summary,
+so they agree on every name, figure and format."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from rsql._util.display import amount, percent
+from rsql.additive.selection import Selection
+from rsql.analysis.run import Findings
+from rsql.errors import plural
+from rsql.notes import NoteKind, of_kind
+from rsql.papers.roughsets.results import Reduct
+from rsql.papers.significance.scores import Scores
+from rsql.scoring.form import AdditiveForm
+from rsql.validation.evaluation import Evaluation
+
+MODEL_NAMES = {
+    "additive": "additive model",
+    "likelihood": "papers' classifier",
+    "bayes": "naive Bayes",
+}
+# A longer reduct only tells rows apart.
+LONGEST_REDUCT = 10
+# With a class of under this share, always naming another errs little, and error says little.
+RARE = 0.15
+# The share of the rows that a reader could check by hand, likeliest first.
+TOP_SHARE = 0.1
+LONGEST_LABEL = 12
+
+
+class Ranked(NamedTuple):
+    attribute: str
+    information: float
+    direction: str
+
+
+class Figures(NamedTuple):
+    """A small table: the name of each line, and under each measure the lines' figures as text."""
+
+    names: list[str]
+    columns: dict[str, list[str]]
+
+    @property
+    def lines(self) -> list[tuple[str, ...]]:
+        return list(zip(self.names, *self.columns.values(), strict=True))
+
+
+@dataclass(frozen=True)
+class Summary:
+    found: Findings
+
+    @property
+    def leading(self) -> str:
+        """The key of the model whose figures and effects are shown first."""
+        return "additive" if "additive" in self.found.evaluations else "bayes"
+
+    @property
+    def judged(self) -> Evaluation:
+        return self.found.evaluations[self.leading]
+
+    @property
+    def form(self) -> AdditiveForm:
+        return self.found._fitted[self.leading].form
+
+    @property
+    def scored(self) -> Scores:
+        return self.found.significance._scored
+
+    @property
+    def source(self) -> str:
+        return self.found._source
+
+    @property
+    def width(self) -> int:
+        return len(self.found.importance)
+
+    @property
+    def class_shares(self) -> list[tuple[str, float]]:
+        """Largest first. A number has none."""
+        if self.form.is_number:
+            return []
+        classes = self.form.classes
+        return [(classes.labels[t], classes.shares[t]) for t in classes.precedence]
+
+    @property
+    def is_void(self) -> bool:
+        return bool(of_kind(NoteKind.NO_SIGNAL, self.found._warnings))
+
+    @property
+    def notes(self) -> list[str]:
+        """It leaves out what is said elsewhere, and what is about a part that is not shown."""
+        return [
+            str(note)
+            for note in self.found._notes
+            if note not in self.found._warnings
+            and note.kind is not NoteKind.FALLS_SHORT
+            and note.about in (None, f"{self.leading} model")
+        ]
+
+    @cached_property
+    def ranking(self) -> list[Ranked]:
+        """The columns that do better than chance, best first."""
+        information, directions = self.found.importance["information"], self.found.directions
+        pairs = zip(directions.items(), information, strict=False)
+        return [Ranked(name, removed, direction) for (name, direction), removed in pairs]
+
+    @property
+    def no_better_than_chance(self) -> list[str]:
+        return self.found.importance["attribute"][len(self.ranking) :].to_list()
+
+    @property
+    def overlaps(self) -> list[tuple[str, str]]:
+        return [pair for pair in self.found.overlaps if pair[0] in self.found.directions]
+
+    @property
+    def enough(self) -> Figures | None:
+        few = self.found.selection
+        return selection_figures(few, self.width) if few else None
+
+    @property
+    def where_enough(self) -> str:
+        """It says on which rows the figures of `enough` were measured."""
+        if not (self.found.selection and self.found.folds):
+            return "on the test table"
+        return f"on {plural(self.found.selection.n_rows, 'row')} that took no part in the choice"
+
+    @property
+    def falls_short(self) -> bool:
+        return bool(of_kind(NoteKind.FALLS_SHORT, self.found._notes))
+
+    @property
+    def method(self) -> str:
+        """How the figures of `quality` were measured."""
+        found = self.found
+        if found.order_by is not None:
+            return f"{found.folds} folds in order of {found.order_by}"
+        if found.folds:
+            return f"{found.folds}-fold cross-validation"
+        return f"on the test table's {plural(self.judged.n_rows, 'row')}"
+
+    @property
+    def caught(self) -> float | None:
+        """If one of two classes is rare, the share of it that is in the likeliest tenth."""
+        is_rare = any(share < RARE for _, share in self.class_shares)
+        return _caught(self.judged) if is_rare else None
+
+    @cached_property
+    def quality(self) -> Figures:
+        """Each model's figures, and then those of guessing."""
+        keys = [key for key in MODEL_NAMES if key in self.found.evaluations]
+        judged = [self.found.evaluations[key] for key in keys]
+        columns = _of_numbers(self.judged) if self.form.is_number else self._of_classes(judged)
+        return Figures([*(MODEL_NAMES[key] for key in keys), "guessing"], columns)
+
+    def _of_classes(self, judged: list[Evaluation]) -> dict[str, list[str]]:
+        first = judged[0]
+        columns = {
+            "explained": [*(percent(each.explained) for each in judged), percent(0)],
+            "error": [*(percent(each.error) for each in judged), percent(first.baseline_error)],
+        }
+        if len(self.class_shares) > 2:
+            assert first.per_class is not None
+            guessing = 1 - 1 / len(first.per_class.filter(pl.col("rows") > 0))
+            means = [*(percent(each.balanced_error) for each in judged), percent(guessing)]
+            return columns | {"mean error of a class": means}
+        if first.auc is None:
+            return columns
+        auc = {"AUC": [*(f"{each.auc:.3f}" for each in judged), "0.500"]}
+        if self.caught is None:
+            return columns | auc
+        rare = self.class_shares[-1][0]
+        name = f"{rare if len(rare) <= LONGEST_LABEL else 'rare class'} caught in top tenth"
+        return auc | {name: [*map(percent, map(_caught, judged)), percent(TOP_SHARE)]} | columns
+
+    @property
+    def reduct(self) -> Reduct | None:
+        """The exact reduct, unless it is long or nearly a key."""
+        found = self.found
+        is_short = len(found.reduct.attributes) <= min(LONGEST_REDUCT, self.width - 1)
+        has_signal = bool(found.selection and found.selection.attributes)
+        return found.reduct if is_short and has_signal and found.why_approximate is None else None
+
+    def document(self) -> dict[str, Any]:
+        """JSON has every figure in full."""
+        found = self.found
+        return {
+            "target": found.target,
+            "n_rows": found.n_rows,
+            "classes": found.classes,
+            "warnings": found.warnings,
+            "importance": found.importance,
+            "directions": found.directions,
+            "selection": found.selection and public_fields(found.selection),
+            "attributes": found.significance.scores,
+            "overlaps": [{"attribute": name, "overlaps_with": x} for name, x in found.overlaps],
+            "reduct": reduct_fields(found.reduct),
+            "approximate_reduct": found.approximate and reduct_fields(found.approximate),
+            "why_approximate": found.why_approximate,
+            "folds": found.folds,
+            "order_by": found.order_by,
+            "models": {
+                name: {
+                    "attributes": [column.name for column in fitted.form.columns],
+                    **public_fields(found.evaluations[name]),
+                }
+                for name, fitted in found._fitted.items()
+            },
+            "notes": found.notes,
+        }
+
+
+def selection_figures(few: Selection, width: int) -> Figures:
+    """Those of the few columns, beside those of all the `width` columns."""
+    count = len(few.attributes)
+    names = [{0: "none", 1: "this one"}.get(count, f"these {count:,}"), f"all {width:,}"]
+    columns = {"explained": [percent(few.explained), percent(few.explained_all)]}
+    if few.error is not None:
+        columns["error"] = [percent(few.error), percent(few.error_all)]
+    return Figures(names, columns)
+
+
+def public_fields(result: Evaluation | Selection) -> dict[str, Any]:
+    return {name: value for name, value in vars(result).items() if not name.startswith("_")}
+
+
+def reduct_fields(reduct: Reduct) -> dict[str, Any]:
+    proven = {} if reduct.optimal is None else {"optimal": reduct.optimal}
+    return {"attributes": reduct.attributes, "dependency": reduct.dependency, **proven}
+
+
+def _of_numbers(judged: Evaluation) -> dict[str, list[str]]:
+    left = 1 - (judged.explained or 0)
+    guessing = amount((judged.rmse or 0) / left**0.5) if left > 1e-6 and judged.explained else ""
+    return {
+        "explained": [percent(judged.explained), percent(0)],
+        "RMSE": [amount(judged.rmse), guessing],
+        "MAE": [amount(judged.mae), ""],
+    }
+
+
+def _caught(judged: Evaluation) -> float | None:
+    flagged = judged.thresholds
+    return None if flagged is None else flagged.filter(flagged_share=TOP_SHARE)["recall"].item()
