@@ -4,15 +4,14 @@ Start with `rsql.table(source, target)`. Only the names here and in `rsql.sklear
 """
 
 from rsql.additive.selection import Selection
-from rsql.api import namespace as _namespace  # noqa: F401 (adds `frame.rsql`)
 from rsql.api.analysis import Analysis
-from rsql.api.macros import register
+from rsql.api.integrations import register
 from rsql.api.model import Model, load
 from rsql.api.neighbor_model import NeighborModel
 from rsql.api.scorecard import Scorecard
 from rsql.api.table import DecisionTable, table
 from rsql.errors import RsqlError
-from rsql.papers.roughsets.results import Reduct, Reducts
+from rsql.papers.roughsets.searches import Reduct, Reducts
 from rsql.papers.significance.result import Significance
 from rsql.validation.evaluation import Evaluation
 

@@ -7,8 +7,8 @@ import pytest
 
 import rsql
 from rsql import cli, limits
-from rsql.engine import encoder, partitioner, quantiles, scorer
-from rsql.engine.queries import words
+from rsql.engine import encoder, in_sql, quantiles
+from rsql.engine.queries import blocks
 
 
 @pytest.fixture
@@ -18,10 +18,10 @@ def in_engine_only(monkeypatch):
     monkeypatch.setattr(limits, "HELD_ROWS", 3)
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 4)
     monkeypatch.setattr(limits, "WITNESS_ROWS", 6)
-    monkeypatch.setattr(partitioner, "SEARCHED_ROWS", 4)
-    monkeypatch.setattr(words, "WORD", 2**8)
-    monkeypatch.setattr(words, "MOST_SYMBOLS", 3)
-    monkeypatch.setattr(scorer, "JOINT_CELLS", 0)
+    monkeypatch.setattr(in_sql, "SEARCHED_ROWS", 4)
+    monkeypatch.setattr(blocks, "WORD", 2**8)
+    monkeypatch.setattr(blocks, "MOST_SYMBOLS", 3)
+    monkeypatch.setattr(in_sql, "JOINT_CELLS", 0)
     monkeypatch.setattr(encoder, "MANY_VALUES", 12)
     monkeypatch.setattr(encoder, "TRIAL_ROWS", 40)
     monkeypatch.setattr(quantiles, "ROUND_CELLS", 32)

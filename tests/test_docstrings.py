@@ -9,7 +9,7 @@ import pytest
 
 import rsql
 import rsql.sklearn
-from rsql.api.namespace import Namespace
+from rsql.api.integrations import Namespace
 
 ESTIMATORS = [getattr(rsql.sklearn, name) for name in rsql.sklearn.__all__]
 EXPORTED = [*(getattr(rsql, name) for name in rsql.__all__), *ESTIMATORS, Namespace]
@@ -68,7 +68,10 @@ def test_each_result_is_described(call):
 def test_each_attribute_is_described(kind):
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
     stored = {field.name for field in fields if not field.name.startswith("_")}
-    assert stored | set(properties(kind)) <= set(entries(kind, "Attributes"))
+    assert stored | set(properties(kind)) <= {
+        *entries(kind, "Attributes"),
+        *entries(kind, "Parameters"),
+    }
     assert all(each.__doc__ for name, each in properties(kind).items() if name not in stored)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import rsql
 import rsql.sklearn
-from rsql.api import macros, namespace
+from rsql.api import integrations
 from rsql.cli import command
 
 RECORD = Path(__file__).with_name("interface.txt")
@@ -49,7 +49,7 @@ def interface():
         yield from (members if inspect.isclass(value) else parameters)(f"rsql.{name}", value)
     for name in rsql.sklearn.__all__:
         yield from parameters(f"rsql.sklearn.{name}", getattr(rsql.sklearn, name))
-    yield from members("frame.rsql", namespace.Namespace)
+    yield from members("frame.rsql", integrations.Namespace)
     for name, each in command.commands.items():
         for option in each.params:
             for flag in (*option.opts, *option.secondary_opts):
@@ -59,7 +59,7 @@ def interface():
                     for choice in getattr(option.type, "choices", ())
                 )
     for name, listed in re.findall(
-        r"MACRO (rsql_\w+)\((.*?)\) AS TABLE", macros.script(), re.DOTALL
+        r"MACRO (rsql_\w+)\((.*?)\) AS TABLE", integrations.script(), re.DOTALL
     ):
         for place, each in enumerate(" ".join(listed.split()).split(", ")):
             yield f"SQL {name}({each}) position {place}"

@@ -15,8 +15,8 @@ import rsql
 from benchmarks.jobs import TARGET
 from rsql.io.text import dates, delimited, json_lines, loading
 from rsql.io.text.guessing import Evidence
+from rsql.io.text.loading import Readings, Spool, typed
 from rsql.io.text.sheet import Batch, tidied
-from rsql.io.text.spool import Readings, Spool, typed
 
 _CLOCKS = ("%H:%M", "%H:%M:%S%.f", "%I:%M %p", "%I:%M:%S%.f %p")
 

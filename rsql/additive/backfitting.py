@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rsql.additive.design import Response
 from rsql.additive.evidence import TINY, Posterior, posterior_variances
-from rsql.additive.response import Response
 from rsql.additive.settings import Settings
 from rsql.additive.terms import Candidate, strongest_first
 from rsql.encoding.attribute import Codes, Floats

@@ -10,10 +10,9 @@ import numpy as np
 from rsql import limits, memory
 from rsql._util import blas, checks
 from rsql.additive.backfitting import Backfit
-from rsql.additive.design import Design, design_of, outputs_of
+from rsql.additive.design import Design, Weighting, design_of, outputs_of
 from rsql.additive.evidence import INDEPENDENT
 from rsql.additive.monotone import OWN_TREND, directions_of
-from rsql.additive.response import Weighting
 from rsql.additive.settings import DEFAULT, Settings
 from rsql.additive.solver import Solver
 from rsql.additive.whole_table import cell_counts

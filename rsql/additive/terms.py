@@ -16,8 +16,8 @@ from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import AttributeSet, Codes, Floats, join_codes, n_codes
 from rsql.engine.in_memory import MemoryBackend
 from rsql.engine.rows import Rows
-from rsql.papers.roughsets.approximate import approximate_reduct
 from rsql.papers.roughsets.covers import StepBudget, cheapest_reduct
+from rsql.papers.roughsets.greedy import approximate_reduct
 from rsql.papers.roughsets.pool import members
 from rsql.papers.roughsets.witnesses import EqualityWitnesses
 from rsql.stats.counts import Cells, Counts

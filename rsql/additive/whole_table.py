@@ -8,9 +8,8 @@ import numpy as np
 
 from rsql._util.progress import Progress
 from rsql.additive.backfitting import Backfit
-from rsql.additive.design import Design
+from rsql.additive.design import Design, Weighting
 from rsql.additive.evidence import TINY
-from rsql.additive.response import Weighting
 from rsql.additive.terms import Candidate, strongest_first
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import Codes, Floats

@@ -20,14 +20,12 @@ from rsql.data.training import Learner
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing
 from rsql.model.applying import evaluate_in, open_test
-from rsql.model.fitted import Fitted
-from rsql.model.learners import CLASSIFIERS
+from rsql.model.fitted import CLASSIFIERS, Fitted
 from rsql.notes import Note, Noted, NoteKind, noted, of_kind
 from rsql.papers.roughsets import searches
-from rsql.papers.roughsets.results import Reduct
-from rsql.papers.roughsets.shortlist import overlaps
-from rsql.papers.significance.cautions import bin_cautions
-from rsql.papers.significance.result import Significance, significance_of
+from rsql.papers.roughsets.greedy import overlaps
+from rsql.papers.roughsets.searches import Reduct
+from rsql.papers.significance.result import Significance, bin_cautions, significance_of
 from rsql.papers.significance.scores import score
 from rsql.stats.counts import describe_cells
 from rsql.validation.cross_validation import CrossValidation

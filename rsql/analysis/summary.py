@@ -12,7 +12,7 @@ from rsql.additive.selection import Selection
 from rsql.analysis.run import Findings
 from rsql.errors import plural
 from rsql.notes import NoteKind, of_kind
-from rsql.papers.roughsets.results import Reduct
+from rsql.papers.roughsets.searches import Reduct
 from rsql.papers.significance.scores import Scores
 from rsql.scoring.form import AdditiveForm
 from rsql.validation.evaluation import Evaluation

@@ -73,7 +73,7 @@ class Analysis(Findings, Shown):
         path : str or path-like
             The file, which is replaced whole or not at all.
         """
-        from rsql.report.analysis_page import write_analysis
+        from rsql.report.pages import write_analysis
 
         write_analysis(path, Summary(self))
 

@@ -14,9 +14,9 @@ from rsql._util.display import Shown
 from rsql.api.scorecard import Scorecard
 from rsql.errors import listing, machine_faults, plural
 from rsql.io.workspace import Workspace, check_connection
-from rsql.model import applying, document, drift, explaining, reading, table_form
+from rsql.model import applying, document, drift, table_form
+from rsql.model.document import portable
 from rsql.model.fitted import Fitted
-from rsql.model.reading import portable
 from rsql.scoring import in_polars
 from rsql.validation.evaluation import Evaluation
 
@@ -280,7 +280,7 @@ class Model(Shown):
         >>> rsql.table(frame, "y").fit().explain({"x": "red"}).row(0)
         ('x', 'red', 'a', 1.0)
         """
-        return explaining.explain(self._fitted, row)
+        return applying.explain(self._fitted, row)
 
     def terms(self) -> pl.DataFrame:
         """List the model's tables: all that it knows, but for the constant that `explain` shows.
@@ -299,7 +299,7 @@ class Model(Shown):
         >>> rsql.table(frame, "y").fit().terms().row(1)
         (1, ['x'], ['blue'], 'b', 1.0, 3)
         """
-        return explaining.terms(self._fitted.form)
+        return applying.terms(self._fitted.form)
 
     def to_sql(
         self,
@@ -373,7 +373,7 @@ class Model(Shown):
         path : str or path-like
             The file, which is replaced whole or not at all.
         """
-        from rsql.report.model_pages import write_model
+        from rsql.report.pages import write_model
 
         write_model(path, self._fitted.form, self.classifier, self.notes)
 
@@ -420,7 +420,7 @@ class Model(Shown):
         -------
         Model
         """
-        return Model(reading.fitted_from(table_form.document_in(frame), "The table"))
+        return Model(document.fitted_from(table_form.document_in(frame), "The table"))
 
     @machine_faults()
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -438,7 +438,7 @@ class Model(Shown):
         return document.document_of(self._fitted)
 
     def __setstate__(self, state: document.Document) -> None:
-        object.__setattr__(self, "_fitted", reading.fitted_from(state, "The pickle"))
+        object.__setattr__(self, "_fitted", document.fitted_from(state, "The pickle"))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Model) and document.text_of(self._fitted) == document.text_of(
@@ -457,7 +457,7 @@ class Model(Shown):
         kind = self.classifier + (
             f", {form.link.name} link" if form.link and form.is_number else ""
         )
-        summary = explaining.summary(form)
+        summary = applying.summary(form)
         summary = summary if self.classifier == "additive" else summary.drop("mean effect")
         return (
             f"Model ({kind}) of {self.target!r} from {used}",
@@ -481,4 +481,4 @@ def load(path: str | os.PathLike[str]) -> Model:
     -------
     Model
     """
-    return Model(reading.load(path))
+    return Model(document.load(path))

@@ -15,13 +15,11 @@ from rsql.encoding.target import weighed
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, machine_faults, plural
 from rsql.io.workspace import Workspace
-from rsql.model.readers import respelt
-from rsql.model.schema import TrainingSchema, check_free, match
+from rsql.model.schema import TrainingSchema, check_free, match, respelt
 from rsql.papers.classifiers.neighbors import Space
 from rsql.scoring.form import winners
 from rsql.stats.outcome import Outcome
-from rsql.validation.evaluation import Evaluation
-from rsql.validation.metrics import evaluation_of
+from rsql.validation.evaluation import Evaluation, evaluation_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)

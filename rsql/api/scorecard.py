@@ -16,9 +16,9 @@ from rsql.encoding.attribute import MISSING
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, machine_faults, plural
 from rsql.io.workspace import Workspace
-from rsql.model import applying, document, reading
+from rsql.model import applying, document
+from rsql.model.document import portable
 from rsql.model.fitted import Fitted
-from rsql.model.reading import portable
 from rsql.scoring import in_polars
 from rsql.scoring.card import Card
 from rsql.scoring.form import Outputs
@@ -197,7 +197,7 @@ class Scorecard(Shown):
         path : str or path-like
             The file, which is replaced whole or not at all.
         """
-        from rsql.report.model_pages import write_scorecard
+        from rsql.report.pages import write_scorecard
 
         form, cells = self._fitted.form, self._cells()
         write_scorecard(path, form, self._card, cells, self._good, self._scale, self.notes)
@@ -211,7 +211,7 @@ class Scorecard(Shown):
 
     @staticmethod
     def _restored(saved: document.Document, good: int, *scale: float) -> Scorecard:
-        fitted = reading.fitted_from(saved, "The pickle")
+        fitted = document.fitted_from(saved, "The pickle")
         return Scorecard(fitted, fitted.form.classes.values[good], *scale)
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:

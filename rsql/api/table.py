@@ -26,17 +26,14 @@ from rsql.errors import RsqlError, machine_faults, plural
 from rsql.io.opening import is_file_source, open_source
 from rsql.io.request import ReadOptions, Request
 from rsql.io.workspace import Workspace
-from rsql.model.fitted import Fitted
-from rsql.model.learners import CLASSIFIERS, LEARNERS, learner_for, learner_name
+from rsql.model.fitted import CLASSIFIERS, LEARNERS, Fitted, learner_for, learner_name
 from rsql.model.schema import TrainingSchema
 from rsql.notes import Note
 from rsql.papers.classifiers.neighbors import NeighborLearner
-from rsql.papers.roughsets import measures, regions, searches, shortlist
-from rsql.papers.roughsets.results import Reduct, Reducts
-from rsql.papers.roughsets.searches import ExactSearch
+from rsql.papers.roughsets import greedy, measures, regions, searches
+from rsql.papers.roughsets.searches import ExactSearch, Reduct, Reducts
 from rsql.papers.roughsets.umda import Evolution
-from rsql.papers.significance.cautions import table_cautions
-from rsql.papers.significance.result import Significance, significance_of
+from rsql.papers.significance.result import Significance, significance_of, table_cautions
 from rsql.papers.significance.scores import MISSING_RULES, RANKINGS, count_pairs, score
 from rsql.validation.cross_validation import CrossValidation
 from rsql.validation.evaluation import Evaluation
@@ -432,7 +429,7 @@ class DecisionTable:
         ['x']
         """
         with self._working() as dataset:
-            return shortlist.shortlist(
+            return greedy.shortlist(
                 dataset, checks.whole("top", top, 1), dataset.indices("keep", keep)
             )
 

@@ -12,7 +12,7 @@ from click.exceptions import Exit
 
 import rsql
 from rsql._util.display import printable
-from rsql.cli import modelling, monitoring, papers, selecting
+from rsql.cli import modelling, monitoring, selecting
 from rsql.errors import RsqlError, machine_faults
 
 
@@ -21,8 +21,8 @@ from rsql.errors import RsqlError, machine_faults
         selecting.analyze,
         selecting.importance,
         selecting.select,
-        papers.rank,
-        papers.reduct,
+        selecting.rank,
+        selecting.reduct,
         modelling.fit,
         modelling.predict,
         modelling.evaluate,

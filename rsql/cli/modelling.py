@@ -8,12 +8,12 @@ from click import option
 
 import rsql
 from rsql.analysis.summary import MODEL_NAMES, public_fields
-from rsql.api.macros import script
-from rsql.cli import model_files, options, printing, screens, writing
+from rsql.api.integrations import script
+from rsql.cli import options, printing, screens, writing
 from rsql.cli.options import Flags, choice, take
 from rsql.errors import RsqlError, plural
 from rsql.model.applying import predict_in
-from rsql.model.learners import CLASSIFIERS
+from rsql.model.fitted import CLASSIFIERS
 from rsql.papers.classifiers.counting import SELECTIONS
 from rsql.scoring.families import FOR_NUMBERS
 
@@ -120,7 +120,7 @@ def _class_pair(text: str, table: rsql.DecisionTable) -> tuple[str, str]:
     metavar="FILE",
     help="A .parquet, .csv or .tsv file. Without it, CSV goes to stdout.",
 )
-@model_files.model_table
+@writing.model_table
 @outputs
 @options.raw
 @options.reading
@@ -133,7 +133,7 @@ def predict(
     Example:
       rsql predict churn.json examples/churn.csv --probabilities --output scored.parquet
     """
-    fitted = model_files.load(model, flags.pop("model_table"))._fitted
+    fitted = writing.load(model, flags.pop("model_table"))._fitted
     reading = options.read_arguments(flags)
     if output:
         writing.check_output(output, [model, *files], tables_only=True)
@@ -151,7 +151,7 @@ def predict(
 @option("--k", type=int, help="neighbors: how many vote.  [default: 5]")
 @option("--weighted/--no-weighted", default=None, help="neighbors: weigh columns by significance.")
 @options.folding
-@model_files.model_table
+@writing.model_table
 @options.as_json
 @options.reading
 def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
@@ -173,9 +173,7 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
         reading |= take(flags, "sample_weight")
         flags["bins"] = None if bins == 10 else str(bins)
         options.refuse_unused(flags, "on a saved model")
-        found = model_files.load(files[0], stored["model_table"]).evaluate(
-            list(files[1:]), **reading
-        )
+        found = writing.load(files[0], stored["model_table"]).evaluate(list(files[1:]), **reading)
         notes = found.notes
     else:
         raise RsqlError(
@@ -197,7 +195,7 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     show_default=True,
     help="duckdb, spark, postgres, sqlite, mysql, clickhouse, or another of sqlglot's.",
 )
-@model_files.model_table
+@writing.model_table
 @outputs
 @option("--macros", is_flag=True, help="Print the macros, for `.read` in the DuckDB shell.")
 @option("--permanent", is_flag=True, help="With --macros: store them in the database.")
@@ -214,7 +212,7 @@ def sql(
     if macros == (model is not None) or (permanent and not macros):
         raise RsqlError("Give a model file, or else --macros (and, if you like, --permanent).")
     if model:
-        loaded = model_files.load(model, flags.pop("model_table"))
+        loaded = writing.load(model, flags.pop("model_table"))
         query = loaded.to_sql(table, output=column, **flags) + ";"
     else:
         query = script(permanent=permanent)

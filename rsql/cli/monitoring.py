@@ -12,7 +12,7 @@ import rsql
 from rsql._util import checks
 from rsql._util.atomic import replacing
 from rsql._util.display import percent
-from rsql.cli import model_files, options, printing, screens, writing
+from rsql.cli import options, printing, screens, writing
 from rsql.cli.options import take
 from rsql.errors import RsqlError
 from rsql.model import drift as drifting
@@ -33,7 +33,7 @@ WIDEST_NAME, WIDEST_VALUE = 30, 44
 @option("--sql", "as_sql", is_flag=True, help="Give the query that scores the rows of --table.")
 @option("--dialect", help="Of the query.  [default: duckdb]")
 @option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet, .sql or .html file.")
-@model_files.model_table
+@writing.model_table
 @options.raw
 @options.as_json
 @options.reading
@@ -49,7 +49,7 @@ def scorecard(model: str, files: tuple[str, ...], output: str | None, **flags: A
       rsql scorecard loans.json --good no --sql --table applications --reasons 4
       rsql scorecard loans.json new.parquet --good no --reasons 4 --output scored.parquet
     """
-    loaded = model_files.load(model, flags.pop("model_table"))
+    loaded = writing.load(model, flags.pop("model_table"))
     card = loaded.scorecard(**take(flags, "good", "points", "odds", "pdo"))
     as_sql = flags.pop("as_sql") or (output or "").lower().endswith(".sql")
     if as_sql and files:
@@ -133,7 +133,7 @@ def _write_card(card: rsql.Scorecard, output: str | None, flags: dict[str, Any])
     metavar="PSI",
     help=f"Exit with status {DRIFTED_STATUS} if any PSI is above this.",
 )
-@model_files.model_table
+@writing.model_table
 @options.html
 @options.as_json
 @options.reading
@@ -153,13 +153,13 @@ def drift(
       rsql drift loans.json new.parquet --by month --fail-above 0.25
     """
     limit = None if fail_above is None else checks.number("--fail-above", fail_above, 0)
-    fitted = model_files.load(model, flags.pop("model_table"))._fitted
+    fitted = writing.load(model, flags.pop("model_table"))._fitted
     if html:
         writing.check_page(html, [model, *files])
     with options.open_rows(fitted, files, options.read_arguments(flags)) as session:
         frame, notes, sizes, counts = drifting.drift(fitted, session, by)
     if html:
-        from rsql.report.drift_page import write_drift
+        from rsql.report.pages import write_drift
 
         about = {"source": session.source.name, "target": fitted.schema.target.name}
         write_drift(html, frame, sizes, counts, notes, by=by and frame.columns[0], **about)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import polars as pl
 from click import option
 
 import rsql
@@ -16,8 +17,10 @@ from rsql.data.choices import TASKS
 from rsql.encoding.edges import METHODS
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, first_line
-from rsql.io.pairs import read_pairs
-from rsql.io.request import FORMATS, ReadOptions
+from rsql.io.opening import find_files
+from rsql.io.request import FORMATS, ReadOptions, Request
+from rsql.io.text import numbers
+from rsql.io.text.delimited import read_delimited
 from rsql.io.workspace import Workspace
 from rsql.model.applying import open_data
 from rsql.model.fitted import Fitted
@@ -256,3 +259,21 @@ def refuse_unused(flags: Flags, context: str) -> None:
     for name in take(flags, *flags):
         flag = name.removeprefix("as_").replace("_", "-")
         raise RsqlError(f"--{flag} has no effect {context}. Leave it out.")
+
+
+def read_pairs(path: str, remedy: str) -> dict[str, float]:
+    """A first line whose second cell is no number is the header."""
+    sheet = read_delimited(find_files([path])[0].path, Request(ReadOptions(header=False)), "csv")
+    found: dict[str, float] = {}
+    for batch in sheet.batches:
+        if len(batch) != 2:
+            raise RsqlError(f"{path!r} has {len(batch)} columns, not two. {remedy}")
+        names, cells = batch.values()
+        mark = "." if sheet.decimal or not cells.str.contains(",").any() else ","
+        amounts = numbers.parse(cells, mark, pl.Float64())
+        for line, (name, cell, amount) in enumerate(zip(names, cells, amounts, strict=True)):
+            if amount is not None:
+                found[name] = amount
+            elif line and (name or cell):
+                raise RsqlError(f"In {path!r}, {cell!r} for {name!r} is not a number. {remedy}")
+    return found

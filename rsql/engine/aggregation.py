@@ -27,10 +27,10 @@ from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.grid import Grid
 from rsql.encoding.target import NO_CLASS, Classes
 from rsql.engine.queries import counting
-from rsql.engine.queries.bins import codes_by_key
 from rsql.engine.queries.dialects import DUCKDB
-from rsql.engine.queries.labelled import Labelled
 from rsql.engine.queries.syntax import Query
+from rsql.engine.queries.tables import Labelled
+from rsql.engine.queries.values import codes_by_key
 from rsql.engine.rows import Rows
 from rsql.engine.runner import Engine
 from rsql.stats.counts import Summand, Sums

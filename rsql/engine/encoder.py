@@ -19,10 +19,10 @@ from rsql.encoding.target import Classes
 from rsql.engine.aggregation import Aggregator, Grouped, common_bins, fetch_rows, key_codes
 from rsql.engine.quantiles import Extremes, QuantileSearch, extremes, stored_ends
 from rsql.engine.queries import counting
-from rsql.engine.queries.labelled import Labelled
+from rsql.engine.queries.tables import Labelled
 from rsql.engine.rows import Rows
 from rsql.engine.runner import Engine
-from rsql.io.column_file import column_runs
+from rsql.io.workspace import column_runs
 from rsql.memory import NUMBER_BYTES
 from rsql.stats.counts import check_cell_count
 from rsql.stats.folds import NO_HOLDOUT, Holdout

@@ -14,7 +14,7 @@ from rsql.encoding.columns import Column
 from rsql.encoding.edges import Binning
 from rsql.encoding.target import NO_CLASS, Classes, Measure
 from rsql.engine.rows import Rows
-from rsql.io.column_file import ColumnFile
+from rsql.io.workspace import ColumnFile
 from rsql.scoring.form import AdditiveForm, ScoreBins
 from rsql.stats.blocks import EquivalenceClassCounts, WitnessRows, block_sizes, code_matrix
 from rsql.stats.counts import Cells, Derivatives, Moment, Sums

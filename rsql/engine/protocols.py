@@ -1,7 +1,7 @@
 """All that the mathematics may ask of a table's rows, wherever they are.
 
-`in_memory.py` answers from rows in NumPy. `in_sql.py`, `partitioner.py` and `scorer.py` answer from
-rows in DuckDB or Spark. No caller knows which it has.
+`in_memory.py` answers from rows in NumPy. `in_sql.py` answers from rows in DuckDB or Spark. No
+caller knows which it has.
 """
 
 from collections.abc import Collection, Mapping, Sequence

@@ -21,9 +21,9 @@ from rsql.encoding.edges import Binning, Histogram
 from rsql.encoding.target import Classes
 from rsql.engine.aggregation import FEW_CLASSES, common_bins
 from rsql.engine.queries import counting
-from rsql.engine.queries.histograms import Histograms, Span
-from rsql.engine.queries.labelled import Labelled
+from rsql.engine.queries.counting import Histograms, Span
 from rsql.engine.queries.syntax import Query
+from rsql.engine.queries.tables import Labelled
 from rsql.engine.runner import Engine
 from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.tally import Tally

@@ -20,7 +20,7 @@ from rsql.encoding.attribute import (
 )
 from rsql.encoding.columns import Column
 from rsql.encoding.target import NO_CLASS, Classes, class_totals
-from rsql.io.column_file import Frame
+from rsql.io.workspace import Frame
 from rsql.scoring.form import AdditiveForm
 from rsql.scoring.routes import Arrays
 from rsql.stats.blocks import (

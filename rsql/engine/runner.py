@@ -7,7 +7,7 @@ import polars as pl
 
 from rsql.engine.queries.dialects import Dialect
 from rsql.engine.queries.syntax import Query
-from rsql.io.column_file import Frame
+from rsql.io.workspace import Frame
 from rsql.memory import Budget
 
 

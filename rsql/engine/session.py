@@ -35,17 +35,15 @@ from rsql.engine.in_memory import MemoryBackend
 from rsql.engine.protocols import Backend
 from rsql.engine.rows import Rows
 from rsql.errors import RsqlError, changed_source, closed_table, first_line
-from rsql.io.column_file import Frame, column_runs, gathered
-from rsql.io.scans import ArrowScan, ParquetScan, RelationScan, SparkScan
-from rsql.io.source import Source, stamps_of
-from rsql.io.workspace import is_forked, refuse_forks
+from rsql.io.source import ArrowScan, ParquetScan, RelationScan, Source, SparkScan, stamps_of
+from rsql.io.workspace import Frame, column_runs, gathered, is_forked, refuse_forks
 from rsql.scoring.form import AdditiveForm, ScoreBins
 from rsql.scoring.routes import Plan
 from rsql.stats.counts import Sums
 from rsql.stats.outcome import Outcome
 
 if TYPE_CHECKING:
-    from rsql.engine.queries.labelled import Labelled
+    from rsql.engine.queries.tables import Labelled
     from rsql.engine.runner import Engine
 
 _NO_CLASSES = Classes(Column.of("", 0, pl.Null()), pl.Series(), np.empty(0, np.int64))
@@ -211,7 +209,7 @@ class Session:
 
     def labelled(self, target: Target) -> Labelled:
         """The start of every query. The weights are taken to be sound."""
-        from rsql.engine.queries.labelled import Labelled
+        from rsql.engine.queries.tables import Labelled
 
         return Labelled(self.engine.dialect, target)
 
@@ -259,19 +257,19 @@ class Session:
         return aggregate(self.engine, self._every_row(weight), _NO_CLASSES, keys, ())
 
     def score_counts(self, bins: ScoreBins, weight: Column | None, by: Attribute | None) -> Sums:
-        from rsql.engine import scorer
+        from rsql.engine import in_sql
 
-        return scorer.score_counts(self.engine, self._every_row(weight), bins, by)
+        return in_sql.score_counts(self.engine, self._every_row(weight), bins, by)
 
     def outcome(self, form: AdditiveForm, target: Target) -> Outcome:
-        from rsql.engine import scorer
+        from rsql.engine import in_sql
         from rsql.engine.aggregation import aggregate
 
         rows = self._checked(target)
         if factor := target.sample_weight:
             (signs,) = aggregate(self.engine, rows, _NO_CLASSES, [(weight_ranges(factor),)], ())
             check_sample_weights(factor, signs.values)
-        return scorer.outcome(self.engine, rows, {0: form})
+        return in_sql.outcome(self.engine, rows, {0: form})
 
     def partition(
         self, target: Target, classes: Classes, attributes: AttributeSet, names: Sequence[str]

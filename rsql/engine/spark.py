@@ -17,7 +17,7 @@ from rsql.engine.queries import tables
 from rsql.engine.queries.dialects import SPARK, Dialect
 from rsql.engine.queries.syntax import Query, pipeline
 from rsql.errors import RsqlError, closed_table, first_line
-from rsql.io.column_file import Frame
+from rsql.io.workspace import Frame
 from rsql.memory import Budget
 
 T = TypeVar("T")

@@ -14,8 +14,17 @@ import polars as pl
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError, first_line, is_disk_full
 from rsql.io.request import Request
-from rsql.io.scans import ArrowScan, ParquetScan, Restream
-from rsql.io.source import PANDAS_INDEX, Builder, Runner, Source, check_names, stamps_of
+from rsql.io.source import (
+    PANDAS_INDEX,
+    ArrowScan,
+    Builder,
+    ParquetScan,
+    Restream,
+    Runner,
+    Source,
+    check_names,
+    stamps_of,
+)
 from rsql.io.workspace import Workspace
 
 BATCH_CELLS = 500_000

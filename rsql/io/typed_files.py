@@ -1,7 +1,14 @@
-"""Files that declare their own types: Parquet, Arrow IPC and DuckDB databases."""
+"""Files that declare their own types: Parquet, Arrow IPC and DuckDB databases.
+
+An Arrow dataset or a LazyFrame that is no more than local Parquet files is opened as those, since
+DuckDB reads them several times faster than either library can hand it the rows.
+"""
 
 import glob
+import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from pathlib import Path
@@ -11,17 +18,16 @@ import duckdb
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.fs import LocalFileSystem
 
 from rsql import limits
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError, first_line, listing
-from rsql.io import frames, relations
-from rsql.io.column_file import column_runs, gathered
-from rsql.io.connection import connect, explain, run
+from rsql.io import frames, typed_files
+from rsql.io.connection import connect, explain, open_table, relation_columns, run, table_names
 from rsql.io.request import ReadOptions
-from rsql.io.scans import ParquetScan
-from rsql.io.source import Source, check_names, stamps_of
-from rsql.io.workspace import Workspace
+from rsql.io.source import ParquetScan, Source, check_names, stamps_of
+from rsql.io.workspace import Workspace, column_runs, gathered
 from rsql.memory import Budget
 
 _PLAIN_TYPES = {
@@ -29,6 +35,7 @@ _PLAIN_TYPES = {
     *(pa.float32(), pa.float64(), pa.bool_(), pa.string(), pa.large_string()),
 }
 Partitions = Sequence[Mapping[str, str | None]]
+_FOLDER_TYPES = {pa.string(): pl.String, pa.int32(): pl.Int32, pa.int64(): pl.Int64}
 
 
 def open_typed(
@@ -143,7 +150,7 @@ def open_parquet(
     describe = partial(connection.execute, sql, [list(map(glob.escape, files)), differ])
     described = run(describe, connection, workspace.progress).description
     connection.fetchall()
-    columns = relations.relation_columns(list(types), [each[1] for each in described])
+    columns = relation_columns(list(types), [each[1] for each in described])
     for index, column in enumerate(columns):
         found = types.get(column.name, set())
         if found == {pa.null()}:
@@ -254,10 +261,78 @@ def _open_database(paths: Sequence[Path], table: str | None, workspace: Workspac
             f"{str(paths[0])!r} cannot be opened as a DuckDB database: {first_line(error)} If it "
             "is open elsewhere, close it there, or pass that connection and the table's name."
         ) from error
-    names = relations.table_names(connection)
+    names = table_names(connection)
     if table is None and len(names) != 1:
         raise RsqlError(
             f"{paths[0].name!r} holds {len(names)} tables{': ' if names else ''}{listing(names)}. "
             "Choose one with the read option table (--table)."
         )
-    return relations.open_table(table or names[0], connection, workspace)
+    return open_table(table or names[0], connection, workspace)
+
+
+def open_lazy_frame(frame: pl.LazyFrame, workspace: Workspace) -> Source:
+    as_given = frames.open_polars(frame, workspace)
+    # The plan's text only suggests a file. What proves it is that a scan of it has the same plan.
+    named = re.match(r"Parquet SCAN \[(.+)\]\n", frame.explain(optimized=False))
+    if not (named and os.path.isfile(path := named[1])):
+        return as_given
+    if frame.serialize() != pl.scan_parquet(path).serialize():
+        return as_given
+    source = _open([Path(path)], pq.read_schema(path), pl.DataFrame(), workspace)
+    is_alike = source.columns == as_given.columns
+    return replace(source, from_lazy=as_given.from_lazy) if is_alike else as_given
+
+
+def open_dataset(dataset: Any, workspace: Workspace) -> Source:
+    source = _as_files(dataset, workspace)
+    wanted = [(each.name, each.kind, None) for each in frames.arrow_columns(dataset.schema)]
+    if source is None or [(c.name, c.kind, c.tick) for c in source.columns] != wanted:
+        return frames.open_arrow(dataset, workspace)
+    return frames.as_pandas_meant(replace(source, from_lazy=frames.to_reader), [dataset.schema])
+
+
+def _as_files(dataset: Any, workspace: Workspace) -> Source | None:
+    """None if the dataset filters, casts or picks from what its files hold."""
+    from pyarrow.dataset import get_partition_keys
+
+    fragments = _whole_files(dataset)
+    if not fragments:
+        return None
+    stored, fields = fragments[0].physical_schema, list(dataset.schema)
+    keys = fields[len(stored) :]
+    if (
+        not pa.schema(fields[: len(stored)]).equals(stored)
+        or not all(each.physical_schema.equals(stored) for each in fragments)
+        or any(key.type not in _FOLDER_TYPES for key in keys)
+    ):
+        return None
+    partitions = [get_partition_keys(each.partition_expression) for each in fragments]
+    if any(name in stored.names for each in partitions for name in each):
+        return None
+    folders = pl.DataFrame(
+        [
+            pl.Series(k.name, [each.get(k.name) for each in partitions], _FOLDER_TYPES[k.type])
+            for k in keys
+        ]
+    )
+    return _open([Path(each.path) for each in fragments], stored, folders, workspace)
+
+
+def _open(paths: list[Path], schema: Any, folders: pl.DataFrame, workspace: Workspace) -> Source:
+    paths, types = [path.absolute() for path in paths], {f.name: {f.type} for f in schema}
+    stamps = stamps_of(paths)
+    return replace(typed_files.open_parquet(paths, types, False, folders, workspace), stamps=stamps)
+
+
+def _whole_files(dataset: Any) -> list[Any]:
+    from pyarrow.dataset import ParquetFileFormat
+
+    is_local = isinstance(dataset.filesystem, LocalFileSystem)
+    if not (is_local and dataset.format == ParquetFileFormat()):
+        return []
+    try:
+        fragments = list(dataset.get_fragments())
+        is_whole = all(each.num_row_groups == each.metadata.num_row_groups for each in fragments)
+    except (ValueError, OSError):  # It has a filter, or a file that a scan will complain of.
+        return []
+    return fragments if is_whole else []

@@ -1,19 +1,41 @@
-"""The model file: readable JSON with a format version. `docs/models.md` describes it."""
+"""The model file: readable JSON with a format version, which `docs/models.md` describes.
+
+Nothing in a file is trusted when it is read.
+"""
 
 import json
 import math
 import os
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from rsql import limits
+from rsql._util import checks
 from rsql._util.atomic import replacing
 from rsql._util.lazy import LazyList
-from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, split_codes
-from rsql.encoding.columns import Column
-from rsql.encoding.target import Measure
+from rsql.encoding.attribute import (
+    MISSING,
+    Attribute,
+    AttributeSet,
+    Codes,
+    Edges,
+    join_codes,
+    n_codes,
+    split_codes,
+)
+from rsql.encoding.columns import Column, Kind
+from rsql.encoding.spelling import BLANKS, Spelling
+from rsql.encoding.target import Classes, Measure
+from rsql.errors import RsqlError, first_line
 from rsql.model.baseline import Baseline
 from rsql.model.fitted import Fitted
+from rsql.model.schema import TrainingSchema
+from rsql.scoring.families import LINKS
+from rsql.scoring.form import AdditiveForm
 from rsql.scoring.routes import Term
 
 FORMAT = "rsql-model"
@@ -25,6 +47,11 @@ TYPE_OPTIONS = {
 }
 
 Document = dict[str, Any]
+_LINKS: dict[str, list[str | None]] = {
+    "likelihood": [None],
+    "bayes": ["softmax"],
+    "additive": list(LINKS),
+}
 
 
 def document_of(fitted: Fitted) -> Document:
@@ -155,3 +182,302 @@ def _layout(value: Any, indent: str = "") -> str:
 def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
     with replacing(path) as partial:
         partial.write_text(text_of(fitted), encoding="utf-8")
+
+
+def load(path: str | os.PathLike[str]) -> Fitted:
+    name = repr(str(path))
+    try:
+        document = json.loads(checks.path(path).read_bytes())
+    except OSError as error:
+        raise RsqlError(
+            f"The model file {name} cannot be read: {error.strerror}. Check the path."
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise RsqlError(
+            f"{name} is cut short, or is no model file: it is not valid JSON. Give a file written "
+            "by `rsql fit` or Model.save, or to a command a model table in Parquet or DuckDB."
+        ) from error
+    return fitted_from(document, name)
+
+
+def fitted_from(document: Any, origin: str) -> Fitted:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise RsqlError(
+            f"{origin} is not an rsql model. Give one written by `rsql fit` or Model.save."
+        )
+    check_version(document.get("version"), origin)
+    try:
+        return _fitted(_from_version_1(document) if document["version"] == 1 else document)
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        pl.exceptions.PolarsError,
+    ) as error:
+        raise damaged(origin, error) from error
+
+
+def check_version(version: object, origin: str) -> None:
+    if version not in (1, VERSION):
+        raise RsqlError(
+            f"{origin} has model format version {version!r}, and this rsql reads versions 1 "
+            f"and {VERSION}. If it comes from a newer rsql, upgrade."
+        )
+
+
+def damaged(origin: str, error: Exception) -> RsqlError:
+    cause = f"{error} is missing" if isinstance(error, KeyError) else first_line(error)
+    return RsqlError(f"{origin} is a damaged model ({cause}). Restore it, or fit the model again.")
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def _from_version_1(document: Document) -> Document:
+    """There an attribute had one set of edges, and the cells did not say how many rows they had."""
+    edges = {entry["name"]: entry["edges"] for entry in document["attributes"]}
+    terms = [
+        {
+            **term,
+            "edges": [edges[name] for name in term["attributes"]],
+            "groups": [None] * len(term["attributes"]),
+            "cells": [{**cell, "rows": None} for cell in term["cells"]],
+        }
+        for term in document["terms"]
+    ]
+    link = {"likelihood": None, "bayes": "softmax"}[document["classifier"]]
+    attributes = [{**entry, "special_values": []} for entry in document["attributes"]]
+    added = {"link": link, "measure": None, "baseline": None}
+    return {**document, **added, "attributes": attributes, "terms": terms}
+
+
+def _fitted(document: Document) -> Fitted:
+    json.dumps(document, ensure_ascii=False).encode()  # This refuses text that is not Unicode.
+    classifier, name = document["classifier"], document["link"]
+    _require(name in _LINKS.get(classifier, ()), "the classifier or its link is unknown")
+    link = LINKS.get(name)
+    is_number = link is not None and link.is_for_numbers
+    column = _column(document["target"], -1)
+    scored = [document["measure"]] if is_number else document["classes"]
+    counts = _counts([entry["rows"] for entry in scored])
+    target: Classes | Measure
+    if is_number:
+        _require(column.kind.is_number and not document["error_costs"], "the target is no number")
+        target = Measure(column, _numbers([scored[0]["mean"]], 1).item(), counts.item())
+    else:
+        target = _classes(column, [entry["value"] for entry in scored], counts)
+        if "weight" in scored[0]:
+            target = replace(target, weights=_amounts([e["weight"] for e in scored], len(scored)))
+    constants = _numbers([entry["constant"] for entry in scored], len(scored))
+    costs, weight, width = document["error_costs"], document["weight"], document["headerless_width"]
+    costs = None if costs is None else _numbers(costs, len(scored), len(scored))
+    _require(
+        isinstance(weight, str | None) and isinstance(width, int | None),
+        "an option has the wrong type",
+    )
+    # The other classifiers have their costs in their scores already.
+    priced = costs if classifier == "additive" else None
+    blanks = {e["name"]: _blank(e, place) for place, e in enumerate(document["attributes"])}
+    _require(len(blanks) == len(document["attributes"]), "an attribute is repeated")
+    form = AdditiveForm(target, constants, _terms(document, blanks, len(scored)), link, priced)
+    notes, baseline = tuple(map(str, document["notes"])), _baseline(document, blanks, form)
+    return Fitted(form, classifier, TrainingSchema(column, weight, width), costs, notes, baseline)
+
+
+def _blank(entry: Document, position: int) -> Attribute:
+    """What every use of a column shares."""
+    column, given = _column(entry, position), entry["special_values"]
+    specials = list(map(str, given)) if column.kind is Kind.TEXT else _numbers(given, len(given))
+    _require(list(specials) == sorted(set(specials)), "special values are not in order")
+    return Attribute(column, specials=tuple(np.array(specials, object).tolist()))
+
+
+def _baseline(
+    document: Document, blanks: dict[str, Attribute], form: AdditiveForm
+) -> Baseline | None:
+    if document["baseline"] is None:
+        return None
+    entries = {entry["attribute"]: entry for entry in document["baseline"]}
+    own, score = [entries[column.name] for column in form.columns], entries.get(None)
+    attributes = [_attribute(blanks[e["attribute"]], e["edges"], e["groups"], []) for e in own]
+    _require(not any(attribute.is_plain for attribute in attributes), "a baseline has no groups")
+    rows = [_group_rows([*e["rows"], 0], a.size) for e, a in zip(own, attributes, strict=True)]
+    if score is None:
+        return Baseline(attributes, rows, None, None)
+    edges = None if len(form.constants) > 2 else _edges(score["edges"])
+    groups = len(form.constants) if edges is None else len(edges) + 1
+    return Baseline(attributes, rows, edges, _group_rows(score["rows"], groups))
+
+
+def _group_rows(values: list[Any], groups: int) -> Any:
+    _require(len(values) == groups and sum(values) >= 1, "a baseline has the wrong rows")
+    return _counts(values)
+
+
+def _classes(column: Column, values: list[Any], counts: Any) -> Classes:
+    symbols = _symbols(column, values)
+    _require(2 <= len(symbols) <= limits.MAX_CLASSES, "too few or too many classes")
+    _require(symbols.drop_nulls().unique().sort().equals(symbols), "the classes are not in order")
+    classes = Classes(column, symbols, counts)
+    _require(
+        len(classes.values.to_list()) == len(classes.labels), "the classes do not fit their type"
+    )
+    return classes
+
+
+def _terms(document: Document, blanks: dict[str, Attribute], width: int) -> list[Term]:
+    """Terms that read a column in the same way share an attribute."""
+    keys = []
+    values: dict[Any, list[Any]] = defaultdict(list)
+    for entry in document["terms"]:
+        names = entry["attributes"]
+        _require(0 < len(set(names)) == len(names), "a term has no attributes, or repeats one")
+        edges = (None if each is None else tuple(each) for each in entry["edges"])
+        groups = (each and tuple(map(tuple, each)) for each in entry["groups"])
+        keys.append(list(zip(names, edges, groups, strict=True)))
+        for place, key in enumerate(keys[-1]):
+            values[key] += [cell["values"][place] for cell in entry["cells"]]
+    _require(
+        len({tuple(e["attributes"]) for e in document["terms"]}) == len(keys), "a term is repeated"
+    )
+    attributes = {
+        key: _attribute(blanks[key[0]], key[1], key[2], own) for key, own in values.items()
+    }
+    return [
+        _term(entry["cells"], tuple(attributes[key] for key in own), width)
+        for entry, own in zip(document["terms"], keys, strict=True)
+    ]
+
+
+def _counts(values: list[Any]) -> Any:
+    return _amounts(values, len(values)).astype(np.int64)
+
+
+def _amounts(values: Any, *shape: int) -> Any:
+    amounts = _numbers(values, *shape)
+    _require(((amounts >= 0) & (amounts <= limits.MAX_ROWS)).all(), "a count of rows is impossible")
+    return amounts
+
+
+def _numbers(values: Any, *shape: int) -> Any:
+    numbers = np.array(values, np.float64)
+    _require(
+        numbers.shape == shape or not (numbers.size or shape[0]), "a list has the wrong length"
+    )
+    _require(np.isfinite(numbers).all(), "a number is not finite")
+    return numbers.reshape(shape)
+
+
+def _column(entry: Document, position: int) -> Column:
+    options = dict(entry["type"])
+    dtype = getattr(pl.datatypes, options.pop("name"))
+    _require(isinstance(dtype, type) and issubclass(dtype, pl.DataType), "a type is unknown")
+    spelling = _spelling(entry["spelling"]) if entry["spelling"] else None
+    column = Column(entry["name"], position, dtype(**options), Kind(entry["kind"]), spelling)
+    _require(isinstance(column.name, str), "a name is no text")
+    _require(Kind.UNUSABLE not in (column.kind, Kind.of(column.dtype)), "a type cannot be counted")
+    kinds = (Kind.of(column.dtype), Kind.FLOAT, Kind.TEXT if column.dtype == pl.Time else None)
+    _require(column.kind in kinds, "a kind does not fit its type")
+    return column
+
+
+def _spelling(entry: Document) -> Spelling:
+    """Version 1 has neither `padding` nor `others`."""
+    others = tuple((spelt, str(label)) for spelt, label in entry.get("others", {}).items())
+    found = Spelling(**{**entry, "missing": tuple(map(str, entry["missing"])), "others": others})
+    is_known = found.decimal in (None, ".", ",") and isinstance(found.date_format, str | None)
+    _require(is_known and not found.padding.strip(BLANKS), "a spelling is unknown")
+    return found
+
+
+def _symbols(column: Column, values: list[Any]) -> pl.Series:
+    if column.kind is Kind.FLOAT:
+        values = [value if value is None else float(value) + 0.0 for value in values]
+        _require(all(value == value for value in values), "a value is NaN")
+    _require(
+        all(isinstance(value, str | int | float | None) for value in values), "a value is nested"
+    )
+    return pl.Series(values, dtype=column.kind.canonical)
+
+
+def _edges(given: Any) -> Edges:
+    edges = _numbers(given, len(given))
+    _require((np.diff(edges) > 0).all(), "edges are not in order")
+    return tuple(edges.tolist())
+
+
+def _attribute(blank: Attribute, edges: Any, groups: Any, values: list[Any]) -> Attribute:
+    if edges is not None:
+        _require(blank.column.kind.is_ordered, "a column with no order has edges")
+        return replace(blank, edges=_edges(edges))
+    if groups is None:
+        return replace(blank, symbols=_symbols(blank.column, values).drop_nulls().unique().sort())
+    symbols = _symbols(blank.column, [symbol for group in groups for symbol in group])
+    is_sound = all(groups) and symbols.drop_nulls().n_unique() == len(symbols)
+    _require(is_sound, "a group is empty, or repeats a value")
+    codes = np.repeat(np.arange(len(groups)) + 1, list(map(len, groups)))
+    return replace(blank, symbols=symbols.sort(), groups=codes[symbols.arg_sort().to_numpy()])
+
+
+def _code(attribute: Attribute, value: Any) -> int:
+    """The code of a bin's or group's number, or of a special value."""
+    if isinstance(value, dict):
+        return attribute.special_codes[value["special"]]
+    count = attribute.size - 2 if attribute.edges is None else len(attribute.edges) + 1
+    _require(value is None or value in range(count), "a bin does not exist")
+    return MISSING if value is None else int(value) + 1
+
+
+def _term(cells: list[Document], subset: AttributeSet, width: int) -> Term:
+    _require(n_codes(subset) < 2**53, "a term has too many cells")
+    digits = []
+    for place, attribute in enumerate(subset):
+        values = [cell["values"][place] for cell in cells]
+        if attribute.is_plain:
+            digits.append(attribute.encode(_symbols(attribute.column, values)))
+        else:
+            digits.append(np.array([_code(attribute, value) for value in values], np.int64))
+    codes, order = np.unique(join_codes(subset, digits), return_index=True)
+    _require(len(codes) == len(cells), "a value is repeated")
+    adds, rows = (
+        _numbers([cell["adds"] for cell in cells], len(codes), width),
+        [cell["rows"] for cell in cells],
+    )
+    counts = None if None in rows else _counts(rows)[order]
+    weights = [cell["weights"] for cell in cells if "weights" in cell]
+    _require(not weights or (counts is not None and counts.any()), "a term has no rows")
+    by_class = _amounts(weights, len(codes), 2)[order] if weights else None
+    return Term(subset, codes, adds[order], counts, by_class)
+
+
+def portable(fitted: Fitted) -> AdditiveForm:
+    """It holds only what a saved model does, so that equal models export alike."""
+    form = fitted_from(document_of(fitted), "The model").form
+    huge = {
+        a.column
+        for a in form.attributes
+        if a.column.kind is Kind.INTEGER and any(abs(s) >= 2**53 for s in a.symbols)
+    }
+
+    def loosened(attribute: Attribute) -> Attribute:
+        return replace(attribute, column=_loosened(attribute.column, attribute.column in huge))
+
+    return form.over(loosened)
+
+
+def _loosened(column: Column, is_huge: bool) -> Column:
+    """Whole numbers may come as floats, with NaN; and times of day, or padded or marked numbers,
+    as text."""
+    spelling = column.spelling
+    is_hidden = column.kind.is_number and spelling and spelling.hides_numbers
+    may_be_text = is_hidden or (column.kind is Kind.TIME and spelling)
+    return replace(
+        column,
+        kind=Kind.FLOAT if column.kind is Kind.INTEGER and not is_huge else column.kind,
+        dtype=pl.String() if may_be_text else column.dtype,
+        cleaning=spelling,
+    )

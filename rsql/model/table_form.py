@@ -12,8 +12,7 @@ import polars as pl
 
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError
-from rsql.model.document import FORMAT, VERSION, Document
-from rsql.model.reading import check_version, damaged
+from rsql.model.document import FORMAT, VERSION, Document, check_version, damaged
 
 _MEMBER = {
     "attribute": pl.String(),

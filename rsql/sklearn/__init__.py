@@ -13,8 +13,7 @@ try:
 except ImportError as error:
     raise ImportError(str(missing_extra("sklearn", "rsql.sklearn"))) from error
 
-from rsql.sklearn.additive import AdditiveClassifier, AdditiveRegressor
-from rsql.sklearn.classifier import SignificanceClassifier
+from rsql.sklearn.predictors import AdditiveClassifier, AdditiveRegressor, SignificanceClassifier
 from rsql.sklearn.selectors import AdditiveSelector, ReductSelector, SignificanceSelector
 
 __all__ = [

@@ -1,21 +1,23 @@
-"""What the estimators that hold a `Model` share."""
+"""The estimators that hold a `Model`, and predict with it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from rsql.api.model import Model
+from rsql.api.table import DecisionTable
 from rsql.encoding.target import UnknownClass
 from rsql.errors import RsqlError
 from rsql.scoring.routes import TIE
-from rsql.sklearn import inputs
-from rsql.sklearn.base import TABLE_OPTIONS, TableEstimator
+from rsql.sklearn import base
+from rsql.sklearn.base import TABLE_OPTIONS, Columns, TableEstimator
 
 RENUMBERED = (
     "Some scikit-learn tools, such as VotingClassifier and cross_val_predict, renumber the classes "
@@ -38,7 +40,7 @@ class ModelEstimator(TableEstimator):
         frame, output = self._chosen(X), self._unused_name("prediction")
         if not self.support_.any():
             frame = pl.DataFrame({"row": np.arange(len(X))})
-        with inputs.input_errors():
+        with base.input_errors():
             result = self.model_.predict(frame, output=output, **wanted)
         return result[output], result
 
@@ -117,3 +119,217 @@ class ModelClassifier(ClassifierMixin, ModelEstimator):  # type: ignore[misc]
             return winners, np.empty((len(winners), 0))
         names = list(result.columns[-len(places) :])
         return winners, np.column_stack([result[names[t]].to_numpy() for t in self._order])
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AdditiveClassifier(ModelClassifier):
+    """`DecisionTable.fit_additive` for classes.
+
+    Parameters
+    ----------
+    interactions : int or "auto", default "auto"
+        The most terms of two or more attributes. "auto" allows 30.
+    max_terms : int, optional
+        The most terms. By default, all that the evidence supports.
+    max_bins : int, optional
+        The most cells of an attribute, but for missing and special values. By default a number has
+        up to 64 bins, and each symbol a cell.
+    monotone : dict or "auto", optional
+        `{name: 1 or -1}`, for effects that only rise or only fall. By default all are free.
+    error_costs : dict or "balanced", optional
+        `{(actual, predicted): cost}`, where other errors cost 1. `predict` then gives the class of
+        least expected cost, and the probabilities stay as they are.
+    seed : int, default 0
+        Fixes the samples that are taken of a large table.
+    categorical : str, int or list of them, default ()
+        Columns, by name or position, that are neither binned nor left out as identifiers.
+    special_values : dict, optional
+        `{name: [codes]}`, for values that stay outside the bins. By default there are none.
+
+    Attributes
+    ----------
+    model_ : rsql.Model
+        The fitted model, which can be read, saved or exported.
+    classes_ : ndarray
+        The classes, sorted.
+    support_ : ndarray of bool
+        Which columns were chosen.
+    notes_ : list of str
+        What was dropped, left out or guessed.
+    n_features_in_ : int
+        The number of columns that `fit` saw.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> X, y = [[1, "red"], [1, "blue"]] * 20, ["a", "b"] * 20
+    >>> AdditiveClassifier().fit(X, y).predict([[1, "blue"]]).tolist()
+    ['b']
+    """
+
+    interactions: int | str = "auto"
+    max_terms: int | None = None
+    max_bins: int | None = None
+    monotone: str | Mapping[str, int | str] | None = None
+    error_costs: str | Mapping[tuple[Any, Any], float] | None = None
+    seed: int = 0
+    categorical: Columns = ()
+    special_values: Mapping[str, Any] | None = None
+
+    def _learn(self, opened: DecisionTable) -> Iterable[str]:
+        return self._fit_model(opened.fit_additive, AdditiveClassifier)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
+    """`DecisionTable.fit_additive` for a number.
+
+    Parameters
+    ----------
+    interactions : int or "auto", default "auto"
+        The most terms of two or more attributes. "auto" allows 30.
+    max_terms : int, optional
+        The most terms. By default, all that the evidence supports.
+    max_bins : int, optional
+        The most cells of an attribute, but for missing and special values. By default a number has
+        up to 64 bins, and each symbol a cell.
+    monotone : dict or "auto", optional
+        `{name: 1 or -1}`, for effects that only rise or only fall. By default all are free.
+    link : {"auto", "identity", "log"}, default "auto"
+        Whether the terms add up to the number, or to its logarithm. "auto" takes the log if no
+        value is negative and it explains more.
+    seed : int, default 0
+        Fixes the samples that are taken of a large table.
+    categorical : str, int or list of them, default ()
+        Columns, by name or position, that are neither binned nor left out as identifiers.
+    special_values : dict, optional
+        `{name: [codes]}`, for values that stay outside the bins. By default there are none.
+
+    Attributes
+    ----------
+    model_ : rsql.Model
+        The fitted model, which can be read, saved or exported.
+    support_ : ndarray of bool
+        Which columns were chosen.
+    notes_ : list of str
+        What was dropped, left out or guessed.
+    n_features_in_ : int
+        The number of columns that `fit` saw.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> X, y = [["small"], ["large"]] * 20, [10.0, 30.0] * 20
+    >>> AdditiveRegressor().fit(X, y).predict([["large"]]).round().tolist()
+    [30.0]
+    """
+
+    interactions: int | str = "auto"
+    max_terms: int | None = None
+    max_bins: int | None = None
+    monotone: str | Mapping[str, int | str] | None = None
+    link: str = "auto"
+    seed: int = 0
+    categorical: Columns = ()
+    special_values: Mapping[str, Any] | None = None
+
+    @property
+    def _task(self) -> str:
+        return "regression"
+
+    def _learn(self, opened: DecisionTable) -> Iterable[str]:
+        return self._fit_model(opened.fit_additive, AdditiveRegressor)
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """Predict each row's number.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_rows, n_columns)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return np.array(self._predicted(X)[0], np.float64)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SignificanceClassifier(ModelClassifier):
+    """`DecisionTable.fit` as a scikit-learn classifier.
+
+    Parameters
+    ----------
+    classifier : {"likelihood", "bayes"}, default "likelihood"
+        Ahmad and Dey's classifier, or naive Bayes, which also gives probabilities.
+    selection : {"auto", "paper", "all"}, default "auto"
+        Choose the attributes by validation inside the training rows, by the paper's bar, or keep
+        them all.
+    top : int, optional
+        Use this many of the best attributes. By default `selection` decides.
+    rank_by : {"significance", "adjusted"}, default "significance"
+        The score by which `top` and `selection="paper"` choose.
+    missing : {"value", "ignore"}, default "value"
+        Whether missing is a value like any other, or each attribute is counted only where it is
+        present.
+    pairs : bool, default False
+        Whether the terms are pairs of attributes. `top` then counts pairs.
+    error_costs : dict or "balanced", optional
+        `{(actual, predicted): cost}`, where other errors cost 1; "balanced" gives each class the
+        same total weight. The scores are tuned to lower the mean cost. By default nothing is tuned.
+    bias : dict, optional
+        `{class: Δ}`, which favours a class; 0 by default. Not allowed with `error_costs`.
+    seed : int, default 0
+        Fixes the inner folds and any sample.
+    categorical : str, int or list of them, default ()
+        Columns, by name or position, that are neither binned nor left out as identifiers.
+    bins : int or None, default 10
+        A column of numbers or times with more distinct values is cut into bins. From 2 to 1,000;
+        None turns this off.
+    binning : {"auto", "width", "quantile", "mdl"}, default "auto"
+        Where the edges go. "auto" is equal width, or quantiles if one bin would hold over half of
+        the values. "mdl" is Fayyad and Irani's cuts, which see the class.
+
+    Attributes
+    ----------
+    model_ : rsql.Model
+        The fitted model, which can be saved or exported.
+    classes_ : ndarray
+        The classes, sorted.
+    support_ : ndarray of bool
+        Which columns were chosen.
+    notes_ : list of str
+        What was dropped, left out or guessed.
+    n_features_in_ : int
+        The number of columns that `fit` saw.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> X, y = [[1, "red"], [1, "blue"]] * 3, ["a", "b"] * 3
+    >>> SignificanceClassifier().fit(X, y).predict([[1, "blue"]]).tolist()
+    ['b']
+    """
+
+    classifier: str = "likelihood"
+    selection: str = "auto"
+    top: int | None = None
+    rank_by: str = "significance"
+    missing: str = "value"
+    pairs: bool = False
+    error_costs: str | Mapping[tuple[Any, Any], float] | None = None
+    bias: Mapping[Any, float] | None = None
+    seed: int = 0
+    categorical: Columns = ()
+    bins: int | None = 10
+    binning: str = "auto"
+
+    def _learn(self, opened: DecisionTable) -> Iterable[str]:
+        return self._fit_model(opened.fit, SignificanceClassifier)
+
+    def _has_probabilities(self) -> bool:
+        return self.classifier != "likelihood"

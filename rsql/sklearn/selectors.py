@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils._set_output import _get_output_config
 
 from rsql._util import checks
 from rsql.api.table import DecisionTable
-from rsql.sklearn import inputs
+from rsql.sklearn import base
 from rsql.sklearn.base import Columns, TableEstimator
 
 
@@ -46,8 +47,8 @@ class _Selector(SelectorMixin, TableEstimator):  # type: ignore[misc]
         chosen = self._chosen(X)
         if wanted == "pandas" and isinstance(chosen, pl.DataFrame):
             return chosen.to_pandas()
-        if wanted == "polars" and inputs.is_pandas(chosen):
-            columns = {name: inputs.series(values) for name, values in chosen.items()}
+        if wanted == "polars" and base.is_pandas(chosen):
+            columns = {name: base.series(values) for name, values in chosen.items()}
             return pl.DataFrame(columns or None, height=len(chosen))
         return chosen
 
@@ -57,6 +58,7 @@ class _Selector(SelectorMixin, TableEstimator):  # type: ignore[misc]
         return tags
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SignificanceSelector(_Selector):
     """Keep the columns that go most strongly with the class.
 
@@ -98,29 +100,19 @@ class SignificanceSelector(_Selector):
     [False, True]
     """
 
-    def __init__(
-        self,
-        *,
-        method: str = "significance",
-        top: int | None = None,
-        missing: str = "value",
-        categorical: Columns = (),
-        bins: int | None = 10,
-        binning: str = "auto",
-    ) -> None:
-        self.method = method
-        self.top = top
-        self.missing = missing
-        self.categorical = categorical
-        self.bins = bins
-        self.binning = binning
+    method: str = "significance"
+    top: int | None = None
+    missing: str = "value"
+    categorical: Columns = ()
+    bins: int | None = 10
+    binning: str = "auto"
 
     def _learn(self, opened: DecisionTable) -> Iterable[str]:
         method = checks.choice("method", self.method, ("significance", "adjusted", "shortlist"))
         top = None if self.top is None else checks.whole("top", self.top, 1)
         if method == "shortlist":
             if self.missing != "value":
-                raise inputs.InputError(
+                raise base.InputError(
                     f"The shortlist counts missing as a value, so missing={self.missing!r} cannot "
                     "apply. Leave it out, or choose another method."
                 )
@@ -131,6 +123,7 @@ class SignificanceSelector(_Selector):
         return result.selected if top is None else result.scores["attribute"].head(top).to_list()
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ReductSelector(_Selector):
     """Keep the columns of a reduct. An option that the method does not take is ignored.
 
@@ -183,30 +176,16 @@ class ReductSelector(_Selector):
     ['x1']
     """
 
-    def __init__(
-        self,
-        *,
-        method: str = "rsreduct",
-        heuristic: int = 1,
-        preserve: str = "positive_region",
-        similarity: float | None = None,
-        attribute_costs: Mapping[Any, float] | None = None,
-        min_gain: float = 0.01,
-        time_limit: float | None = 60,
-        categorical: Columns = (),
-        bins: int | None = 10,
-        binning: str = "auto",
-    ) -> None:
-        self.method = method
-        self.heuristic = heuristic
-        self.preserve = preserve
-        self.similarity = similarity
-        self.attribute_costs = attribute_costs
-        self.min_gain = min_gain
-        self.time_limit = time_limit
-        self.categorical = categorical
-        self.bins = bins
-        self.binning = binning
+    method: str = "rsreduct"
+    heuristic: int = 1
+    preserve: str = "positive_region"
+    similarity: float | None = None
+    attribute_costs: Mapping[Any, float] | None = None
+    min_gain: float = 0.01
+    time_limit: float | None = 60
+    categorical: Columns = ()
+    bins: int | None = 10
+    binning: str = "auto"
 
     def _learn(self, opened: DecisionTable) -> Iterable[str]:
         method = checks.choice("method", self.method, ("rsreduct", "shortest", "approximate"))
@@ -223,6 +202,7 @@ class ReductSelector(_Selector):
         return found.attributes
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class AdditiveSelector(_Selector):
     """Keep the few columns of `DecisionTable.select_attributes`, for classes or a number.
 
@@ -267,28 +247,15 @@ class AdditiveSelector(_Selector):
     ['x1']
     """
 
-    def __init__(
-        self,
-        *,
-        top: int | None = None,
-        tolerance: float = 0.05,
-        keep: Columns = (),
-        attribute_costs: Mapping[Any, float] | None = None,
-        group_by: str | int | None = None,
-        order_by: str | int | None = None,
-        task: str = "auto",
-        seed: int = 0,
-        categorical: Columns = (),
-    ) -> None:
-        self.top = top
-        self.tolerance = tolerance
-        self.keep = keep
-        self.attribute_costs = attribute_costs
-        self.group_by = group_by
-        self.order_by = order_by
-        self.task = task
-        self.seed = seed
-        self.categorical = categorical
+    top: int | None = None
+    tolerance: float = 0.05
+    keep: Columns = ()
+    attribute_costs: Mapping[Any, float] | None = None
+    group_by: str | int | None = None
+    order_by: str | int | None = None
+    task: str = "auto"
+    seed: int = 0
+    categorical: Columns = ()
 
     @property
     def _task(self) -> str:

@@ -14,8 +14,7 @@ from rsql.errors import listing, plural
 from rsql.notes import Note, NoteKind, noted
 from rsql.stats.folds import FoldRule
 from rsql.stats.tally import Tally
-from rsql.validation.evaluation import Evaluation
-from rsql.validation.metrics import evaluation_of
+from rsql.validation.evaluation import Evaluation, evaluation_of
 
 
 class CrossValidation:

@@ -1,13 +1,26 @@
-"""The result of `evaluate` and `cross_validate`."""
+"""The result of `evaluate` and `cross_validate`, worked out from how models did on some rows."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
+import numpy as np
 import polars as pl
 
 from rsql._util.display import Shown, amount
-from rsql.errors import plural
-from rsql.notes import Note, Noted
+from rsql.encoding.attribute import Floats
+from rsql.encoding.columns import Column
+from rsql.encoding.target import Classes, Measure
+from rsql.errors import RsqlError, listing, plural
+from rsql.notes import Note, Noted, NoteKind
+from rsql.scoring.families import Link
+from rsql.scoring.routes import TIE
+from rsql.stats.outcome import LEAST_CHANCE, Outcome
+
+RARELY_PREDICTED = 0.05
+GROUPS = 10
+FLAGGED_PERCENTS = np.array([1, 2, 5, *range(10, 101, 10)])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,3 +97,243 @@ class Evaluation(Noted, Shown):
             return title, self.calibration, ".explained, .per_fold"
         title = f"Error {self.error:.1%} on {rows} (baseline {self.baseline_error:.1%}){explained}"
         return title, self.per_class, ".confusion, .auc, .calibration, .thresholds, .per_fold"
+
+
+class Tested(Protocol):
+    """What validation needs to know of a model."""
+
+    @property
+    def target(self) -> Classes | Measure: ...
+
+    @property
+    def link(self) -> Link | None: ...
+
+    @property
+    def columns(self) -> list[Column]: ...
+
+
+def evaluation_of(
+    outcome: Outcome,
+    models: Mapping[int, Tested],
+    target: Classes | Measure,
+    costs: Floats | None,
+    notes: Sequence[Note],
+) -> Evaluation:
+    """`models` are by fold, and `target` is that of all the training rows."""
+    notes, cells = list(notes), outcome.cells.sort("fold", "label", "chosen")
+    is_number = isinstance(next(iter(models.values())).target, Measure)
+    if unlabelled := int(cells["rows"].filter(cells["label"].is_null()).sum()):
+        lacking = "target value" if is_number else "class"
+        text = f"Dropped {plural(unlabelled, 'row')} with no {lacking}."
+        notes.append(Note(NoteKind.READING, text))
+    outcome = outcome._replace(cells=cells.drop_nulls("label"))
+    if len(outcome.cells) and not outcome.cells["n"].sum():
+        raise RsqlError("Every tested row has a sample_weight of 0. Give some of them more.")
+    outcome = outcome._replace(cells=outcome.cells.filter(pl.col("n").sum().over("fold") > 0))
+    if is_number or isinstance(target, Measure):
+        return _of_numbers(outcome, models, target.column, notes)
+    return _of_classes(outcome, models, target, costs, notes)
+
+
+def _of_numbers(
+    outcome: Outcome, models: Mapping[int, Tested], target: Column, notes: list[Note]
+) -> Evaluation:
+    cells = outcome.cells
+    n_rows, total = int(cells["rows"].sum()), float(cells["n"].sum())
+    loss, absolute, baseline = (
+        cells.select("loss", "absolute", "baseline").to_numpy().sum(axis=0).tolist()
+    )
+    if not n_rows or not math.isfinite(loss):
+        fault = "holds an infinite value" if n_rows else "has no values"
+        raise RsqlError(f"The target {target.name!r} {fault}. Give rows with a finite number.")
+    rows = pl.col("n").sum()
+    means = {"rmse": (pl.col("loss").sum() / rows).sqrt(), "mae": pl.col("absolute").sum() / rows}
+    return Evaluation(
+        n_rows=n_rows,
+        per_fold=_per_fold(cells, models, means),
+        _notes=notes,
+        explained=1 - loss / baseline if baseline else None,
+        rmse=math.sqrt(loss / total),
+        mae=absolute / total,
+        calibration=calibration(outcome.curve),
+    )
+
+
+def _of_classes(
+    outcome: Outcome,
+    models: Mapping[int, Tested],
+    classes: Classes,
+    costs: Floats | None,
+    notes: list[Note],
+) -> Evaluation:
+    cells, curve, size = outcome.cells, outcome.curve, len(classes)
+    actual = classes.encode(cells["label"])
+    if not cells["n"].filter(actual < size).sum():
+        found = listing(cells["label"].unique().sort()) or "no labelled rows"
+        raise RsqlError(
+            f"The target {classes.column.name!r} has none of the model's classes "
+            f"({listing(classes.labels)}), but {found}. Give rows labelled as in training."
+        )
+    priced = np.vstack([1 - np.eye(size) if costs is None else costs, np.ones(size)])
+    chosen = cells["chosen"].to_numpy()
+    cells = cells.with_columns(
+        actual=actual,
+        wrong=pl.col("n") * pl.Series(actual != chosen),
+        cost=pl.col("n") * pl.Series(priced[actual, chosen]),
+    )
+    strangers = cells.filter(pl.col("actual") == size)["label"].unique().sort()
+    if len(strangers):
+        text = f"The model does not know the classes {listing(strangers)}; they count as errors."
+        notes.append(Note(NoteKind.CAUTION, text))
+    by_label = cells.group_by("label").agg(pl.col("wrong").sum() / pl.col("n").sum()).sort("label")
+    per_class, total = _per_class(cells, classes), float(cells["n"].sum())
+    commonest = _commonest(classes, models)
+    if (per_class["rows"] > 0).sum() == 1 and not len(strangers):
+        only = classes.labels[int(per_class["rows"].to_numpy().argmax())]
+        text = (
+            f"Every tested row is of the class {only!r}. Such rows cannot show how well a model "
+            "tells classes apart: test on rows of each."
+        )
+        notes.append(Note(NoteKind.SINGLE_CLASS, text))
+    rare = per_class["predicted"] < RARELY_PREDICTED * per_class["rows"]
+    if rare.any():
+        names = listing(np.array(classes.labels, object)[rare.to_numpy()])
+        remedy = "If that class matters, use error_costs='balanced'."
+        notes.append(Note(NoteKind.CAUTION, f"Almost never predicted: {names}. {remedy}"))
+    known, is_binary = cells.filter(pl.col("actual") < size), size == 2
+    has_chances = all(model.link for model in models.values())
+    loss, baseline = float(known["loss"].sum()), _baseline_loss(known, models)
+    means = {
+        name: pl.col(of).sum() / pl.col("n").sum()
+        for name, of in (("error", "wrong"), ("penalty", "cost"))
+    }
+    return Evaluation(
+        n_rows=int(cells["rows"].sum()),
+        error=float(cells["wrong"].sum()) / total,
+        baseline_error=1 - per_class["rows"][commonest[0]] / total,
+        balanced_error=float(by_label["wrong"].drop_nans().to_numpy().mean()),
+        auc=_auc(cells) if is_binary else None,
+        penalty=float(cells["cost"].sum()) / total,
+        confusion=_confusion(cells, classes, is_known=not len(strangers)),
+        per_class=per_class,
+        per_fold=_per_fold(cells, models, means),
+        _notes=notes,
+        explained=1 - loss / baseline if has_chances and baseline else None,
+        log_loss=loss / float(known["n"].sum()) if has_chances else None,
+        ks=curve["ks"][0] if is_binary else None,
+        calibration=calibration(curve) if has_chances else None,
+        thresholds=thresholds(outcome, commonest[1], as_chance=has_chances) if is_binary else None,
+    )
+
+
+def _commonest(classes: Classes, models: Mapping[int, Tested]) -> list[int]:
+    """The classes by their training rows or, if the models had one, their sample weight."""
+    trained = (model.target for model in models.values())
+    weights = [t.weights for t in trained if isinstance(t, Classes) and t.weights is not None]
+    return np.argsort(-sum(weights)).tolist() if weights else classes.precedence
+
+
+def _per_class(cells: pl.DataFrame, classes: Classes) -> pl.DataFrame:
+    def by(name: str, amounts: pl.Series) -> Floats:
+        return np.bincount(cells[name], amounts, len(classes) + 1)[:-1].astype(
+            amounts.to_numpy().dtype
+        )
+
+    right = pl.lit(pl.Series(by("actual", cells["n"] - cells["wrong"])))
+    counts = {"rows": by("actual", cells["n"]), "predicted": by("chosen", cells["n"])}
+    return pl.DataFrame({"class": classes.values, **counts}).with_columns(
+        recall=(right / pl.col("rows")).fill_nan(None),
+        precision=(right / pl.col("predicted")).fill_nan(None),
+    )
+
+
+def _confusion(cells: pl.DataFrame, classes: Classes, *, is_known: bool) -> pl.DataFrame:
+    """It is in the target's type, unless a class that the model does not know makes that
+    impossible."""
+    summed = (
+        cells.group_by("label", "actual", "chosen")
+        .agg(count=pl.col("n").sum())
+        .sort("label", "chosen")
+    )
+    if is_known:
+        actual, predicted = (classes.values.gather(summed[name]) for name in ("actual", "chosen"))
+    else:
+        actual = pl.Series([classes.column.label(label) for label in summed["label"]])
+        predicted = pl.Series(classes.labels).gather(summed["chosen"])
+    return pl.DataFrame({"actual": actual, "predicted": predicted, "count": summed["count"]})
+
+
+def _per_fold(
+    cells: pl.DataFrame, models: Mapping[int, Tested], means: dict[str, pl.Expr]
+) -> pl.DataFrame:
+    sizes = {fold: len(model.columns) for fold, model in models.items()}
+    summed = cells.group_by("fold").agg(rows=pl.col("rows").sum(), **means).sort("fold")
+    sized = summed.with_columns(n_attributes=pl.col("fold").replace_strict(sizes))
+    return sized.cast({"fold": pl.Int32})
+
+
+def _baseline_loss(cells: pl.DataFrame, models: Mapping[int, Tested]) -> float:
+    """The log loss of each fold's training shares."""
+    loss = 0.0
+    for (fold,), own in cells.group_by("fold", maintain_order=True):
+        trained = models[fold].target
+        assert isinstance(trained, Classes)
+        shares = trained.shares.clip(LEAST_CHANCE)
+        loss -= float(own["n"].to_numpy() @ np.log(shares[own["actual"].to_numpy()]))
+    return loss
+
+
+def _auc(cells: pl.DataFrame) -> float | None:
+    """Only pairs within a fold count, since the folds' models score on different scales."""
+    sizes = [pl.col("n").filter(pl.col("actual") == t).sum().cast(pl.Float64) for t in (0, 1)]
+    pairs = float(cells.group_by("fold").agg(pairs=sizes[0] * sizes[1])["pairs"].sum())
+    return float(cells["concordant"].sum()) / pairs if pairs else None
+
+
+def _sums_below(curve: pl.DataFrame, name: str, rows: Floats) -> Floats:
+    """A column's sum over so many of the lowest-scoring rows.
+
+    Where a cut falls among rows of equal score, each side takes its share of them. So no figure
+    depends on the order of the rows.
+    """
+
+    def ends(of: str) -> Floats:
+        return np.column_stack([curve[f"{of}_so_far"] - curve[of], curve[f"{of}_so_far"]]).ravel()
+
+    return np.asarray(np.interp(rows, ends("known"), ends(name)))
+
+
+def calibration(curve: pl.DataFrame) -> pl.DataFrame:
+    total = curve["known_so_far"][-1]
+    cuts, size = np.arange(GROUPS + 1) * total / GROUPS, total / GROUPS
+    means = {
+        name: np.diff(_sums_below(curve, name, cuts)) / size for name in ("predicted", "actual")
+    }
+    return pl.DataFrame({"rows": np.full(GROUPS, size), **means})
+
+
+def thresholds(outcome: Outcome, flagged_class: int, *, as_chance: bool) -> pl.DataFrame | None:
+    curve = outcome.curve
+    total, seconds = curve["known_so_far"][-1], curve["actual_so_far"][-1]
+    flagged = FLAGGED_PERCENTS * total / 100
+    if flagged_class:
+        cuts = (100 - FLAGGED_PERCENTS) * total / 100
+        members, hits = seconds, seconds - _sums_below(curve, "actual", cuts)
+        last = np.searchsorted(curve["known_so_far"].to_numpy(), cuts, side="right")
+    else:
+        members, hits = total - seconds, flagged - _sums_below(curve, "actual", flagged)
+        last = np.searchsorted(curve["known_so_far"].to_numpy(), flagged)
+    if not members:
+        return None
+    leads = curve["score"].to_numpy().take(last, mode="clip") * (TIE if flagged_class else -TIE)
+    scores = np.exp(-np.logaddexp(0, -leads)) if as_chance else leads
+    return pl.DataFrame(
+        {
+            "flagged_share": FLAGGED_PERCENTS / 100,
+            "score": np.full(len(scores), np.nan) if outcome.by_rank else scores,
+            "precision": hits / flagged,
+            "recall": hits / members,
+            "lift": hits / flagged / (members / total),
+        },
+        nan_to_null=True,
+    )

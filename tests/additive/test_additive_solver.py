@@ -7,8 +7,8 @@ from scipy.special import expit, logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 from rsql.additive.backfitting import Backfit
+from rsql.additive.design import Loss, Response
 from rsql.additive.evidence import INDEPENDENT, best_posterior
-from rsql.additive.response import Loss, Response
 from rsql.additive.settings import DEFAULT
 from rsql.additive.terms import Candidate
 from rsql.scoring.families import Binomial, Gaussian, Multinomial, Poisson

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import rsql
-from rsql.papers.roughsets import shortlist
+from rsql.papers.roughsets import greedy
 from tests.tables import alternating
 
 
@@ -195,8 +195,8 @@ def test_a_column_that_may_hold_codes_gets_no_direction():
 
 @pytest.mark.parametrize(("most", "found"), [(20, [("twin", "code")]), (19, [])])
 def test_a_large_pair_overlaps_unless_its_cells_are_too_many(most, found, monkeypatch):
-    monkeypatch.setattr(shortlist, "FEW_CELLS", 0)
-    monkeypatch.setattr(shortlist, "MOST_CELLS", most)
+    monkeypatch.setattr(greedy, "FEW_CELLS", 0)
+    monkeypatch.setattr(greedy, "MOST_CELLS", most)
     code = np.arange(400) % 20
     frame = pl.DataFrame({"code": code, "twin": code // 2, "y": code < 10}).cast(pl.String)
-    assert shortlist.overlaps(rsql.table(frame, "y")._dataset, [0, 1]) == found
+    assert greedy.overlaps(rsql.table(frame, "y")._dataset, [0, 1]) == found

@@ -21,7 +21,7 @@ import rsql
 from benchmarks import workloads
 from rsql import limits
 from rsql.data.folds import assign_folds
-from rsql.engine import encoder, scorer
+from rsql.engine import encoder, in_sql
 from rsql.scoring.families import FOR_NUMBERS, Multinomial
 from rsql.stats.counts import Derivatives, Moment
 from rsql.stats.folds import Holdout
@@ -87,7 +87,7 @@ class OnEngine:
         held.counts()
         self._monkeypatch.setattr(limits, "HELD_ROWS", 24)
         self._monkeypatch.setattr(limits, "SAMPLE_ROWS", 20)
-        self._monkeypatch.setattr(scorer, "JOINT_CELLS", 0)
+        self._monkeypatch.setattr(in_sql, "JOINT_CELLS", 0)
         self._monkeypatch.setattr(encoder, "FEW_VALUES", 10)
         return rsql.table(self.source(frame), "class", **options), held
 

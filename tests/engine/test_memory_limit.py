@@ -13,7 +13,7 @@ from pyarrow import feather
 import rsql
 from benchmarks import awkward, workloads
 from benchmarks.job import Job
-from rsql.io import column_file
+from rsql.io import workspace
 from rsql.io.text import delimited
 from rsql.memory import Budget
 from tests.tables import messy
@@ -36,14 +36,14 @@ def shrink(monkeypatch):
 @pytest.fixture
 def on_disk(monkeypatch):
     """The names of the columns that were kept on disk."""
-    names, add = [], column_file.ColumnFile.add
+    names, add = [], workspace.ColumnFile.add
 
     def adding(file, columns):
         columns = list(columns)
         names.extend(column.name for column in columns)
         add(file, columns)
 
-    monkeypatch.setattr(column_file.ColumnFile, "add", adding)
+    monkeypatch.setattr(workspace.ColumnFile, "add", adding)
     return names
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import rsql
 from rsql import limits
-from rsql.engine import scorer
+from rsql.engine import in_sql
 
 ROUTES = {"sql": 0, "merged": 10**6}
 
@@ -28,7 +28,7 @@ def test_every_route_gives_the_same_model_and_figures(task, monkeypatch, as_if_l
     monkeypatch.setattr(limits, "ADDITIVE_ROWS", 500)
     frame, found, scans = rows(len(str(task)), task), {}, {}
     for route, joint in ROUTES.items():
-        monkeypatch.setattr(scorer, "JOINT_CELLS", joint)
+        monkeypatch.setattr(in_sql, "JOINT_CELLS", joint)
         table = rsql.table(frame, "y", weight="w", special_values={"x": [-9]})
         before = len(queries())
         model, judged = table.fit_additive(), table.cross_validate(classifier="additive", folds=2)

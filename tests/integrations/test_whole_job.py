@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import rsql
-from rsql.api.macros import script
+from rsql.api.integrations import script
 from tests import runners
 from tests.integrations.test_macros import macro, same
 from tests.tables import (

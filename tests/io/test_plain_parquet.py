@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rsql
-from rsql.io.scans import ParquetScan
+from rsql.io.source import ParquetScan
 
 ROWS = pa.table(
     {

@@ -136,7 +136,7 @@ def test_likelihoods_are_pooled_by_their_ranks_in_each_fold(either_size, monkeyp
         parts.append(scored.select("class", rank=((lead.rank() - 0.5) / pl.len()).round(9)))
     no, yes = (pl.concat(parts).filter(pl.col("class") == c)["rank"] for c in ("no", "yes"))
     for cells in (10**6, 0):  # from one joint count, and from a scan for each fold
-        monkeypatch.setattr("rsql.engine.scorer.JOINT_CELLS", cells)
+        monkeypatch.setattr("rsql.engine.in_sql.JOINT_CELLS", cells)
         found = table.cross_validate(folds=3, **options)
         assert found.ks == pytest.approx(ks_2samp(no, yes, method="asymp").statistic)
         assert found.thresholds["score"].is_null().all()

@@ -97,7 +97,7 @@ def test_nothing_leaks_from_2000_noise_columns(options):
 @pytest.mark.full
 @pytest.mark.parametrize("joint_cells", [0, 10**9])
 def test_auc_pools_the_pairs_within_each_fold(joint_cells, as_if_large, monkeypatch):
-    monkeypatch.setattr("rsql.engine.scorer.JOINT_CELLS", joint_cells)
+    monkeypatch.setattr("rsql.engine.in_sql.JOINT_CELLS", joint_cells)
     frame = (
         messy(1, 300).with_columns(pl.col("class") == "c0").drop_nulls("class").with_row_index("id")
     )

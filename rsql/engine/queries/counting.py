@@ -1,7 +1,11 @@
-"""Queries that count values and classes, or bring a bounded number of rows."""
+"""Queries that count and sum by values and classes, close in on exact quantiles, or bring a
+bounded number of rows."""
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
 
 import polars as pl
 from sqlglot import exp
@@ -9,31 +13,40 @@ from sqlglot import exp
 from rsql.encoding.attribute import Attribute, Specials
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.target import Classes
-from rsql.engine.queries.bins import codes_by_key
 from rsql.engine.queries.dialects import DUCKDB, Dialect
-from rsql.engine.queries.labelled import Labelled, key_names
-from rsql.engine.queries.scoring import Store
-from rsql.engine.queries.summands import coded_with
+from rsql.engine.queries.scoring import Store, over_source
 from rsql.engine.queries.syntax import (
     Node,
     Query,
+    Steps,
     call,
     case,
     cast,
     column,
     columns,
+    double,
     fill,
     integer,
     named,
     number_of,
     pipeline,
     select,
+    table,
     total,
     where,
 )
-from rsql.engine.queries.tables import FIRST_ROWS
-from rsql.engine.queries.values import canonical, fingerprint, ordinary, position, rough
-from rsql.stats.counts import Summand
+from rsql.engine.queries.tables import FIRST_ROWS, Labelled, key_names
+from rsql.engine.queries.values import (
+    canonical,
+    codes_by_key,
+    fingerprint,
+    ordinary,
+    position,
+    rough,
+    search,
+)
+from rsql.scoring.routes import Formula, Formulas, Planner
+from rsql.stats.counts import Derivatives, Moment, Summand
 from rsql.stats.folds import FoldRule
 
 ARRAY_SLOTS = 2**16
@@ -254,3 +267,107 @@ def fold_units(rows: Labelled, rule: FoldRule, labels: Sequence[str | float] | N
         wanted = [rows.dialect.literal(label) for label in labels]
         where(last, exp.In(this=column("label"), expressions=wanted))
     return pipeline(steps, last)
+
+
+def as_double(of: Column, dialect: Dialect) -> Node:
+    return cast(canonical(of, dialect), "DOUBLE")
+
+
+def coded_with(
+    rows: Labelled, keys: Sequence[Attribute], sums: Sequence[Summand], store: Store
+) -> tuple[Steps, list[Node]]:
+    """Steps whose last has the keys, the strata and `weight`, and the summands over that step.
+    There can be one `Derivatives` among them."""
+    read = [c for s in sums for c in ([s.column] if isinstance(s, Moment) else s.form.columns)]
+    read += filter(None, (summand.factor for summand in sums))
+    carry = list(dict.fromkeys(c.alias for c in [*read, *([rows.target.column] if sums else [])]))
+    steps, nodes = rows.coded(keys, carry=carry, unlabelled=rows.by_class), []
+    for summand in sums:
+        if isinstance(summand, Derivatives):
+            kept = [*key_names(len(keys)), *rows.strata, "weight", *carry]
+            own = _derivatives(rows, summand, store, steps, kept)
+        else:
+            x, centre = as_double(summand.column, rows.dialect), double(summand.centre)
+            own = [fill(f"POWER($x - $centre, {summand.power})", x=x, centre=centre)]
+        if summand.factor:
+            factor = as_double(summand.factor, rows.dialect)
+            own = [fill("($x) * $factor", x=each, factor=factor.copy()) for each in own]
+        nodes += own
+    return steps, nodes
+
+
+def _derivatives(
+    rows: Labelled, summand: Derivatives, store: Store, steps: Steps, kept: list[str]
+) -> list[Node]:
+    form, dialect, route = summand.form.relative(), rows.dialect, Planner()
+    if form.is_number:
+        given = [as_double(rows.target.column, dialect)]
+    else:
+        label, test = rows.target.column, "CASE WHEN $label = $symbol THEN 1e0 ELSE 0e0 END"
+        symbols = (dialect.literal(form.classes.symbols[t]) for t in summand.columns)
+        given = [fill(test, label=canonical(label, dialect), symbol=each) for each in symbols]
+    outcomes = Formulas([Formula("given", each) for each in given])
+    means = form.means(form.scores(route), route)[summand.columns]
+    gradients, curvatures = summand.family.derivatives(outcomes, means)
+    scoring = over_source(route.plan, dialect, store)
+    steps |= scoring.steps_to_sum(table("coded"), columns(kept, "data"))
+    return [scoring.sql(each) for each in (*gradients.each, *curvatures.each)]
+
+
+class Span(NamedTuple):
+    """A closed range of values, to be split into at most `parts + 1` cells of equal width."""
+
+    low: float
+    high: float
+    parts: int
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """Each gives the `low` and `high` value and the count `n` of each `cell`, by any `fold`,
+    and by any `label`. `whole` spans the finite values. The `specials` count as missing."""
+
+    rows: Labelled
+    of: Column
+    whole: Span
+    specials: Specials
+
+    def first(self) -> Query:
+        """Count every labelled row. A value that is not finite is its own cell."""
+        return self._counted(_cell(self.whole, 0, otherwise="v"))
+
+    def finer(self, spans: Sequence[Span], within: Sequence[float]) -> Query:
+        """Split the sorted `spans`, which lie `within` these cells of the first histogram.
+
+        Arithmetic discards most rows, in a third of the time that a search would take.
+        """
+        offsets = list(accumulate((span.parts + 1 for span in spans), initial=0))
+        edges, dialect = [span.low for span in spans[1:]], self.rows.dialect
+        cell = search(column("v"), edges, lambda i: _cell(spans[i], offsets[i]), dialect)
+        wanted = fill("$own IN ($cells)", own=_cell(self.whole, 0), cells=list(map(double, within)))
+        return self._counted(cell, wanted)
+
+    def _counted(self, cell: Node, wanted: Node = None) -> Query:
+        rows = self.rows
+        value = ordinary(cast(rough(self.of, rows.dialect), "DOUBLE"), self.specials)
+        steps = rows.valued([named(value, "v")])
+        steps["placed"] = fill("SELECT *, $cell AS cell FROM valued", cell=cell)
+        if wanted:
+            where(steps["placed"], wanted)
+        last = fill(
+            "SELECT $keys, MIN(v) AS low, MAX(v) AS high, $rows AS n FROM placed GROUP BY $keys",
+            keys=columns(["cell", *rows.strata]),
+            rows=rows.rows,
+        )
+        return pipeline(steps, last)
+
+
+def _cell(span: Span, offset: int, otherwise: str = "NULL") -> Node:
+    """NaN falls in no span or, where the engine trusts a file's statistics, in a cell NaN."""
+    low, high, parts = span
+    shrink = 1.0 if math.isfinite(high - low) else 0.5
+    place = f"FLOOR(({'v' if shrink == 1 else 'v * 0.5e0'} - $start) / $width * $parts)"
+    place += " + $offset" if offset else ""
+    test = f"CASE WHEN v >= $low AND v <= $high THEN {place} ELSE {otherwise} END"
+    scale = {"start": low * shrink, "width": high * shrink - low * shrink or 1.0}
+    return fill(test, low=low, high=high, parts=float(parts), offset=float(offset), **scale)

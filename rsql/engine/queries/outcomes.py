@@ -6,9 +6,8 @@ from sqlglot import exp
 
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Measure
-from rsql.engine.queries.labelled import Labelled
+from rsql.engine.queries.counting import as_double
 from rsql.engine.queries.scoring import Store, over_source
-from rsql.engine.queries.summands import as_double
 from rsql.engine.queries.syntax import (
     Node,
     Query,
@@ -24,6 +23,7 @@ from rsql.engine.queries.syntax import (
     table,
     where,
 )
+from rsql.engine.queries.tables import Labelled
 from rsql.engine.queries.values import canonical, search, symbol_code
 from rsql.scoring.form import AdditiveForm, ScoreBins
 from rsql.scoring.routes import Planner

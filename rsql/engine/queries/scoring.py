@@ -14,7 +14,6 @@ from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, n_codes, s
 from rsql.encoding.columns import Kind
 from rsql.encoding.grid import Binner
 from rsql.encoding.target import Classes
-from rsql.engine.queries import bins
 from rsql.engine.queries.dialects import DUCKDB, Dialect
 from rsql.engine.queries.statements import Staged
 from rsql.engine.queries.syntax import (
@@ -36,7 +35,7 @@ from rsql.engine.queries.syntax import (
     text,
     total,
 )
-from rsql.engine.queries.values import code_of, comparable, is_among
+from rsql.engine.queries.values import bin_key, binners, code_of, comparable, is_among, key_inputs
 from rsql.scoring.routes import Formula, Lookup, Plan, Term
 
 # A term with more values is looked up by a join: a CASE of 50,000 branches is a thousand times
@@ -76,7 +75,7 @@ class Scoring:
         values = [
             value
             for a, index in self._slots.items()
-            for value in bins.values(
+            for value in key_inputs(
                 a, self._binners[index], self.dialect, f"rsql_value_{index}", self.read(a)
             )
         ]
@@ -175,11 +174,11 @@ class Scoring:
     @cached_property
     def _binners(self) -> list[Binner | None]:
         attributes = list(self._slots)
-        return bins.binners(attributes, self.dialect) if self.is_tuned else [None] * len(attributes)
+        return binners(attributes, self.dialect) if self.is_tuned else [None] * len(attributes)
 
     def _code(self, attribute: Attribute) -> Node:
         slot = self._slots[attribute]
-        return bins.key(attribute, self._binners[slot], self.dialect, f"rsql_value_{slot}")
+        return bin_key(attribute, self._binners[slot], self.dialect, f"rsql_value_{slot}")
 
     def _joins(self) -> list[Node]:
         tables: dict[AttributeSet, dict[str, Any]] = {subset: {} for subset in self._joined}

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.target import Classes
 from rsql.engine.queries.dialects import DUCKDB
-from rsql.engine.queries.labelled import Labelled
 from rsql.engine.queries.syntax import (
     Node,
     Query,
@@ -25,6 +24,7 @@ from rsql.engine.queries.syntax import (
     named,
     pipeline,
 )
+from rsql.engine.queries.tables import Labelled
 from rsql.engine.queries.values import comparable, fingerprint, symbol_code
 
 # Cells are a little wider, or narrower, than the tolerance, so that rounding cannot matter.

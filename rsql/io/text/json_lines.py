@@ -29,7 +29,7 @@ from rsql.io.text.sheet import (
 from rsql.memory import Budget
 
 
-def read(path: Path, request: Request) -> Sheet:
+def read_json_lines(path: Path, request: Request) -> Sheet:
     sheet = Sheet(has_date_type=False)
     sheet.batches = _batches(path, request, sheet)
     return sheet

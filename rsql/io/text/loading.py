@@ -1,8 +1,7 @@
 """From sheets of text to a typed source: in memory when small, else in temporary Parquet."""
 
-import importlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,22 +13,67 @@ from rsql.encoding.columns import Column, Kind
 from rsql.encoding.identifiers import FEWEST_ROWS
 from rsql.encoding.spelling import Spelling
 from rsql.errors import RsqlError, first_line, is_disk_full, listing, plural
-from rsql.io.column_file import Frame, gathered
 from rsql.io.frames import polars_scan
 from rsql.io.request import Request
-from rsql.io.scans import ParquetScan, Scan
-from rsql.io.source import Source, check_width
+from rsql.io.source import ParquetScan, Scan, Source, check_width
 from rsql.io.text import numbers, odd_rows
-from rsql.io.text.cleaning import Cleaning
+from rsql.io.text.declared import read_arff, read_orange
 from rsql.io.text.delimited import read_delimited
 from rsql.io.text.guessing import Evidence, Reading
-from rsql.io.text.sheet import Batch, Sheet, unnamed
-from rsql.io.text.spool import Readings, Spool, typed
-from rsql.io.workspace import Workspace
+from rsql.io.text.json_lines import read_json_lines
+from rsql.io.text.sheet import Batch, Cleaning, Sheet, unnamed
+from rsql.io.text.workbook import read_workbook
+from rsql.io.workspace import Frame, Workspace, gathered
 from rsql.memory import size_of_text
 
-_READERS = {"jsonl": "json_lines", "xlsx": "workbook", "arff": "arff", "tab": "orange"}
+# How to read each of a batch's columns, in the order of the typed table.
+Readings = Mapping[str, Reading]
+_READERS = {"jsonl": read_json_lines, "xlsx": read_workbook, "arff": read_arff, "tab": read_orange}
 MOST_EXAMINED = 20  # The files of one set are written alike.
+
+
+def typed(text: pl.DataFrame, readings: Readings) -> pl.DataFrame:
+    found = text.to_dict()
+    nothing = pl.repeat(None, len(text), dtype=pl.String, eager=True)
+    columns = (each.convert(found.get(key, nothing)) for key, each in readings.items())
+    return pl.DataFrame({f"c{position}": values for position, values in enumerate(columns)})
+
+
+@dataclass
+class Spool:
+    workspace: Workspace
+    paths: list[str] = field(default_factory=list)
+    _lengths: list[int] = field(default_factory=list)
+    _types: list[object] = field(default_factory=list)
+
+    def add(self, text: pl.DataFrame, readings: Readings) -> None:
+        self.paths.append(self.workspace.new_path())
+        self._lengths.append(len(text))
+        types = _types(readings)
+        # Shared where equal, since a wide table has many parts and many columns.
+        self._types.append(self._types[-1] if self._types[-1:] == [types] else types)
+        self._write(-1, text, readings)
+
+    def finish(self, readings: Readings, again: Iterator[pl.DataFrame]) -> None:
+        """Give every part these types. `again` yields the same batches from the start."""
+        final = _types(readings)
+        stale = {index for index, types in enumerate(self._types) if types != final}
+        for index in range(max(stale, default=-1) + 1):
+            text = next(again, None)
+            if text is None or len(text) != self._lengths[index]:
+                raise RsqlError("A file changed while it was being read. Try again, or use a copy.")
+            if index in stale:
+                self._write(index, text, readings)
+
+    def parts(self) -> Iterator[pl.DataFrame]:
+        return (pl.read_parquet(path, glob=False, hive_partitioning=False) for path in self.paths)
+
+    def _write(self, index: int, text: pl.DataFrame, readings: Readings) -> None:
+        typed(text, readings).write_parquet(self.paths[index], compression="lz4")
+
+
+def _types(readings: Readings) -> object:
+    return [(key, each.kind, each.spelling) for key, each in readings.items()]
 
 
 def read_sheet(
@@ -40,8 +84,7 @@ def read_sheet(
     reads_ahead: bool,
 ) -> Sheet:
     if format_name in _READERS:
-        reader = importlib.import_module(f"{__package__}.{_READERS[format_name]}")
-        sheet: Sheet = reader.read(path, request)
+        sheet = _READERS[format_name](path, request)
     else:
         sheet = read_delimited(path, request, format_name)
         if reads_ahead:  # The other readers add to their sheets as they go.

@@ -9,7 +9,7 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -17,7 +17,8 @@ from typing import IO, Any
 import polars as pl
 
 from rsql._util.checks import folded
-from rsql.encoding.spelling import BLANKS
+from rsql.encoding.columns import Kind
+from rsql.encoding.spelling import BLANKS, Spelling
 from rsql.errors import RsqlError, first_line
 from rsql.io.request import Request
 from rsql.io.source import check_width
@@ -28,6 +29,8 @@ BATCH_CHARACTERS = 8_000_000
 HEADER_ROWS = 50
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 ENCODING_BYTES = 1 << 22
+# With more labels a column is an identifier, which no model reads.
+MOST_OTHERS = 100_000
 
 
 class Batch(dict[str, pl.Series]):
@@ -213,3 +216,32 @@ def cell_text(cell: Any, decimal: str | None = None) -> str | None:
             digits += "0"  # 1.234 could be read as over a thousand, and 1.2340 cannot.
         return digits.replace(".", decimal or ".")
     return str(cell)
+
+
+@dataclass
+class Cleaning:
+    padding: set[str] = field(default_factory=set)
+    composed: dict[str, str] = field(default_factory=dict)
+    has_gaps: bool = False
+
+    def see(self, raw: pl.Series | None, cells: pl.Series) -> None:
+        """`cells` are tidied, and `raw` is None if that changed nothing."""
+        self.has_gaps |= cells.has_nulls()
+        if raw is None or not (is_changed := raw != cells.fill_null("")).any():
+            return
+        raw, cells = raw.filter(is_changed), cells.filter(is_changed)
+        ends = raw.str.replace(f"(?s)[^{BLANKS}](?:.*[^{BLANKS}])?", "")
+        self.padding.update(*ends.unique())
+        if len(self.composed) <= MOST_OTHERS:
+            pairs = pl.DataFrame({"spelt": raw.str.strip_chars(BLANKS), "label": cells})
+            self.composed.update(pairs.filter(pl.col("spelt") != pl.col("label")).unique().rows())
+
+    def recorded(self, spelling: Spelling, kind: Kind, missing: list[str]) -> Spelling:
+        """An empty cell is a gap to any program, unless it is quoted among text, or padded."""
+        is_text, padding = kind is Kind.TEXT, "".join(sorted(self.padding))
+        empty = [""] if self.has_gaps and (is_text or padding) else []
+        others = self.composed if is_text else {}
+        gaps = tuple(dict.fromkeys([*missing, *empty]))
+        return replace(
+            spelling, missing=gaps, padding=padding, others=tuple(sorted(others.items()))
+        )

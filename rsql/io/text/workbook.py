@@ -20,7 +20,7 @@ from rsql.io.text.sheet import (
 )
 
 
-def read(path: Path, request: Request) -> Sheet:
+def read_workbook(path: Path, request: Request) -> Sheet:
     try:
         import python_calamine as calamine
     except ImportError as error:

@@ -10,8 +10,7 @@ from rsql.encoding.attribute import Floats
 from rsql.encoding.target import Classes, class_totals
 from rsql.notes import Note, NoteKind
 from rsql.papers.classifiers.costs import Penalty
-from rsql.papers.classifiers.counting import Choice, CountingLearner, empty_table
-from rsql.papers.classifiers.inner_folds import FOLDS, InnerFolds
+from rsql.papers.classifiers.counting import FOLDS, Choice, CountingLearner, InnerFolds, empty_table
 from rsql.papers.significance.scores import Scores
 from rsql.scoring.families import SOFTMAX
 from rsql.scoring.form import NEVER, AdditiveForm

@@ -9,8 +9,7 @@ from rsql.encoding.attribute import Floats
 from rsql.encoding.target import Classes
 from rsql.engine.rows import Rows
 from rsql.papers.classifiers.costs import Penalty
-from rsql.papers.classifiers.counting import Choice, CountingLearner, empty_table
-from rsql.papers.classifiers.inner_folds import InnerFolds
+from rsql.papers.classifiers.counting import Choice, CountingLearner, InnerFolds, empty_table
 from rsql.papers.significance.scores import Scores
 from rsql.scoring.form import AdditiveForm
 from rsql.scoring.routes import Term

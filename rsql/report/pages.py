@@ -1,19 +1,27 @@
-"""The page of an `Analysis`."""
+"""The pages of an analysis, a model, a scorecard and a drift."""
 
+import math
 import os
+from collections.abc import Mapping, Sequence
+from datetime import date
 from itertools import groupby
 from typing import Any, NamedTuple
 
+import jinja2
 import numpy as np
 import polars as pl
 
+from rsql._util.atomic import replacing
+from rsql._util.display import amount, brief, printable, share
 from rsql.analysis.run import Findings
 from rsql.analysis.summary import Summary
 from rsql.encoding.attribute import Attribute, Codes
+from rsql.errors import plural
 from rsql.papers.significance.scores import Scores
-from rsql.report import charts, rendering, values
-from rsql.report.effects import MOST_VALUES, Effects
+from rsql.report import effects, values
+from rsql.report.effects import MOST_VALUES, PALETTE, Effects
 from rsql.report.values import Label
+from rsql.scoring.card import Card
 from rsql.scoring.form import AdditiveForm
 from rsql.stats.counts import Cells
 from rsql.validation.evaluation import Evaluation
@@ -21,6 +29,32 @@ from rsql.validation.evaluation import Evaluation
 PROFILED, TERMS, RULED = 6, 12, 6
 # These run from a number's lowest fifth to its highest.
 SHADES = ["#cfe1f2", "#93c3df", "#4b97c9", "#1864aa", "#08306b"]
+MOST_TERMS = 200
+LADDER_STEPS = 10
+COMPARED = 12
+
+
+def write(path: str | os.PathLike[str], template: str, **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rsql.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"palette": PALETTE, "zip": zip}
+    environment.filters |= {
+        "percent": "{:z.1%}".format,
+        "grouped": "{:,.0f}".format,
+        "amount": amount,
+        "share": share,
+        "brief": lambda rows: brief(round(rows)) if rows >= 9999.5 else f"{rows:.0f}",
+        "plural": lambda count, noun: plural(round(count), noun),
+    }
+    page = environment.get_template(template).render(today=date.today(), **values)
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8")
 
 
 class Colour(NamedTuple):
@@ -39,7 +73,7 @@ def write_analysis(path: str | os.PathLike[str], summary: Summary) -> None:
         for name in list(found.directions)[:PROFILED]
     }
     ruled = [places[name] for name in found.directions if name in found.significance.selected]
-    rendering.write(
+    write(
         path,
         "analysis.html",
         found=found,
@@ -61,7 +95,7 @@ def _colours(scored: Scores, labels: list[str]) -> list[Colour]:
     if classes.bins:
         shades = np.linspace(0, len(SHADES) - 1, len(labels)).round().astype(int)
         return [Colour(Label(x), SHADES[shades[t]], [t]) for t, x in enumerate(labels)]
-    order, (*palette, grey) = classes.precedence, charts.PALETTE
+    order, (*palette, grey) = classes.precedence, effects.PALETTE
     colours = [Colour(Label(labels[t]), code, [t]) for t, code in zip(order, palette, strict=False)]
     rest = order[len(palette) :]
     return [*colours, Colour(Label("other classes", is_ours=True), grey, rest)] if rest else colours
@@ -135,7 +169,7 @@ class _Charts(NamedTuple):
         """With a test table, the figure for all the columns is of other rows than the path."""
         few = self.found.selection
         assert few
-        return charts.gain_curve(
+        return effects.gain_curve(
             few.path["explained"].to_list(), few.explained_all if self.found.folds else None
         )
 
@@ -144,14 +178,118 @@ class _Charts(NamedTuple):
         points = self.judged.calibration.select("predicted", "actual").to_numpy().T
         if self.form.is_number:
             titles = "Predicted, on average", "Actual, on average"
-            return charts.against_diagonal(points[0], points[1], titles, are_shares=False)
+            return effects.against_diagonal(points[0], points[1], titles, are_shares=False)
         is_first = len(self.form.classes) == 2 and self.form.classes.precedence[1] == 0
         said, happened = 1 - points if is_first else points
         titles = "The chance that it gave", "How often it happened"
-        return charts.against_diagonal(said, happened, titles, are_shares=True)
+        return effects.against_diagonal(said, happened, titles, are_shares=True)
 
     def gains(self) -> str:
         assert self.judged.thresholds is not None
         flagged, caught = ([0, *self.judged.thresholds[x]] for x in ("flagged_share", "recall"))
         titles = "Rows checked, likeliest first", "Cases caught"
-        return charts.against_diagonal(flagged, caught, titles, are_shares=True)
+        return effects.against_diagonal(flagged, caught, titles, are_shares=True)
+
+
+def write_model(
+    path: str | os.PathLike[str], form: AdditiveForm, classifier: str, notes: Sequence[str]
+) -> None:
+    effects = Effects(form, MOST_TERMS)
+    write(path, "model.html", effects=effects, classifier=classifier, notes=notes)
+
+
+def write_scorecard(
+    path: str | os.PathLike[str],
+    form: AdditiveForm,
+    card: Card,
+    cells: pl.DataFrame,
+    good: int,
+    scale: Sequence[float],
+    notes: Sequence[str],
+) -> None:
+    """`cells` is the card's table, with each cell's `code`. No edge is rounded, and no value left
+    out, since a person may score by it."""
+    tables = {
+        attribute.name: [
+            {**cell, "label": values.label(attribute, cell["code"])}
+            for cell in cells.filter(attribute=attribute.name).to_dicts()
+        ]
+        for attribute in card.attributes
+    }
+    write(
+        path,
+        "scorecard.html",
+        form=form,
+        base=card.base,
+        tables=tables,
+        limit=max((int(np.abs(points).max()) for points in card.points), default=0) or 1,
+        good=form.classes.labels[good],
+        bad=form.classes.labels[1 - good],
+        scale=scale,
+        ladder=_ladder(cells, card.base, *scale),
+        notes=notes,
+    )
+
+
+def _ladder(cells: pl.DataFrame, base: int, *scale: float) -> list[tuple[float, float]]:
+    """Some scores that the card can give, each with its chance of the bad class."""
+    points, odds, pdo = scale
+    ends = cells.group_by("attribute").agg(low=pl.min("points"), high=pl.max("points"))
+    low, high = (base + ends[end].sum() for end in ("low", "high"))
+    # Further out than odds of 10,000 to 1, every chance reads alike.
+    even = points - pdo * math.log2(odds)
+    low, high = np.clip([low, high], even - 13 * pdo, even + 13 * pdo)
+    step = pdo * max(math.ceil((high - low) / pdo / LADDER_STEPS), 1)
+    steps = range(math.floor((low - points) / step), math.ceil((high - points) / step) + 1)
+    return [(points + k * step, 1 / (1 + odds * 2 ** (k * step / pdo))) for k in steps]
+
+
+def write_drift(
+    path: str | os.PathLike[str],
+    frame: pl.DataFrame,
+    sizes: Codes,
+    counts: Mapping[Attribute, tuple[Codes, Codes]],
+    notes: Sequence[str],
+    **details: str | None,
+) -> None:
+    """`frame` has a block of lines for each period, whose rows are in `sizes`. `counts` gives an
+    attribute's rows by group: in training, and in each period."""
+    periods = list(frame.iter_slices(len(frame) // len(sizes))) if len(frame) else []
+    by = details["by"]
+    names = ["attribute", "psi", "verdict", "missing_share", "unseen_share"]
+    worst = int(np.argmax([period["psi"][0] for period in periods] or [0]))
+    lines = [period.select(names).to_dicts() for period in periods]
+    attributes = {attribute.name: attribute for attribute in counts}
+    moved = [x for x in (lines[worst] if lines else []) if x["verdict"] != "stable"]
+    compared = {}
+    for line in [each for each in moved if each["attribute"] is not None][:COMPARED]:
+        attribute = attributes[line["attribute"]]
+        trained, now = counts[attribute]
+        compared[attribute.name] = _shares(attribute, trained, now[worst])
+    write(
+        path,
+        "drift.html",
+        periods=[
+            {"label": _label(period[0, 0]) if by else None, "rows": int(size), "lines": own}
+            for period, size, own in zip(periods, sizes, lines, strict=False)
+        ],
+        n_rows=int(sizes.sum()),
+        worst=worst,
+        moved=moved,
+        compared=compared,
+        limit=max([0.3, *frame["psi"].clip(upper_bound=1)]),
+        cautions=notes,  # They bear on the verdict, and stand beside it.
+        notes=[],
+        **details,
+    )
+
+
+def _label(period: object) -> Label:
+    return Label("missing", is_ours=True) if period is None else Label(str(period))
+
+
+def _shares(attribute: Attribute, trained: Codes, now: Codes) -> list[tuple[Label, float, float]]:
+    shares = [rows / rows.sum() for rows in (trained, now)]
+    slots = values.slots(attribute, np.maximum(*shares), COMPARED)
+    before, after = (np.bincount(slots.of_code + 1, each)[1:] for each in shares)
+    return list(zip(slots.labels, before, after, strict=True))
