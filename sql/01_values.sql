@@ -69,6 +69,29 @@ CREATE OR REPLACE TEMP MACRO _rsql_key(cuts, number, text) AS CASE
     WHEN cuts IS NULL THEN coalesce(text, number::VARCHAR) ELSE _rsql_low(cuts, number)::VARCHAR
 END;
 
+-- A model that knows a float's `width` in training reads either width. A value that 32 bits cannot tell from a symbol counts as it.
+-- Whole numbers, halves, quarters and so on are taken to be the same in both widths.
+CREATE OR REPLACE TEMP MACRO _rsql_single(x) AS abs(x) * pow(2, -23);
+CREATE OR REPLACE TEMP MACRO _rsql_is_rounded(x) AS abs(x) > 1e-30 AND x * 256 <> floor(x * 256);
+
+-- After training on 32 bits, a bin starts halfway to the first such value in it, from the last one under it.
+CREATE OR REPLACE TEMP MACRO _rsql_halfway(single, cut) AS
+    (single::DOUBLE + nextafter(single, CASE WHEN single::DOUBLE < cut THEN 'inf' ELSE '-inf' END::FLOAT)::DOUBLE) / 2;
+CREATE OR REPLACE TEMP MACRO _rsql_starts(cuts, width) AS list_transform(cuts, lambda cut:
+    CASE WHEN width = 32 AND _rsql_is_rounded(cut) THEN _rsql_halfway(TRY_CAST(cut AS FLOAT), cut) ELSE cut END);
+
+-- After training on 64, an edge's form in 32 bits counts as that edge, even where it falls short.
+CREATE OR REPLACE TEMP MACRO _rsql_twin(cut, width) AS
+    CASE WHEN width = 64 AND _rsql_is_rounded(cut) AND TRY_CAST(cut AS FLOAT)::DOUBLE < cut THEN TRY_CAST(cut AS FLOAT)::DOUBLE END;
+CREATE OR REPLACE TEMP MACRO _rsql_twins(cuts, width) AS list_transform(cuts, lambda cut: _rsql_twin(cut, width));
+
+-- _rsql_key, by those `starts` and `twins` of the edges.
+CREATE OR REPLACE TEMP MACRO _rsql_applied_key(cuts, starts, twins, number, text) AS CASE
+    WHEN cuts IS NULL THEN coalesce(text, number::VARCHAR)
+    WHEN number IS NOT NULL THEN coalesce(
+        cuts[coalesce(list_position(twins, number), len(list_filter(starts, lambda cut: cut <= number)))], '-inf'::DOUBLE)::VARCHAR
+END;
+
 -- DuckDB ignores the case of these letters in a name, and of no others.
 CREATE OR REPLACE TEMP MACRO _rsql_folded(name) AS
     translate(name::VARCHAR COLLATE C, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ', 'abcdefghijklmnopqrstuvwxyz') COLLATE C;

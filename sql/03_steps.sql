@@ -10,19 +10,20 @@ SELECT generate_subscripts(__rsql_numbers, 1) AS position,
        __rsql_class_text AS class_text
 FROM _rsql_listed(source, target);
 
--- Each column's finite extremes over the labelled rows.
+-- Each column's finite extremes over the labelled rows. It `is_bounded` if it has no infinite value.
 CREATE OR REPLACE TEMP MACRO _rsql_finite(x) AS CASE WHEN isfinite(x) THEN x END;
 CREATE OR REPLACE TEMP MACRO _rsql_ranges(source, target) AS TABLE
 WITH __rsql_ends AS (
     SELECT list_value(UNPACK(min(_rsql_finite(_rsql_number(COLUMNS(*)))))) AS lows,
-           list_value(UNPACK(max(_rsql_finite(_rsql_number(COLUMNS(*)))))) AS highs
+           list_value(UNPACK(max(_rsql_finite(_rsql_number(COLUMNS(*)))))) AS highs,
+           list_value(UNPACK(bool_and(isfinite(_rsql_number(COLUMNS(*)))))) AS bounded
     FROM (
         SELECT * EXCLUDE (__rsql_numbers, __rsql_texts, __rsql_class_number, __rsql_class_text)
         FROM _rsql_listed(source, target)
         WHERE __rsql_class_number IS NOT NULL OR __rsql_class_text IS NOT NULL
     )
 )
-SELECT generate_subscripts(lows, 1) AS position, unnest(lows) AS lowest, unnest(highs) AS highest
+SELECT generate_subscripts(lows, 1) AS position, unnest(lows) AS lowest, unnest(highs) AS highest, unnest(bounded) AS is_bounded
 FROM __rsql_ends;
 
 -- 1. Each column, with what the options say of it. A `note` says why it is no attribute.
@@ -133,13 +134,27 @@ FROM (
 LEFT JOIN __rsql_edges USING (position)
 GROUP BY ALL;
 
--- 7. What the target holds, and whether it is taken as a number.
+-- 7. What the target holds, and whether it is taken as a number. Measurements have fractions, or seldom repeat. Amounts are
+-- mostly 0, and else far apart. Counts rise to one peak, and thin out.
 CREATE OR REPLACE TEMP MACRO _rsql_target_column(target, settings, described, counted) AS TABLE
-SELECT *, class_kind IN ('integer', 'float') AND NOT _rsql_among(symbolic, target) AS may_be_number,
-       coalesce(may_be_number AND (job = 'regression' OR (job = 'auto' AND n_classes > 50)), false) AS is_number
+WITH __rsql_values AS (
+    SELECT class_number AS x, (sum(count) // count(DISTINCT position))::DOUBLE AS n,
+           abs(sqrt(n) - lag(sqrt(n)) OVER (ORDER BY class_number ASC NULLS LAST)) AS step
+    FROM query_table(counted) GROUP BY class_number, class_text
+), __rsql_spread AS (
+    SELECT count(*) AS n_classes, bool_or(isinf(x)) AS has_infinity,
+           bool_or(x <> floor(x)) OR 2 * count(*) FILTER (n = 1) > count(*) AS is_measured,
+           2 * sum(n) FILTER (x = 0) > sum(n) AND max(x) - min(x) > 2 * count(*) AS is_amount,
+           least(arg_min(n, x), arg_max(n, x)) < 0.1e0 * max(n)
+               AND sum(step) - (2 * sqrt(max(n)) - sqrt(arg_min(n, x)) - sqrt(arg_max(n, x))) <= 0.6e0 * count(*) AS is_count
+    FROM __rsql_values
+)
+SELECT *, class_kind IN ('integer', 'float', 'duration') AND NOT _rsql_among(symbolic, target) AS may_be_number,
+       n_classes > 50 OR (may_be_number AND n_classes > 5 AND NOT has_infinity
+           AND (class_kind = 'duration' OR is_measured OR (n_classes > 10 AND (is_amount OR is_count)))) AS looks_measured,
+       coalesce(may_be_number AND (job = 'regression' OR (job = 'auto' AND looks_measured)), false) AS is_number
 FROM (SELECT any_value(attribute) AS class_name, any_value(kind) AS class_kind, any_value(type_name) AS class_type FROM query_table(described) WHERE _rsql_folded(attribute) = _rsql_folded(target)),
-     (SELECT count(DISTINCT (class_number, class_text)) AS n_classes, bool_or(isinf(class_number)) AS has_infinity FROM query_table(counted)),
-     query_table(settings);
+     __rsql_spread, query_table(settings);
 
 -- 8. The first thing that is wrong with the options or the table, or NULL.
 CREATE OR REPLACE TEMP MACRO _rsql_problem(target, noted, of_target) AS TABLE
@@ -167,8 +182,8 @@ SELECT coalesce(
             'The target ''{}'' holds an infinite value. Give rows whose target is a finite number.', target) END
         WHEN n_classes > 1000 THEN format(
             'The target ''{}'' has {} distinct values, and the limit is 1,000 classes. Group its values first.', target, n_classes)
-        WHEN n_classes > 50 AND class_kind <> 'text' AND NOT _rsql_among(symbolic, target) AND job IS DISTINCT FROM 'classification' THEN format(
-            'The target ''{}'' has {} distinct numbers, so it looks like a measurement. Cut it into classes, name it in categorical, or fit it from Python.',
+        WHEN looks_measured AND class_kind <> 'text' AND NOT _rsql_among(symbolic, target) AND job IS DISTINCT FROM 'classification' THEN format(
+            'The target ''{}'' has {} distinct numbers, and looks like a measurement. Cut it into classes, name it in categorical, or fit it from Python.',
             target, n_classes)
     END
 ) AS problem

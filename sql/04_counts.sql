@@ -35,8 +35,8 @@ SELECT position, attribute, kind, note, edges, number, text, low,
             ELSE '[' || _rsql_label(kind, low, NULL) || ', ' || _rsql_label(kind, high, NULL) || ')' END AS value,
        dense_rank() OVER (PARTITION BY position ORDER BY coalesce(low, number) ASC NULLS FIRST, text ASC NULLS FIRST) AS code,
        _rsql_label(class_kind, class_number, class_text) AS class,
-       class_number, class_text, class_name, class_kind, class_type, is_number, count
-FROM __rsql_notes LEFT JOIN __rsql_counted USING (position), __rsql_target
+       class_number, class_text, class_name, class_kind, class_type, is_number, lowest, highest, is_bounded, count
+FROM __rsql_notes LEFT JOIN __rsql_counted USING (position) LEFT JOIN __rsql_ranges USING (position), __rsql_target
 WHERE note IS DISTINCT FROM 'the target'
 UNION ALL BY NAME
 SELECT error(problem)::BIGINT AS position, error(problem)::BIGINT AS count

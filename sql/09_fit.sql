@@ -1,6 +1,6 @@
 -- Fitting (Ahmad and Dey, section 4) --------------------------------------------------------------
 
--- The columns of a model table, format version 2. Version 1 lacks the last three.
+-- The columns of a model table. Format version 1 lacks the last three.
 CREATE OR REPLACE TEMP MACRO _rsql_model_columns() AS TABLE
 SELECT NULL::INTEGER AS version, NULL::VARCHAR AS role,
        NULL::VARCHAR AS attribute, NULL::VARCHAR AS value, NULL::DOUBLE AS low, NULL::DOUBLE AS high,
@@ -13,8 +13,8 @@ SELECT NULL::INTEGER AS version, NULL::VARCHAR AS role,
        NULL::DOUBLE[] AS weights
 WHERE false;
 
--- The training rows of the groups by which drift is measured: missing, at most ten runs of bins, each
--- symbol, and the symbols under 1% together. `held` has the rows `n` of each value or bin.
+-- The training rows of the groups by which drift is measured: missing, at most ten runs of bins, and each
+-- symbol. `held` has the rows `n` of each value or bin.
 CREATE OR REPLACE TEMP MACRO _rsql_shares(held) AS TABLE
 WITH __rsql_fine AS MATERIALIZED (
     SELECT attribute, low, high, coalesce(n, 0) AS size, len(edges) >= 10 AS has_many,
@@ -38,9 +38,6 @@ WITH __rsql_fine AS MATERIALIZED (
         WHERE len(edges) < 10
         GROUP BY ALL
     ) USING (attribute)
-), __rsql_symbols AS (
-    SELECT attribute, value, n, CASE WHEN 100 * n >= sum(n) OVER (PARTITION BY attribute) THEN value END AS frequent
-    FROM query_table(held) QUALIFY value IS NOT NULL
 )
 SELECT attribute, 0 AS position, coalesce(sum(n) FILTER (value IS NULL AND low IS NULL), 0)::BIGINT AS n_rows
 FROM query_table(held) GROUP BY attribute
@@ -49,9 +46,36 @@ SELECT attribute, row_number() OVER (PARTITION BY attribute ORDER BY run ASC) AS
        min(low) AS low, max(high) AS high, sum(size)::BIGINT AS n_rows
 FROM __rsql_bins GROUP BY attribute, run
 UNION ALL BY NAME
-SELECT attribute, dense_rank() OVER (PARTITION BY attribute ORDER BY frequent ASC) AS position, value,
-       sum(n) OVER (PARTITION BY attribute, frequent)::BIGINT AS n_rows
-FROM __rsql_symbols;
+SELECT attribute, row_number() OVER (PARTITION BY attribute ORDER BY value ASC) AS position, value, n::BIGINT AS n_rows
+FROM query_table(held) WHERE value IS NOT NULL;
+
+-- The `details` of the floats that may come in either width: those whose edges, symbols and first rows 32 bits can tell apart.
+-- `cells` are those of the model's attributes.
+CREATE OR REPLACE TEMP MACRO _rsql_widths(source, target, cells) AS TABLE
+WITH __rsql_first_rows AS (
+    FROM query_table(source) LIMIT 20000
+), __rsql_floats AS MATERIALIZED (
+    SELECT position, CASE WHEN type_name = 'FLOAT' THEN 32 ELSE 64 END AS width
+    FROM _rsql_schema(source) SEMI JOIN query_table(cells) USING (position) WHERE kind = 'float'
+), __rsql_marks AS MATERIALIZED (
+    SELECT *, mark - lag(mark) OVER (PARTITION BY position ORDER BY mark ASC NULLS LAST) <= _rsql_single(mark) AND isfinite(mark) AS is_close
+    FROM (SELECT DISTINCT position, edges IS NULL AS is_symbol, unnest(coalesce(edges, [number])) AS mark FROM query_table(cells))
+    JOIN __rsql_floats USING (position)
+), __rsql_too_fine AS (
+    SELECT position FROM __rsql_marks WHERE is_close
+    UNION
+    SELECT seen.position FROM _rsql_long('__rsql_first_rows', target) AS seen
+    JOIN (SELECT position, _rsql_twin(mark, width) AS twin FROM __rsql_marks WHERE NOT is_symbol) AS own
+        ON seen.position = own.position AND number = twin
+    WHERE class_number IS NOT NULL OR class_text IS NOT NULL
+)
+SELECT position, format('{{"width": {}, "snapped": {}}}', width, snapped::VARCHAR) AS details
+FROM (
+    SELECT position, width, coalesce(list(mark ORDER BY mark ASC) FILTER (is_symbol AND _rsql_is_rounded(mark)), []) AS snapped
+    FROM __rsql_floats ANTI JOIN __rsql_too_fine USING (position) LEFT JOIN __rsql_marks USING (position, width)
+    GROUP BY position, width
+)
+WHERE len(snapped) <= 250;
 
 -- A model, as a table for rsql_predict, rsql_evaluate and Python's Model.from_frame.
 -- It needs one of selection ('paper' or 'all'), top and attributes.
@@ -100,10 +124,10 @@ WITH __rsql_cells AS MATERIALIZED (
     CROSS JOIN (SELECT class FROM __rsql_classes)
     LEFT JOIN (SELECT position, code, class, count, in_class FROM __rsql_kept) USING (position, code, class)
     WHERE classifier = 'bayes'
-), __rsql_held AS MATERIALIZED (
-    SELECT attribute, edges, _rsql_stored(kind, number, text) AS value, low, sum(count) AS n
+), __rsql_used AS MATERIALIZED (
     FROM __rsql_cells SEMI JOIN __rsql_chosen USING (position)
-    GROUP BY ALL
+), __rsql_held AS MATERIALIZED (
+    SELECT attribute, edges, _rsql_stored(kind, number, text) AS value, low, sum(count) AS n FROM __rsql_used GROUP BY ALL
 ), __rsql_model AS (
     FROM _rsql_model_columns()
     UNION ALL BY NAME
@@ -119,14 +143,17 @@ WITH __rsql_cells AS MATERIALIZED (
            CASE WHEN classifier = 'bayes' THEN ln(n_rows / sum(n_rows) OVER ()) ELSE 0 END AS contribution
     FROM __rsql_classes
     UNION ALL BY NAME
-    SELECT DISTINCT 'attribute' AS role, position, attribute, kind, edges FROM __rsql_cells SEMI JOIN __rsql_chosen USING (position)
+    SELECT DISTINCT 'attribute' AS role, position, attribute, kind, edges, details
+    FROM __rsql_used LEFT JOIN _rsql_widths(source, target, '__rsql_used') USING (position)
     UNION ALL BY NAME
-    SELECT DISTINCT 'term' AS role, position, attribute, edges FROM __rsql_cells SEMI JOIN __rsql_chosen USING (position)
+    SELECT DISTINCT 'term' AS role, position, attribute, edges FROM __rsql_used
     UNION ALL BY NAME
     SELECT 'cell' AS role, * FROM (FROM __rsql_likelihood UNION ALL FROM __rsql_bayes)
     UNION ALL BY NAME
     SELECT 'share' AS role, * FROM _rsql_shares('__rsql_held')
+    UNION ALL BY NAME
+    SELECT DISTINCT 'range' AS role, attribute, lowest AS low, highest AS high FROM __rsql_used WHERE edges IS NOT NULL AND is_bounded
 )
-SELECT * REPLACE (2 AS version)
+SELECT * REPLACE (3 AS version)
 FROM __rsql_model
-ORDER BY list_position(['model', 'class', 'attribute', 'term', 'cell', 'share'], role) ASC NULLS LAST, position ASC NULLS LAST, attribute ASC NULLS LAST, low ASC NULLS LAST, value ASC NULLS LAST, class ASC NULLS LAST;
+ORDER BY list_position(['model', 'class', 'attribute', 'term', 'cell', 'share', 'range'], role) ASC NULLS LAST, position ASC NULLS LAST, attribute ASC NULLS LAST, low ASC NULLS LAST, value ASC NULLS LAST, class ASC NULLS LAST;

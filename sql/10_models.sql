@@ -28,14 +28,17 @@ WITH __rsql_given AS MATERIALIZED (
         FROM query_table(model) WHERE (SELECT bool_or(attribute = 'role') FROM _rsql_schema(model))
     )
 ), __rsql_spellings AS (
-    SELECT *, coalesce(details::JSON ->> '$.spelling.padding', '') AS padding,
+    SELECT *, coalesce(details::JSON ->> '$.spelling.padding', '') COLLATE C AS padding,
            coalesce((details::JSON -> '$.spelling.missing')::VARCHAR[], []) AS missing,
-           coalesce((details::JSON -> '$.spelling.others')::MAP(VARCHAR, VARCHAR), MAP {}) AS others
+           coalesce((details::JSON -> '$.spelling.others')::MAP(VARCHAR, VARCHAR), MAP {}) AS others,
+           (details::JSON ->> 'width')::INTEGER AS width,
+           coalesce((details::JSON -> 'snapped')::DOUBLE[], []) AS snapped,
+           kind = 'float' AND (details::JSON ->> '$.type.name') IS NOT DISTINCT FROM 'Duration' AS is_in_seconds
     FROM __rsql_given
 ), __rsql_damage AS (
     SELECT CASE
-        WHEN max(version) FILTER (role = 'model') NOT IN (1, 2) THEN format(
-            '''{}'' has model format version {}, and these macros read versions 1 and 2. Upgrade rsql.', model, max(version))
+        WHEN max(version) FILTER (role = 'model') NOT IN (1, 2, 3) THEN format(
+            '''{}'' has model format version {}, and these macros read versions 1 to 3. Upgrade rsql.', model, max(version))
         WHEN count(version) FILTER (role = 'model') <> 1
           OR (count(*) FILTER (role = 'class') < 2 AND count(*) FILTER (role = 'measure') <> 1)
           OR count(*) FILTER (role = 'cell' AND contribution IS NULL) > 0 THEN format(
@@ -66,7 +69,8 @@ WITH __rsql_matched AS MATERIALIZED (
             FILTER (list_contains(roles, role) AND slot IS NULL),
         any_value(format('The column ''{}'' held {} in training, but here it holds {}. Cast it to the type that it had.',
                          attribute, kind, found_kind))
-            FILTER (_rsql_family(kind) <> _rsql_family(found_kind) AND type_name NOT IN ('NULL', '"NULL"')
+            FILTER (_rsql_family(CASE WHEN is_in_seconds THEN 'duration' ELSE kind END) <> _rsql_family(found_kind)
+                    AND type_name NOT IN ('NULL', '"NULL"')
                     AND NOT (found_kind = 'text' AND may_be_text) AND NOT (_rsql_family(found_kind) = 'number' AND may_be_number)
                     AND NOT (found_kind = 'time' AND kind = 'text'))
     ) AS problem
@@ -82,7 +86,9 @@ CREATE OR REPLACE TEMP MACRO _rsql_respelt(cell, how) AS CASE
     ELSE trim(cell, how['padding'])
 END;
 
-CREATE OR REPLACE TEMP MACRO _rsql_unless_gap(x, how) AS CASE WHEN NOT list_contains(how['gaps'], x) THEN x END;
+CREATE OR REPLACE TEMP MACRO _rsql_unless_gap(x, how) AS CASE WHEN NOT list_contains(how['gaps'], x)
+    THEN coalesce(list_filter(how['snapped'], lambda __rsql_mark: abs(x - __rsql_mark) <= _rsql_single(__rsql_mark))[1], x)
+END;
 
 CREATE OR REPLACE TEMP MACRO _rsql_cleaned_number(number, text, how) AS CASE
     WHEN how IS NULL THEN number
@@ -101,9 +107,10 @@ END COLLATE C;
 CREATE OR REPLACE TEMP MACRO _rsql_cleaned(source, parts) AS TABLE
 WITH __rsql_cleaning AS (
     SELECT list({'padding': padding, 'spelt': spelt, 'meant': meant, 'gaps': gaps, 'is_text': kind = 'text',
-                 'found': found_kind} ORDER BY slot ASC) AS __rsql_hows,
+                 'snapped': snapped, 'found': found_kind} ORDER BY slot ASC) AS __rsql_hows,
            list(slot ORDER BY slot ASC) AS __rsql_slots
-    FROM query_table(parts) WHERE slot IS NOT NULL AND (padding <> '' OR len(spelt) > 0 OR (kind = 'text' AND found_kind = 'time'))
+    FROM query_table(parts)
+    WHERE slot IS NOT NULL AND (padding <> '' OR len(spelt) + len(snapped) > 0 OR (kind = 'text' AND found_kind = 'time'))
 )
 SELECT * EXCLUDE (__rsql_hows, __rsql_slots, __rsql_numbers, __rsql_texts),
        CASE WHEN __rsql_slots IS NULL THEN __rsql_numbers ELSE list_transform(__rsql_numbers, lambda __rsql_x, __rsql_i:
@@ -114,9 +121,22 @@ SELECT * EXCLUDE (__rsql_hows, __rsql_slots, __rsql_numbers, __rsql_texts),
        ) END AS __rsql_texts
 FROM (SELECT *, row_number() OVER () AS __rsql_id FROM _rsql_listed(source, '')), __rsql_cleaning;
 
+-- The rows of _rsql_cleaned as a model sees them, each with its `weight`. That of the training table counts, if it is there.
+CREATE OR REPLACE TEMP MACRO _rsql_weighted(source, parts) AS TABLE
+SELECT __rsql_numbers, __rsql_texts, __rsql_id, CASE
+    WHEN __rsql_weight IS NULL THEN 1
+    WHEN __rsql_numbers[__rsql_weight] >= 0 AND __rsql_numbers[__rsql_weight] % 1 = 0 THEN __rsql_numbers[__rsql_weight]
+    ELSE error('The weights must be whole numbers from 0 up. Mend them, or drop their column.')
+END AS weight
+FROM _rsql_cleaned(source, parts), (
+    SELECT any_value(found.position) AS __rsql_weight
+    FROM _rsql_schema(source) AS found JOIN query_table(parts) ON role = 'model' AND found.folded = _rsql_folded(details::JSON ->> 'weight')
+);
+
 -- What a model says of its target. Version 1 does not name the link.
 CREATE OR REPLACE TEMP MACRO _rsql_target(parts) AS TABLE
-SELECT slot, kind, details::JSON ->> 'classifier' AS classifier, (details::JSON -> 'error_costs')::DOUBLE[][] AS costs,
+SELECT slot, kind, is_in_seconds, (details::JSON ->> 'floor')::DOUBLE AS lowest,
+       details::JSON ->> 'classifier' AS classifier, (details::JSON -> 'error_costs')::DOUBLE[][] AS costs,
        CASE WHEN classifier = 'bayes' THEN 'softmax' ELSE details::JSON ->> 'link' END AS link
 FROM query_table(parts) WHERE role = 'model';
 
@@ -132,6 +152,8 @@ FROM query_table(parts), _rsql_target(parts) AS of_target WHERE role = 'class';
 CREATE OR REPLACE TEMP MACRO _rsql_members(parts) AS TABLE
 SELECT id, role, class, contribution, place, member.attribute, member.low, member.high, found.slot,
        CASE WHEN found.version = 1 THEN found.edges ELSE member.edges END AS edges,
+       CASE WHEN found.version = 1 THEN found.edges ELSE _rsql_starts(member.edges, found.width) END AS starts,
+       _rsql_twins(member.edges, found.width) AS twins,
        CASE WHEN member.edges IS NOT NULL THEN found.specials END AS specials,
        _rsql_stored_key(found.kind, member.value, member.low, member.high) AS key
 FROM (
@@ -145,6 +167,6 @@ FROM (
     )
 )
 JOIN (
-    SELECT version, attribute, kind, slot, edges, TRY_CAST(details::JSON -> 'special_values' AS DOUBLE[]) AS specials
+    SELECT version, attribute, kind, slot, edges, width, TRY_CAST(details::JSON -> 'special_values' AS DOUBLE[]) AS specials
     FROM query_table(parts) WHERE role = 'attribute'
 ) AS found ON found.attribute = member.attribute;

@@ -12,13 +12,14 @@ WITH __rsql_members AS MATERIALIZED (
     FROM _rsql_members(parts)
 ), __rsql_listed_parts AS MATERIALIZED (
     SELECT role, class, contribution, list(slot ORDER BY place ASC) AS slots,
-           list(edges ORDER BY place ASC) AS cuts, list(specials ORDER BY place ASC) AS specials, list(key ORDER BY place ASC) AS keys
+           list(edges ORDER BY place ASC) AS cuts, list(starts ORDER BY place ASC) AS starts,
+           list(twins ORDER BY place ASC) AS twins, list(specials ORDER BY place ASC) AS specials, list(key ORDER BY place ASC) AS keys
     FROM __rsql_members GROUP BY id, role, class, contribution
 ), __rsql_keys AS (
     SELECT __rsql_id, slots,
            list_transform(slots, lambda slot, i: CASE
                WHEN list_contains(specials[i], __rsql_numbers[slot]) THEN 'special ' || __rsql_numbers[slot]
-               ELSE _rsql_key(cuts[i], __rsql_numbers[slot], __rsql_texts[slot])
+               ELSE _rsql_applied_key(cuts[i], starts[i], twins[i], __rsql_numbers[slot], __rsql_texts[slot])
            END) AS keys
     FROM (SELECT __rsql_id, __rsql_numbers, __rsql_texts FROM query_table(numbered)), __rsql_listed_parts
     WHERE role = 'term'
@@ -57,12 +58,14 @@ WITH __rsql_members AS MATERIALIZED (
 -- Scores within 1e-9 tie. The more frequent class wins, then the first label.
 SELECT __rsql_id,
        max(likelihood) AS __rsql_score,
-       CASE link WHEN 'identity' THEN max(likelihood) WHEN 'log' THEN exp(max(likelihood)) END AS __rsql_number,
-       coalesce(__rsql_number::VARCHAR, min({'rarity': -n_rows, 'label': class}) FILTER (is_best).label) AS __rsql_prediction,
+       CASE link WHEN 'identity' THEN greatest(max(likelihood), lowest) WHEN 'log' THEN exp(max(likelihood)) END AS __rsql_number,
+       coalesce(CASE WHEN is_in_seconds THEN to_microseconds(round(__rsql_number * 1e6)::BIGINT)::VARCHAR END,
+                __rsql_number::VARCHAR, min({'rarity': -n_rows, 'label': class}) FILTER (is_best).label) AS __rsql_prediction,
        list({'class': class, 'likelihood': likelihood} ORDER BY class ASC) FILTER (class IS NOT NULL) AS __rsql_likelihoods,
        list({'class': class, 'probability': probability} ORDER BY number ASC) FILTER (link = 'softmax') AS __rsql_probabilities
-FROM __rsql_compared LEFT JOIN (SELECT class, number FROM _rsql_classes(parts)) USING (class), (SELECT link FROM _rsql_target(parts))
-GROUP BY __rsql_id, link;
+FROM __rsql_compared LEFT JOIN (SELECT class, number FROM _rsql_classes(parts)) USING (class),
+     (SELECT link, lowest, is_in_seconds FROM _rsql_target(parts))
+GROUP BY __rsql_id, link, lowest, is_in_seconds;
 
 -- The source's rows in their order, with `prediction` as text and, for classes, a list of `likelihoods`.
 CREATE OR REPLACE TEMP MACRO rsql_predict(source, model, probabilities := false) AS TABLE
@@ -90,17 +93,18 @@ CREATE OR REPLACE TEMP MACRO rsql_evaluate(source, model) AS TABLE
 WITH __rsql_parts AS MATERIALIZED (
     FROM _rsql_model(source, model, ['attribute', 'model'])
 ), __rsql_numbered AS MATERIALIZED (
-    SELECT __rsql_numbers, __rsql_texts, __rsql_id FROM _rsql_cleaned(source, '__rsql_parts')
+    FROM _rsql_weighted(source, '__rsql_parts') WHERE weight > 0
 ), __rsql_target AS MATERIALIZED (
     FROM _rsql_target('__rsql_parts')
 ), __rsql_classes AS MATERIALIZED (
     FROM _rsql_classes('__rsql_parts')
 ), __rsql_labelled AS MATERIALIZED (
-    SELECT scored.*, kind, costs, __rsql_numbers[slot] AS y, __rsql_texts[slot] AS y_text
+    SELECT scored.*, weight, kind, costs, __rsql_texts[slot] AS y_text,
+           __rsql_numbers[slot] / CASE WHEN is_in_seconds THEN 1e6 ELSE 1 END AS y
     FROM __rsql_numbered JOIN _rsql_scored('__rsql_numbered', '__rsql_parts') AS scored USING (__rsql_id), __rsql_target
     WHERE y IS NOT NULL OR y_text IS NOT NULL
 ), __rsql_classified AS MATERIALIZED (
-    SELECT coalesce(known.class, _rsql_label(kind, y, y_text)) AS actual,
+    SELECT coalesce(known.class, _rsql_label(kind, y, y_text)) AS actual, weight,
            chosen.class AS predicted, known.number, coalesce(known.is_majority, false) AS is_majority,
            known.number IS DISTINCT FROM chosen.number AS is_wrong,
            coalesce(costs[known.number][chosen.number], is_wrong::INTEGER) AS cost,
@@ -114,18 +118,20 @@ WITH __rsql_parts AS MATERIALIZED (
     JOIN __rsql_classes AS chosen ON chosen.class = __rsql_prediction
     LEFT JOIN __rsql_classes AS known ON known.key = _rsql_key(NULL::DOUBLE[], y, y_text)
 ), __rsql_margins AS MATERIALIZED (
-    SELECT count(*) FILTER (is_second) AS seconds, count(*) FILTER (NOT is_second) AS firsts,
-           sum(count(*) FILTER (NOT is_second)) OVER (ORDER BY margin ASC) AS firsts_so_far,
-           firsts_so_far / nullif(sum(count(*) FILTER (NOT is_second)) OVER (), 0)
-           - sum(count(*) FILTER (is_second)) OVER (ORDER BY margin ASC) / nullif(sum(count(*) FILTER (is_second)) OVER (), 0) AS gap
-    FROM __rsql_classified WHERE (SELECT count(*) FROM __rsql_classes) = 2 GROUP BY margin
+    SELECT seconds, firsts, sum(firsts) OVER (ORDER BY margin ASC) AS firsts_so_far,
+           firsts_so_far / nullif(sum(firsts) OVER (), 0) - sum(seconds) OVER (ORDER BY margin ASC) / nullif(sum(seconds) OVER (), 0) AS gap
+    FROM (
+        SELECT margin, coalesce(sum(weight) FILTER (is_second), 0) AS seconds, coalesce(sum(weight) FILTER (NOT is_second), 0) AS firsts
+        FROM __rsql_classified WHERE (SELECT count(*) FROM __rsql_classes) = 2 GROUP BY margin
+    )
 ), __rsql_measured AS (
-    SELECT count(*) AS n_numbers, avg(pow(y - __rsql_number, 2)) AS squared, avg(abs(y - __rsql_number)) AS absolute,
-           avg(pow(y - value::DOUBLE, 2)) AS spread
+    SELECT coalesce(sum(weight), 0)::BIGINT AS n_numbers, weighted_avg(pow(y - __rsql_number, 2), weight) AS squared,
+           weighted_avg(abs(y - __rsql_number), weight) AS absolute, weighted_avg(pow(y - value::DOUBLE, 2), weight) AS spread
     FROM __rsql_labelled, (SELECT value FROM __rsql_parts WHERE role = 'measure')
 ), __rsql_summed AS (
-    SELECT count(*) AS n_classed, count(number) AS n_known, avg(is_wrong::INTEGER) AS wrong, avg(is_majority::INTEGER) AS usual,
-           avg(cost) AS cost, avg(loss) AS loss, avg(baseline) AS baseline
+    SELECT coalesce(sum(weight), 0)::BIGINT AS n_classed, count(number) AS n_known,
+           weighted_avg(is_wrong::INTEGER, weight) AS wrong, weighted_avg(is_majority::INTEGER, weight) AS usual,
+           weighted_avg(cost, weight) AS cost, weighted_avg(loss, weight) AS loss, weighted_avg(baseline, weight) AS baseline
     FROM __rsql_classified
 )
 SELECT CASE WHEN isinf(squared) THEN error('The target holds an infinite value. Give rows whose target is a finite number.')
@@ -133,10 +139,10 @@ SELECT CASE WHEN isinf(squared) THEN error('The target holds an infinite value. 
             ELSE error('The target has none of the model''s classes, or no values. Give rows labelled as in training.') END AS n_rows,
        wrong AS error,
        1 - usual AS baseline_error,
-       (SELECT avg(share) FROM (SELECT avg(is_wrong::INTEGER) AS share FROM __rsql_classified GROUP BY actual)) AS balanced_error,
+       (SELECT avg(share) FROM (SELECT weighted_avg(is_wrong::INTEGER, weight) AS share FROM __rsql_classified GROUP BY actual)) AS balanced_error,
        (SELECT sum(seconds * (firsts_so_far - firsts / 2)) / nullif(sum(seconds) * sum(firsts), 0) FROM __rsql_margins) AS auc,
        cost AS penalty,
-       (SELECT list(pair ORDER BY pair ASC) FROM (SELECT actual, predicted, count(*) AS count FROM __rsql_classified GROUP BY ALL) AS pair) AS confusion,
+       (SELECT list(pair ORDER BY pair ASC) FROM (SELECT actual, predicted, sum(weight)::BIGINT AS count FROM __rsql_classified GROUP BY ALL) AS pair) AS confusion,
        1 - coalesce(loss / nullif(baseline, 0), squared / nullif(spread, 0)) AS explained,
        loss AS log_loss,
        (SELECT max(abs(gap)) FROM __rsql_margins) AS ks,

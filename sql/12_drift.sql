@@ -3,7 +3,10 @@
 -- The groups of each attribute, and with a NULL attribute those of the score. A group of symbols has a row for each.
 CREATE OR REPLACE TEMP MACRO _rsql_groups(parts) AS TABLE
 SELECT share.attribute, own.position AS place, own.slot, share.position AS grouped, share.n_rows AS trained, share.low, share.high,
-       coalesce(share.class, _rsql_stored_key(own.kind, share.value, share.low, share.high)) AS key
+       coalesce(share.class, _rsql_stored_key(own.kind, share.value, share.low, share.high)) AS key, own.width,
+       share.value IS NOT NULL AND NOT coalesce(list_contains(list_transform(
+           (own.details::JSON -> 'special_values')::VARCHAR[], lambda special: _rsql_stored_key(own.kind, special, NULL::DOUBLE, NULL::DOUBLE)
+       ), key), false) AS is_label
 FROM query_table(parts) AS share LEFT JOIN query_table(parts) AS own ON own.role = 'attribute' AND own.attribute = share.attribute
 WHERE share.role = 'share';
 
@@ -19,59 +22,112 @@ SELECT __rsql_id, NULL,
        CASE WHEN len(labels) > 2 THEN __rsql_prediction END
 FROM _rsql_scored(numbered, parts), (SELECT list(class ORDER BY number ASC) AS labels FROM _rsql_classes(parts));
 
+-- A group's part of the population stability index. One that is empty on one side counts as half a row there.
+CREATE OR REPLACE TEMP MACRO _rsql_psi(one, other, ones, others) AS
+    (greatest(other, 0.5e0) / others - greatest(one, 0.5e0) / ones) * ln(greatest(other, 0.5e0) / others / (greatest(one, 0.5e0) / ones));
+
+-- The index of each attribute, by the rows of its groups `before` and `after`, with the mean and the standard deviation that it
+-- would have by chance. A group's rows would then fall to the smaller side as a binomial, which for a large group gives a χ².
+CREATE OR REPLACE TEMP MACRO _rsql_stability(groups) AS TABLE
+WITH __rsql_sided AS (
+    SELECT attribute, is_apart, before + after AS total, sum(before) OVER own AS ones, sum(after) OVER own AS others,
+           _rsql_psi(before, after, ones, others) AS psi, least(ones, others) AS few, greatest(ones, others) AS many,
+           few / (few + many) AS share, 1 / few + 1 / many AS unit, row_number() OVER () AS id
+    FROM query_table(groups) WHERE before + after > 0
+    WINDOW own AS (PARTITION BY attribute, is_apart)
+), __rsql_moments AS (
+    SELECT attribute, is_apart, psi, coalesce(sum(chance * part), unit) AS mean,
+           CASE WHEN count(chance) = 0 THEN 2 * unit * unit ELSE greatest(sum(chance * part * part) - mean * mean, 0) END AS variance
+    FROM (
+        SELECT *, _rsql_psi(k, total - k, few, many) AS part,
+               exp(lgamma(total + 1) - lgamma(k + 1) - lgamma(total - k + 1) + k * ln(share) + (total - k) * ln(1 - share)) AS chance
+        FROM __rsql_sided LEFT JOIN range(61) AS counts(k) ON total * share < 20 AND k <= total
+    )
+    GROUP BY id, attribute, is_apart, psi, unit
+)
+SELECT attribute, is_apart, sum(psi) AS psi, sum(psi) - sum(mean) AS excess, sqrt(sum(variance)) AS spread
+FROM __rsql_moments GROUP BY attribute, is_apart;
+
+-- Each group's rows `before` and `after`. The values that training never saw are the group NULL, and those below and above its
+-- range are the groups -1 and -2.
+CREATE OR REPLACE TEMP MACRO _rsql_compared(numbered, parts) AS TABLE
+WITH __rsql_groups AS MATERIALIZED (
+    FROM _rsql_groups(parts)
+), __rsql_cuts AS (
+    SELECT attribute, list(low ORDER BY low ASC NULLS LAST) FILTER (low < high) AS cuts, list(low) FILTER (low = high) AS specials,
+           any_value(width) AS bits, _rsql_starts(cuts, bits) AS starts, _rsql_twins(cuts, bits) AS twins
+    FROM __rsql_groups GROUP BY attribute
+), __rsql_ends AS (
+    SELECT ends.attribute, ends.low - (own.kind = 'float')::INTEGER * _rsql_single(ends.low) AS lowest,
+           ends.high + (own.kind = 'float')::INTEGER * _rsql_single(ends.high) AS highest
+    FROM query_table(parts) AS ends JOIN query_table(parts) AS own ON own.role = 'attribute' AND own.attribute = ends.attribute
+    WHERE ends.role = 'range'
+), __rsql_keyed AS (
+    SELECT watched.attribute, sum(weight) AS n,
+           CASE WHEN list_contains(specials, number) THEN NULL WHEN number < lowest THEN -1 WHEN number > highest THEN -2 END AS side,
+           CASE WHEN list_contains(specials, number) THEN 'special ' || number ELSE _rsql_applied_key(cuts, starts, twins, number, text) END AS key
+    FROM _rsql_watched(numbered, parts) AS watched
+    JOIN __rsql_cuts AS cut ON watched.attribute IS NOT DISTINCT FROM cut.attribute
+    LEFT JOIN __rsql_ends AS ends ON watched.attribute = ends.attribute
+    JOIN query_table(numbered) USING (__rsql_id)
+    GROUP BY ALL
+), __rsql_counted AS (
+    SELECT coalesce(known.attribute, seen.attribute) AS attribute, coalesce(grouped, side) AS grouped, any_value(place) AS place,
+           coalesce(any_value(trained), 0) AS before, coalesce(sum(n), 0) AS after, coalesce(bool_or(is_label), false) AS is_label
+    FROM __rsql_groups AS known FULL JOIN __rsql_keyed AS seen
+        ON known.attribute IS NOT DISTINCT FROM seen.attribute AND known.key IS NOT DISTINCT FROM seen.key AND side IS NULL
+    GROUP BY ALL
+)
+SELECT *, is_label AND 100 * before < sum(before) OVER (PARTITION BY attribute) AS is_small,
+       attribute IN (SELECT attribute FROM __rsql_ends) AS has_range
+FROM __rsql_counted;
+
 -- How far each attribute, and the score, have moved from the training rows, worst first.
 CREATE OR REPLACE TEMP MACRO rsql_drift(source, model) AS TABLE
 WITH __rsql_parts AS MATERIALIZED (
     FROM _rsql_model(source, model, ['attribute'])
-), __rsql_groups AS MATERIALIZED (
-    FROM _rsql_groups('__rsql_parts')
 ), __rsql_numbered AS MATERIALIZED (
-    SELECT __rsql_numbers, __rsql_texts, __rsql_id, CASE WHEN __rsql_weight IS NULL THEN 1 ELSE __rsql_numbers[__rsql_weight] END AS weight
-    FROM _rsql_cleaned(source, '__rsql_parts'), (
-        SELECT any_value(found.position) AS __rsql_weight
-        FROM _rsql_schema(source) AS found JOIN __rsql_parts ON role = 'model' AND found.folded = _rsql_folded(details::JSON ->> 'weight')
-    )
-), __rsql_cuts AS (
-    SELECT attribute, list(low ORDER BY low ASC NULLS LAST) FILTER (low < high) AS cuts, list(low) FILTER (low = high) AS specials
-    FROM __rsql_groups GROUP BY attribute
-), __rsql_keyed AS (
-    SELECT watched.attribute, sum(weight) AS n,
-           CASE WHEN list_contains(specials, number) THEN 'special ' || number ELSE _rsql_key(cuts, number, text) END AS key
-    FROM _rsql_watched('__rsql_numbered', '__rsql_parts') AS watched
-    JOIN __rsql_cuts AS cut ON watched.attribute IS NOT DISTINCT FROM cut.attribute
-    JOIN __rsql_numbered USING (__rsql_id)
-    GROUP BY ALL
-), __rsql_compared AS (
-    -- The values that training never saw have no group, and are one together.
-    SELECT coalesce(known.attribute, seen.attribute) AS attribute, grouped, any_value(place) AS place,
-           coalesce(any_value(trained), 0) AS before, coalesce(sum(n), 0) AS after
-    FROM __rsql_groups AS known FULL JOIN __rsql_keyed AS seen
-        ON known.attribute IS NOT DISTINCT FROM seen.attribute AND known.key IS NOT DISTINCT FROM seen.key
-    GROUP BY ALL
-), __rsql_shares AS (
-    -- A group that is empty on one side counts as half a row there, and one that is empty on both counts for nothing.
-    SELECT *, greatest(before, 0.5e0) / sum(before) OVER own AS p, greatest(after, 0.5e0) / sum(after) OVER own AS q
-    FROM __rsql_compared WHERE before + after > 0
-    WINDOW own AS (PARTITION BY attribute)
-), __rsql_problem AS (
+    FROM _rsql_weighted(source, '__rsql_parts')
+), __rsql_problem AS MATERIALIZED (
     SELECT CASE
         WHEN (SELECT max(version) FROM __rsql_parts) = 1
             THEN 'This model holds no training shares to compare with, because it is of format version 1. Fit it again.'
-        WHEN bool_or(weight IS NULL OR weight < 0 OR weight % 1 <> 0)
-            THEN 'The weights must be whole numbers from 0 up. Mend them, or drop their column.'
         WHEN coalesce(sum(weight), 0) = 0 THEN 'The table has no rows, so there is no drift to measure. Give some rows.'
     END AS problem
     FROM __rsql_numbered
+), __rsql_compared AS MATERIALIZED (
+    FROM _rsql_compared('__rsql_numbered', '__rsql_parts') WHERE (SELECT problem IS NULL FROM __rsql_problem)
+), __rsql_pooled AS MATERIALIZED (
+    -- Small labels count together, where unseen ones are taken to be as common as those that training saw once. They also count
+    -- apart, but for the very smallest, which then join the unseen ones.
+    SELECT attribute, is_apart, sum(before) AS before, sum(after) AS after
+    FROM (
+        SELECT attribute, false AS is_apart, CASE WHEN is_small THEN -3 ELSE grouped END AS pool, after,
+               CASE WHEN is_small AND before = 1 THEN 0 ELSE before END AS before
+        FROM __rsql_compared
+        UNION ALL
+        SELECT attribute, false, NULL, 0, 1 FROM __rsql_compared WHERE is_small AND before = 1
+        UNION ALL
+        SELECT attribute, true, CASE WHEN NOT is_small OR before + after >= 10 THEN grouped END, after, before FROM __rsql_compared
+    )
+    GROUP BY attribute, is_apart, pool
+), __rsql_stability AS MATERIALIZED (
+    FROM _rsql_stability('__rsql_pooled')
 ), __rsql_indices AS (
-    SELECT attribute, min(place) AS place, sum((q - p) * ln(q / p)) AS psi,
-           CASE WHEN attribute IS NOT NULL THEN coalesce(sum(after) FILTER (grouped = 0), 0) / sum(after) END AS missing_share,
-           CASE WHEN attribute IS NOT NULL THEN coalesce(sum(after) FILTER (grouped IS NULL), 0) / sum(after) END AS unseen_share
-    FROM __rsql_shares, __rsql_problem WHERE problem IS NULL
-    GROUP BY attribute
+    SELECT own.attribute, own.psi, CASE WHEN own.excess > 3 * own.spread THEN (own.excess >= 0.1e0)::INTEGER + (own.excess > 0.25e0)::INTEGER ELSE 0 END AS level
+    FROM __rsql_stability AS own
+    JOIN __rsql_stability AS apart ON apart.is_apart AND own.attribute IS NOT DISTINCT FROM apart.attribute
+    JOIN __rsql_stability AS together ON NOT together.is_apart AND own.attribute IS NOT DISTINCT FROM together.attribute
+    WHERE own.is_apart = (apart.excess - together.excess > 3 * apart.spread)
     UNION ALL BY NAME
     SELECT error(problem)::DOUBLE AS psi FROM __rsql_problem WHERE problem IS NOT NULL
+), __rsql_shares AS (
+    SELECT attribute AS name, min(place) AS place, sum(after)::BIGINT AS n_rows,
+           CASE WHEN attribute IS NOT NULL THEN coalesce(sum(after) FILTER (grouped = 0), 0) / sum(after) END AS missing_share,
+           CASE WHEN attribute IS NOT NULL THEN coalesce(sum(after) FILTER (grouped IS NULL), 0) / sum(after) END AS unseen_share,
+           CASE WHEN bool_or(has_range) THEN coalesce(sum(after) FILTER (grouped < 0), 0) / sum(after) END AS outside_share
+    FROM __rsql_compared GROUP BY attribute
 )
-SELECT attribute, psi, CASE WHEN psi < 0.1e0 THEN 'stable' WHEN psi <= 0.25e0 THEN 'shifted' ELSE 'changed' END AS verdict,
-       missing_share, unseen_share
-FROM __rsql_indices
-ORDER BY round(psi, 12) DESC, place ASC NULLS LAST;
+SELECT attribute, psi, ['stable', 'shifted', 'changed'][level + 1] AS verdict, missing_share, unseen_share, outside_share, n_rows AS rows
+FROM __rsql_indices LEFT JOIN __rsql_shares ON attribute IS NOT DISTINCT FROM name
+ORDER BY level DESC, round(psi, 12) DESC, place ASC NULLS LAST;

@@ -7,6 +7,11 @@ CREATE OR REPLACE TEMP MACRO _rsql_sql_name(name) AS '"' || replace(name, '"', '
 CREATE OR REPLACE TEMP MACRO _rsql_sql_text(text) AS
     coalesce('''' || replace(replace(text, '''', ''''''), chr(0), ''' || chr(0) || ''') || '''', 'NULL');
 
+-- Control characters go by their numbers, since a query is pasted and shown.
+CREATE OR REPLACE TEMP MACRO _rsql_sql_blanks(blanks) AS array_to_string(
+    [_rsql_sql_text(regexp_replace(blanks, '[\x00-\x1f]', '', 'g'))]
+    || list_transform(regexp_extract_all(blanks, '[\x00-\x1f]'), lambda blank: 'chr(' || unicode(blank) || ')'), ' || ');
+
 -- With an exponent, since a bare 0.94 would be a decimal.
 CREATE OR REPLACE TEMP MACRO _rsql_sql_number(x) AS CASE
     WHEN isinf(x) THEN _rsql_sql_text(x::VARCHAR) || '::DOUBLE'
@@ -31,7 +36,7 @@ CREATE OR REPLACE TEMP MACRO _rsql_sql_values(parts, members) AS TABLE
 WITH __rsql_read AS (
     SELECT *, _rsql_sql_name(attribute) AS name,
            format(CASE WHEN padding = '' THEN '({0}::VARCHAR COLLATE C)' ELSE 'trim({0}::VARCHAR COLLATE C, {1})' END,
-                  name, _rsql_sql_text(padding)) AS trimmed,
+                  name, _rsql_sql_blanks(padding)) AS trimmed,
            CASE WHEN len(spelt) = 0 THEN trimmed ELSE format('(CASE {0} {1} ELSE {0} END)', trimmed, array_to_string(list_transform(
                spelt, lambda each, i: 'WHEN ' || _rsql_sql_text(each) || ' THEN ' || _rsql_sql_text(meant[i])), ' ')) END AS respelt,
            kind = 'integer' AND has_long_keys IS NOT NULL AS is_long,
@@ -42,29 +47,32 @@ WITH __rsql_read AS (
                 WHEN _rsql_family(kind) <> 'number' THEN format('epoch_us({})::DOUBLE', name)
                 ELSE format('CASE WHEN isfinite({0}::DOUBLE) OR isinf({0}::DOUBLE) THEN {0}::DOUBLE + 0e0 END',
                             CASE WHEN may_be_text THEN respelt ELSE name END)
-           END AS typed
+           END AS typed,
+           CASE WHEN len(gaps) = 0 THEN typed
+                ELSE format('CASE WHEN NOT list_contains({1}, {0}) THEN {0} END', typed, _rsql_sql_numbers(gaps)) END AS present
     FROM query_table(parts)
     LEFT JOIN (SELECT DISTINCT slot, true AS has_long_keys FROM query_table(members) WHERE regexp_full_match(key, '-?\d{16,}')) USING (slot)
     WHERE role = 'attribute'
 )
 SELECT slot, kind, is_long,
-       CASE WHEN len(gaps) = 0 THEN typed
-            ELSE format('CASE WHEN NOT list_contains({1}, {0}) THEN {0} END', typed, _rsql_sql_numbers(gaps)) END AS sql
+       CASE WHEN len(snapped) = 0 THEN present ELSE format('CASE {} ELSE {} END', array_to_string(list_transform(snapped, lambda mark: format(
+           'WHEN abs({0} - {1}) <= {2} THEN {1}', present, _rsql_sql_number(mark), _rsql_sql_number(_rsql_single(mark)))), ' '), present) END AS sql
 FROM __rsql_read;
 
 -- The number of a value's bin from 1, by two searches of up to eight steps.
-CREATE OR REPLACE TEMP MACRO _rsql_sql_below(value, edge) AS coalesce('WHEN ' || value || ' < ' || _rsql_sql_number(edge), 'WHEN true');
-CREATE OR REPLACE TEMP MACRO _rsql_sql_bin(value, cuts) AS 'CASE ' || array_to_string(list_transform(
-    range(0, len(cuts) + 1, 8), lambda skipped: _rsql_sql_below(value, cuts[skipped + 8]) || ' THEN CASE ' || array_to_string(list_transform(
-        range(skipped + 1, least(skipped + 8, len(cuts) + 1) + 1), lambda bin: _rsql_sql_below(value, cuts[bin]) || ' THEN ' || bin
+CREATE OR REPLACE TEMP MACRO _rsql_sql_below(value, edge, twin) AS coalesce(
+    'WHEN ' || value || ' < ' || _rsql_sql_number(edge) || coalesce(' AND ' || value || ' <> ' || _rsql_sql_number(twin), ''), 'WHEN true');
+CREATE OR REPLACE TEMP MACRO _rsql_sql_bin(value, cuts, twins) AS 'CASE ' || array_to_string(list_transform(
+    range(0, len(cuts) + 1, 8), lambda skipped: _rsql_sql_below(value, cuts[skipped + 8], twins[skipped + 8]) || ' THEN CASE ' || array_to_string(
+        list_transform(range(skipped + 1, least(skipped + 8, len(cuts) + 1) + 1), lambda bin: _rsql_sql_below(value, cuts[bin], twins[bin]) || ' THEN ' || bin
     ), ' ') || ' END'), ' ') || ' END';
 
 -- Each way in which the terms read an attribute. Its code is 0 for missing, then that of a bin, a special value or
 -- a symbol, and `size` - 1 for any other value. `known` has the keys from code 1.
 CREATE OR REPLACE TEMP MACRO _rsql_sql_codes(members, valued) AS TABLE
 WITH __rsql_ways AS (
-    SELECT slot, edges, coalesce(specials, []) AS apart, row_number() OVER (ORDER BY slot ASC, edges ASC NULLS LAST) AS way
-    FROM (SELECT DISTINCT slot, edges, specials FROM query_table(members) WHERE role = 'term')
+    SELECT slot, edges, starts, twins, coalesce(specials, []) AS apart, row_number() OVER (ORDER BY slot ASC, edges ASC NULLS LAST) AS way
+    FROM (SELECT DISTINCT slot, edges, starts, twins, specials FROM query_table(members) WHERE role = 'term')
 ), __rsql_symbols AS (
     SELECT slot, list(key ORDER BY key ASC) AS symbols
     FROM (SELECT DISTINCT slot, key FROM query_table(members) WHERE key IS NOT NULL AND low IS NULL) GROUP BY slot
@@ -77,7 +85,7 @@ SELECT way, slot, edges, '__rsql_value_' || slot AS value,
        format('coalesce({}, CASE WHEN {} IS NULL THEN 0 ELSE {} END)', CASE
            WHEN edges IS NOT NULL THEN 'CASE WHEN ' || value || ' IS NULL THEN 0 ' || coalesce(array_to_string(list_transform(
                apart, lambda x, i: format('WHEN {} = {} THEN {} ', value, _rsql_sql_number(x), len(edges) + 1 + i)), ''), '')
-               || 'ELSE ' || _rsql_sql_bin(value, edges) || ' END'
+               || 'ELSE ' || _rsql_sql_bin(value, starts, twins) || ' END'
            WHEN len(known) = 0 THEN 'NULL'
            WHEN is_long THEN _rsql_sql_place(format('CASE WHEN abs({0}) > 9007199254740992 THEN {0}::VARCHAR ELSE {0}::DOUBLE::VARCHAR END', value), known)
            WHEN len(known) > 32 THEN _rsql_sql_place(value || '::VARCHAR', known)
@@ -169,7 +177,8 @@ WITH __rsql_parts AS MATERIALIZED (
            list('__rsql_merit_' || t ORDER BY t ASC) AS merit_names,
            -- Scores within 1e-9 tie. The more frequent class wins, then the first label.
            string_agg(format('WHEN __rsql_merit_{} >= __rsql_most - 1e-9 THEN {}', t, label), ' ' ORDER BY n_rows DESC, class ASC) AS choices,
-           string_agg(format(', __rsql_odds_{} / __rsql_total AS {}', t, _rsql_sql_name('probability_' || class)), '' ORDER BY t ASC) AS chances
+           string_agg(format(', __rsql_odds_{} / __rsql_total AS {}', t, _rsql_sql_name('probability_' || class)), '' ORDER BY t ASC) AS chances,
+           ['prediction'] || coalesce(list(_rsql_sql_name('probability_' || class) ORDER BY t ASC) FILTER (probabilities), []) AS outputs
     FROM _rsql_sql_scores('__rsql_parts', '__rsql_terms')
 )
 SELECT CASE WHEN probabilities AND link IS DISTINCT FROM 'softmax' THEN error(_rsql_no_probabilities(link))
@@ -184,7 +193,13 @@ SELECT CASE WHEN probabilities AND link IS DISTINCT FROM 'softmax' THEN error(_r
     || _rsql_sql_step('priced', 'summed', merits)
     || _rsql_sql_step('weighed', 'priced', ['greatest(' || array_to_string(merit_names, ', ') || ') AS __rsql_most'])
     || format(E'\nSELECT COLUMNS(lambda name: NOT starts_with(name, ''__rsql_'')),\n  {} AS prediction{}\nFROM __rsql_weighed',
-              CASE link WHEN 'identity' THEN '__rsql_score_1' WHEN 'log' THEN 'exp(__rsql_score_1)' ELSE 'CASE ' || choices || ' END' END,
+              format(CASE WHEN is_in_seconds THEN 'to_microseconds(round({} * 1e6)::BIGINT)' ELSE '{}' END, CASE link
+                  WHEN 'identity' THEN coalesce('greatest(__rsql_score_1, ' || _rsql_sql_number(lowest) || ')', '__rsql_score_1')
+                  WHEN 'log' THEN 'exp(__rsql_score_1)' ELSE 'CASE ' || choices || ' END'
+              END),
               CASE WHEN probabilities THEN chances ELSE '' END)
+    -- This is always true, but a name that the table has too is ambiguous in it, and stops the query.
+    || format(E'\nWHERE NOT EXISTS (SELECT {} FROM query_table({}) AS your_table, (SELECT 1 AS {}) AS must_be_new WHERE false)',
+              array_to_string(outputs, ', '), _rsql_sql_text(table_name), array_to_string(outputs, ', 1 AS '))
 END AS query
 FROM __rsql_pieces, _rsql_target('__rsql_parts');

@@ -225,6 +225,22 @@ def clickhouse_rows(query, frame):
     return in_order(zip(*(each.to_pylist() for each in found.columns), strict=True))
 
 
+def by_macro(model, frame, _):
+    connection = with_macros().register("stored", model.to_frame().to_arrow())
+    found = connection.register("given", frame.to_arrow()).sql(
+        "FROM rsql_predict('given', 'stored')"
+    )
+    return [text if model.classes else float(text) for text in found.pl()["prediction"]]
+
+
+def by_predict(model, frame, _):
+    return model.predict(frame)["prediction"].to_list()
+
+
+# Those that need no server.
+ROUTES = [by_predict, in_polars, from_a_file, in_duckdb, in_sqlite, by_macro, by_rsql_query]
+
+
 def around(edges):
     """Each edge, and the doubles on either side of it."""
     return [

@@ -186,3 +186,24 @@ def loan_table(rows=3000):
 def loan_model():
     table = rsql.table(loan_table(12_000)[0], "defaulted", exclude="issued", special_values=LATE)
     return table.fit_additive(interactions=0, max_bins=4)
+
+
+def normal(seed, rows, names="ab"):
+    """A generator, and a frame of standard normal columns drawn from it."""
+    random = np.random.default_rng(seed)
+    return random, pl.DataFrame({name: random.normal(size=rows) for name in names})
+
+
+def classed(random, frame, log_odds):
+    """The frame with two classes `y`, drawn from the logistic of an expression."""
+    z = frame.select(z=log_odds + pl.zeros(len(frame)))["z"].to_numpy()
+    return frame.with_columns(y=(random.logistic(size=len(z)) < z).astype(int))
+
+
+def chances(model, frame):
+    """The probability of the last class."""
+    return model.predict(frame, probabilities=True)[:, -1].to_numpy()
+
+
+def noted(result, *words):
+    return any(all(word in note for word in words) for note in result.notes)

@@ -16,7 +16,11 @@ from benchmarks.workloads import TARGET
 FOLDS = 10
 MIN_ROWS = 200
 QUICK_TABLES = ("heart", "vote")
-CLASSIFIERS = {"default": {}, "paper": {"selection": "paper"}, "bayes": {"classifier": "bayes"}}
+CLASSIFIERS = {
+    "default": {"classifier": "likelihood"},
+    "paper": {"selection": "paper"},
+    "bayes": {"classifier": "bayes"},
+}
 Figures = dict[str, float]
 
 

@@ -84,7 +84,8 @@ def _rough_table(name: str, bins: int | None) -> rsql.DecisionTable:
 
 
 def _error(name: str, **options: Any) -> str:
-    return f"{100 * _table(name).cross_validate(**options).error:.1f}"
+    found = _table(name).cross_validate(**{"classifier": "likelihood", **options})
+    return f"{100 * found.error:.1f}"
 
 
 def _predicted_by(estimator: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -135,7 +136,8 @@ def _costs(name: str, figures: tuple[Any, ...]) -> Iterable[str]:
     confusion = table.cross_validate(selection="paper", bias={costly: delta}).confusion
     paid = sum(count * (5 if a == costly else 1) for a, p, count in confusion.rows() if a != p)
     yield f"{penalty} / {100 * paid / table.n_rows:.1f}"
-    yield f"{100 * table.cross_validate(error_costs={(costly, other): 5}).penalty:.1f}"
+    tuned = table.cross_validate(classifier="likelihood", error_costs={(costly, other): 5})
+    yield f"{100 * tuned.penalty:.1f}"
     actual, predicted = _predicted_by(TREE, name)
     losses = (actual != predicted) * np.where(actual == costly, 5, 1)
     yield f"{of_tree} / {100 * losses.mean():.1f}"

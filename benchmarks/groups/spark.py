@@ -131,7 +131,7 @@ def _traffic(suite: Suite, spark: Any, rows: int) -> None:
         "significance": table.significance,
         "reduct": table.reduct,
         "core": table.core,
-        "fit": table.fit,
+        "fit": lambda: table.fit(classifier="likelihood"),
         "cross_validate": partial(table.cross_validate, selection="paper"),
         "evaluate": lambda: table.fit(top=5).evaluate(frame),
     }

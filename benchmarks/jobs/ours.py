@@ -49,9 +49,7 @@ def all_reducts(path: str) -> list[list[str]]:
 
 def fit(path: str, classifier: str = "likelihood", **table_options: Any) -> list[str]:
     with rsql.table(path, TARGET, **table_options) as table:
-        return (
-            table.fit_additive() if classifier == "additive" else table.fit(classifier=classifier)
-        ).attributes
+        return table.fit(classifier=classifier).attributes
 
 
 def fit_additive(path: str, model: str, **table_options: Any) -> list[str]:
@@ -94,7 +92,7 @@ def whole_job(path: str, through: str = "path", **table_options: Any) -> dict[st
         return {
             "significance": _scores(table),
             "reduct": table.reduct().attributes,
-            "fit": table.fit().attributes,
+            "fit": table.fit(classifier="likelihood").attributes,
         }
 
 

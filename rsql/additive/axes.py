@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -12,9 +13,10 @@ import polars as pl
 
 from rsql._util.lazy import LazyList
 from rsql.additive.evidence import INDEPENDENT
+from rsql.additive.jumps import Jumps
 from rsql.additive.settings import Settings
 from rsql.encoding.attribute import Attribute, Codes, Edges, Floats, as_doubles
-from rsql.encoding.edges import coarser
+from rsql.encoding.edges import coarser, roundest
 from rsql.engine.rows import Rows
 
 # A cut gives the edges for sorted distinct values with these counts.
@@ -28,7 +30,9 @@ class Axis:
     For bins, `rows` and `sums` are each cell's weight and weighted sum of clipped values.
     With a `direction` of 1 or -1, the effect only rises or only falls. The user's own edges are
     `is_fixed`. Where symbols of few rows were grouped by their effects, `shrinkage` is the prior
-    variance that each of them had. Unless it `keeps_shapes`, each is built anew when it is needed.
+    variance that each of them had. `jumps` are the bins at whose start the rows show one. Symbols
+    with a declared order have their cells in that `order`. Unless it `keeps_shapes`, each is built
+    anew when it is needed.
     """
 
     attribute: Attribute
@@ -41,6 +45,8 @@ class Axis:
     is_fixed: bool = False
     shrinkage: float | None = None
     keeps_shapes: bool = True
+    jumps: tuple[int, ...] = ()
+    order: Codes | None = None
     _coarse: dict[int, Axis] = field(default_factory=dict, init=False)
 
     @staticmethod
@@ -49,17 +55,41 @@ class Axis:
         return Axis(attribute, codes, _small(cells, codes), settings)
 
     @staticmethod
+    def of_grades(
+        attribute: Attribute, order: pl.Series, has_missing: bool, rows: Rows, settings: Settings
+    ) -> Axis:
+        """A grade that no row has gets a cell too, since its neighbours may tell its effect."""
+        symbols = pl.concat([attribute.symbols, order]).unique().sort()
+        attribute = replace(attribute, symbols=symbols)
+        codes, ordered = np.arange(int(not has_missing), attribute.unseen), attribute.encode(order)
+        axis = Axis.of_symbols(attribute, codes, rows, settings)
+        cells = ordered[attribute.is_ordinary[ordered]] - codes[0]
+        counts, places = np.bincount(axis.cells, rows.weights, len(codes)), np.zeros(len(codes))
+        places[cells] = np.arange(len(cells))
+        return replace(axis, rows=counts.astype(np.float64), sums=counts * places, order=cells)
+
+    @staticmethod
     def of_bins(
-        attribute: Attribute, has_missing: bool, rows: Rows, cut: Cut | None, settings: Settings
+        attribute: Attribute,
+        has_missing: bool,
+        rows: Rows,
+        cut: Cut | None,
+        jumps: Jumps,
+        settings: Settings,
     ) -> Axis:
         """`cut` gives it bins of its own. Without one it keeps the attribute's."""
         series = rows.values(attribute.column)
         values = as_doubles(series)
-        is_finite = np.isfinite(values) & ~np.isin(values, attribute.specials) & (rows.weights > 0)
+        is_finite = np.isfinite(values) & ~np.isin(values, attribute.specials)
         distinct, places = np.unique(values[is_finite], return_inverse=True)
         counts = np.bincount(places, rows.weights[is_finite]).astype(np.int64)
+        added: list[float] = []
         if cut:
-            edges = cut(distinct, counts)
+            edges, kind = cut(distinct, counts), attribute.column.kind
+            starts = np.array([0, *np.searchsorted(distinct, edges), len(distinct)])
+            gaps = (distinct[x - 1 : x + 1].tolist() for x in jumps.find(is_finite, places, starts))
+            added = [roundest(low, high, high, kind) for low, high in gaps]
+            edges = tuple(sorted([*edges, *added]))
             attribute = Attribute(attribute.column, edges, specials=attribute.specials)
         codes = np.arange(int(not has_missing), attribute.unseen)
         cells = np.empty(len(values), np.int64)  # Each distinct value is searched for once.
@@ -72,7 +102,10 @@ class Axis:
             clipped = (np.nan_to_num(values / 2).clip(low, high) - low) / (high - low or 1)
         sums = np.array([np.bincount(cells, rows.weights * x, len(codes)) for x in (1, clipped)])
         cells = _small(cells, codes)
-        return Axis(attribute, codes, cells, settings, sums[0], sums[1], is_fixed=cut is None)
+        steps = tuple(bisect(attribute.edges or (), edge) for edge in added)
+        return Axis(
+            attribute, codes, cells, settings, sums[0], sums[1], is_fixed=not cut, jumps=steps
+        )
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -89,7 +122,8 @@ class Axis:
     @cached_property
     def ordinary(self) -> Codes:
         """The cells that are neither missing nor special, in order."""
-        return np.flatnonzero(self.attribute.is_ordinary[self.codes])
+        is_ordinary = self.attribute.is_ordinary[self.codes]
+        return np.flatnonzero(is_ordinary) if self.order is None else self.order
 
     def coarse(self, bins: int) -> Axis:
         """Join neighbouring bins, into at most so many."""
@@ -110,7 +144,10 @@ class Axis:
             for each in (self.rows, self.sums)
         )
         cells = _small(joined, codes)[self.cells]
-        return Axis(attribute, codes, cells, self.settings, rows, sums, self.direction)
+        axis = Axis(attribute, codes, cells, self.settings, rows, sums, self.direction)
+        if self.order is None or not self.direction:
+            return axis
+        return replace(axis, order=np.array([*dict.fromkeys(joined[self.order])]))
 
     @cached_property
     def shapes(self) -> Sequence[Floats]:
@@ -118,10 +155,19 @@ class Axis:
         if self.shrinkage is not None:  # A group has the precision of all its symbols' priors.
             sizes = np.array([1, *map(len, self.attribute.members)])[self.codes]
             return [np.diag(sizes**-0.5)]
-        if not self.is_ordered:
+        if not self.is_ordered and (self.order is None or len(self.order) < 2):
             return [INDEPENDENT]
-        shapes = LazyList(self._bins.basis, self.settings.shapes)
+        shapes = LazyList(self._shape, self.settings.shapes)
+        if not (self.is_ordered or self.direction):
+            return [*shapes, INDEPENDENT]
         return list(shapes) if self.keeps_shapes else shapes
+
+    def _shape(self, mixture: dict[str, float]) -> Floats:
+        """A jump is a part of its own, so that the rest of the effect can stay smooth."""
+        steps = np.zeros((len(self), len(self.jumps)))
+        steps[self.ordinary] = np.arange(len(self.ordinary))[:, None] >= self.jumps
+        steps[self.ordinary] -= self.rows @ steps / max(self.rows[self.ordinary].sum(), 1)
+        return np.hstack([self._bins.basis(mixture), self.settings.jump_size * steps])
 
     @cached_property
     def side(self) -> Floats:
@@ -164,7 +210,7 @@ class OrderedBins(NamedTuple):
         """The parts over the bins, and a column for each other cell, which is free of them."""
         parts = {"value": self.line, **_parts(self.rows)}
         bins = np.hstack([factor * parts[name] for name, factor in mixture.items()])
-        if self.size == len(self.ordinary):
+        if np.array_equal(self.ordinary, range(self.size)):
             return bins
         cells = np.zeros((self.size, bins.shape[1]))
         cells[self.ordinary] = bins

@@ -64,6 +64,9 @@ class Backfit(Estimate):
         self.loss = loss = response.loss
         constant = loss.family.start(loss.mean) if constant is None else constant
         super().__init__(response, settings, constant, [*singles], [*interactions])
+        # These are for the notes: each attribute's twins, and those that go against their trends.
+        self.twins: dict[str, list[str]] = {}
+        self.contradicted: list[str] = []
         self._longest_step = math.inf if loss.family.is_quadratic else settings.longest_step
         self.scores = np.repeat(constant[:, None], len(loss.weights), axis=1)
         for term in self.terms:
@@ -85,9 +88,14 @@ class Backfit(Estimate):
         self.gradients, self.curvatures = self.loss.derivatives(self.scores)
         self.dispersion = 1.0
         if self.loss.family.has_dispersion:
-            fitted = 1 + sum(term.last.effective_dof for term in self.terms if term.last)
-            left = max(1 - fitted / self.loss.weights.sum(), self.settings.min_residual_share)
+            left = self._residual_share
             self.dispersion = self.loss.dispersion(self.gradients, self.curvatures, left)
+
+    @property
+    def _residual_share(self) -> float:
+        """The share of the degrees of freedom that the fit has left."""
+        fitted = 1 + sum(term.last.effective_dof for term in self.terms if term.last)
+        return float(max(1 - fitted / self.loss.weights.sum(), self.settings.min_residual_share))
 
     def weigh(self, candidate: Candidate, *, reshape: bool = True) -> Posterior:
         cells, size = candidate.cells.astype(np.intp, copy=False), len(candidate.codes)
@@ -98,14 +106,22 @@ class Backfit(Estimate):
         return candidate.weigh(gradients, curvatures, reshape=reshape)
 
     def robust_evidence(self, candidate: Candidate) -> float:
-        """A newcomer's evidence, discounted if the rows that it would move are noisier than the
-        rest. Else a few huge values of a skewed target would each earn a term."""
+        """A newcomer's evidence, judged by the noise that it would leave. It is discounted if the
+        rows that it would move are noisier than the rest, or else a few huge values of a skewed
+        target would each earn a term."""
         is_new = candidate.values is None and candidate.evidence > 0
-        if not (is_new and candidate.last and self.loss.family.has_dispersion):
+        if not (is_new and (found := candidate.last) and self.loss.family.has_dispersion):
             return candidate.evidence
-        moves, _ = self._departures(candidate.last.values, candidate.cells)
-        noise = self.loss.dispersion_along(moves, self.gradients, self.curvatures)
-        return candidate.evidence / max(noise / self.dispersion, 1)
+        moves, _ = self._departures(found.values, candidate.cells)
+        free = self._residual_share * self.loss.weights.sum()
+        fit = np.clip(np.vdot(moves, self.gradients) / self.dispersion, 0, 0.999 * free)
+        # With the dispersion unknown, the likelihood is Student's and no longer Gauss's.
+        gain = -max(free - found.effective_dof, 0) * math.log1p(-fit / free) - fit
+        left = self.gradients - self.curvatures * found.values.take(candidate.cells, axis=1)
+        left /= self._unpulled([candidate])
+        noise = self.loss.dispersion_along(moves, left, self.curvatures)
+        usual = self.loss.dispersion(left, self.curvatures, 1)
+        return float((candidate.evidence + max(gain, 0) / 2) / max(noise / usual, 1))
 
     def threshold(self, candidate: Candidate) -> float:
         """The evidence that keeps it in the model."""
@@ -176,6 +192,25 @@ class Backfit(Estimate):
             else:
                 self.drop(candidate)
 
+    def enter_together(self) -> None:
+        """If no term has entered, let the leading few do so if together they beat their bars."""
+        leading = strongest_first(self.singles)[: self.settings.joint_candidates]
+        surplus = 0.0
+        for _ in range(0 if self.terms else min(self.settings.joint_entrants, len(leading))):
+            for candidate in leading:
+                self.weigh(candidate)
+            best = max(leading, key=lambda each: round(self.robust_evidence(each), 5))
+            if best.evidence <= 0:
+                break
+            surplus += self.robust_evidence(best) - self.threshold(best)
+            leading.remove(best)
+            self.converge([best, *self.terms])
+            if surplus >= 0:
+                return
+        for term in self.terms if surplus < 0 else ():
+            self.drop(term)
+            self.step_constant()
+
     def converge(self, candidates: Sequence[Candidate]) -> None:
         for _ in range(self.settings.most_sweeps):
             if self.sweep(candidates) < self.settings.settled_gain:
@@ -188,17 +223,21 @@ class Backfit(Estimate):
         self.scores += change[:, None]
         self._update()
 
-    def leave_one_out_error(self) -> float:
-        """A number's squared error, with each row's own pull on its prediction taken out."""
+    def _unpulled(self, terms: Sequence[Candidate]) -> Floats:
+        """1 less each row's leverage on these terms of a number."""
         variances = sum(
             posterior_variances(term.basis, term.precision, term.last.variance)[0, term.cells]
-            for term in self.terms
+            for term in terms
             if term.last
         )
+        leverages = variances * self.curvatures[0] / self.loss.weights / self.dispersion
+        return np.asarray(1 - np.minimum(leverages, self.settings.max_leverage))
+
+    def leave_one_out_error(self) -> float:
+        """A number's squared error, with each row's own pull on its prediction taken out."""
         weights = self.loss.weights
-        leverages = variances * self.curvatures[0] / weights / self.dispersion
-        unpulled = 1 - np.minimum(leverages, self.settings.max_leverage)
-        return float(weights @ (self.gradients[0] / weights / unpulled * self.response.scale) ** 2)
+        errors = self.gradients[0] / weights / self._unpulled(self.terms)
+        return float(weights @ (errors * self.response.scale) ** 2)
 
     def prune(self, most: int, unmoved: Collection[Candidate] = ()) -> bool:
         """Drop the weakest terms down to so many, and say whether any went. The others take up

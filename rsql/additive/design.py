@@ -6,25 +6,27 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsql.additive.axes import Axis
 from rsql.additive.evidence import TINY
+from rsql.additive.jumps import Jumps
 from rsql.additive.settings import Settings
+from rsql.additive.weighting import Weighting
 from rsql.data.dataset import Dataset
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats, as_doubles
-from rsql.encoding.columns import Column, Kind
-from rsql.encoding.edges import Binning, even_edges, round_edges
+from rsql.encoding.columns import Kind
+from rsql.encoding.edges import Binning, even_edges, halfway, round_edges
 from rsql.encoding.target import Classes, Measure
 from rsql.engine.rows import Rows
-from rsql.errors import RsqlError, plural
+from rsql.errors import plural
 from rsql.scoring.families import FOR_NUMBERS, Binomial, Family, Multinomial
 from rsql.scoring.form import NEVER, AdditiveForm
 from rsql.scoring.routes import Term
-from rsql.stats.counts import Moment
 
 # A row of this weight is scored as the fit goes, and teaches it nothing.
 VANISHING = 1e-12
@@ -119,7 +121,7 @@ class Response:
         ]
 
 
-def of_classes(classes: Classes, rows: Rows, factors: Floats | float) -> Response:
+def of_classes(classes: Classes, rows: Rows, factors: Floats) -> Response:
     """Taking more of a rare class moves only the constants of a softmax, by the log of its rate."""
     present = np.flatnonzero(rows.class_counts)
     offsets = np.full(len(classes), NEVER)
@@ -133,7 +135,7 @@ def of_classes(classes: Classes, rows: Rows, factors: Floats | float) -> Respons
 
 
 def of_numbers(
-    measure: Measure, family: Family, classes: Classes, rows: Rows, factors: Floats | float
+    measure: Measure, family: Family, classes: Classes, rows: Rows, factors: Floats
 ) -> Response:
     """Rows are weighted back to the table's `classes`, then scaled so that the evidence counts the
     sample's rows and not the table's."""
@@ -149,46 +151,6 @@ def of_numbers(
     spread = float(np.sqrt(np.average((values - mean) ** 2, weights=weights))) or 1.0
     loss = Loss(family, (values[None] - mean) / spread, weights)
     return Response(measure, loss, first, offsets, spread)
-
-
-@dataclass(frozen=True)
-class Weighting:
-    """A sample weight, as the fit uses it.
-
-    `classes` have their weights. Times `scale`, which is Σw/Σw², the weights add up to Kish's
-    effective number of rows, so that the evidence does not grow with their unit.
-    """
-
-    column: Column | None
-    classes: Classes
-    scale: float = 1.0
-    mean: float = 1.0
-
-    @staticmethod
-    def of(column: Column | None, training: TrainingSet) -> Weighting:
-        classes = training.classes
-        if column is None:
-            return Weighting(None, classes)
-        moments = [Moment(column), Moment(column, 2)]
-        (sums,) = training.aggregate([()], ["class"], moments)
-        total, squares = sums.totals.sum(axis=0).tolist()
-        by_class = np.bincount(sums.classes, sums.totals[:, 0], len(classes))
-        if not squares or not (classes.bins or by_class[classes.counts > 0].all()):
-            lacking = f" of the class {classes.labels[by_class.argmin()]!r}" if squares else ""
-            raise RsqlError(
-                f"Every training row{lacking} has a {column.name!r} of 0, so nothing can be learnt "
-                "from them. Give some of them a sample_weight above 0, or drop them."
-            )
-        mean = total / classes.n_rows
-        return Weighting(column, replace(classes, weights=by_class / mean), total / squares, mean)
-
-    def factors(self, rows: Rows) -> Floats | float:
-        return as_doubles(rows.values(self.column)) * self.scale if self.column else 1.0
-
-    def measure(self, target: Column, training: TrainingSet) -> Measure:
-        summand, n_rows = Moment(target, factor=self.column), self.classes.n_rows
-        (sums,) = training.aggregate([()], (), [summand])
-        return Measure(target, sums.totals.item() / self.mean / n_rows, n_rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,6 +180,12 @@ def outputs_of(classes: Classes) -> int:
     return 1 if classes.bins else len(classes)
 
 
+def floor_of(dataset: Dataset, form: AdditiveForm) -> float | None:
+    """A sum of terms can fall under 0, where no target does."""
+    can_fall = form.link is not None and not form.link.multiplies
+    return 0.0 if can_fall and not dataset.target_has_negatives else None
+
+
 def design_of(
     dataset: Dataset,
     table: TrainingSet,
@@ -227,12 +195,13 @@ def design_of(
     settings: Settings,
     link: str = "auto",
     directions: Mapping[str, int] | None = None,
+    tested: Mask | None = None,
 ) -> Design:
+    """The targets of the rows that are to be `tested` place no edge."""
     factors = weighting.factors(rows)
-    teaches = np.broadcast_to(np.greater(factors, 0), len(rows))
-    # A row of no weight must not place an edge.
-    counted = replace(rows, weights=rows.weights * teaches)
-    axes = _axes(table, counted, dataset.choices.binning, directions or {}, settings)
+    evidence = rows.weights * factors * (1 if tested is None else ~tested)
+    jumps = Jumps.of(rows.labels, evidence, settings)
+    axes = _axes(table, rows, dataset.choices.binning, directions or {}, jumps, settings)
     if measure is None:
         responses = [of_classes(weighting.classes, rows, factors)]
     else:
@@ -244,7 +213,7 @@ def design_of(
         responses = [
             of_numbers(measure, each, weighting.classes, rows, factors) for each in families
         ]
-    return Design(rows, teaches, table, weighting, axes, responses)
+    return Design(rows, np.ones(len(rows), bool), table, weighting, axes, responses)
 
 
 def _axes(
@@ -252,6 +221,7 @@ def _axes(
     rows: Rows,
     binning: Binning,
     directions: Mapping[str, int],
+    jumps: Jumps,
     settings: Settings,
 ) -> list[Axis]:
     affordable = settings.bins_of_all_outputs // outputs_of(table.classes)
@@ -261,10 +231,13 @@ def _axes(
         # As a symbol, a number that training did not see could go against a direction.
         is_held = attribute.name in directions
         if binning.may_cut(attribute.column) and (is_held or not _stays_symbolic(attribute)):
-            round_as = None if settings.max_bins is None else attribute.column.kind
-            cut = partial(_edges, bins=bins, round_as=round_as)
+            is_card = settings.max_bins is not None
+            cut = partial(_edges, bins=bins, kind=attribute.column.kind, is_card=is_card)
             own = None if attribute.name in binning.given else cut
-            axis = Axis.of_bins(attribute, cells.values[0] == MISSING, rows, own, settings)
+            axis = Axis.of_bins(attribute, cells.values[0] == MISSING, rows, own, jumps, settings)
+        elif (order := binning.orders.get(attribute.name)) is not None:
+            has_missing = cells.values[0] == MISSING
+            axis = Axis.of_grades(attribute, order, has_missing, rows, settings)
         else:
             axis = Axis.of_symbols(attribute, np.unique(cells.values), rows, settings)
         direction, is_cached = directions.get(attribute.name, 0), len(axes) < settings.cached_bases
@@ -272,9 +245,14 @@ def _axes(
     return axes
 
 
-def _edges(distinct: Floats, counts: Codes, bins: int, round_as: Kind | None) -> Edges:
+def _edges(distinct: Floats, counts: Codes, bins: int, kind: Kind, *, is_card: bool) -> Edges:
+    """Among a few scattered values, a new one takes the effect of the nearest."""
     edges = even_edges(distinct, counts, bins)
-    return round_edges(edges, distinct, counts, round_as) if round_as and edges else edges
+    if is_card and edges:
+        return round_edges(edges, distinct, counts, kind)
+    if len(distinct) > bins or counts.sum() >= 2 * len(distinct):
+        return edges
+    return tuple(halfway(low, high, kind) for low, high in pairwise(distinct.tolist()))
 
 
 def _stays_symbolic(attribute: Attribute) -> bool:

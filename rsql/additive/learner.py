@@ -5,17 +5,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from rsql import limits, memory
 from rsql._util import blas, checks
 from rsql.additive.backfitting import Backfit
-from rsql.additive.design import Design, Weighting, design_of, outputs_of
-from rsql.additive.evidence import INDEPENDENT
+from rsql.additive.centring import centred
+from rsql.additive.design import Design, design_of, floor_of, outputs_of
 from rsql.additive.monotone import OWN_TREND, directions_of
 from rsql.additive.settings import DEFAULT, Settings
 from rsql.additive.solver import Solver
-from rsql.additive.whole_table import cell_counts
+from rsql.additive.weighting import Weighting
 from rsql.data.dataset import Dataset
 from rsql.data.training import Fit, TrainingSet
 from rsql.encoding.attribute import Floats
@@ -26,7 +24,6 @@ from rsql.errors import RsqlError, listing
 from rsql.notes import Note, NoteKind, noted
 from rsql.scoring.families import FOR_NUMBERS
 from rsql.scoring.form import AdditiveForm, check_model_size
-from rsql.scoring.routes import Term
 from rsql.stats.folds import NO_HOLDOUT
 from rsql.stats.outcome import Outcome
 
@@ -113,26 +110,32 @@ class AdditiveLearner:
             design = self._design(training)
             solver = Solver(design, self._settings, self.seed, self.dataset.progress)
             fit = solver.fit(range(len(design.axes)), own_trends)
-        form = _centred(fit, design)
+        form = centred(fit, design)
         notes = noted(NoteKind.SAMPLED, self._on_the_sample(fit, design))
         if not fit.terms and self.attributes != []:
             notes.append(Note(NoteKind.NO_SIGNAL, NO_SIGNAL))
-        idle = [*self._against_the_rows(form), *self._unused_edges(form)]
+        idle = [
+            *_on_twins(fit, form),
+            *self._against_the_rows(fit, form),
+            *self._unused_edges(form),
+        ]
         notes += noted(NoteKind.CAUTION, [*fit.response.cautions(self._settings), *idle])
-        form = replace(form, costs=cost_matrix(self.error_costs, training.classes))
+        target = replace(form.target, column=self.dataset.target.column)  # It has no limits.
+        costs, floor = cost_matrix(self.error_costs, training.classes), floor_of(self.dataset, form)
+        form = replace(form, target=target, costs=costs, floor=floor)
         is_whole = design.rows.class_counts.sum() >= training.classes.n_rows
         return Fit(form, notes, every_row=design.rows if is_whole else None)
 
     def _design(self, training: TrainingSet) -> Design:
         dataset, target, outputs = self.dataset, self.dataset.target, outputs_of(training.classes)
         check_model_size(outputs * sum(attribute.size for attribute in training.attributes))
-        weighting = Weighting.of(target.sample_weight, training)
         with dataset.progress.step("Taking a sample"):
             size = limits.additive_rows(len(training.attributes), outputs)
             size_or_usual = None if self._settings.is_first_look else size
-            rows = training.sample(self.seed, size_or_usual, weighting.column)
+            rows = training.sample(self.seed, size_or_usual, dataset.weighing_columns)
         dataset.room.for_additive_model(len(rows), outputs, training.attributes)
-        measure = weighting.measure(target.column, training) if target.is_number else None
+        weighting, limited = Weighting.of(dataset, training, rows), dataset.limited_target.column
+        measure = weighting.measure(limited, training) if target.is_number else None
         options = self._settings, self.link, self._directions
         design = design_of(dataset, training, rows, weighting, measure, *options)
         is_folds_first_look = self._settings.is_first_look and training.held_out != NO_HOLDOUT
@@ -154,14 +157,21 @@ class AdditiveLearner:
         )
         return [f"The terms come from {sample}. {what} then fitted on all rows."]
 
-    def _against_the_rows(self, form: AdditiveForm) -> list[str]:
-        idle = self._without_term(form, [name for name, sign in self._directions.items() if sign])
-        if not idle:
-            return []
+    def _against_the_rows(self, fit: Backfit, form: AdditiveForm) -> list[str]:
+        """A cell for missing values can keep a term whose trend is flat."""
+        held = [name for name, sign in self._directions.items() if sign]
+        idle = set(self._without_term(form, held)).difference(*fit.twins.values())
+        flat = [name for name in fit.contradicted if name not in idle]
         of = "the prediction" if form.is_number else f"the chance of {form.classes.labels[-1]!r}"
+        said = [
+            ([name for name in held if name in idle], "no term"),
+            (flat, "next to no trend"),
+        ]
         return [
-            f"{listing(idle)}: no term, though monotone gives a direction. If the rows go the "
+            f"{listing(names)}: {lack}, though monotone gives a direction. If the rows go the "
             f"other way, check its sign: 1 means that {of} rises with the value."
+            for names, lack in said
+            if names
         ]
 
     def _unused_edges(self, form: AdditiveForm) -> list[str]:
@@ -175,24 +185,11 @@ class AdditiveLearner:
         return [name for name in names if name in idle]
 
 
-def _centred(fit: Backfit, design: Design) -> AdditiveForm:
-    """Each term averages 0 over its cells' training rows, and those that move the score most
-    come first. A cell with no rows is kept only if its neighbours tell its value."""
-    form, counted = fit.form(), cell_counts(design.table, fit.terms, design.weighting)
-    constants, terms = form.constants.copy(), []
-    for term, candidate, (counts, by_class) in zip(form.terms, fit.terms, counted, strict=True):
-        mean = counts @ term.contributions / counts.sum()
-        constants += mean
-        is_smooth = bool(candidate.last and candidate.basis is not INDEPENDENT)
-        is_bin = term.attributes[0].is_ordinary[term.values] if len(term.attributes) == 1 else True
-        kept = (counts > 0) | (is_smooth & is_bin)
-        split = None if by_class is None else by_class[kept]
-        adds = (term.contributions - mean)[kept]
-        terms.append(Term(term.attributes, term.values[kept], adds, counts[kept], split))
-
-    def movement(term: Term) -> float:
-        mean = np.average(np.abs(term.contributions), 0, term.rows).sum()
-        return round(float(mean / fit.response.unit), 6)
-
-    terms.sort(key=lambda term: (len(term.attributes) > 1, -movement(term)))
-    return AdditiveForm(form.target, constants, terms, form.link)
+def _on_twins(fit: Backfit, form: AdditiveForm) -> list[str]:
+    used = {column.name for column in form.columns}
+    return [
+        f"{listing([name])} carries the effect of {listing(others)} too, which "
+        f"{'say' if others[1:] else 'says'} the same."
+        for name, others in fit.twins.items()
+        if name in used
+    ]

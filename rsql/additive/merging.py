@@ -1,5 +1,6 @@
 """`max_bins`: joining an attribute's cells into a few, with the least loss."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ def merged(axis: Axis, single: Candidate, counts: Codes, settings: Settings) -> 
     cells, attribute = axis.ordinary, axis.attribute
     if axis.is_fixed or len(cells) < 2:
         return axis
-    if attribute.edges is None:
+    if attribute.edges is None and not (axis.direction and axis.order is not None):
         cells = cells[np.argsort(_line_up(single, counts)[cells].round(9), kind="stable")]
     rows = counts[cells]
     if single.values is None:
@@ -27,7 +28,11 @@ def merged(axis: Axis, single: Candidate, counts: Codes, settings: Settings) -> 
     is_read = attribute.edges is not None and attribute.column.kind.is_number
     lengths = list(map(digits, attribute.edges or ())) if is_read else [0.0] * (len(cells) - 1)
     least = -(-settings.least_cell_percent * int(counts.sum()) // 100)
-    starts = _best_starts(effects, precision, rows, np.array([0, *lengths, 0]), least, settings)
+    # The gains are squares, and so twice the nats.
+    price = math.inf if single.values is None else 2 * settings.small_cell_evidence
+    starts = _best_starts(
+        effects, precision, rows, np.array([0, *lengths, 0]), least, price, settings
+    )
     if len(starts) == len(cells) - 1:
         return axis
     if attribute.edges is not None:
@@ -36,7 +41,12 @@ def merged(axis: Axis, single: Candidate, counts: Codes, settings: Settings) -> 
     labels = -1 - np.arange(len(attribute.symbols))  # A special value stays alone.
     labels[axis.codes[cells] - 1] = np.searchsorted(starts, np.arange(len(cells)), side="right")
     grouped = axis.recoded(attribute.grouped(labels))
-    if single.values is None or single.last is None or rows.mean() >= settings.thin_rows:
+    if (
+        single.values is None
+        or single.last is None
+        or rows.mean() >= settings.thin_rows
+        or axis.direction
+    ):
         return grouped
     # Each symbol's own noise chose its group, and a free fit of the groups would learn that noise.
     return replace(grouped, shrinkage=single.last.variance)
@@ -52,10 +62,17 @@ def _line_up(single: Candidate, counts: Codes) -> Floats:
 
 
 def _best_starts(
-    effects: Floats, precision: Floats, rows: Codes, lengths: Floats, least: int, settings: Settings
+    effects: Floats,
+    precision: Floats,
+    rows: Codes,
+    lengths: Floats,
+    least: int,
+    price: float,
+    settings: Settings,
 ) -> list[int]:
     """Where each run but the first starts, by dynamic programming. There are at most `max_bins`
-    runs, of at `least` so many rows. `lengths` are the digits of the edge before each cell."""
+    runs. One of under `least` rows costs that `price`. `lengths` are the digits of the edge before
+    each cell."""
     most, most_ends = settings.max_bins or len(rows), settings.most_group_ends
     below = np.append(0, np.cumsum(rows))
     ends = np.arange(len(below))
@@ -66,10 +83,10 @@ def _best_starts(
         centred = own - np.average(own, weights=weights)
         held, sums = (np.append(0, np.cumsum(x))[ends] for x in (weights, weights * centred))
         gains += (sums - sums[:, None]) ** 2 / np.maximum(held - held[:, None], 1e-12)
-    is_large = below[ends] - below[ends, None] >= least
+    sizes = below[ends] - below[ends, None]
     whole = np.trace(gains, 1) or 1
     net = gains / whole - settings.cell_cost - settings.digit_cost * lengths[ends]
-    worth = np.where(is_large, net, -np.inf)
+    worth = np.where(sizes > 0, np.where(sizes < least, net - price / whole, net), -np.inf)
     best, steps, totals = worth[0], [], [worth[0, -1]]
     for _ in range(min(most, len(ends) - 1, 100 // settings.least_cell_percent) - 1):
         extended = (best[:, None] + worth).round(9)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rsql import limits
 from rsql._util import checks
 from rsql.additive.evidence import Posterior
 from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import Codes, Floats
-from rsql.encoding.columns import Kind
+from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError
 
 # This stands for a direction that the rows are to give.
@@ -37,6 +38,11 @@ class Trend(NamedTuple):
         pooled[0, self.cells] = [self.direction * x for x, _, size in pools for _ in range(size)]
         return pooled
 
+    def cost(self, free: Floats, precision: Floats) -> float:
+        """The nats that a fitted effect would lose by being held to it."""
+        moves = self.nearest(free, precision) - free
+        return round(float(np.vdot(moves**2, precision)) / 2, 6)
+
     def imposed(self, free: Posterior, weighted: Floats, precision: Floats) -> Posterior:
         """The nearest monotone posterior. Its evidence falls by the likelihood that is lost."""
         values = self.nearest(free.values, precision)
@@ -52,13 +58,9 @@ class Trend(NamedTuple):
 
 def own_direction(cells: Codes, free: Floats, precision: Floats, max_cost: float) -> int:
     """The direction of a fitted effect, or 0 if either would cost it too many nats."""
-
-    def cost(direction: int) -> float:
-        moves = Trend(direction, cells).nearest(free, precision) - free
-        return round(float(np.vdot(moves**2, precision)) / 2, 6)
-
-    best = min((1, -1), key=cost)
-    return best if cost(best) < max_cost else 0
+    costs = {sign: Trend(sign, cells).cost(free, precision) for sign in (1, -1)}
+    best = min(costs, key=costs.__getitem__)
+    return best if costs[best] < max_cost else 0
 
 
 def directions_of(given: object, dataset: Dataset) -> dict[str, int]:
@@ -70,20 +72,25 @@ def directions_of(given: object, dataset: Dataset) -> dict[str, int]:
             f"monotone is for a number or two classes, and the target has {len(dataset.classes)} "
             "classes, with a score each. Leave it out, or join the classes into two."
         )
-    may_cut = dataset.choices.binning.may_cut
+    binning = dataset.choices.binning
+
+    def has_order(column: Column) -> bool:
+        return binning.may_cut(column) or column.name in binning.orders
+
     if isinstance(given, str) and given == "auto":
-        return {a.name: OWN_TREND for a in dataset.attributes if may_cut(a.column)}
+        return {a.name: OWN_TREND for a in dataset.attributes if has_order(a.column)}
     asked: Mapping[object, object] = checks.mapping("monotone", given, "{'age': -1}, or 'auto'")
     directions = {}
     for name, value in asked.items():
         column = dataset.attributes[dataset.indices("monotone", [name])[0]].column
         whole = int(value) if isinstance(value, float) and value.is_integer() else value
         direction = checks.choice(f"monotone[{column.name!r}]", whole, (1, -1, 0, "auto"))
-        if direction and not (may_cut(column) or column.kind is Kind.BOOLEAN):
+        if direction and not (has_order(column) or column.kind is Kind.BOOLEAN):
             cause = "holds text" if column.kind is Kind.TEXT else "is named in categorical"
             raise RsqlError(
                 f"monotone needs values with an order, but {column.name!r} {cause}. Give it as a "
-                "number, or leave it out of monotone."
+                f"number, or as an Enum or ordered Categorical of up to {limits.MAX_GRADES} "
+                "grades, or leave it out of monotone."
             )
         if direction:
             directions[column.name] = direction if isinstance(direction, int) else OWN_TREND

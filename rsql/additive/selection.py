@@ -1,12 +1,13 @@
 """Which few attributes are enough (ours), by the additive model's loss on held-out rows.
 
 It is forward selection and then backward elimination, on two thirds of the rows. The rest measure
-the choice.
+the choice. A small table chooses on all its rows, by the evidence, and is measured by making the
+choice again without each fold.
 """
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,139 +18,26 @@ from rsql._util import blas, checks
 from rsql._util.display import Shown
 from rsql._util.ordering import best_first
 from rsql._util.progress import Progress
-from rsql.additive.backfitting import Backfit, Estimate
-from rsql.additive.design import Mask, Weighting, design_of, outputs_of
-from rsql.additive.settings import DEFAULT, Settings
-from rsql.additive.solver import Solver
+from rsql.additive.design import outputs_of
+from rsql.additive.settings import DEFAULT
+from rsql.additive.trials import Indices, Trial, Trials
+from rsql.additive.weighting import Weighting
 from rsql.data.dataset import Dataset
 from rsql.data.folds import Splitting, TooFewUnits
-from rsql.encoding.attribute import Floats, as_doubles
-from rsql.encoding.target import Measure
+from rsql.encoding.attribute import Floats
 from rsql.engine.rows import Rows
 from rsql.errors import listing, plural
 from rsql.notes import Note, Noted, NoteKind, noted
 from rsql.papers.roughsets.measures import costs_of
-from rsql.stats.folds import FoldRule, Holdout
-from rsql.stats.outcome import LEAST_CHANCE
+from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 from rsql.validation.cross_validation import notes_on_order
 
-Indices = tuple[int, ...]
 NO_COLUMNS = "No column, alone or with others, clearly predicts held-out rows."
 FALLS_SHORT = (
     "The chosen columns fall clearly short of all the columns. For more, use "
     "select_attributes(top=) or rsql select --top."
 )
 _PATH = {"attribute": pl.String, "explained": pl.Float64, "standard_error": pl.Float64}
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """A fit for each fold, with each tested row's loss and whether its class was missed."""
-
-    indices: Indices
-    fits: Sequence[Estimate]
-    losses: Floats
-    mistakes: Floats
-
-
-class Trials:
-    """Tests each of `holdouts` in `rows`. Attributes go by their places in the dataset."""
-
-    def __init__(
-        self,
-        dataset: Dataset,
-        rows: Rows,
-        holdouts: Sequence[Holdout],
-        settings: Settings,
-        seed: int,
-    ) -> None:
-        self.settings, self._rows = settings, rows
-        self._tests = [rows.folds == each.fold for each in holdouts]
-        measure = Measure(dataset.target.column, 0, 0) if dataset.target.is_number else None
-        weighting = Weighting(None, dataset.classes)
-        design = design_of(dataset, dataset.training_set(), rows, weighting, measure, settings)
-        designs = (design.only(each.trains(rows.folds)) for each in holdouts)
-        self._solvers = [Solver(each, settings, seed) for each in designs]
-
-    @cached_property
-    def _weights(self) -> Floats:
-        """The tested rows' weights sum to 1, and undo the sample's leaning to rare classes."""
-        weights = self._rows.weights * self._rows.sampling_rates
-        tested = np.concatenate([weights[each] for each in self._tests])
-        return np.asarray(tested / tested.sum())
-
-    @property
-    def tested_rows(self) -> int:
-        return len(self._weights)
-
-    def mean(self, by_row: Floats) -> float:
-        return float(self._weights @ by_row)
-
-    def standard_error(self, by_row: Floats) -> float:
-        """That of the mean. A weighted row is tested whole, but counts as all of its rows."""
-        repeats = np.concatenate([self._rows.weights[each] for each in self._tests])
-        return float(np.sqrt((self._weights**2 / repeats) @ (by_row - self.mean(by_row)) ** 2))
-
-    def explained(self, trial: Trial) -> float:
-        baseline = self.mean(self.nothing.losses)
-        return 1 - self.mean(trial.losses) / baseline if baseline else 0.0
-
-    def standard_error_of_explained(self, trial: Trial) -> float:
-        """It is a ratio of two means, so this is by the delta method."""
-        baseline = self.nothing.losses
-        deviations = trial.losses - (1 - self.explained(trial)) * baseline
-        return self.standard_error(deviations) / (self.mean(baseline) or 1)
-
-    @cached_property
-    def everything(self) -> Trial:
-        return self.fitted(range(len(self._solvers[0].design.axes)))
-
-    @cached_property
-    def nothing(self) -> Trial:
-        return self._tested((), (Backfit(x.response, x.settings) for x in self.everything.fits))
-
-    @cached_property
-    def evidence(self) -> dict[Indices, float]:
-        """That of each term of the models of all the attributes, summed over the folds."""
-        found: Counter[Indices] = Counter()
-        for solver, fit in zip(self._solvers, self.everything.fits, strict=True):
-            for term in fit.terms:
-                found.update({solver.places_of(term): term.evidence})
-        return dict(found)
-
-    def fitted(self, indices: Iterable[int]) -> Trial:
-        ordered = tuple(sorted(indices))
-        return self._tested(ordered, (solver.fit(ordered) for solver in self._solvers))
-
-    def with_more(self, trial: Trial, added: Indices) -> Trial:
-        folds = zip(self._solvers, trial.fits, self.everything.fits, strict=True)
-        fits = (solver.add(fit, added, fuller) for solver, fit, fuller in folds)
-        return self._tested((*trial.indices, *added), fits)
-
-    def without(self, trial: Trial, dropped: int) -> Trial:
-        folds = zip(self._solvers, trial.fits, strict=True)
-        kept = tuple(index for index in trial.indices if index != dropped)
-        return self._tested(kept, (solver.drop(fit, dropped) for solver, fit in folds))
-
-    def screening_scores(self, trial: Trial, indices: Iterable[int]) -> Floats:
-        """The last fold alone is enough to nominate attributes."""
-        return self._solvers[-1].screening_scores(trial.fits[-1], indices).round(5)
-
-    def _tested(self, indices: Indices, fits: Iterable[Backfit]) -> Trial:
-        """It holds one fold's fit at a time, since with many classes one takes much memory."""
-        estimates, results = zip(*map(self._results, fits, self._tests), strict=True)
-        return Trial(indices, estimates, *np.hstack(results))
-
-    def _results(self, fit: Backfit, tested: Mask) -> tuple[Estimate, Floats]:
-        response = fit.response
-        form = response.form(fit.constant)
-        scores = response.offsets + response.as_contributions(fit.scores[:, tested])
-        if form.is_number:
-            actual = as_doubles(self._rows.values(form.target.column))[tested]
-            return fit.estimate(), np.array([(actual - form.means(scores)[:, 0]) ** 2, 0 * actual])
-        labels = self._rows.labels[tested]
-        chances = form.means(scores)[np.arange(len(labels)), labels].clip(LEAST_CHANCE)
-        return fit.estimate(), np.array([-np.log(chances), form.choose(scores) != labels])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -212,20 +100,31 @@ def select(
     rows, rule, notes = _rows(dataset, splitting, seed)
     dataset.room.for_selection(len(rows), outputs_of(dataset.classes), dataset.attributes)
     holdouts = [each for each in rule.holdouts if (rows.folds == each.fold).any()]
-    cut = len(holdouts) - max(1, len(holdouts) // 3)
-    choosing = rows.take(rows.folds < holdouts[cut].fold)
-    with blas.one_thread(), dataset.progress.step("Fitting all the columns"):
-        trials = Trials(dataset, choosing, _enough(holdouts[:cut], choosing), DEFAULT, seed)
-        chosen = Search(trials, kept, costs, allowed, most, dataset.progress).run()
-    del trials, choosing  # The next trials take as much memory.
-    with blas.one_thread(), dataset.progress.step("Measuring the choice"):
-        return _measured(
-            dataset,
-            Trials(dataset, rows, holdouts[cut:], DEFAULT, seed),
-            chosen,
-            math.inf if most else allowed,
-            notes,
-        )
+    weighting = Weighting.of(dataset, dataset.training_set(), rows)
+
+    def choice(choosing: Rows, tested: list[Holdout]) -> Indices:
+        with dataset.progress.step("Fitting all the columns"):
+            trials = Trials(dataset, choosing, weighting, tested, seed)
+            return Search(trials, kept, costs, allowed, most, dataset.progress).run()
+
+    with blas.one_thread():
+        if is_small := _is_small(dataset, splitting):
+            chosen = choice(rows, [NO_HOLDOUT])
+            by_fold = [choice(rows.training(each), [NO_HOLDOUT]) for each in holdouts if chosen]
+        else:
+            cut = len(holdouts) - max(1, len(holdouts) // 3)
+            choosing = rows.take(rows.folds < holdouts[cut].fold)
+            chosen, holdouts = choice(choosing, _enough(holdouts[:cut], choosing)), holdouts[cut:]
+        with dataset.progress.step("Measuring the choice"):
+            trials = Trials(dataset, rows, weighting, holdouts, seed, is_final=True)
+            steps = _steps_apart(trials, chosen, by_fold) if is_small else _steps(trials, chosen)
+            return _measured(dataset, trials, chosen, steps, math.inf if most else allowed, notes)
+
+
+def _is_small(dataset: Dataset, splitting: Splitting) -> bool:
+    """The evidence takes rows to be independent, so it cannot choose for groups or over time."""
+    counts = (dataset.copies.backend if dataset.copies else dataset.backend).classes.counts
+    return counts.sum() - counts.max() < DEFAULT.fewest_rows_to_hold_out and not any(splitting)
 
 
 def _rows(dataset: Dataset, splitting: Splitting, seed: int) -> tuple[Rows, FoldRule, list[Note]]:
@@ -241,7 +140,8 @@ def _rows(dataset: Dataset, splitting: Splitting, seed: int) -> tuple[Rows, Fold
             f"choice. {'Name a finer column' if by else 'Add rows'}."
         ) from error
     target = [dataset.target.column] if dataset.target.is_number else []
-    rows, notes = backend.sample([*(a.column for a in dataset.attributes), *target], seed), []
+    columns = [*(each.column for each in dataset.attributes), *target, *dataset.weighing_columns]
+    rows, notes = backend.sample(list(dict.fromkeys(columns)), seed), dataset.evidence_notes
     if not rows.is_whole:
         text = f"The columns were chosen and measured on a sample of {len(rows):,} rows."
         notes.append(Note(NoteKind.SAMPLED, text))
@@ -261,14 +161,32 @@ def _enough(holdouts: list[Holdout], rows: Rows) -> list[Holdout]:
     return holdouts if holdouts[0].is_ordered else holdouts[:count]
 
 
-def _measured(
-    dataset: Dataset, trials: Trials, chosen: Indices, tolerance: float, notes: list[Note]
-) -> Selection:
+def _steps(trials: Trials, chosen: Indices) -> list[Trial]:
+    """The models of none of the chosen attributes, of the first, and so on up to all."""
     whole, steps = trials.everything, [trials.nothing]
     for index in chosen[:-1]:
         steps.append(trials.with_more(steps[-1], (index,)))
     if chosen:
         steps.append(whole if len(chosen) == len(whole.indices) else trials.fitted(chosen))
+    return steps
+
+
+def _steps_apart(trials: Trials, chosen: Indices, by_fold: Sequence[Indices]) -> list[Trial]:
+    """The same, where each fold is tested on the choice that was made without it."""
+    counts = [*range(1, len(chosen)), None] if chosen else []
+    steps = (trials.fitted_apart(chosen[:k], [own[:k] for own in by_fold]) for k in counts)
+    return [trials.nothing, *steps]
+
+
+def _measured(
+    dataset: Dataset,
+    trials: Trials,
+    chosen: Indices,
+    steps: list[Trial],
+    tolerance: float,
+    notes: list[Note],
+) -> Selection:
+    whole = trials.everything
     names, few = [dataset.attributes[index].name for index in chosen], steps[-1]
     path = [
         (name, trials.explained(step), trials.standard_error_of_explained(step))
@@ -330,7 +248,8 @@ class Search:
         trials, whole = self.trials, self.trials.everything.losses
         allowed = self.tolerance * trials.mean(trials.nothing.losses - whole)
         lost = trial.losses - whole
-        return trials.mean(lost) - max(allowed, trials.standard_error(lost)) * (1 + 1e-9)
+        by_chance = trials.standard_error(lost) if trials.is_held_out else 0
+        return trials.mean(lost) - max(allowed, by_chance) * (1 + 1e-9)
 
     @cached_property
     def _candidates(self) -> list[int]:

@@ -36,6 +36,14 @@ class Settings:
     cached_bases: int = 100
     # A line follows the values between these quantiles, so that a stray one cannot tilt it.
     clipped_share: float = 0.005
+    # A bin is split where its classes differ by this margin over the odds against that place. A
+    # first look tries so many parts of each bin. Many classes are folded into a few, for speed.
+    jump_margin: float = 1.0
+    jump_parts: int = 16
+    jump_classes: int = 8
+    most_jumps: int = 8
+    # A jump is shown by the rows before it is offered, so its prior is wider than the shape's.
+    jump_size: float = 3.0
     # An effect along bins is one of these mixtures of parts. A tie goes to the first, and simplest.
     shapes: tuple[dict[str, float], ...] = (
         {"value": 1.0},
@@ -63,6 +71,15 @@ class Settings:
     min_first_log_bayes_factor: float = 3.0
     min_log_bayes_factor: float = 0.3
     interaction_margin: float = 2.0
+    # On few rows, each of several columns is hidden by the others. So if none passes alone, up to
+    # so many of the leading ones may pass together.
+    joint_entrants: int = 4
+    joint_candidates: int = 12
+    # Twins have the same evidence but for their edges, so each attribute is compared with only the
+    # next few, if they are within this share of it. With so many bins, the edges may differ.
+    twin_neighbours: int = 8
+    twin_tolerance: float = 0.05
+    fine_bins: int = 32
     # An interaction is harder to read, so it needs this much in all, and a finer grid more again.
     min_interaction_log_bayes_factor: float = 5.0
     finer_grid_margin: float = 2.0
@@ -122,6 +139,8 @@ class Settings:
 
     # Under `max_bins` a cell holds this share of the rows, as credit modellers expect.
     least_cell_percent: int = 2
+    # A smaller cell must bring this much.
+    small_cell_evidence: float = 10.0
     # One more cell, and one more digit in an edge, must bring these shares of a term's gain.
     cell_cost: float = 5e-4
     digit_cost: float = 1e-3
@@ -140,6 +159,9 @@ class Settings:
     least_gain_of_a_pass: float = 1e-4
     least_move_of_the_constant: float = 0.01
 
+    # The average prediction, which an unknown value keeps, is taken over about so many scores.
+    centring_scores: int = 40_000
+    most_centring_steps: int = 20
     # A target has extreme values if this share of the rows holds half of its variance. In a table
     # of few rows, any one may.
     outlying_share: float = 0.002
@@ -149,6 +171,8 @@ class Settings:
     # more folds than it takes to hold so many rows, since more would not change them.
     selection_folds: int = 6
     enough_tested_rows: int = 6_000
+    # With fewer rows outside the commonest class, held-out losses are too noisy to choose by.
+    fewest_rows_to_hold_out: int = 150
     # Fitting every attribute at every step would take too long. It fits the best few by their
     # screening scores, and the best few by their evidence in the model of all the attributes.
     screened_offers: int = 3

@@ -14,12 +14,14 @@ from rsql._util.progress import Progress
 from rsql.additive import terms
 from rsql.additive.axes import Axis
 from rsql.additive.backfitting import Backfit, Estimate, log_prior_odds
-from rsql.additive.design import Design, Response, Weighting
+from rsql.additive.design import Design, Response
 from rsql.additive.evidence import TINY
 from rsql.additive.merging import merged
 from rsql.additive.monotone import Trend, own_direction
 from rsql.additive.settings import Settings
 from rsql.additive.terms import Candidate, Sides, strongest_first
+from rsql.additive.twins import twins_among
+from rsql.additive.weighting import Weighting
 from rsql.additive.whole_table import WholeTable, cell_counts
 from rsql.encoding.attribute import Floats
 from rsql.encoding.columns import Column
@@ -41,12 +43,16 @@ class Solver:
             fit = self._best_singles(axes)
         if not len(fit.response.columns):  # A fold may hold one class only.
             return fit
+        axes, twins = _offered(axes, fit), fit.twins
+        contradicted = [x.attributes[0].name for x in fit.singles if _is_contradicted(fit, x)]
         if own_trends:
             axes = self._directed(fit, axes, own_trends)
         if settings.max_bins is not None:
             with self.progress.step("Merging bins"):
                 axes = self._merged(fit, axes)
                 fit = self._singles(axes, fit.response)
+                axes = _offered(axes, fit)
+        fit.twins, fit.contradicted = twins | fit.twins, contradicted
         with self.progress.step("Looking for interactions"):
             if settings.max_interactions and len(axes) > 1:
                 # Or else an interaction would take up what its attributes have left unfitted.
@@ -71,6 +77,7 @@ class Solver:
         singles = [terms.single(axes[place]) for place in places]
         fit.singles += singles
         fit.choose(singles, rate)
+        fit.enter_together()
         fit.sweep(fit.terms, rate)
         for term in fuller.interactions:
             own = set(self.places_of(term))
@@ -118,13 +125,18 @@ class Solver:
     def _singles(self, axes: Sequence[Axis], response: Response) -> Backfit:
         fit = Backfit(response, self.settings, list(map(terms.single, axes)))
         if len(response.columns):
-            for single in fit.singles:
-                fit.weigh(single)
+            evidence = np.array([fit.weigh(single).evidence for single in fit.singles])
+            twins = twins_among(axes, evidence, self.settings)
+            for place, carrier in twins.items():
+                own = fit.twins.setdefault(axes[carrier].attribute.name, [])
+                own.append(axes[place].attribute.name)
+            fit.singles = [each for place, each in enumerate(fit.singles) if place not in twins]
             # Trying every shape is most of a step's cost, so that waits for the last sweep.
             *early, last = self.settings.first_rates
             for rate in early:
                 fit.choose(fit.singles, rate, reshape=False)
             fit.choose(fit.singles, last)
+            fit.enter_together()
         return fit
 
     def _directed(self, fit: Backfit, axes: Sequence[Axis], names: Collection[str]) -> list[Axis]:
@@ -166,6 +178,25 @@ class Solver:
             if most is not None and fit.prune(most, refined):
                 whole.refine(fit.terms)
         whole.step_constant()
+
+
+def _offered(axes: Sequence[Axis], fit: Backfit) -> list[Axis]:
+    """Those of the axes that the fit has not set aside as twins."""
+    offered = {single.attributes[0] for single in fit.singles}
+    return [axis for axis in axes if axis.attribute in offered]
+
+
+def _is_contradicted(fit: Backfit, single: Candidate) -> bool:
+    """Whether the direction that it is held to fits clearly worse than the opposite would."""
+    if single.trend is None:
+        return False
+    free = replace(single, trend=None)
+    values, opposite = (
+        fit.weigh(free).values,
+        single.trend._replace(direction=-single.trend.direction),
+    )
+    held, turned = (each.cost(values, free.precision) for each in (single.trend, opposite))
+    return held > turned + fit.settings.max_monotone_cost
 
 
 def add_interactions(fit: Backfit, axes: Sequence[Axis], design: Design, seed: int) -> None:

@@ -129,7 +129,7 @@ def reduct_blocks(
         if len(subset) < 2 or n_codes(subset) > MOST_CODES:
             continue
         n_blocks = len(np.unique(taught.codes(subset)))
-        if n_blocks * settings.fewest_rows_in_a_block <= taught.weights.sum():
+        if n_blocks * settings.fewest_rows_in_a_block <= design.responses[0].loss.weights.sum():
             own = design.rows.codes(subset)
             codes = np.unique(design.table.count([subset])[0].values if design.is_sample else own)
             cells = np.searchsorted(codes, own)

@@ -8,9 +8,10 @@ import numpy as np
 
 from rsql._util.progress import Progress
 from rsql.additive.backfitting import Backfit
-from rsql.additive.design import Design, Weighting
+from rsql.additive.design import Design
 from rsql.additive.evidence import TINY
 from rsql.additive.terms import Candidate, strongest_first
+from rsql.additive.weighting import Weighting
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import Codes, Floats
 from rsql.stats.counts import Derivatives, Moment, Sums

@@ -18,6 +18,7 @@ from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import MISSING, Attribute, Codes, Floats
 from rsql.encoding.columns import DAY, Column, Kind
 from rsql.encoding.target import Classes
+from rsql.engine.protocols import Backend
 from rsql.papers.significance.result import giveaways, leak_notes
 from rsql.stats.blocks import block_sizes
 from rsql.stats.counts import Cells, Moment, Sums, sum_by
@@ -68,9 +69,20 @@ def information_value(cells: Cells) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Importance:
-    """Each list and array is in the order of the dataset's attributes."""
+    """Each list and array is in the order of the dataset's attributes. Copies count once, since a
+    row must not be predicted from its own."""
 
     dataset: Dataset
+
+    @property
+    def _backend(self) -> Backend:
+        return self.dataset.copies.backend if self.dataset.copies else self.dataset.backend
+
+    @cached_property
+    def _cells(self) -> Sequence[Cells]:
+        if not self.dataset.copies:
+            return self.dataset.counts.cells
+        return list(map(Cells.of_sums, self._backend.aggregate(self.dataset.counts.subsets)))
 
     @cached_property
     def _moments(self) -> list[Sums]:
@@ -79,15 +91,14 @@ class Importance:
         target, keys = self.dataset.target, self.dataset.counts.subsets
         assert target.edges
         centre = target.edges[len(target.edges) // 2]
-        powers = [Moment(target.column, power, centre) for power in (1, 2)]
-        return [_about_the_mean(each) for each in self.dataset.backend.aggregate(keys, (), powers)]
+        powers = [Moment(self.dataset.limited_target.column, power, centre) for power in (1, 2)]
+        return [_about_the_mean(each) for each in self._backend.aggregate(keys, (), powers)]
 
     @cached_property
     def information(self) -> Floats:
         if self.dataset.target.is_number:
             return np.array([number_information(each) for each in self._moments])
-        classes = self.dataset.classes
-        return np.array([class_information(each, classes) for each in self.dataset.counts.cells])
+        return np.array([class_information(each, self._backend.classes) for each in self._cells])
 
     @cached_property
     def order(self) -> list[int]:
@@ -96,9 +107,8 @@ class Importance:
     @cached_property
     def beyond_chance(self) -> list[int]:
         """Those that beat luck, best first. By luck a column gains about z² nats at most, for a
-        normal deviate z, however
-        many values it has."""
-        classes, information = self.dataset.classes, self.information
+        normal deviate z, however many values it has."""
+        classes, information = self._backend.classes, self.information
         if self.dataset.target.is_number:
             nats = -classes.n_rows / 2 * np.log1p(-information)
         else:
@@ -128,7 +138,7 @@ class Importance:
             return "unclear: it may hold codes"
         if self.dataset.target.is_number:
             return number_direction(attribute, self._moments[index], self.dataset.target.column)
-        return class_direction(attribute, self.dataset.counts.cells[index], self.dataset.classes)
+        return class_direction(attribute, self._cells[index], self._backend.classes)
 
 
 def _about_the_mean(sums: Sums) -> Sums:

@@ -56,7 +56,7 @@ class Namespace:
     Examples
     --------
     >>> import polars as pl, rsql
-    >>> frame = pl.LazyFrame({"x": ["red", "blue"] * 3, "y": ["a", "b"] * 3})
+    >>> frame = pl.LazyFrame({"x": ["red", "blue"] * 9, "y": ["a", "b"] * 9})
     >>> frame.rsql.predict(frame.rsql.table("y").fit()).head(1).collect().row(0)
     ('red', 'a', 'a')
     """

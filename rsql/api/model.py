@@ -14,7 +14,7 @@ from rsql._util.display import Shown
 from rsql.api.scorecard import Scorecard
 from rsql.errors import listing, machine_faults, plural
 from rsql.io.workspace import Workspace, check_connection
-from rsql.model import applying, document, drift, table_form
+from rsql.model import applying, document, drift, files, table_form
 from rsql.model.document import portable
 from rsql.model.fitted import Fitted
 from rsql.scoring import in_polars
@@ -210,10 +210,11 @@ class Model(Shown):
         Returns
         -------
         polars.DataFrame
-            Worst first: `attribute, psi, verdict, missing_share, unseen_share`, after the column
-            `by` if there is one. The row whose `attribute` is null is the score's, which a model
-            from `rsql_fit` lacks. A population stability index under 0.10 is "stable", to 0.25
-            "shifted", and above that "changed".
+            Worst first: `attribute, psi, verdict, missing_share, unseen_share, outside_share,
+            rows`, after the column `by` if there is one. The row whose `attribute` is null is the
+            score's, which a model from `rsql_fit` lacks. The verdict is of the population stability
+            index less what chance would give: under 0.10 is "stable", to 0.25 "shifted", and above
+            that "changed".
 
         Examples
         --------
@@ -221,7 +222,7 @@ class Model(Shown):
         >>> frame = pl.DataFrame({"x": ["red", "blue"] * 50, "y": ["a", "b"] * 50})
         >>> later = pl.DataFrame({"x": ["red", "blue", "green", "green"] * 25})
         >>> rsql.table(frame, "y").fit().drift(later).drop("psi").row(0)
-        ('x', 'changed', 0.0, 0.5)
+        ('x', 'changed', 0.0, 0.5, None, 100)
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
         with applying.open_data(self._fitted, source, read_options, workspace) as session:
@@ -253,7 +254,7 @@ class Model(Shown):
         >>> frame = pl.DataFrame({"x": list("aaaaabbbbb") * 50, "bad": list("nnnnynnyyy") * 50})
         >>> card = rsql.table(frame, "bad").fit_additive().scorecard(good="n")
         >>> card.base, card.table.select("value", "points", "bad_rate").rows()
-        (501, [('b', -26, 0.6), ('a', 26, 0.2)])
+        (499, [('b', -23, 0.6), ('a', 28, 0.2)])
         """
         return Scorecard(self._fitted, good, points, odds, pdo)
 
@@ -277,7 +278,7 @@ class Model(Shown):
         --------
         >>> import polars as pl, rsql
         >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
-        >>> rsql.table(frame, "y").fit().explain({"x": "red"}).row(0)
+        >>> rsql.table(frame, "y").fit(classifier="likelihood").explain({"x": "red"}).row(0)
         ('x', 'red', 'a', 1.0)
         """
         return applying.explain(self._fitted, row)
@@ -296,7 +297,7 @@ class Model(Shown):
         --------
         >>> import polars as pl, rsql
         >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "y": ["a", "b"] * 3})
-        >>> rsql.table(frame, "y").fit().terms().row(1)
+        >>> rsql.table(frame, "y").fit(classifier="likelihood").terms().row(1)
         (1, ['x'], ['blue'], 'b', 1.0, 3)
         """
         return applying.terms(self._fitted.form)
@@ -340,7 +341,7 @@ class Model(Shown):
         Examples
         --------
         >>> import polars as pl, rsql
-        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 9, "z": [1] * 18, "y": ["a", "b"] * 9})
         >>> query = rsql.table(frame, "y").fit().to_sql("customers")
         >>> import duckdb
         >>> connection = duckdb.connect().execute("CREATE TABLE customers AS SELECT 'red' AS x")
@@ -429,9 +430,10 @@ class Model(Shown):
         Parameters
         ----------
         path : str or path-like
-            The file, which is replaced whole or not at all.
+            The file, which is replaced whole or not at all. One that ends in `.parquet` gets the
+            model table of `to_frame`.
         """
-        document.save(self._fitted, path)
+        files.save(self._fitted, path)
 
     def __getstate__(self) -> document.Document:
         """Its file form, so that a pickle names no private module and survives their moving."""
@@ -481,4 +483,4 @@ def load(path: str | os.PathLike[str]) -> Model:
     -------
     Model
     """
-    return Model(document.load(path))
+    return Model(files.load(path))

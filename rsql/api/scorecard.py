@@ -244,7 +244,7 @@ def _check_model(fitted: Fitted) -> None:
     if fitted.classifier != "additive" or any(term.by_class is None for term in form.terms):
         raise RsqlError(
             f"A scorecard needs an additive model, and this is a {fitted.classifier} model. Fit "
-            f"one with {refit}, or --classifier additive --interactions 0."
+            f"one with {refit}, or --interactions 0 --max-bins 6."
         )
     if joint := [" + ".join(a.name for a in t.attributes) for t in form.terms if t.attributes[1:]]:
         raise RsqlError(

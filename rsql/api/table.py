@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn, Self, TypeVar
 
@@ -73,8 +74,8 @@ def table(
     target : str
         The column that holds the class, or the number to predict. Rows without one are dropped.
     task : {"auto", "classification", "regression"}, default "auto"
-        Whether the target holds classes or a number. "auto" takes a numeric target of more than 50
-        values for a number, unless it is named in `categorical`.
+        Whether the target holds classes or a number. "auto" takes a numeric target for a number
+        if its values are many, have fractions, or are spread as counts and amounts are.
     include : str or list of str, optional
         The only columns to use. By default, all but the target, the weight and identifiers.
     exclude : str or list of str, default ()
@@ -204,7 +205,7 @@ class DecisionTable:
             f"DecisionTable of {plural(len(choices.candidates), 'column')}, with target "
             f"{choices.target.column.name!r}"
         )
-        return f"{printable(title)}\nNext: .analyze(), .importance(), .reduct(), .fit_additive()"
+        return f"{printable(title)}\nNext: .analyze(), .importance(), .reduct(), .fit()"
 
     @contextmanager
     def _working(self, label: str = "Counting") -> Iterator[Dataset]:
@@ -320,13 +321,14 @@ class DecisionTable:
         tolerance: float = 0.05,
         keep: Names = (),
         attribute_costs: Mapping[str, float] | None = None,
+        sample_weight: str | None = None,
         group_by: str | None = None,
         order_by: str | None = None,
         seed: int = 0,
     ) -> Selection:
         """Find the few attributes from which the additive model predicts about as well as from all.
 
-        They are chosen on two thirds of the rows, and measured on the rest.
+        They are measured on rows that took no part in the choice.
 
         Parameters
         ----------
@@ -340,6 +342,9 @@ class DecisionTable:
         attribute_costs : dict, optional
             `{name: cost}`. Each pick is then the best for its cost. An attribute that is not named
             costs 1.
+        sample_weight : str, optional
+            A column of numbers from 0 up: how much each row matters. It is then no attribute. By
+            default all matter alike.
         group_by : str, optional
             A column whose equal values stay in one fold. By default each row is its own group.
         order_by : str, optional
@@ -364,7 +369,8 @@ class DecisionTable:
         with self._working("Selecting") as dataset:
             splitting, seed = Splitting.of(dataset, group_by, order_by), checks.seed(seed)
             options = top, tolerance, keep, attribute_costs
-            return self._noted(select(splitting.narrowed(dataset), splitting, seed, *options))
+            dataset = splitting.narrowed(dataset).weighted_by(sample_weight)
+            return self._noted(select(dataset, splitting, seed, *options))
 
     def significance(
         self, *, missing: str = "value", rank_by: str = "significance", pairs: bool = False
@@ -773,7 +779,7 @@ class DecisionTable:
     def fit(
         self,
         *,
-        classifier: str = "likelihood",
+        classifier: str = "auto",
         selection: str = "auto",
         top: int | None = None,
         attributes: Names | None = None,
@@ -790,13 +796,14 @@ class DecisionTable:
         link: str = "auto",
         seed: int = 0,
     ) -> Model:
-        """Fit the paper's classifier, likelihood(t) = Σ [(θ(v) - 1) · P(t|v) + Δ(t)], or another.
+        """Fit the additive model or, if asked, a classifier of counts.
 
         Parameters
         ----------
-        classifier : {"likelihood", "bayes", "additive"}, default "likelihood"
-            Ahmad and Dey's classifier; naive Bayes; or the model of `fit_additive`, which takes
-            only that call's options. If the target is a number, the default means "additive".
+        classifier : {"auto", "additive", "likelihood", "bayes"}, default "auto"
+            The model of `fit_additive`; Ahmad and Dey's classifier; or naive Bayes. "auto" is the
+            additive model, unless `selection`, `top`, `rank_by`, `missing`, `pairs` or `bias` is
+            set, which asks for Ahmad and Dey's.
         selection : {"auto", "paper", "all"}, default "auto"
             Choose the attributes by validation inside the training rows, by the paper's bar, or
             keep them all.
@@ -824,8 +831,8 @@ class DecisionTable:
             that the evidence supports.
         max_bins : int, optional
             The most cells of an attribute in the additive model, but for missing and special
-            values. Each holds 2% of the rows or more. Your own `edges` are kept. By default a
-            number has up to 64 bins, and each symbol a cell.
+            values. Each holds 2% of the rows, or strong evidence. Your own `edges` are kept. By
+            default a number has about 64 bins, and each symbol a cell.
         monotone : dict or "auto", optional
             `{attribute: 1 or -1}`: as its value rises, the additive model's number, or chance of
             the second class, never falls or never rises. "auto" takes a number's own trend, if it
@@ -846,7 +853,7 @@ class DecisionTable:
         Examples
         --------
         >>> import polars as pl, rsql
-        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "z": [1] * 6, "y": ["a", "b"] * 3})
+        >>> frame = pl.DataFrame({"x": ["red", "blue"] * 9, "z": [1] * 18, "y": ["a", "b"] * 9})
         >>> model = rsql.table(frame, "y").fit()
         >>> model.attributes, model.predict(frame.head(2))["prediction"].to_list()
         (['x'], ['a', 'b'])
@@ -858,9 +865,12 @@ class DecisionTable:
         options = {**chosen, **counted, **additive}
         with self._working("Fitting") as dataset:
             dataset = dataset.weighted_by(sample_weight)
-            name = learner_name(dataset, checks.choice("classifier", classifier, CLASSIFIERS))
+            asked = checks.choice("classifier", classifier, ("auto", *CLASSIFIERS))
+            name, notes = learner_name(dataset, asked, options)
             learner = learner_for(dataset, name, options, seed)
             fit = learner.fit(dataset.training_set())
+            evidence = dataset.evidence_notes if name == "additive" else []
+            fit = replace(fit, notes=[*notes, *evidence, *fit.notes])
             return self._noted(Model(Fitted.of(dataset, name, learner.costs, fit)))
 
     def fit_additive(
@@ -891,8 +901,8 @@ class DecisionTable:
             that the evidence supports.
         max_bins : int, optional
             The most cells of an attribute in the additive model, but for missing and special
-            values. Each holds 2% of the rows or more. Your own `edges` are kept. By default a
-            number has up to 64 bins, and each symbol a cell.
+            values. Each holds 2% of the rows, or strong evidence. Your own `edges` are kept. By
+            default a number has about 64 bins, and each symbol a cell.
         monotone : dict or "auto", optional
             `{attribute: 1 or -1}`: as its value rises, the additive model's number, or chance of
             the second class, never falls or never rises. "auto" takes a number's own trend, if it
@@ -970,7 +980,7 @@ class DecisionTable:
         NeighborModel
         """
         with self._working("Fitting") as dataset:
-            learner_name(dataset, "neighbors")
+            learner_name(dataset, "neighbors", {})
             learner = NeighborLearner(
                 dataset, k, weighted, selection, top, attributes, rank_by, missing
             )
@@ -1020,19 +1030,18 @@ class DecisionTable:
         """
         with self._working("Validating") as dataset:
             count, seed = checks.whole("folds", folds, 2, limits.MAX_FOLDS), checks.seed(seed)
-            name = checks.choice(
-                "classifier", fit_options.pop("classifier", "likelihood"), LEARNERS
-            )
+            asked = fit_options.pop("classifier", "auto")
+            name = checks.choice("classifier", asked, ("auto", *LEARNERS))
             splitting = Splitting.of(dataset, group_by, order_by)
             dataset = splitting.narrowed(dataset).weighted_by(fit_options.get("sample_weight"))
-            name = learner_name(dataset, name)
-            learner_for(
-                dataset, name, fit_options, seed
-            )  # It refuses a bad option before any work.
+            name, notes = learner_name(dataset, name, fit_options)
+            # This refuses a bad option before any work.
+            learner_for(dataset, name, fit_options, seed)
             validation = CrossValidation(dataset, *splitting.folded(dataset, count, seed))
             self._keep_counts(validation.dataset)
             learner = learner_for(validation.dataset, name, fit_options, seed)
-            return self._noted(validation.evaluate(learner)[0])
+            (found,) = validation.evaluate(learner)
+            return self._noted(replace(found, _notes=[*notes, *found._notes]))
 
     def analyze(
         self,

@@ -13,9 +13,12 @@ from rsql.cli import options, printing, screens, writing
 from rsql.cli.options import Flags, choice, take
 from rsql.errors import RsqlError, plural
 from rsql.model.applying import predict_in
-from rsql.model.fitted import CLASSIFIERS
+from rsql.model.files import is_saved_as_table
+from rsql.model.fitted import CLASSIFIERS, LEARNERS
 from rsql.papers.classifiers.counting import SELECTIONS
 from rsql.scoring.families import FOR_NUMBERS
+
+WHICH_MODEL = "auto: additive, unless an option of the papers' classifier is set.  [default: auto]"
 
 fitting = options.together(
     choice("--selection", SELECTIONS, "How to choose the columns.  [default: auto]"),
@@ -40,7 +43,7 @@ fitting = options.together(
         metavar="COL=1|-1",
         help="additive: an effect only rises or only falls; or 'auto'.",
     ),
-    option("--sample-weight", metavar="COL", help="The column that says how much a row matters."),
+    options.sample_weight,
     choice(
         "--link", ("auto", *FOR_NUMBERS), "additive: how a number's terms combine.  [default: auto]"
     ),
@@ -57,19 +60,22 @@ outputs = options.together(
 @click.command(short_help="Fit a model and save it.")
 @options.source
 @options.labelled()
-@option("--output", "-o", required=True, metavar="FILE", help="The model file to write (JSON).")
-@choice("--classifier", CLASSIFIERS, "[default: likelihood, or additive for a number]")
+@option(
+    "--output", "-o", required=True, metavar="FILE", help="The model to write: .json or .parquet."
+)
+@choice("--classifier", ["auto", *CLASSIFIERS], WHICH_MODEL)
 @fitting
 @options.as_json
 @options.reading
 def fit(files: tuple[str, ...], output: str, as_json: bool, **flags: Any) -> None:
-    """Fit a model and save it as JSON.
+    """Fit a model, and save it as JSON or, for the SQL macros, as a table in Parquet.
 
     \b
     Example:
-      rsql fit examples/churn.csv --target churned --classifier bayes --output churn.json
+      rsql fit examples/churn.csv --target churned --output churn.json
     """
     writing.check_output(output, files)
+    is_saved_as_table(output)  # This refuses a misleading name before the work.
     with options.open_table(files, flags) as table:
         model = table.fit(**_fit_options(flags, table))
         model.save(output)
@@ -144,9 +150,7 @@ def predict(
 @click.command(short_help="Measure a saved model's error, or cross-validate.")
 @click.argument("files", nargs=-1, required=True, metavar="[MODEL] FILE...")
 @options.labelled(required=False)
-@choice(
-    "--classifier", [*CLASSIFIERS, "neighbors"], "[default: likelihood, or additive for a number]"
-)
+@choice("--classifier", ["auto", *LEARNERS], WHICH_MODEL)
 @fitting
 @option("--k", type=int, help="neighbors: how many vote.  [default: 5]")
 @option("--weighted/--no-weighted", default=None, help="neighbors: weigh columns by significance.")

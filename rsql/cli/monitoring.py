@@ -131,7 +131,7 @@ def _write_card(card: rsql.Scorecard, output: str | None, flags: dict[str, Any])
     "--fail-above",
     type=float,
     metavar="PSI",
-    help=f"Exit with status {DRIFTED_STATUS} if any PSI is above this.",
+    help=f"Exit with status {DRIFTED_STATUS} if any PSI is above this, beyond chance.",
 )
 @writing.model_table
 @options.html
@@ -157,20 +157,23 @@ def drift(
     if html:
         writing.check_page(html, [model, *files])
     with options.open_rows(fitted, files, options.read_arguments(flags)) as session:
-        frame, notes, sizes, counts = drifting.drift(fitted, session, by)
+        frame, excess, notes, counts = drifting.drift(fitted, session, by)
     if html:
         from rsql.report.pages import write_drift
 
         about = {"source": session.source.name, "target": fitted.schema.target.name}
-        write_drift(html, frame, sizes, counts, notes, by=by and frame.columns[0], **about)
+        write_drift(html, frame, counts, notes, by=by and frame.columns[0], **about)
     if as_json:
         printing.emit_json({"drift": frame, "notes": notes})
     else:
         (_drift_by_period if by else _drift)(frame)
         printing.say()
-        printing.say("A PSI under 0.10 is stable, to 0.25 shifted, and above that changed.")
+        printing.say(
+            "A verdict is of the PSI less what chance would give: under 0.10 is stable, to 0.25 "
+            "shifted, and above that changed."
+        )
         printing.notes(notes)
-    if limit is not None and len(past := frame.filter(pl.col("psi") > limit)):
+    if limit is not None and len(past := frame.filter(excess > limit)):
         names = screens.some(list(map(_name, past["attribute"].unique(maintain_order=True))))
         sys.stdout.flush()
         click.echo(f"The PSI is above {limit:g} for: {names}", err=True)
@@ -182,8 +185,9 @@ def _name(attribute: str | None) -> str:
 
 
 def _drift(frame: pl.DataFrame) -> None:
-    rows = [(_name(a), psi, verdict, *map(percent, s)) for a, psi, verdict, *s in frame.rows()]
-    printing.table(["attribute", "psi", "verdict", "missing", "unseen"], rows, right=[3, 4])
+    rows = [(_name(a), psi, verdict, *map(percent, s)) for a, psi, verdict, *s, _ in frame.rows()]
+    header = ["attribute", "psi", "verdict", "missing", "unseen", "outside"]
+    printing.table(header, rows, right=[3, 4, 5])
 
 
 def _drift_by_period(frame: pl.DataFrame) -> None:
@@ -196,5 +200,6 @@ def _drift_by_period(frame: pl.DataFrame) -> None:
             f"{_name(name)} {psi:.2f}" for name, psi in moved.select("attribute", "psi").rows()
         ]
         label = "(missing)" if period is None else str(period)
-        rows.append((label, *(score or [(None, None)])[0], screens.some(names, 4) if names else ""))
-    printing.table([by, "score's psi", "verdict", "attributes that moved"], rows)
+        said = *(score or [(None, None)])[0], screens.some(names, 4) if names else ""
+        rows.append((label, own["rows"][0], *said))
+    printing.table([by, "rows", "score's psi", "verdict", "attributes that moved"], rows)

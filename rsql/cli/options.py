@@ -136,6 +136,9 @@ raw = option(
 source = click.argument("files", nargs=-1, required=True, metavar="FILE...")
 html = option("--html", metavar="FILE", help="Also write it as one page that works offline.")
 as_json = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+sample_weight = option(
+    "--sample-weight", metavar="COL", help="The column that says how much a row matters."
+)
 seed = option("--seed", type=int, help="Seed of every random choice.  [default: 0]")
 missing = choice(
     "--missing", MISSING_RULES, "Count missing as a value (the default), or ignore it."
@@ -190,7 +193,9 @@ def labelled(*, required: bool = True) -> Decorator:
             metavar="COL",
             help="The column that holds the class, or the number to predict.",
         ),
-        choice("--task", TASKS, "auto: a target of over 50 numbers is a number.  [default: auto]"),
+        choice(
+            "--task", TASKS, "Whether a numeric target is classes or a number.  [default: auto]"
+        ),
         names("--include", "Use only these columns, separated by commas."),
         names("--exclude", "Leave these columns out."),
         names("--categorical", "Never bin these columns."),

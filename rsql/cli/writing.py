@@ -16,9 +16,10 @@ from rsql._util.atomic import replacing
 from rsql._util.progress import Progress
 from rsql.cli import options, printing
 from rsql.engine.session import Session
-from rsql.errors import RsqlError, first_line, listing, suggestion
+from rsql.errors import RsqlError, listing, suggestion
 from rsql.io.opening import find_files
 from rsql.model.drift import unfamiliar_values
+from rsql.model.files import first_bytes
 from rsql.model.fitted import Fitted
 
 model_table = option(
@@ -34,23 +35,11 @@ _NUMBER = r"^[+-]?[0-9.,]*([eE][+-]?[0-9]+)?%?$"
 
 
 def load(path: str, table: str | None) -> rsql.Model:
-    """A file's first bytes say which it is."""
-    start = b""
-    if checks.path(path).is_file():
-        with checks.path(path).open("rb") as file:
-            start = file.read(12)
-    if start[8:] == b"DUCK":
+    if first_bytes(path)[8:] == b"DUCK":
         return rsql.Model.from_frame(_in_database(path, table))
     if table is not None:
         raise RsqlError(f"--model-table is for a DuckDB file, and {path!r} is none. Leave it out.")
-    if not start.startswith(b"PAR1"):
-        return rsql.load(path)
-    try:
-        rows = pl.scan_parquet(checks.path(path), glob=False)
-        is_model = {"version", "role"} <= set(rows.collect_schema())
-        return rsql.Model.from_frame(rows.collect() if is_model else pl.DataFrame())
-    except pl.exceptions.PolarsError as error:
-        raise RsqlError(f"{path!r} is damaged: {first_line(error)} Copy it again.") from error
+    return rsql.load(path)
 
 
 def _in_database(path: str, name: str | None) -> pl.DataFrame:

@@ -102,6 +102,7 @@ def choose(
             binned,
             given,
             _special(special_values, source, candidates, left_out),
+            _orders(source, (each for each in candidates if each.name not in binned)),
         ),
     )
 
@@ -131,7 +132,7 @@ def _target(source: Source, name: str) -> Column:
 
 def _task(given: object, target: Column, is_categorical: bool) -> str:
     task = checks.choice("task", given, TASKS)
-    if task == "regression" and (is_categorical or not target.kind.is_number):
+    if task == "regression" and (is_categorical or not target.kind.is_amount):
         cause = "is named in categorical" if is_categorical else f"holds {target.kind}"
         raise RsqlError(
             f"task='regression' needs a target of numbers, but {target.name!r} {cause}. Give it "
@@ -149,6 +150,16 @@ def _weight(source: Source, name: object, target: Column) -> Column:
             "how often each row occurred."
         )
     return column
+
+
+def _orders(source: Source, columns: Iterable[Column]) -> dict[str, pl.Series]:
+    """An Enum of very many labels only saves memory."""
+    declared = ((each, source.orders[each.name]) for each in columns if each.name in source.orders)
+    return {
+        column.name: order.to_frame().select(column.canonical(pl.first())).to_series().drop_nulls()
+        for column, order in declared
+        if len(order) <= limits.MAX_GRADES
+    }
 
 
 def _as_number(column: Column) -> Column:

@@ -13,6 +13,7 @@ from rsql import limits
 from rsql._util import checks
 from rsql._util.progress import Progress
 from rsql.data.choices import Choices, check_usable
+from rsql.data.copies import Copies, find_copies
 from rsql.data.doubts import (
     mistyped_target,
     mistyped_text,
@@ -20,6 +21,7 @@ from rsql.data.doubts import (
     special_value_notes,
     suspects,
 )
+from rsql.data.outliers import Limited, limited_target, limited_weight
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Codes
 from rsql.encoding.columns import Column, Kind
@@ -29,14 +31,17 @@ from rsql.encoding.target import (
     LooksLikeAMeasure,
     Target,
     check_sample_weights,
+    check_weighted_classes,
     class_totals,
     weight_ranges,
 )
+from rsql.encoding.task import is_measure, may_be_measure
 from rsql.engine.protocols import Backend
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, plural
 from rsql.io.source import Source
 from rsql.memory import Budget
+from rsql.notes import Note
 from rsql.stats.counts import Cells, Counts
 from rsql.stats.folds import Holdout
 from rsql.stats.tally import Tallies, Tally
@@ -92,10 +97,14 @@ class Dataset:
         with self.progress.step("Counting the classes"):
             try:
                 if choices.task != "regression":
-                    return _Opened(self.session.backend(choices.candidates, target), target, False)
+                    backend = self.session.backend(choices.candidates, target)
+                    if target.is_categorical or not is_measure(backend.classes):
+                        return _Opened(backend, target, False)
             except LooksLikeAMeasure:
-                if not target.column.kind.is_number:
+                if not target.column.kind.is_amount:
                     raise
+            if target.column.kind is Kind.DURATION:
+                target = replace(target, column=replace(target.column, kind=Kind.FLOAT))
             target, has_negatives = cut_target(self.session, target)
             return _Opened(self.session.backend(choices.candidates, target), target, has_negatives)
 
@@ -147,10 +156,11 @@ class Dataset:
         column = self.column("sample_weight", name)
         choices = self.without(column, "the sample_weight").choices
         choices = replace(choices, target=choices.target.weighted_by(column))
-        weighted = Dataset(self.session, choices, self.read_options, self)
-        (signs,) = weighted.backend.aggregate([(weight_ranges(column),)], ())
+        (signs,) = self.backend_with(column).aggregate([(weight_ranges(column),)])
         check_sample_weights(column, signs.values)
-        return weighted
+        if not self.target.is_number:
+            check_weighted_classes(column, signs.values, signs.classes, self.classes)
+        return Dataset(self.session, choices, self.read_options, self)
 
     @property
     def classes(self) -> Classes:
@@ -160,6 +170,44 @@ class Dataset:
     def stored_rows(self) -> int:
         """The labelled rows, each counted once whatever its weight."""
         return int(self.backend.stored.sum())
+
+    @cached_property
+    def copies(self) -> Copies | None:
+        if self._wider and self._wider.choices is self.choices:
+            return self._wider.copies
+        with self.progress.step("Looking for copies"):
+            return find_copies(self.backend, self.choices.candidates, self.choices.possible_ids)
+
+    @property
+    def copied_columns(self) -> tuple[Column, ...]:
+        """Rows that agree on these are copies. There are none if the table has no copies."""
+        return self.copies.columns if self.copies else ()
+
+    @property
+    def weighing_columns(self) -> list[Column]:
+        """A sample needs these beside its attributes, to know how much each row counts."""
+        return [*filter(None, [self.target.sample_weight]), *self.copied_columns]
+
+    @property
+    def copy_notes(self) -> list[Note]:
+        return [self.copies.note] if self.copies else []
+
+    @cached_property
+    def limited_target(self) -> Limited:
+        if not self.target.is_number:
+            return Limited(self.target.column)
+        return limited_target(self.backend, self.target, self.attributes)
+
+    @cached_property
+    def limited_weight(self) -> Limited | None:
+        column = self.target.sample_weight
+        return limited_weight(self.backend, column) if column else None
+
+    @property
+    def evidence_notes(self) -> list[Note]:
+        """They say where rows count for less than they seem to."""
+        heavy = self.limited_weight.notes if self.limited_weight else ()
+        return [*self.copy_notes, *self.limited_target.notes, *heavy]
 
     def training_set(self) -> TrainingSet:
         return TrainingSet(self.backend, self.counts)
@@ -263,10 +311,16 @@ class Dataset:
             lacking = "target value" if self.target.is_number else "class"
             notes.append(f"Dropped {plural(self.backend.unlabelled, 'row')} with no {lacking}.")
         if self.target.is_number:
+            unit = " of seconds" if self.target.column.is_in_seconds else ""
             notes.append(
-                f"{self.target.column.name!r} is taken as a number. Models predict it, while "
+                f"{self.target.column.name!r} is taken as a number{unit}. Models predict it, while "
                 f"rankings and reducts tell apart {len(self.classes)} quantile classes of it. If "
                 "its values are codes, use task='classification'."
+            )
+        elif self.choices.task == "auto" and may_be_measure(self.classes):
+            notes.append(
+                f"The {len(self.classes)} values of {self.target.column.name!r} are taken as "
+                "classes, which have no order. If it is a rating or a count, use task='regression'."
             )
         reasons: dict[str, list[str]] = {}
         for name in (*self.choices.unasked, *self._encoding.identifiers):
@@ -274,7 +328,7 @@ class Dataset:
         notes += [f"Left out {listing(names)} ({reason})." for reason, names in reasons.items()]
         if self.target.column.kind is Kind.TEXT and self.choices.task == "auto":
             notes += mistyped_target(self.target.column.name, self.classes.symbols)
-        notes += [*self._mistyped_text, *near_twins(self._labels())]
+        notes += [*map(str, self.evidence_notes), *self._mistyped_text, *near_twins(self._labels())]
         notes += special_value_notes(self.counts, self.suspected_codes)
         if any(
             a.edges is not None and self.choices.binning.is_supervised(a.column)

@@ -1,5 +1,6 @@
 """The one splitter: random folds, folds that keep groups together, and folds in order of time."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ from rsql.stats.tally import Tally
 
 # Folds are balanced exactly for this many rows or groups, the rarest classes first.
 BALANCED_UNITS = 200_000
+
+# The weights of the heaviest rows are shared among the folds, in up to so many parts.
+MOST_SHARES = 1_000_000
 
 
 class Splitting(NamedTuple):
@@ -49,7 +53,8 @@ class Splitting(NamedTuple):
         """The rows in `count` folds or, if rows, groups or times are too few, down to `fewest`."""
         backend = dataset.backend_with(self.group or self.order)
         try:
-            rule = assign_folds(backend, count, seed, *self)
+            group = (self.group,) if self.group else () if self.order else dataset.copied_columns
+            rule = assign_folds(backend, count, seed, group, self.order)
         except TooFewUnits as error:
             if fewest is None or count <= fewest:
                 raise
@@ -69,12 +74,12 @@ def assign_folds(
     backend: Backend,
     count: int,
     seed: int,
-    group: Column | None = None,
+    group: tuple[Column, ...] = (),
     order: Column | None = None,
 ) -> FoldRule:
     """Stratified folds or, with an `order`, `count` + 1 stretches of about equal size."""
-    stored = backend.stored
-    if count > (rows := int(stored.sum())):
+    stored, rows = backend.stored, backend.classes.n_rows
+    if count > rows:
         raise TooFewUnits(
             f"folds={count} is more than the table's {rows} rows, so a fold would be empty. "
             f"Use at most {rows} folds, or more rows.",
@@ -83,22 +88,46 @@ def assign_folds(
     if order:
         return FoldRule(count, seed, order=_stretches(backend, order, count + 1))
     rule, rarest = FoldRule(count, seed, group), np.argsort(stored, kind="stable")
+    if not group and rows > stored.sum():
+        units = backend.fold_units(rule, None, min(BALANCED_UNITS, MOST_SHARES // count))
+        return replace(rule, assigned=_shares(units.sort("unit"), count, seed))
     rarest = rarest[np.cumsum(stored[rarest]) <= BALANCED_UNITS]
     if not group and not len(rarest):
         return rule
     units = backend.fold_units(rule, None if group else rarest, BALANCED_UNITS + 1)
     if len(units) > BALANCED_UNITS:
         return rule
+    units = units.with_columns(pl.col("unit").min().over("key"))
     units = units.group_by("key", "unit", "class").agg(pl.col("n").sum()).sort("unit", "class")
     turns, classes = units["key"].to_numpy(), units["class"].to_numpy()
-    if rows <= limits.SHUFFLED_ROWS:  # Each engine has a hash of its own, and NumPy has none.
+    if stored.sum() <= limits.SHUFFLED_ROWS:  # Each engine has a hash of its own; NumPy has none.
         places = units["unit"].rle_id().to_numpy()
         turns = np.random.default_rng(seed).permutation(int(places[-1]) + 1)[places]
     if group:
         folds = _balance_groups(turns, classes, units["n"].to_numpy(), count, group)
     else:
-        folds = np.argsort(np.lexsort((turns, classes))) % count
+        folds = _dealt(turns, classes, count)
     return replace(rule, assigned=units.select("key", fold=folds).unique("key"))
+
+
+def _dealt(turns: Codes, classes: Codes, count: int) -> Codes:
+    return np.argsort(np.lexsort((turns, classes))) % count
+
+
+def _shares(units: pl.DataFrame, count: int, seed: int) -> pl.DataFrame:
+    """Each weighted row's repeats go to the folds as so many rows would. Kept whole, a row would be
+    tested on a model that has seen its values with every class but its own."""
+    weights, random = units["n"].to_numpy(), np.random.default_rng(seed)
+    if weights.sum() <= MOST_SHARES:
+        owners = np.repeat(np.arange(len(units)), weights)
+        folds = _dealt(random.permutation(len(owners)), units["class"].to_numpy()[owners], count)
+        shares = np.bincount(owners * count + folds, minlength=len(units) * count).reshape(
+            -1, count
+        )
+    else:
+        shares = random.multinomial(weights, np.full(count, 1 / count))
+    owners, folds = np.nonzero(shares)
+    return units[owners].select("key", "class", fold=folds, share=shares[owners, folds])
 
 
 def _stretches(backend: Backend, order: Column, count: int) -> Attribute:
@@ -123,14 +152,17 @@ def _stretches(backend: Backend, order: Column, count: int) -> Attribute:
     return Attribute(order, tuple(edges[cut] for cut in cuts[1:]))
 
 
-def _balance_groups(turns: Codes, classes: Codes, counts: Codes, folds: int, by: Column) -> Codes:
+def _balance_groups(
+    turns: Codes, classes: Codes, counts: Codes, folds: int, by: Sequence[Column]
+) -> Codes:
     """Entries with the same turn stay together. Largest first, each joins the fold that most lacks
     its classes."""
     distinct, groups = np.unique(turns, return_inverse=True)
     if len(distinct) < folds:
+        units = "rows that are no copies" if by[1:] else f"groups of {by[0].name!r}"
+        remedy = "" if by[1:] else ", or group by another column"
         raise TooFewUnits(
-            f"folds={folds} is more than the {len(distinct)} groups of {by.name!r}. "
-            "Use fewer folds, or group by another column.",
+            f"folds={folds} is more than the {len(distinct)} {units}. Use fewer folds{remedy}.",
             len(distinct),
         )
     shares = counts / np.bincount(classes, counts)[classes]

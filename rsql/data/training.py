@@ -51,14 +51,13 @@ class TrainingSet:
         """What the learners shared can be many times the size of the counts."""
         self.shared.clear()
 
-    def sample(self, seed: int, size: int | None = None, extra: Column | None = None) -> Rows:
-        if (seed, size, extra) not in self.shared:
-            target = [self.classes.column] if self.classes.bins else []
-            columns = [*(attribute.column for attribute in self.attributes), *target]
-            columns += [extra] if extra else []
-            rows = self.backend.sample(columns, seed, size)
-            self.shared[seed, size, extra] = rows.take(self.held_out.trains(rows.folds))
-        return self.shared[seed, size, extra]  # type: ignore[no-any-return]
+    def sample(self, seed: int, size: int | None = None, extra: Sequence[Column] = ()) -> Rows:
+        target = [self.classes.column] if self.classes.bins else []
+        columns = dict.fromkeys([*(each.column for each in self.attributes), *target, *extra])
+        if (key := (seed, size, *columns)) not in self.shared:
+            rows = self.backend.sample(list(columns), seed, size)
+            self.shared[key] = rows.take(self.held_out.trains(rows.folds))
+        return self.shared[key]  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -30,6 +31,7 @@ class Attribute:
     Code 0 is missing, the bins or symbols follow from 1, and the last code is any other value.
     `specials` are values that stand apart from any order; after the bins, each has a code.
     With `groups`, which gives each symbol's code, several symbols share one.
+    Each of the `twins` lies just under an edge, and counts as that edge.
     An engine may bin by a `grid`. If none is given, it looks for one under the edges.
     """
 
@@ -39,6 +41,7 @@ class Attribute:
     grid: Grid | None = None
     specials: Specials = ()
     groups: Codes | None = None
+    twins: Edges = ()
 
     @property
     def name(self) -> str:
@@ -77,6 +80,12 @@ class Attribute:
         return mask
 
     @cached_property
+    def twin_of(self) -> dict[float, float]:
+        """The twin of each edge that has one."""
+        edges = self.edges or ()
+        return {edges[bisect(edges, twin)]: twin for twin in self.twins}
+
+    @cached_property
     def members(self) -> list[list[Any]]:
         """The symbols of each code from 1."""
         members: list[list[Any]] = [[] for _ in range(self.size - 2)]
@@ -110,6 +119,8 @@ class Attribute:
             return np.hstack([MISSING, self.groups, self.unseen])[self.ungrouped.encode(values)]
         if self.edges is not None:
             codes = np.searchsorted(self.edges, as_doubles(values), side="right") + 1
+            if self.twins:
+                codes += np.isin(as_doubles(values), self.twins)
             for special, code in self.special_codes.items():
                 codes[as_doubles(values) == special] = code
         elif self.symbols.is_empty() or values.null_count() == len(values):

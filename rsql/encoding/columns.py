@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from numbers import Real
 from typing import Any
 
 import polars as pl
@@ -16,6 +17,8 @@ from rsql.errors import RsqlError
 
 EPOCH = datetime(1970, 1, 1)
 DAY = 86_400_000_000
+# Two numbers that are one in 32 bits differ by at most this share.
+SINGLE = 2.0**-23
 FIRST_TIME, LAST_TIME = (
     (end - EPOCH) // timedelta(microseconds=1) for end in (datetime.min, datetime.max)
 )
@@ -38,6 +41,11 @@ class Kind(StrEnum):
     @property
     def is_number(self) -> bool:
         return self in (Kind.INTEGER, Kind.FLOAT)
+
+    @property
+    def is_amount(self) -> bool:
+        """Whether its values can be added up, and so predicted as a number."""
+        return self.is_number or self is Kind.DURATION
 
     @property
     def is_time(self) -> bool:
@@ -73,9 +81,10 @@ _KINDS: dict[Any, Kind] = {
 }
 
 
-def is_pandas_missing(value: object) -> bool:
-    """It goes by the type's name, so that pandas need not be installed."""
-    return type(value).__name__ in ("NAType", "NaTType")
+def is_missing(value: object) -> bool:
+    """pandas' gaps go by their types' names, so that it need not be installed."""
+    is_nan = isinstance(value, Real) and value != value
+    return is_nan or type(value).__name__ in ("NoneType", "NAType", "NaTType")
 
 
 def plain_doubles(doubles: pl.Expr) -> pl.Expr:
@@ -101,7 +110,9 @@ class Column:
     """`kind` is how the column is read; it follows `dtype` unless an option or model says so.
 
     `spelling` is that of the text file which it came from. `cleaning` is a model's, and is still
-    to be applied.
+    to be applied. Where it is summed, a value beyond its `limits` counts as the nearer of them.
+    A model reads floats of any width if it knows their `width` in training. It then takes a value
+    close to one of `snapped` for that.
     """
 
     name: str
@@ -111,6 +122,9 @@ class Column:
     spelling: Spelling | None = None
     tick: float | None = None  # A duration stored as a number has so many microseconds a unit.
     cleaning: Spelling | None = None
+    limits: tuple[float, float] | None = None
+    width: int | None = None
+    snapped: tuple[float, ...] = field(default=(), hash=False)
 
     @staticmethod
     def of(name: str, position: int, dtype: pl.DataType) -> Column:
@@ -125,6 +139,11 @@ class Column:
     def value_alias(self) -> str:
         """The name of its canonical values."""
         return f"v{self.position}"
+
+    @property
+    def is_in_seconds(self) -> bool:
+        """A duration that a model predicts is read as a number of seconds."""
+        return self.kind is Kind.FLOAT and self.dtype == pl.Duration
 
     @property
     def cleans_text(self) -> bool:
@@ -157,12 +176,15 @@ class Column:
                 values = values.replace(list(replacements), labels)
         values = self._typed(values)
         if gaps := self.gaps:
-            return pl.when(~values.cast(pl.Float64).is_in(list(map(float, gaps)))).then(values)
-        return values
+            values = pl.when(~values.cast(pl.Float64).is_in(list(map(float, gaps)))).then(values)
+        near = (pl.when((values - x).abs() <= SINGLE * abs(x)).then(x) for x in self.snapped)
+        return pl.coalesce(*near, values) if self.snapped else values
 
     def _typed(self, values: pl.Expr) -> pl.Expr:
         if self.dtype == pl.Null:
             return values.cast(self.kind.canonical)
+        if self.is_in_seconds:
+            return values.dt.total_microseconds() / 1e6
         if self.kind is Kind.FLOAT:
             return plain_doubles(values.cast(pl.Float64))
         if self.kind.is_time:

@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from rsql.encoding.attribute import Attribute, Codes, Edges, Floats, Specials
 from rsql.encoding.columns import DAY, Column, Kind
@@ -37,7 +38,8 @@ class Proposal(NamedTuple):
 
 @dataclass(frozen=True)
 class Binning:
-    """The user's options on which columns to bin, and how."""
+    """The user's options on which columns to bin, and how. `orders` has the canonical labels of
+    the columns whose types declare an order."""
 
     bins: int | None = 10
     method: str = "auto"
@@ -45,6 +47,7 @@ class Binning:
     numeric: frozenset[str] = frozenset()
     given: Mapping[str, Edges] = field(default_factory=dict)
     special: Mapping[str, Specials] = field(default_factory=dict)
+    orders: Mapping[str, pl.Series] = field(default_factory=dict)
 
     def specials(self, column: Column) -> Specials:
         return self.special.get(column.name, ())
@@ -191,8 +194,19 @@ def round_edges(edges: Edges, distinct: Floats, counts: Codes, kind: Kind) -> Ed
         before, start, after = starts[place : place + 3]
         is_free = start - before > 1 and after - start > 1
         low, high = distinct[middles[place : place + 2] if is_free else [start - 1, start]].tolist()
-        rounded.append(_roundest(low, high, edge, kind))
+        rounded.append(roundest(low, high, edge, kind))
     return tuple(rounded)
+
+
+def halfway(low: float, high: float, kind: Kind) -> float:
+    """A round edge near the middle of two neighbouring values. Between whole numbers it is one."""
+    middle, room = low / 2 + high / 2, high / 10 - low / 10
+    if kind is not Kind.FLOAT:
+        step = DAY if kind is Kind.DATE else 1
+        edge = float(math.ceil(middle / step) * step)
+    else:
+        edge = roundest(middle - room, middle + room, middle, kind) if room else high
+    return edge if low < edge <= high else high
 
 
 @cache
@@ -200,7 +214,7 @@ def _steps_from(power: int) -> list[Decimal]:
     return [Decimal(f"{m}e{p}") for p in range(power, power - 16, -1) for m in (5, 1)]
 
 
-def _roundest(low: float, high: float, near: float, kind: Kind) -> float:
+def roundest(low: float, high: float, near: float, kind: Kind) -> float:
     """The roundest number above `low`, and up to `high`."""
     if low < 0 <= high:
         return 0.0

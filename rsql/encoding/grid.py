@@ -69,7 +69,8 @@ class CellLookup(NamedTuple):
     next_edges: list[float]
 
     @staticmethod
-    def along(edges: Sequence[float]) -> CellLookup | None:
+    def along(edges: Sequence[float], twins: Sequence[float] = ()) -> CellLookup | None:
+        """Each of the `twins` must share the cell of its edge."""
         if len(edges) < FEWEST_LOOKUP_EDGES:
             return None
         scale = 1.01 / min(high - low for low, high in pairwise(edges))
@@ -78,6 +79,8 @@ class CellLookup(NamedTuple):
             return None
         cells = [math.floor(edge * scale + shift) for edge in edges]
         if cells[0] < 1 or cells[-1] > 2 * MOST_CELLS or len(set(cells)) < len(cells):
+            return None
+        if not {math.floor(twin * scale + shift) for twin in twins} <= set(cells):
             return None
         below = [bisect_left(cells, cell) for cell in range(1, cells[-1] + 1)]
         return CellLookup(scale, shift, below, [edges[count] for count in below])

@@ -74,6 +74,10 @@ class Spelling:
         others = {text: label for text, label in meant.items() if text != label}
         return self._with(others) if len(meant) == len(labels) else self
 
+    def with_loose_accents(self, labels: Sequence[str]) -> "Spelling":
+        loose = {unicodedata.normalize("NFD", label): label for label in labels}
+        return self._with({text: label for text, label in loose.items() if text != label})
+
     def _with(self, others: dict[str, str]) -> "Spelling":
         return replace(self, others=tuple(sorted((dict(self.others) | others).items())))
 

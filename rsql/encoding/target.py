@@ -12,7 +12,7 @@ from rsql import limits
 from rsql._util import checks
 from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats
 from rsql.encoding.columns import Column
-from rsql.errors import RsqlError, suggestion
+from rsql.errors import RsqlError, listing, suggestion
 
 NO_CLASS = -1
 # Beyond these, a sample weight's square would overflow or vanish.
@@ -126,6 +126,11 @@ class Target:
     def bins(self) -> Attribute | None:
         return None if self.edges is None else Attribute(self.column, self.edges)
 
+    def mattering(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A row whose sample weight is 0 is no row."""
+        factor = self.sample_weight
+        return frame.filter(pl.col(factor.value_alias).ne_missing(0)) if factor else frame
+
     def labels(self, frame: pl.DataFrame) -> pl.Series:
         """Each row's class symbol, or null, from a frame of canonical values."""
         values = frame[self.column.value_alias]
@@ -185,7 +190,8 @@ def check_weights(weight: Column, bad: pl.Series) -> None:
         found = "a missing value" if bad[0] is None else f"{bad[0]:g}"
         raise RsqlError(
             f"The weight {weight.name!r} holds {found}. A weight says how often a row occurred, "
-            "so it must be a whole number from 0 up: round or fill it first."
+            "so it must be a whole number from 0 up: round or fill it first. For how much a row "
+            "matters, give the column to fit as sample_weight (--sample-weight)."
         )
 
 
@@ -206,6 +212,16 @@ def check_sample_weights(column: Column, codes: Codes) -> None:
         raise RsqlError(
             f"The sample_weight {column.name!r} holds {found[0] if found else 'only zeros'}. Give "
             f"each row a weight from 0 to {HEAVIEST:g}, not all 0, or drop the row."
+        )
+
+
+def check_weighted_classes(column: Column, codes: Codes, owners: Codes, classes: Classes) -> None:
+    """`owners` are the classes of those codes. One whose rows all weigh nothing is no class."""
+    if len(left := np.unique(owners[codes == _USABLE])) < 2:
+        lacking = listing(np.delete(np.array(classes.labels, object), left))
+        raise RsqlError(
+            f"Every row of the class {lacking} has a {column.name!r} of 0, so there is nothing to "
+            "tell apart. Give some of them a sample_weight above 0."
         )
 
 

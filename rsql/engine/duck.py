@@ -75,7 +75,7 @@ class DuckDBEngine:
 
     def fetch(self, query: Query) -> pl.DataFrame:
         relation, sql = self._bind(query)
-        return self._run(lambda: pl.DataFrame(relation().to_arrow_table()), sql)
+        return self._run(lambda: _as_frame(relation().to_arrow_table()), sql)
 
     def fetch_rows(self, query: Query, most_bytes: int | None = None) -> tuple[Frame, bool]:
         if most_bytes is None and not self.budget.is_set:  # Fetching all at once is quicker.
@@ -252,3 +252,14 @@ class WideParquet:
 def _leaves(arrow_type: Any) -> int:
     stored = getattr(arrow_type, "storage_type", arrow_type)
     return sum(_leaves(stored.field(place).type) for place in range(stored.num_fields)) or 1
+
+
+def _as_frame(table: Any) -> pl.DataFrame:
+    """Polars takes no intervals. The only ones that are fetched are predictions, which have no
+    months or days, and so are the second half of each one's 16 bytes."""
+    for place, each in enumerate(table.schema):
+        if pa.types.is_interval(each.type):
+            halves = np.frombuffer(table[place].combine_chunks().buffers()[1] or b"", np.int64)
+            durations = pa.array(halves[1::2][: len(table)] // 1000, pa.duration("us"))
+            table = table.set_column(place, each.name, durations)
+    return pl.DataFrame(table)

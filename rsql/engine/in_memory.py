@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from rsql._util.lazy import LazyList
-from rsql.encoding.attribute import MISSING, AttributeSet, Codes, Floats, as_doubles
+from rsql.encoding.attribute import MISSING, AttributeSet, Codes, Floats, Specials, as_doubles
 from rsql.encoding.columns import Column
 from rsql.encoding.edges import Binning
 from rsql.encoding.target import NO_CLASS, Classes, Measure
@@ -78,25 +78,53 @@ class MemoryBackend:
     def sample(self, columns: Sequence[Column], seed: int, size: int | None = None) -> Rows:
         return self.head.labelled
 
+    def ranges(
+        self, columns: Sequence[Column], special: Mapping[str, Specials]
+    ) -> dict[Column, tuple[float, float]]:
+        found = {}
+        for column in columns:
+            values = as_doubles(self.head.labelled.values(column))
+            values = values[~np.isnan(values) & ~np.isin(values, special.get(column.name, ()))]
+            if len(values) and np.isfinite(values).all():
+                found[column] = float(values.min()), float(values.max())
+        return found
+
+    def merged_rows(self, columns: tuple[Column, ...]) -> Rows:
+        return self.head.labelled.merged(columns)
+
+    def without_copies(self, columns: tuple[Column, ...]) -> MemoryBackend:
+        rows = self.merged_rows(columns)
+        counts = np.bincount(rows.labels, minlength=len(self.classes))
+        classes = replace(self.classes, counts=counts)
+        return MemoryBackend(replace(rows, classes=classes, weights=np.ones_like(rows.weights)))
+
     def fold_units(self, rule: FoldRule, classes: Codes | None, limit: int) -> pl.DataFrame:
         rows, keys = self.head, self._fold_keys(rule)
-        units = pl.DataFrame({"key": keys, "unit": keys, "class": rows.labels, "n": rows.weights})
+        unit = keys if len(rule.group) == 1 else np.arange(len(rows))
+        units = pl.DataFrame({"key": keys, "unit": unit, "class": rows.labels, "n": rows.weights})
         wanted = np.arange(len(self.classes)) if classes is None else classes
-        return units.filter(np.isin(rows.labels, wanted)).head(limit)
+        units = units.filter(np.isin(rows.labels, wanted))
+        return units.top_k(limit, by="n") if len(units) > limit else units
 
     def with_folds(self, rule: FoldRule) -> MemoryBackend:
+        rows = self.head
         if rule.order:
-            codes = self.head.codes((rule.order,))
+            codes = rows.codes((rule.order,))
             folds = np.where(codes == MISSING, rule.size, codes) - 1
-        else:
-            assert rule.assigned is not None  # So few rows are always assigned one by one.
-            folds = self._fold_keys(rule).replace_strict(*rule.assigned, default=0).to_numpy()
-        return MemoryBackend(replace(self.head, folds=folds))
+            return MemoryBackend(replace(rows, folds=folds))
+        assert rule.assigned is not None  # So few rows are always assigned one by one.
+        own = pl.DataFrame({"key": self._fold_keys(rule), "weight": rows.weights}).with_row_index()
+        dealt = own.join(rule.assigned, "key", how="left", maintain_order="left_right")
+        if rule.shares_rows:
+            weights = dealt["share"].fill_null(dealt["weight"]).to_numpy()
+            rows = replace(rows.gather(dealt["index"].to_numpy().astype(int)), weights=weights)
+        unlisted = dealt["key"] % rule.count
+        return MemoryBackend(replace(rows, folds=dealt["fold"].fill_null(unlisted).to_numpy()))
 
-    def _fold_keys(self, rule: FoldRule) -> pl.Series:
-        if rule.group is None:
-            return pl.int_range(len(self.head), eager=True)
-        return self.head.values(rule.group).rank("dense").fill_null(0).cast(pl.Int64)
+    def _fold_keys(self, rule: FoldRule) -> Codes:
+        if len(rule.group) == 1:
+            return self.head.ranks(*rule.group)
+        return self.head.equals(rule.group) if rule.group else np.arange(len(self.head))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 
 from rsql import limits
-from rsql.encoding.attribute import Attribute, AttributeSet, Codes, n_codes
+from rsql.encoding.attribute import Attribute, AttributeSet, Codes, Specials, n_codes
 from rsql.encoding.columns import Column, Kind, canonical_frame
 from rsql.encoding.edges import Binning
-from rsql.encoding.target import Classes
+from rsql.encoding.target import Classes, class_totals
 from rsql.engine.aggregation import (
     SCAN_CELLS,
     SCAN_KEYS,
@@ -27,6 +27,7 @@ from rsql.engine.aggregation import (
 )
 from rsql.engine.encoder import SqlEncoder
 from rsql.engine.in_memory import MemoryPartitioner, MemoryScorer
+from rsql.engine.quantiles import extremes
 from rsql.engine.queries import blocks, counting, outcomes
 from rsql.engine.queries.blocks import Words
 from rsql.engine.queries.syntax import Query
@@ -352,6 +353,27 @@ class SqlBackend:
         size /= max(len(self.head), 1)
         return max(int(limits.HELD_TEXT_BYTES / max(size, 1e-9)), limits.FEWEST_SAMPLED_ROWS)
 
+    def ranges(
+        self, columns: Sequence[Column], special: Mapping[str, Specials]
+    ) -> dict[Column, tuple[float, float]]:
+        found = extremes(self.engine, self.sql, columns, special)
+        return {c: x.ends[NO_HOLDOUT] for c, x in found.items() if x.ends and not x.has_infinity}
+
+    def merged_rows(self, columns: tuple[Column, ...]) -> Rows:
+        size = min(
+            limits.MERGED_ROWS, limits.SAMPLE_CELLS // len(columns), self._most_rows(columns)
+        )
+        chance = int(min(size / self.stored.sum(), 1) * RANDOM_KEYS)
+        query = counting.merged_rows(self.sql, columns, chance)
+        return fetch_rows(self.engine, query, self.sql, self.classes)
+
+    def without_copies(self, columns: tuple[Column, ...]) -> SqlBackend:
+        self.engine.materialize()
+        once = replace(self, sql=replace(self.sql, once=columns))
+        (found,) = once.aggregate([()])
+        counts = class_totals(found.classes, found.counts, len(self.classes))
+        return replace(once, classes=replace(self.classes, counts=counts), stored=counts)
+
     def fold_units(self, rule: FoldRule, classes: Codes | None, limit: int) -> pl.DataFrame:
         self.engine.materialize()
         labels = None if classes is None else self.classes.symbols.gather(classes).to_list()
@@ -361,5 +383,11 @@ class SqlBackend:
 
     def with_folds(self, rule: FoldRule) -> SqlBackend:
         self.engine.materialize()
-        assigned = None if rule.assigned is None else self.engine.store(rule.assigned)
-        return replace(self, sql=replace(self.sql, folds=rule, assigned=assigned))
+        if rule.assigned is None:
+            return replace(self, sql=replace(self.sql, folds=rule, assigned=None))
+        stored = self.stored
+        if rule.shares_rows:
+            parts = rule.assigned.filter(~pl.col("key").is_first_distinct())["class"]
+            stored = stored + np.bincount(parts, minlength=len(stored))
+        sql = replace(self.sql, folds=rule, assigned=self.engine.store(rule.assigned))
+        return replace(self, sql=sql, stored=stored)

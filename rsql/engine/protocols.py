@@ -9,7 +9,7 @@ from typing import Protocol, Self
 
 import polars as pl
 
-from rsql.encoding.attribute import AttributeSet, Codes
+from rsql.encoding.attribute import AttributeSet, Codes, Specials
 from rsql.encoding.columns import Column
 from rsql.encoding.edges import Binning
 from rsql.encoding.target import Classes
@@ -104,8 +104,20 @@ class Backend(Protocol):
         """A bounded random sample of labelled rows, in which rare classes get more than their
         share. Long text makes it smaller, unless `size` is the number of all the rows."""
 
+    def ranges(
+        self, columns: Sequence[Column], special: Mapping[str, Specials]
+    ) -> dict[Column, tuple[float, float]]:
+        """The least and greatest ordinary value of each column, if both are finite."""
+
+    def merged_rows(self, columns: tuple[Column, ...]) -> Rows:
+        """`Rows.merged` of a bounded sample, which holds all the equals of each of its rows."""
+
+    def without_copies(self, columns: tuple[Column, ...]) -> Self:
+        """Rows that agree on these columns and on the class count once."""
+
     def fold_units(self, rule: FoldRule, classes: Codes | None, limit: int) -> pl.DataFrame:
         """Up to `limit` rows or groups of some classes, or of all: `key` (see `FoldRule`), `unit`
-        (the row's place or the group's value), `class` and the count `n`."""
+        (the value of a group of one column, or else the first row's place), `class` and the count
+        `n`. Of weighted rows, they are the heaviest."""
 
     def with_folds(self, rule: FoldRule) -> Self: ...

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +46,7 @@ class Rows:
     _codes: dict[Attribute, NDArray[np.integer]] = field(
         default_factory=dict, init=False, repr=False
     )
+    _equals: dict[tuple[Column, ...], Codes] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -100,7 +101,8 @@ class Rows:
 
     def values(self, column: Column) -> pl.Series:
         values = self.frame.get_column(column.value_alias)
-        return values if self.places is None else values[self._indices]
+        values = values if self.places is None else values[self._indices]
+        return values.cast(pl.Float64).clip(*column.limits) if column.limits else values
 
     def weighted(self, factor: Column | None) -> Codes | Floats:
         """Each row's weight, times its value in a column."""
@@ -116,6 +118,24 @@ class Rows:
 
     def blocks(self, attributes: AttributeSet) -> Codes:
         return block_numbers(((self.codes((a,)), a.size) for a in attributes), len(self))
+
+    def equals(self, columns: tuple[Column, ...]) -> Codes:
+        """For each row, a number that it shares with those that have the same values."""
+        if columns not in self._equals:
+            ranks = (self.ranks(column) for column in columns)
+            self._equals[columns] = block_numbers(((x, len(self) + 1) for x in ranks), len(self))
+        return self._equals[columns]
+
+    def ranks(self, column: Column) -> Codes:
+        """Equal values share a rank, which is 0 for missing."""
+        return self.values(column).rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
+
+    def merged(self, columns: tuple[Column, ...]) -> Rows:
+        """The first of the rows that agree on these columns and on the class, with the weight of
+        them all."""
+        keys = self.equals(columns) * len(self.classes) + self.labels
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        return replace(self.gather(firsts), weights=class_totals(places, self.weights, 0))
 
     def scores(self, form: AdditiveForm) -> Floats:
         return np.asarray(form.scores(Arrays(codes_of=self.codes, n_rows=len(self))))

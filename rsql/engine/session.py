@@ -144,7 +144,7 @@ class Session:
         most = limits.held_rows(len(wanted))
         first, is_cut = self._head(wanted, most + 1)
         own = pl.DataFrame([first.get_column(c.value_alias) for c in dict.fromkeys(target.columns)])
-        occurring, weights = weighed(own.with_row_index("place"), target.weight)
+        occurring, weights = weighed(target.mattering(own.with_row_index("place")), target.weight)
         places = None if len(occurring) == len(own) else occurring["place"].to_numpy().astype(int)
         values = target.labels(occurring)
         symbols = values.drop_nulls().unique().sort()
@@ -267,7 +267,8 @@ class Session:
 
         rows = self._checked(target)
         if factor := target.sample_weight:
-            (signs,) = aggregate(self.engine, rows, _NO_CLASSES, [(weight_ranges(factor),)], ())
+            every = replace(rows, target=replace(target, sample_weight=None))
+            (signs,) = aggregate(self.engine, every, _NO_CLASSES, [(weight_ranges(factor),)], ())
             check_sample_weights(factor, signs.values)
         return in_sql.outcome(self.engine, rows, {0: form})
 
@@ -316,9 +317,15 @@ def _start_engine(source: Source) -> Engine:
 
 def _canonical(stored: Frame, columns: Sequence[Column], limit: int) -> pl.DataFrame:
     frame = pl.DataFrame({c.value_alias: stored.get_column(c.alias) for c in columns}).head(limit)
-    unlike = [each for each in columns if each.dtype != each.kind.canonical or each.cleaning]
+    unlike = [
+        each
+        for each in columns
+        if each.dtype != each.kind.canonical or each.cleaning or each.snapped
+    ]
     try:
-        cast = frame.with_columns(each.canonical(pl.col(each.value_alias)) for each in unlike)
+        cast = frame.with_columns(
+            x.canonical(pl.col(x.value_alias)).alias(x.value_alias) for x in unlike
+        )
         return canonical_frame(cast)
     except pl.exceptions.InvalidOperationError as error:
         names = {repr(each.value_alias): repr(each.name) for each in unlike}

@@ -184,7 +184,9 @@ def open_relation(relation: Any, workspace: Workspace, connection: Any = None) -
         raise explain(error) from error
     # Only for interrupting: a relation has no public way to its connection.
     connection = connection or getattr(relation, "_con", None)
-    return Source(columns, workspace, RelationScan(relation), connection=connection)
+    typed = zip(relation.columns, relation.types, strict=True)
+    orders = {name: pl.Series(each.children[0][1]) for name, each in typed if each.id == "enum"}
+    return Source(columns, workspace, RelationScan(relation), orders=orders, connection=connection)
 
 
 def table_names(connection: Any) -> list[str]:

@@ -134,6 +134,9 @@ def open_pandas(frame: Any, request: Request, workspace: Workspace) -> Source:
     source = _open_arrow_table(pa.table(arrays, names=names), workspace)
     convert = pl.DataFrame.to_pandas
     source.nominal = {n for n, t in zip(names, frame.dtypes, strict=True) if str(t) == "category"}
+    for name, dtype in zip(names, frame.dtypes, strict=True):
+        if getattr(dtype, "ordered", False) and name not in source.orders:  # It was read as text.
+            source.orders[name] = pl.Series(list(map(str, dtype.categories)), dtype=pl.String)
     return replace(source, notes=notes, convert=convert, take=frame.take, attach=attach)
 
 
@@ -153,7 +156,8 @@ def open_arrow(data: Any, workspace: Workspace) -> Source:
         return Source(columns, workspace, spooled, from_lazy=to_reader)
     columns, stamps = arrow_columns(data.schema), stamps_of(map(Path, getattr(data, "files", ())))
     scan = dataset_scan(data, columns)
-    source = Source(columns, workspace, scan, stamps=stamps, from_lazy=to_reader)
+    orders = arrow_orders(data.schema, lambda names: data.head(1, columns=names))
+    source = Source(columns, workspace, scan, orders=orders, stamps=stamps, from_lazy=to_reader)
     return as_pandas_meant(source, [data.schema])
 
 
@@ -174,6 +178,14 @@ def as_pandas_meant(source: Source, schemas: Sequence[Any]) -> Source:
                 c["field_name"] for c in columns if c["pandas_type"] == "categorical"
             }
     return source
+
+
+def arrow_orders(schema: Any, first_rows: Callable[[list[str]], Any]) -> dict[str, pl.Series]:
+    """The labels of each ordered dictionary. `first_rows` reads a few rows of some columns."""
+    ordered = [each for each in schema if getattr(each.type, "ordered", False)]
+    names = [each.name for each in ordered if not hasattr(each.type.value_type, "storage_type")]
+    head = first_rows(names).unify_dictionaries() if names else None
+    return {name: pl.Series(head[name].chunk(0).dictionary) for name in names if head}
 
 
 def arrow_columns(schema: Any) -> list[Column]:
@@ -205,8 +217,9 @@ def _open_arrow_table(table: Any, workspace: Workspace) -> MemorySource:
         return pa.table([*table.columns, *new.columns], names=table.column_names + added.columns)
 
     scan = ArrowScan(project, in_memory=True)
+    orders, convert = arrow_orders(table.schema, table.select), pl.DataFrame.to_arrow
     return MemorySource(
-        columns, workspace, scan, convert=pl.DataFrame.to_arrow, take=table.take, attach=attach
+        columns, workspace, scan, orders=orders, convert=convert, take=table.take, attach=attach
     )
 
 

@@ -19,13 +19,19 @@ from rsql.io.workspace import Workspace
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _WORKING = re.compile(r"_+(te?mp|staging|spark|impala|magic|delta_log|checkpoint)", re.IGNORECASE)
+
+# What marks the folder of each. DuckLake keeps its catalogue elsewhere, and marks its files.
+_TABLE_FORMATS = {
+    **dict.fromkeys(("_delta_log/", "metadata/*.metadata.json"), "Delta or Iceberg"),
+    ".hoodie/": "Hudi",
+}
 _SUFFIXES = {
     **{f".{name}": name for name in FORMATS},
     **dict.fromkeys((".pq", ".parq"), "parquet"),
     **dict.fromkeys((".ipc", ".feather", ".arrows"), "arrow"),
     **dict.fromkeys((".ndjson", ".json"), "jsonl"),
     **dict.fromkeys((".xlsm", ".xls", ".xlsb", ".ods"), "xlsx"),
-    **dict.fromkeys((".db", ".ddb"), "duckdb"),
+    **dict.fromkeys((".db", ".ddb", ".sqlite", ".sqlite3"), "duckdb"),
     **dict.fromkeys((".txt", ".psv"), "csv"),
     **dict.fromkeys((".dat", ".test"), "data"),
 }
@@ -169,12 +175,16 @@ def _is_unfinished(path: Path, base: Path, typed: Sequence[str]) -> bool:
 def _check_no_table_format(folders: Iterable[Path]) -> None:
     """Each folder and those above it."""
     for folder in sorted({each for own in folders for each in (own, *own.parents)}):
-        is_iceberg = glob.glob("metadata/*.metadata.json", root_dir=folder)
-        if os.path.isdir(folder / "_delta_log") or is_iceberg:
-            raise RsqlError(
-                f"{str(folder)!r} is a Delta or Iceberg table, whose folder also holds deleted "
-                "rows. Open it with Polars, DuckDB or Spark, and pass that frame."
-            )
+        for marker, name in _TABLE_FORMATS.items():
+            if glob.glob(marker, root_dir=folder):
+                raise _not_plain_files(folder, name)
+
+
+def _not_plain_files(folder: Path, name: str) -> RsqlError:
+    return RsqlError(
+        f"{str(folder)!r} belongs to a {name} table, whose files also hold deleted rows. Open it "
+        "with Polars, DuckDB or Spark, and pass that frame."
+    )
 
 
 def _inside(path: Path) -> list[Path]:
@@ -213,6 +223,9 @@ def open_files(
 ) -> Source:
     files = find_files(patterns)
     _check_no_table_format(folder.resolve() for folder in {file.path.parent for file in files})
+    for file in files:
+        if file.path.match("ducklake-*.parquet"):
+            raise _not_plain_files(file.path.parent, "DuckLake")
     formats = {request.options.format or format_of(file.path) for file in files}
     if None in formats:
         unknown = next(file.path.name for file in files if not format_of(file.path))

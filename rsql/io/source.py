@@ -89,8 +89,10 @@ class Source:
     `connection` is one on which it is already open, and `from_lazy` turns an engine's lazy result
     into the source's kind.
 
-    A file or frame can declare columns `nominal` or `ignored`. `stamps` tell whether its files
-    have changed since they were opened, and `risks` how other readers would differ.
+    A file or frame can declare columns `nominal` or `ignored`, and give labels `orders`. `stamps`
+    tell whether its files have changed since they were opened, and `risks` how other readers would
+    differ.
+
     `problems` says why a column could not be read with certainty; it is raised only if that column
     is used. `name` is what a page calls it.
     """
@@ -102,6 +104,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     column_notes: dict[str, str] = field(default_factory=dict)
     nominal: set[str] = field(default_factory=set)
+    orders: dict[str, pl.Series] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
     risks: list[str] = field(default_factory=list)
@@ -115,6 +118,7 @@ class Source:
     def __post_init__(self) -> None:
         check_names([column.name for column in self.columns])
         unnamed = (name for name in self.by_name if name.startswith("__index_level_"))
+        self.orders |= enum_orders({column.name: column.dtype for column in self.columns})
         self.ignored = dict.fromkeys(unnamed, PANDAS_INDEX) | self.ignored
 
     @cached_property
@@ -143,6 +147,10 @@ class Source:
         """The source's rows with new columns, which the query puts after those that it keeps."""
         kept = {column.alias: column.name for column in self.columns}
         return self.table(runner, build(kept), [*kept.values(), *added])
+
+
+def enum_orders(schema: Mapping[str, pl.DataType]) -> dict[str, pl.Series]:
+    return {name: each.categories for name, each in schema.items() if isinstance(each, pl.Enum)}
 
 
 def stamps_of(paths: Iterable[Path]) -> dict[Path, object]:

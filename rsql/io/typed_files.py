@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,10 @@ from pyarrow.fs import LocalFileSystem
 from rsql import limits
 from rsql.encoding.columns import Column, Kind
 from rsql.errors import RsqlError, first_line, listing
-from rsql.io import frames, typed_files
+from rsql.io import frames
 from rsql.io.connection import connect, explain, open_table, relation_columns, run, table_names
 from rsql.io.request import ReadOptions
-from rsql.io.source import ParquetScan, Source, check_names, stamps_of
+from rsql.io.source import ParquetScan, Source, check_names, enum_orders, stamps_of
 from rsql.io.workspace import Workspace, column_runs, gathered
 from rsql.memory import Budget
 
@@ -67,8 +67,22 @@ def open_typed(
         differ = not all(schemas[0].equals(schema) for schema in schemas)
         source = open_parquet(paths, kinds, differ, _folder_columns(partitions, kinds), workspace)
     source.notes += notes
+    source.orders |= _parquet_orders(paths[0], schemas[0]) if format_name == "parquet" else {}
     source.stamps = stamps if format_name == "parquet" else source.stamps
     return frames.as_pandas_meant(source, schemas)
+
+
+def _parquet_orders(path: Path, schema: Any) -> dict[str, pl.Series]:
+    """Polars keeps an Enum's labels in the schema, and pandas a Categorical's beside its cells."""
+    if not any(pa.types.is_dictionary(each) for each in schema.types):
+        return {}
+
+    def first_rows(names: list[str]) -> Any:
+        with pq.ParquetFile(path) as file:
+            batches = islice(file.iter_batches(1, columns=names), 1)
+            return pa.Table.from_batches(batches, pa.schema(map(schema.field, names)))
+
+    return frames.arrow_orders(schema, first_rows) | enum_orders(pl.Schema(schema))
 
 
 def _compare(schemas: Sequence[Any]) -> tuple[dict[str, set[Any]], list[str]]:
@@ -246,12 +260,20 @@ def _open_ipc(
             f"The Arrow files do not fit together: {first_line(error)} Rewrite them alike."
         ) from error
     opened = frames.open_arrow(data, workspace)
-    return Source(opened.columns, workspace, opened.scan, stamps=opened.stamps)
+    return Source(
+        opened.columns, workspace, opened.scan, orders=opened.orders, stamps=opened.stamps
+    )
 
 
 def _open_database(paths: Sequence[Path], table: str | None, workspace: Workspace) -> Source:
     if len(paths) > 1 or workspace.connection is not None:
         raise RsqlError("Give one DuckDB file and no connection, or attach it and name its table.")
+    with paths[0].open("rb") as file:
+        if file.read(15) == b"SQLite format 3":
+            raise RsqlError(
+                f"{paths[0].name!r} is a SQLite database, and not a DuckDB one. Read its table "
+                "with polars.read_database, or attach it in DuckDB, and pass the result."
+            )
     try:
         connection = connect(workspace)
         path = duckdb.ConstantExpression(str(paths[0]))
@@ -321,7 +343,8 @@ def _as_files(dataset: Any, workspace: Workspace) -> Source | None:
 def _open(paths: list[Path], schema: Any, folders: pl.DataFrame, workspace: Workspace) -> Source:
     paths, types = [path.absolute() for path in paths], {f.name: {f.type} for f in schema}
     stamps = stamps_of(paths)
-    return replace(typed_files.open_parquet(paths, types, False, folders, workspace), stamps=stamps)
+    source = open_parquet(paths, types, False, folders, workspace)
+    return replace(source, stamps=stamps, orders=_parquet_orders(paths[0], schema))
 
 
 def _whole_files(dataset: Any) -> list[Any]:

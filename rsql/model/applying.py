@@ -11,7 +11,7 @@ import polars as pl
 from rsql._util import checks
 from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import Attribute, join_codes, split_codes
-from rsql.encoding.columns import is_pandas_missing
+from rsql.encoding.columns import is_missing
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, first_line, listing
 from rsql.io.opening import is_file_source
@@ -137,23 +137,24 @@ def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
     if isinstance(row, Mapping) or (hasattr(row, "items") and not hasattr(row, "columns")):
         wanted = checks.matches([c.name for c in fitted.form.columns], list(map(str, row.keys())))
         cells = {
-            str(name): [
-                value if str(name) in wanted.values() and not is_pandas_missing(value) else None
-            ]
+            str(name): [value if str(name) in wanted.values() and not is_missing(value) else None]
             for name, value in row.items()
         }
         row = pl.DataFrame(cells or {"": [None]})
     with open_data(fitted, row, None, Workspace()) as session:
-        form = bind(fitted.form, session)
+        bound = rebound(fitted.form.attributes, session)
+        form = fitted.form.over(dict(zip(fitted.form.attributes, bound, strict=True)).__getitem__)
         values = session.first_rows(form.columns, 2) if form.terms else pl.DataFrame({"row": [0]})
     if len(values) != 1:
         raise RsqlError("explain takes exactly one row. Give a dict, or a frame such as frame[:1].")
 
+    stored = dict(zip(bound, fitted.form.attributes, strict=True))
+
     def label(attribute: Attribute) -> str | None:
         """Label the row's own value, so that one unseen in training is shown too."""
         own = values[attribute.column.value_alias]
-        shown = replace(attribute, symbols=own.drop_nulls(), groups=None)
-        return shown.labels[int(shown.encode(own)[0])]
+        applied = replace(attribute, symbols=own.drop_nulls(), groups=None)
+        return replace(applied, edges=stored[attribute].edges).labels[int(applied.encode(own)[0])]
 
     named: list[list[str | None]] = []
     adds = []

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import Attribute, Codes, Edges, split_codes
@@ -25,10 +26,12 @@ MOST_LOOKUPS = 1_000
 @dataclass(frozen=True, eq=False)
 class Baseline:
     """For each of a model's columns, an attribute whose codes are its groups, and their `rows`.
-    The score's groups are those of `ScoreBins`; a model that was fitted in SQL may lack them."""
+    A binned attribute has its least and greatest value in `ranges`. The score's groups are those of
+    `ScoreBins`; a model that was fitted in SQL may lack them."""
 
     attributes: Sequence[Attribute]
     rows: Sequence[Codes]
+    ranges: Mapping[str, tuple[float, float]]
     score_edges: Edges | None
     score_rows: Codes | None
 
@@ -38,7 +41,12 @@ class Baseline:
         with dataset.progress.step("Counting the scores"):
             backend = dataset.backend if every_row is None else MemoryBackend(every_row)
             score = _score_groups(backend, ScoreBins.of(form))
-        return Baseline([each for each, _ in grouped], [counts for _, counts in grouped], *score)
+            binned = [each.column for each, _ in grouped if each.edges is not None]
+            found = backend.ranges(binned, dataset.choices.binning.special)
+        ranges = {column.name: ends for column, ends in found.items()}
+        return Baseline(
+            [each for each, _ in grouped], [rows for _, rows in grouped], ranges, *score
+        )
 
 
 def _finest(dataset: Dataset, form: AdditiveForm, column: Column) -> tuple[Attribute, Codes]:
@@ -56,11 +64,25 @@ def _finest(dataset: Dataset, form: AdditiveForm, column: Column) -> tuple[Attri
 
 
 def _groups(fine: Attribute, rows: Codes) -> tuple[Attribute, Codes]:
-    if fine.edges is None:
-        is_rare = (100 * rows < RARE_PERCENT * rows.sum()) & fine.is_ordinary
-        grouped = fine.grouped(np.where(is_rare, 0, np.arange(fine.size))[1:-1])
-    else:
-        grouped = coarser(fine, rows[fine.is_ordinary], GROUPS)
+    is_binned = fine.edges is not None
+    return _joined(fine, rows, coarser(fine, rows[fine.is_ordinary], GROUPS) if is_binned else fine)
+
+
+def are_small(attribute: Attribute, rows: Codes) -> NDArray[np.bool_]:
+    """For each code, whether it is a label that has too few training rows to be watched alone."""
+    is_rare = (100 * rows < RARE_PERCENT * rows.sum()) & attribute.is_ordinary
+    return np.asarray(is_rare & (attribute.edges is None))
+
+
+def pooled(attribute: Attribute, rows: Codes) -> tuple[Attribute, Codes]:
+    """The small labels become one group."""
+    if not attribute.is_plain:
+        return attribute, rows
+    labels = np.where(are_small(attribute, rows), 0, np.arange(attribute.size))
+    return _joined(attribute, rows, attribute.grouped(labels[1:-1]))
+
+
+def _joined(fine: Attribute, rows: Codes, grouped: Attribute) -> tuple[Attribute, Codes]:
     return grouped, np.bincount(fine.codes_in(grouped), rows, grouped.size).astype(np.int64)
 
 

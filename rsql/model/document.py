@@ -5,17 +5,15 @@ Nothing in a file is trusted when it is read.
 
 import json
 import math
-import os
 from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from rsql import limits
-from rsql._util import checks
-from rsql._util.atomic import replacing
 from rsql._util.lazy import LazyList
 from rsql.encoding.attribute import (
     MISSING,
@@ -30,7 +28,8 @@ from rsql.encoding.attribute import (
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.spelling import BLANKS, Spelling
 from rsql.encoding.target import Classes, Measure
-from rsql.errors import RsqlError, first_line
+from rsql.encoding.widths import for_any_width
+from rsql.errors import RsqlError, first_line, listing
 from rsql.model.baseline import Baseline
 from rsql.model.fitted import Fitted
 from rsql.model.schema import TrainingSchema
@@ -39,7 +38,18 @@ from rsql.scoring.form import AdditiveForm
 from rsql.scoring.routes import Term
 
 FORMAT = "rsql-model"
-VERSION = 2
+VERSION = 3
+# The format has room for these: see `docs/architecture.md`.
+_RESERVED = {
+    "recipe",
+    "sources",
+    "related",
+    "slope",
+    "standard_error",
+    "intervals",
+    "exposure",
+    "fitted",
+}
 TYPE_OPTIONS = {
     "Datetime": ("time_unit", "time_zone"),
     "Duration": ("time_unit",),
@@ -76,6 +86,7 @@ def _with_lazy_terms(fitted: Fitted) -> Document:
         "version": VERSION,
         "classifier": fitted.classifier,
         "link": form.link and form.link.name,
+        "floor": form.floor,
         "target": _column_entry(target.column),
         "weight": fitted.schema.weight,
         "headerless_width": fitted.schema.headerless_width,
@@ -84,7 +95,12 @@ def _with_lazy_terms(fitted: Fitted) -> Document:
         "measure": measure,
         "error_costs": None if fitted.costs is None else fitted.costs.tolist(),
         "attributes": [
-            {**_column_entry(column), "special_values": list(map(_plain, specials[column]))}
+            {
+                **_column_entry(column),
+                "special_values": list(map(_plain, specials[column])),
+                "width": column.width,
+                "snapped": list(column.snapped),
+            }
             for column in form.columns
         ],
         "terms": LazyList(_term_entry, form.terms),
@@ -141,8 +157,10 @@ def _term_entry(term: Term) -> Document:
 
 
 def _groups(attribute: Attribute) -> list[list[Any]] | None:
-    if attribute.groups is None:
-        return None
+    return None if attribute.groups is None else _members(attribute)
+
+
+def _members(attribute: Attribute) -> list[list[Any]]:
     return [list(map(_plain, symbols)) for symbols in attribute.members]
 
 
@@ -152,10 +170,15 @@ def _baseline_entries(baseline: Baseline) -> list[Document]:
 
     def entry(name: str | None, edges: Edges | None, groups: object, rows: Codes) -> Document:
         cuts = None if edges is None else list(edges)
-        return {"attribute": name, "edges": cuts, "groups": groups, "rows": rows.tolist()}
+        ends = list(baseline.ranges[name]) if name and name in baseline.ranges else None
+        listed = {"edges": cuts, "groups": groups, "range": ends, "rows": rows.tolist()}
+        return {"attribute": name, **listed}
 
     pairs = zip(baseline.attributes, baseline.rows, strict=True)
-    entries = [entry(a.name, a.edges, _groups(a), rows[:-1]) for a, rows in pairs]
+    entries = [
+        entry(a.name, a.edges, _members(a) if a.edges is None else None, rows[:-1])
+        for a, rows in pairs
+    ]
     if baseline.score_rows is not None:
         entries.append(entry(None, baseline.score_edges, None, baseline.score_rows))
     return entries
@@ -179,27 +202,6 @@ def _layout(value: Any, indent: str = "") -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
 
-def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
-    with replacing(path) as partial:
-        partial.write_text(text_of(fitted), encoding="utf-8")
-
-
-def load(path: str | os.PathLike[str]) -> Fitted:
-    name = repr(str(path))
-    try:
-        document = json.loads(checks.path(path).read_bytes())
-    except OSError as error:
-        raise RsqlError(
-            f"The model file {name} cannot be read: {error.strerror}. Check the path."
-        ) from error
-    except (ValueError, RecursionError) as error:
-        raise RsqlError(
-            f"{name} is cut short, or is no model file: it is not valid JSON. Give a file written "
-            "by `rsql fit` or Model.save, or to a command a model table in Parquet or DuckDB."
-        ) from error
-    return fitted_from(document, name)
-
-
 def fitted_from(document: Any, origin: str) -> Fitted:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise RsqlError(
@@ -207,7 +209,9 @@ def fitted_from(document: Any, origin: str) -> Fitted:
         )
     check_version(document.get("version"), origin)
     try:
-        return _fitted(_from_version_1(document) if document["version"] == 1 else document)
+        for migrated in (_from_version_1, _from_version_2)[document["version"] - 1 :]:
+            document = migrated(document)
+        return _fitted(document)
     except (
         LookupError,
         TypeError,
@@ -220,10 +224,10 @@ def fitted_from(document: Any, origin: str) -> Fitted:
 
 
 def check_version(version: object, origin: str) -> None:
-    if version not in (1, VERSION):
+    if version not in range(1, VERSION + 1):
         raise RsqlError(
             f"{origin} has model format version {version!r}, and this rsql reads versions 1 "
-            f"and {VERSION}. If it comes from a newer rsql, upgrade."
+            f"to {VERSION}. If it comes from a newer rsql, upgrade."
         )
 
 
@@ -255,8 +259,21 @@ def _from_version_1(document: Document) -> Document:
     return {**document, **added, "attributes": attributes, "terms": terms}
 
 
+def _from_version_2(document: Document) -> Document:
+    """There floats were compared exactly, and neither a floor nor a range was kept."""
+    exact: Document = {"width": None, "snapped": []}
+    attributes = [each | exact for each in document["attributes"]]
+    baseline = document["baseline"] and [{**each, "range": None} for each in document["baseline"]]
+    return {**document, "floor": None, "attributes": attributes, "baseline": baseline}
+
+
 def _fitted(document: Document) -> Fitted:
     json.dumps(document, ensure_ascii=False).encode()  # This refuses text that is not Unicode.
+    cells = (cell for term in document["terms"] for cell in term["cells"])
+    if newer := _RESERVED & set(chain(document, *document["attributes"], chain(*cells))):
+        raise RsqlError(
+            f"The model holds {listing(sorted(newer))}, which this rsql cannot apply. Upgrade rsql."
+        )
     classifier, name = document["classifier"], document["link"]
     _require(name in _LINKS.get(classifier, ()), "the classifier or its link is unknown")
     link = LINKS.get(name)
@@ -283,7 +300,10 @@ def _fitted(document: Document) -> Fitted:
     priced = costs if classifier == "additive" else None
     blanks = {e["name"]: _blank(e, place) for place, e in enumerate(document["attributes"])}
     _require(len(blanks) == len(document["attributes"]), "an attribute is repeated")
-    form = AdditiveForm(target, constants, _terms(document, blanks, len(scored)), link, priced)
+    floor = None if document["floor"] is None else _numbers([document["floor"]], 1).item()
+    _require(floor is None or is_number, "classes have a floor")
+    terms = _terms(document, blanks, len(scored))
+    form = AdditiveForm(target, constants, terms, link, priced, floor)
     notes, baseline = tuple(map(str, document["notes"])), _baseline(document, blanks, form)
     return Fitted(form, classifier, TrainingSchema(column, weight, width), costs, notes, baseline)
 
@@ -293,6 +313,10 @@ def _blank(entry: Document, position: int) -> Attribute:
     column, given = _column(entry, position), entry["special_values"]
     specials = list(map(str, given)) if column.kind is Kind.TEXT else _numbers(given, len(given))
     _require(list(specials) == sorted(set(specials)), "special values are not in order")
+    snapped = tuple(_numbers(entry["snapped"], len(entry["snapped"])).tolist())
+    is_known = column.kind is Kind.FLOAT and entry["width"] in (32, 64)
+    _require(is_known or (entry["width"] is None and not snapped), "a width is unknown")
+    column = replace(column, width=entry["width"], snapped=snapped)
     return Attribute(column, specials=tuple(np.array(specials, object).tolist()))
 
 
@@ -306,11 +330,17 @@ def _baseline(
     attributes = [_attribute(blanks[e["attribute"]], e["edges"], e["groups"], []) for e in own]
     _require(not any(attribute.is_plain for attribute in attributes), "a baseline has no groups")
     rows = [_group_rows([*e["rows"], 0], a.size) for e, a in zip(own, attributes, strict=True)]
+    for place, each in enumerate(attributes):
+        if each.groups is not None and len(each.symbols) == each.size - 2:  # None is pooled.
+            attributes[place] = each.ungrouped
+            rows[place] = rows[place][[MISSING, *each.groups, each.unseen]]
+    ranged = (e for e in own if e["range"] is not None and e["edges"] is not None)
+    ranges = {e["attribute"]: tuple(_numbers(e["range"], 2).tolist()) for e in ranged}
     if score is None:
-        return Baseline(attributes, rows, None, None)
+        return Baseline(attributes, rows, ranges, None, None)
     edges = None if len(form.constants) > 2 else _edges(score["edges"])
     groups = len(form.constants) if edges is None else len(edges) + 1
-    return Baseline(attributes, rows, edges, _group_rows(score["rows"], groups))
+    return Baseline(attributes, rows, ranges, edges, _group_rows(score["rows"], groups))
 
 
 def _group_rows(values: list[Any], groups: int) -> Any:
@@ -464,7 +494,8 @@ def portable(fitted: Fitted) -> AdditiveForm:
     }
 
     def loosened(attribute: Attribute) -> Attribute:
-        return replace(attribute, column=_loosened(attribute.column, attribute.column in huge))
+        column = _loosened(attribute.column, attribute.column in huge)
+        return replace(for_any_width(attribute), column=column)
 
     return form.over(loosened)
 

@@ -1,7 +1,10 @@
 """How far new rows have moved from the training rows. It needs no labels."""
 
 import math
-from typing import NamedTuple
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,44 +14,48 @@ from rsql._util import checks
 from rsql._util.display import unused_name
 from rsql.data.choices import check_usable
 from rsql.data.doubts import misspelt
-from rsql.encoding.attribute import MISSING, Attribute, Codes, Floats
-from rsql.encoding.columns import Kind
+from rsql.encoding.attribute import MISSING, Attribute, Codes
+from rsql.encoding.columns import SINGLE, Kind
 from rsql.encoding.identifiers import MOST_TEXT_VALUES
 from rsql.engine.session import Session
-from rsql.errors import RsqlError, listing, plural
-from rsql.model.baseline import RARE_PERCENT, Baseline
+from rsql.errors import RsqlError, listing
+from rsql.model.baseline import RARE_PERCENT, are_small, pooled
 from rsql.model.fitted import Fitted
-from rsql.model.schema import bind, match, rebound
+from rsql.model.schema import bind, rebound
 from rsql.scoring.form import ScoreBins
+from rsql.stats.stability import Stability
 
 SHIFTED, CHANGED = 0.10, 0.25
-# Ten groups of fewer rows pass `SHIFTED` by chance alone more than once in a hundred times.
-FEWEST_ROWS = 220
+VERDICTS = ("stable", "shifted", "changed")
 # A share is far above training's if it is twice that and so much more, and no luck of few rows.
 FAR_ABOVE = 0.05
+# Labels are counted one by one while they, times the periods, are no more than this.
+MOST_LABEL_CELLS = 1_000_000
 _COLUMNS = {
     "attribute": pl.String,
     "psi": pl.Float64,
-    "missing_share": pl.Float64,
-    "unseen_share": pl.Float64,
+    "verdict": pl.String,
+    **dict.fromkeys(("missing_share", "unseen_share", "outside_share"), pl.Float64),
+    "rows": pl.Int64,
 }
 
 
 class Drift(NamedTuple):
-    """`sizes` are the periods' rows, in the frame's order. `counts` has each attribute's rows by
-    group: in training, and in each of those periods."""
+    """`excess` is each line's PSI beyond chance. `counts` has each attribute's rows by group: in
+    training, and in each period, in the frame's order."""
 
     frame: pl.DataFrame
+    excess: pl.Series
     notes: list[str]
-    sizes: Codes
     counts: dict[Attribute, tuple[Codes, Codes]]
 
 
-def population_stability_index(trained: Codes, now: Codes) -> Floats:
-    """PSI = Σ (q - p) · ln(q / p), for each row of `now`. A group that is empty on one side counts
-    as half a row there, and one that is empty on both counts for nothing."""
-    p, q = (np.maximum(x, 0.5) / x.sum(axis=-1, keepdims=True) for x in (trained, now))
-    return np.asarray(((q - p) * np.log(q / p) * (trained + now > 0)).sum(axis=-1))
+class _Counted(NamedTuple):
+    """`now` is periods by groups. Of those rows, `outside` are below or above the training range:
+    sides by periods by groups. Without a range, there are no sides."""
+
+    now: Codes
+    outside: Codes
 
 
 def drift(fitted: Fitted, session: Session, by: object) -> Drift:
@@ -67,26 +74,53 @@ def drift(fitted: Fitted, session: Session, by: object) -> Drift:
     present = present[np.argsort(present == MISSING, kind="stable")]
     if not len(present):
         raise RsqlError("The table has no rows, so there is no drift to measure. Give some rows.")
-    parts: list[list[object]] = []
-    counts = {}
-    tables = _counts(fitted, baseline, session, period)
-    for attribute, trained, table in zip(baseline.attributes, baseline.rows, tables, strict=True):
-        now = table[present]
-        counts[attribute] = trained, now
-        shares = (now[:, code] / sizes[present] for code in (MISSING, attribute.unseen))
-        parts.append([attribute.name, population_stability_index(trained, now), *shares])
-    if baseline.score_rows is not None:
-        now = np.zeros((len(sizes), len(baseline.score_rows)), np.int64)
-        np.add.at(now, (scored.folds, scored.values), scored.counts)
-        psi = population_stability_index(baseline.score_rows, now[present])
-        parts.append([None, psi, None, None])
-    notes = [*session.source.notes, *_on_precision(fitted, session), *_on_few_rows(sizes, period)]
+    watched = [
+        pooled(attribute, trained)
+        if attribute.size * len(sizes) > MOST_LABEL_CELLS
+        else (attribute, trained)
+        for attribute, trained in zip(baseline.attributes, baseline.rows, strict=True)
+    ]
+    tables = _counts(fitted, [each for each, _ in watched], baseline.ranges, session, period)
+    lines, counts = list[dict[str, Any]](), {}
+    for (attribute, trained), (now, outside) in zip(watched, tables, strict=True):
+        counts[attribute] = trained, now[present]
+        lines += (_line(attribute, trained, now[x], outside[:, x]) | {"period": x} for x in present)
+    notes = list(session.source.notes)
     if baseline.score_rows is None:
         notes.append(
             "There is no row for the score, because rsql_fit stores the training shares of the "
             "attributes only. Fit from Python or the command line to have the score's too."
         )
-    return Drift(_frame(parts, present, period), notes, sizes[present], counts)
+    else:
+        now = np.zeros((len(sizes), len(baseline.score_rows)), np.int64)
+        np.add.at(now, (scored.folds, scored.values), scored.counts)
+        for x in present:
+            found = Stability.of(baseline.score_rows, now[x])
+            lines.append(_judged(found, now[x]) | {"period": x})
+    return Drift(*_frame(lines, period), notes, counts)
+
+
+def _line(attribute: Attribute, trained: Codes, now: Codes, outside: Codes) -> dict[str, Any]:
+    """Values below the training range are a group of their own, and so are those above it."""
+    if attribute.edges is None:
+        is_small = are_small(attribute, trained)
+        found = Stability.of_labels(trained, now, is_small, int((trained[is_small] == 1).sum()))
+    else:
+        beyond = outside.sum(axis=1)
+        found = Stability.of(
+            np.append(trained, 0 * beyond), np.append(now - outside.sum(axis=0), beyond)
+        )
+    return _judged(found, now) | {
+        "attribute": attribute.name,
+        "missing_share": now[MISSING] / now.sum(),
+        "unseen_share": now[attribute.unseen] / now.sum(),
+        "outside_share": outside.sum() / now.sum() if len(outside) else None,
+    }
+
+
+def _judged(found: Stability, now: Codes) -> dict[str, Any]:
+    verdict = VERDICTS[(found.excess >= SHIFTED) + (found.excess > CHANGED)]
+    return {"psi": found.psi, "verdict": verdict, "rows": now.sum(), "excess": found.excess}
 
 
 def _period(fitted: Fitted, session: Session, by: object) -> Attribute:
@@ -104,53 +138,59 @@ def _period(fitted: Fitted, session: Session, by: object) -> Attribute:
 
 
 def _counts(
-    fitted: Fitted, baseline: Baseline, session: Session, period: Attribute | None
-) -> list[Codes]:
-    """For each attribute, periods by groups."""
-    attributes, periods = rebound(baseline.attributes, session), (period,) if period else ()
-    keys = [(*periods, each) for each in attributes]
-    found = session.counts(keys, fitted.schema.weight_in(session))
-    return [
-        np.bincount(sums.values, sums.counts, (period.size if period else 1) * each.size)
-        .astype(np.int64)
-        .reshape(-1, each.size)
-        for each, sums in zip(attributes, found, strict=True)
+    fitted: Fitted,
+    attributes: Sequence[Attribute],
+    ranges: Mapping[str, tuple[float, float]],
+    session: Session,
+    period: Attribute | None,
+) -> Iterator[_Counted]:
+    bound, ends = rebound(attributes, session), [_ends(each, ranges) for each in attributes]
+    finer = [
+        replace(each, edges=tuple(sorted({*(each.edges or ()), *own}))) if own else each
+        for each, own in zip(bound, ends, strict=True)
     ]
+    keys = [(period, each) if period else (each,) for each in finer]
+    found = session.counts(keys, fitted.schema.weight_in(session))
+    for attribute, fine, own, sums in zip(bound, finer, ends, found, strict=True):
+        periods, codes = np.divmod(sums.values, fine.size)
+        lows, highs = fine.bounds
+        is_bin = fine.is_ordinary
+        sides = [is_bin & (highs <= own[0]), is_bin & (lows >= own[1])] if own else []
+        groups = fine.codes_in(attribute)[codes] if own else codes
+        tables = np.zeros((1 + len(sides), period.size if period else 1, attribute.size), np.int64)
+        for table, is_counted in zip(tables, [np.ones(fine.size, bool), *sides], strict=True):
+            np.add.at(table, (periods, groups), sums.counts * is_counted[codes])
+        yield _Counted(tables[0], tables[1:])
 
 
-def _frame(parts: list[list[object]], periods: Codes, by: Attribute | None) -> pl.DataFrame:
-    psi = pl.col("psi")
-    stable = pl.when(psi < SHIFTED).then(pl.lit("stable"))
-    verdict = stable.when(psi <= CHANGED).then(pl.lit("shifted")).otherwise(pl.lit("changed"))
-    schema = {"period": pl.Int64, **_COLUMNS}
-    frames = (pl.DataFrame(dict(zip(schema, [periods, *p], strict=True)), schema) for p in parts)
-    frame = pl.concat([pl.DataFrame(schema=schema), *frames])
-    frame = frame.sort(pl.col("period") == MISSING, "period", -psi.round(12), maintain_order=True)
-    shown = frame.drop("period").insert_column(2, verdict.alias("verdict"))
-    if by is None:
-        return shown
-    values = by.column.restore(by.symbols).extend_constant(None, 1).gather(frame["period"] - 1)
-    return shown.insert_column(0, values.alias(unused_name(by.name, set(shown.columns))))
-
-
-def _on_few_rows(sizes: Codes, period: Attribute | None) -> list[str]:
-    few = np.flatnonzero((sizes > 0) & (sizes < FEWEST_ROWS)).tolist()
-    if not few:
+def _ends(attribute: Attribute, ranges: Mapping[str, tuple[float, float]]) -> list[float]:
+    """The edges of the bin that holds the training range, with room for another width of float."""
+    if attribute.name not in ranges:
         return []
-    which = f"With only {plural(int(sizes[0]), 'row')}"
-    if period:
-        labels = listing([period.labels[code] for code in few], 4)
-        which = f"With under {FEWEST_ROWS} rows where {period.name!r} is {labels}"
-    return [f"{which}, the PSI can pass {SHIFTED:.2f} by chance alone."]
+    (low, high), room = ranges[attribute.name], SINGLE * (attribute.column.kind is Kind.FLOAT)
+    ends = low - room * abs(low), math.nextafter(high + room * abs(high), math.inf)
+    return [min(max(each, -sys.float_info.max), sys.float_info.max) for each in ends]
+
+
+def _frame(lines: list[dict[str, Any]], by: Attribute | None) -> tuple[pl.DataFrame, pl.Series]:
+    frame = pl.DataFrame(lines, {"period": pl.Int64, **_COLUMNS, "excess": pl.Float64})
+    worst = -pl.col("verdict").replace_strict(VERDICTS, range(3)), -pl.col("psi").round(12)
+    frame = frame.sort(pl.col("period") == MISSING, "period", *worst, maintain_order=True)
+    shown = frame.select(*_COLUMNS)
+    if by:
+        values = by.column.restore(by.symbols).extend_constant(None, 1).gather(frame["period"] - 1)
+        shown.insert_column(0, values.alias(unused_name(by.name, set(shown.columns))))
+    return shown, frame["excess"]
 
 
 def unfamiliar_values(fitted: Fitted, session: Session) -> list[str]:
     """Notes on the columns with far more missing or unseen values than in training."""
-    baseline, notes = fitted.baseline, _on_precision(fitted, session)
+    baseline, notes = fitted.baseline, list[str]()
     if baseline is None:
         return notes
-    tables = _counts(fitted, baseline, session, None)
-    for attribute, trained, (now,) in zip(baseline.attributes, baseline.rows, tables, strict=True):
+    watched = list(map(pooled, baseline.attributes, baseline.rows))
+    tables = _counts(fitted, [each for each, _ in watched], {}, session, None)
+    for (attribute, trained), ((now,), _) in zip(watched, tables, strict=True):
         total, name = int(now.sum()), listing([attribute.name])
         usual = trained[MISSING] / trained.sum()
         if _is_far_above(now[MISSING], total, usual):
@@ -176,18 +216,6 @@ def _on_near_twins(attribute: Attribute, session: Session) -> list[str]:
     return [
         f"{listing([attribute.name])} has {listing(twins[:1])}, which adds nothing to the score, "
         f"since training spelt it {listing(twins[1:])}. Spell it alike."
-    ]
-
-
-def _on_precision(fitted: Fitted, session: Session) -> list[str]:
-    pairs = ((column, match(column, session)) for column in fitted.form.columns)
-    names = [old.name for old, new in pairs if {old.dtype, new.dtype} == {pl.Float32, pl.Float64}]
-    if not names:
-        return []
-    return [
-        f"{listing(names)}: single precision on one side of training and double on the other. A "
-        "value such as 0.7 then differs, and can miss its bin or special value. Cast to the type "
-        "of training."
     ]
 
 

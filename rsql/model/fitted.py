@@ -11,10 +11,13 @@ from rsql._util import checks
 from rsql.additive.learner import AdditiveLearner
 from rsql.data.dataset import Dataset
 from rsql.data.training import Fit, Learner
-from rsql.encoding.attribute import Attribute, Floats
+from rsql.encoding.attribute import Attribute, Floats, as_doubles
+from rsql.encoding.columns import Kind
+from rsql.encoding.widths import of_any_width
 from rsql.errors import RsqlError, listing
 from rsql.model.baseline import Baseline
 from rsql.model.schema import TrainingSchema, deployment_notes, respelt
+from rsql.notes import Note, NoteKind
 from rsql.papers.classifiers.bayes import BayesLearner
 from rsql.papers.classifiers.likelihood import LikelihoodLearner
 from rsql.papers.classifiers.neighbors import NeighborLearner
@@ -28,6 +31,8 @@ CLASSIFIERS: dict[str, Any] = {
 }
 LEARNERS = {**CLASSIFIERS, "neighbors": NeighborLearner}
 
+_PAPERS_OPTIONS = ("selection", "top", "rank_by", "missing", "pairs", "bias")
+
 
 def _options(kind: Any) -> dict[str, Any]:
     return {each.name: each.default for each in fields(kind)[1:] if not each.kw_only}
@@ -36,17 +41,33 @@ def _options(kind: Any) -> dict[str, Any]:
 _DEFAULTS = {name: x for kind in LEARNERS.values() for name, x in _options(kind).items()}
 
 
-def learner_name(dataset: Dataset, name: str) -> str:
-    """For a number, the default classifier means the additive model."""
-    if not dataset.target.is_number or name == "additive":
-        return name
-    if name != "likelihood":
+def _is_given(option: str, value: object) -> bool:
+    """Whether it is other than `fit` has it."""
+    usual = "auto" if option == "selection" else _DEFAULTS.get(option)
+    return not (type(value) is type(usual) and value == usual)
+
+
+def learner_name(dataset: Dataset, name: str, options: Mapping[str, Any]) -> tuple[str, list[Note]]:
+    """The name "auto" is the additive model, unless an option asks for the papers' classifier."""
+    asking = [
+        each for each in _PAPERS_OPTIONS if each in options and _is_given(each, options[each])
+    ]
+    if name == "additive" or (name == "auto" and not asking):
+        return "additive", []
+    if dataset.target.is_number:
+        asked = f"The classifier {name!r}" if name != "auto" else f"The classifier of {asking[0]!r}"
         raise RsqlError(
-            f"The classifier {name!r} predicts classes, and {dataset.target.column.name!r} is "
-            "taken as a number. Use the additive model, or open the table with "
+            f"{asked} predicts classes, and {dataset.target.column.name!r} is taken as a number. "
+            "Leave it out to have the additive model, or open the table with "
             "task='classification'."
         )
-    return "additive"
+    if name != "auto":
+        return name, []
+    text = (
+        f"This is the papers' classifier, since the additive model has no option "
+        f"{listing(asking)}. That model usually predicts better."
+    )
+    return "likelihood", [Note(NoteKind.CAUTION, text)]
 
 
 def learner_for(dataset: Dataset, name: str, options: Mapping[str, Any], seed: int) -> Learner[Any]:
@@ -57,8 +78,7 @@ def learner_for(dataset: Dataset, name: str, options: Mapping[str, Any], seed: i
         "cross_validate", options, [*_DEFAULTS, "classifier", "folds", "group_by", "order_by"]
     )
     for option, value in options.items():
-        usual = "auto" if option == "selection" else _DEFAULTS[option]
-        if option not in own and not (type(value) is type(usual) and value == usual):
+        if option not in own and _is_given(option, value):
             raise RsqlError(
                 f"The {name} model has no option {option!r}. Leave it out, and choose from "
                 f"{listing(own, 10)}."
@@ -85,7 +105,16 @@ class Fitted:
         schema = TrainingSchema.of(dataset)
         baseline = Baseline.of(dataset, fit.model, fit.every_row)
         form, attributes = fit.model, {each.name: each for each in dataset.attributes}
-        columns = {each: respelt(each, attributes[each.name].symbols) for each in form.columns}
+        columns = {}
+        for column in form.columns:
+            uses = [
+                each for each in (*form.attributes, *baseline.attributes) if each.column == column
+            ]
+            spelt = respelt(column, attributes[column.name].symbols)
+            if column.kind is Kind.FLOAT:
+                seen = as_doubles(dataset.backend.head.labelled.values(column))
+                spelt = of_any_width(spelt, uses, seen)
+            columns[column] = spelt
 
         def listed(attribute: Attribute) -> Attribute:
             return replace(attribute, column=columns[attribute.column])

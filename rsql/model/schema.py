@@ -16,6 +16,7 @@ from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.spelling import BLANKS, Spelling, as_read
 from rsql.encoding.target import Target
+from rsql.encoding.widths import for_any_width
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, suggestion
 from rsql.io.opening import is_file_source, open_source
@@ -49,7 +50,7 @@ class TrainingSchema:
     def of(dataset: Dataset) -> TrainingSchema:
         source, weight = dataset.source, dataset.choices.target.weight
         width = len(source.columns) if source.is_headerless else None
-        target = respelt(dataset.choices.target.column, dataset.classes.symbols)
+        target = respelt(dataset.target.column, dataset.classes.symbols)
         return TrainingSchema(target, weight.name if weight else None, width)
 
     def open(
@@ -99,7 +100,15 @@ def match(wanted: Column, session: Session) -> Column:
             "or rename it."
         )
     source.check_readable([found.name])
-    found, spelling = replace(found, cleaning=wanted.spelling), wanted.spelling or Spelling()
+    cleaning = wanted.spelling
+    if cleaning and source.is_text:  # The reader has trimmed the cells.
+        cleaning = replace(cleaning, padding="")
+    found, spelling = replace(found, cleaning=cleaning), wanted.spelling or Spelling()
+    found = (
+        replace(found, snapped=wanted.snapped) if found.kind in (Kind.FLOAT, Kind.TEXT) else found
+    )
+    if wanted.is_in_seconds:
+        return replace(match(replace(wanted, kind=Kind.DURATION), session), kind=Kind.FLOAT)
     if _family(found.kind) == _family(wanted.kind) and found.dtype != pl.Null:
         return found
     is_retyped = spelling.may_be_retyped and _family(found.kind) == "number"
@@ -150,7 +159,7 @@ def rebound(attributes: Sequence[Attribute], session: Session) -> list[Attribute
         if session.source.is_text and column.kind is Kind.TEXT and column.spelling is None:
             labels = {s for a in attributes if a.column == column for s in a.symbols.to_list()}
             found[column] = replace(found[column], cleaning=_undoing_the_reader(labels))
-    return [replace(attribute, column=found[attribute.column]) for attribute in attributes]
+    return [replace(for_any_width(each), column=found[each.column]) for each in attributes]
 
 
 def _undoing_the_reader(labels: set[str]) -> Spelling:
@@ -182,12 +191,13 @@ def deployment_notes(dataset: Dataset, form: AdditiveForm) -> list[str]:
 
 
 def respelt(column: Column, labels: pl.Series) -> Column:
-    """Add the spellings that its labels would get, if loaded as booleans, numbers or times."""
+    """Add the spellings that its labels would get, if loaded as booleans, numbers or times, or
+    saved with their accents apart."""
     if column.spelling is None or column.kind is not Kind.TEXT or len(labels) > MOST_RESPELT:
         return column
     known = labels.to_list()
     spelling = column.spelling.with_truths(known).with_numbers(known).with_times(known)
-    return replace(column, spelling=spelling)
+    return replace(column, spelling=spelling.with_loose_accents(known))
 
 
 def _risks(attribute: Attribute) -> Iterator[str]:

@@ -42,11 +42,14 @@ _NEW_IN_VERSION_2 = ("second_edges", "more", "weights")
 _DETAILS: Document = {
     "classifier": "likelihood",
     "link": None,
+    "floor": None,
     "weight": None,
     "headerless_width": None,
     "notes": [],
     "error_costs": None,
 }
+
+_OF_ATTRIBUTES: Document = {"special_values": [], "width": None, "snapped": []}
 _USUAL_TYPES: dict[str, Document] = {
     Kind.TEXT: {"name": "String"},
     Kind.BOOLEAN: {"name": "Boolean"},
@@ -79,12 +82,16 @@ def frame_of(document: Document) -> pl.DataFrame:
         first_edges |= zip(term["attributes"], term["edges"], strict=True)
     for position, entry in enumerate(document["attributes"], 1):
         row = {"role": "attribute", "position": position, "edges": first_edges[entry["name"]]}
-        rows.append({**row, **_column_row(entry, {"special_values": entry["special_values"]})})
+        rows.append({**row, **_column_row(entry, {name: entry[name] for name in _OF_ATTRIBUTES})})
     for position, term in enumerate(document["terms"], 1):
         rows += _term_rows(term, position, labels)
     specials = {entry["name"]: entry["special_values"] for entry in document["attributes"]}
     for entry in document["baseline"] or ():
         rows += _share_rows(entry, specials.get(entry["attribute"], []), labels)
+        if ends := entry["range"]:
+            rows.append(
+                {"role": "range", "attribute": entry["attribute"], "low": ends[0], "high": ends[1]}
+            )
     return pl.DataFrame(rows, SCHEMA).with_columns(version=pl.lit(VERSION, pl.Int32))
 
 
@@ -185,7 +192,7 @@ def _document(frame: pl.DataFrame) -> Document:
         row["attribute"]: {
             **_column_entry(row),
             "edges": row["edges"],
-            "special_values": _details(row).get("special_values", []),
+            **{name: _details(row).get(name, usual) for name, usual in _OF_ATTRIBUTES.items()},
         }
         for row in rows("attribute")
     }
@@ -196,6 +203,8 @@ def _document(frame: pl.DataFrame) -> Document:
     for row in rows("share"):
         shares[row["attribute"]].append(row)
     details = _details(model)
+    ranges = {row["attribute"]: [row["low"], row["high"]] for row in rows("range")}
+    baseline = [{**_baseline(x, attributes), "range": ranges.get(k)} for k, x in shares.items()]
     measures = [{"mean": float(row["value"]), **_constant(row)} for row in rows("measure")]
     return {
         "format": FORMAT,
@@ -206,7 +215,7 @@ def _document(frame: pl.DataFrame) -> Document:
         "measure": next(iter(measures), None),
         "attributes": list(attributes.values()),
         "terms": [_term(row, cells[_names(row)], attributes, places) for row in rows("term")],
-        "baseline": [_baseline(own, attributes) for own in shares.values()] or None,
+        "baseline": baseline or None,
     }
 
 

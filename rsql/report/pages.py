@@ -17,6 +17,7 @@ from rsql.analysis.run import Findings
 from rsql.analysis.summary import Summary
 from rsql.encoding.attribute import Attribute, Codes
 from rsql.errors import plural
+from rsql.model.drift import VERDICTS
 from rsql.papers.significance.scores import Scores
 from rsql.report import effects, values
 from rsql.report.effects import MOST_VALUES, PALETTE, Effects
@@ -247,18 +248,17 @@ def _ladder(cells: pl.DataFrame, base: int, *scale: float) -> list[tuple[float, 
 def write_drift(
     path: str | os.PathLike[str],
     frame: pl.DataFrame,
-    sizes: Codes,
     counts: Mapping[Attribute, tuple[Codes, Codes]],
     notes: Sequence[str],
     **details: str | None,
 ) -> None:
-    """`frame` has a block of lines for each period, whose rows are in `sizes`. `counts` gives an
-    attribute's rows by group: in training, and in each period."""
-    periods = list(frame.iter_slices(len(frame) // len(sizes))) if len(frame) else []
+    """`frame` has a block of lines for each period. `counts` gives an attribute's rows by group:
+    in training, and in each period."""
     by = details["by"]
-    names = ["attribute", "psi", "verdict", "missing_share", "unseen_share"]
-    worst = int(np.argmax([period["psi"][0] for period in periods] or [0]))
-    lines = [period.select(names).to_dicts() for period in periods]
+    periods = frame.partition_by(by) if by else [frame][: len(frame)]
+    lines = [period.to_dicts() for period in periods]
+    moves = [(VERDICTS.index(own[0]["verdict"]), own[0]["psi"]) for own in lines]
+    worst = moves.index(max(moves)) if moves else 0
     attributes = {attribute.name: attribute for attribute in counts}
     moved = [x for x in (lines[worst] if lines else []) if x["verdict"] != "stable"]
     compared = {}
@@ -270,10 +270,10 @@ def write_drift(
         path,
         "drift.html",
         periods=[
-            {"label": _label(period[0, 0]) if by else None, "rows": int(size), "lines": own}
-            for period, size, own in zip(periods, sizes, lines, strict=False)
+            {"label": _label(own[0][by]) if by else None, "rows": own[0]["rows"], "lines": own}
+            for own in lines
         ],
-        n_rows=int(sizes.sum()),
+        n_rows=sum(own[0]["rows"] for own in lines),
         worst=worst,
         moved=moved,
         compared=compared,

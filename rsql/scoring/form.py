@@ -40,7 +40,7 @@ class AdditiveForm:
     """There is a score for each class, or one for a number.
 
     `link` turns the scores into means. The papers' likelihoods have none. With `costs`, the class
-    of least expected cost is predicted.
+    of least expected cost is predicted. No number is predicted under the `floor`.
     """
 
     target: Classes | Measure
@@ -48,6 +48,7 @@ class AdditiveForm:
     terms: Sequence[Term]
     link: Link | None = None
     costs: Floats | None = None
+    floor: float | None = None
 
     @property
     def is_number(self) -> bool:
@@ -61,6 +62,8 @@ class AdditiveForm:
     @property
     def dtype(self) -> pl.DataType:
         """The prediction's type."""
+        if self.target.column.is_in_seconds:
+            return pl.Duration("us")
         return pl.Float64() if self.is_number else self.target.column.dtype
 
     @cached_property
@@ -96,7 +99,8 @@ class AdditiveForm:
     def means(self, scores: Value, route: Route = NUMPY) -> Value:
         """Each class's probability, or the predicted number."""
         assert self.link
-        return self.link.mean(scores, route)
+        means = self.link.mean(scores, route)
+        return means if self.floor is None else route.at_least(means, self.floor)
 
     @cached_property
     def savings(self) -> Floats | None:
@@ -116,7 +120,9 @@ class AdditiveForm:
     def plan(self, wanted: Outputs) -> Plan:
         route = Planner()
         scores = self.scores(route)
-        if self.is_number:
+        if self.target.column.is_in_seconds:
+            outputs = [Formula("duration", *(self.means(scores, route) * 1e6).each)]
+        elif self.is_number:
             outputs = [*self.means(scores, route).each]
         else:
             outputs = [Formula("class", self.choose(scores, route), self.classes)]

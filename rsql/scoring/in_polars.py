@@ -62,6 +62,8 @@ def _translated(formula: Formula | float | None, plan: Plan) -> pl.Expr:
             return code.replace_strict(range(attribute.size), table, return_dtype=pl.Int64)
         case "exp", x:
             return of(x).exp()
+        case "duration", x:
+            return of(x).round().cast(pl.Int64).cast(pl.Duration("us"))
         case "whole", x:
             return of(x).cast(pl.Int64)
         case "sum", *parts:
@@ -97,7 +99,10 @@ def _code(attribute: Attribute) -> pl.Expr:
             if attribute.edges
             else numbers.is_nan()
         )
-        code = (bins.cast(pl.Int64) + 1).fill_null(MISSING)
+        code = bins.cast(pl.Int64) + 1
+        if attribute.twins:
+            code += numbers.is_in(attribute.twins).cast(pl.Int64)
+        code = code.fill_null(MISSING)
         for special, own in attribute.special_codes.items():
             code = pl.when(numbers == special).then(own).otherwise(code)
         return code

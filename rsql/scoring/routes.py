@@ -63,6 +63,8 @@ class Route(Protocol):
 
     def exp(self, value: Value) -> Value: ...
 
+    def at_least(self, value: Value, floor: float) -> Value: ...
+
     def greatest(self, value: Value) -> Value:
         """It is taken over the outputs."""
 
@@ -95,6 +97,9 @@ class Arrays:
 
     def exp(self, value: Floats) -> Floats:
         return np.exp(value)
+
+    def at_least(self, value: Floats, floor: float) -> Floats:
+        return np.maximum(value, floor)
 
     def greatest(self, value: Floats) -> Value:
         return value.max(axis=self.axis, keepdims=True)
@@ -188,6 +193,9 @@ class Planner:
 
     def exp(self, value: Formulas) -> Formulas:
         return Formulas([Formula("exp", each) for each in value.each])
+
+    def at_least(self, value: Formulas, floor: float) -> Formulas:
+        return Formulas([Formula("greatest", each, floor) for each in value.each])
 
     def greatest(self, value: Formulas) -> Formulas:
         return self.let(f"best_{value.name}", Formulas([Formula("greatest", *value.each)]))

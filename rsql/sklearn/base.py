@@ -22,11 +22,13 @@ from sklearn.utils.validation import (
 
 from rsql._util import checks
 from rsql.api.table import DecisionTable, table
-from rsql.encoding.columns import is_pandas_missing
+from rsql.encoding.columns import is_missing
 from rsql.errors import RsqlError
 
 Columns = str | int | Iterable[str | int]
 TABLE_OPTIONS = {"categorical", "bins", "binning", "special_values"}
+
+STAND_IN = "constant"
 
 
 class InputError(RsqlError, ValueError):
@@ -43,6 +45,11 @@ def input_errors() -> Iterator[None]:
         raise InputError(str(error), sql=error.sql) from error
 
 
+class NoColumns(np.ndarray):
+    """What a selector gives if it keeps nothing. Any other empty array is refused, as scikit-learn
+    expects."""
+
+
 def is_pandas(data: Any) -> bool:
     return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
 
@@ -54,7 +61,8 @@ def checked(X: Any) -> Any:
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         # NumPy would turn the numbers beside the text into text.
         X = np.array(X, dtype=object)
-    return check_array(X, dtype=None, ensure_all_finite=False)
+    fewest = 0 if isinstance(X, NoColumns) else 1
+    return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_features=fewest)
 
 
 def take(X: Any, places: Sequence[int], names: Sequence[str]) -> Any:
@@ -83,13 +91,7 @@ def series(values: Any) -> pl.Series:
     try:
         return pl.Series(pa.array(values, from_pandas=True))
     except (pa.ArrowException, TypeError, OverflowError):
-        return pl.Series([None if _is_missing(v) else str(v) for v in values], dtype=pl.String)
-
-
-def _is_missing(value: object) -> bool:
-    if isinstance(value, float | np.floating):
-        return bool(np.isnan(value))
-    return value is None or is_pandas_missing(value)
+        return pl.Series([None if is_missing(v) else str(v) for v in values], dtype=pl.String)
 
 
 def labels(y: Any, n_rows: int, *, is_number: bool) -> pl.Series:
@@ -104,6 +106,18 @@ def labels(y: Any, n_rows: int, *, is_number: bool) -> pl.Series:
     if not is_number and has_fractions(found):
         raise InputError("Unknown label type: y is continuous. Use AdditiveRegressor.")
     return found.fill_nan(None) if found.dtype.is_float() else found
+
+
+def weights(given: Any, n_rows: int) -> pl.Series:
+    found = np.asarray(given, np.float64)
+    if found.shape not in ((), (n_rows,)):
+        raise InputError(
+            f"X has {n_rows:,} rows, and sample_weight has the shape {found.shape}. Give each row "
+            "one weight."
+        )
+    if not found.any():
+        raise InputError("Every sample_weight is zero. Give some rows a weight above zero.")
+    return pl.Series(np.broadcast_to(found, n_rows).copy())
 
 
 def has_fractions(values: pl.Series) -> bool:
@@ -122,11 +136,23 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     def _task(self) -> str:
         return "classification"
 
-    def _learn(self, opened: DecisionTable) -> Iterable[str]:
-        """Set the fitted attributes, and give the names of the chosen columns."""
+    @property
+    def _counts_rows(self) -> bool:
+        """Whether a sample weight is how often a row occurred."""
+        return True
+
+    def _parameters(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+    def _own_notes(self) -> list[str]:
+        return []
+
+    def _learn(self, opened: DecisionTable, weight: str | None) -> Iterable[str]:
+        """Set the fitted attributes, and give the names of the chosen columns. `weight` names the
+        column of sample weights."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from labelled rows.
 
         Parameters
@@ -136,6 +162,9 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             array's columns are named `x0`, `x1` and so on.
         y : array-like of shape (n_rows,)
             The classes, or the numbers to predict. Rows with none are dropped.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row matters. The papers' methods count rows, so for them it is a whole
+            number: how often the row occurred. By default all matter alike.
 
         Returns
         -------
@@ -146,17 +175,22 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         classes = labels(y, len(X), is_number=self._task != "classification")
         task = "regression" if self._task == "auto" and has_fractions(classes) else self._task
         validate_data(self, X, skip_check_array=True)
-        names = self._names()
-        target = self._unused_name("y")
+        names, target = self._names(), self._unused_name("y")
         frame = with_column(take(X, range(len(names)), names), target, classes)
+        if not names:  # An earlier step has kept no column, and a table needs one.
+            frame = with_column(frame, STAND_IN, pl.zeros(len(X), eager=True))
+        weight = None if sample_weight is None else self._unused_name("sample_weight")
+        if weight:
+            frame = with_column(frame, weight, weights(sample_weight, len(X)))
         with input_errors():
-            given = [self._name("categorical", each) for each in checks.several(self.categorical)]
-            options = {name: getattr(self, name) for name in TABLE_OPTIONS if hasattr(self, name)}
-            options["categorical"] = given
+            options = self._parameters(TABLE_OPTIONS & self.get_params().keys())
+            given = checks.several(options["categorical"])
+            options["categorical"] = [self._name("categorical", each) for each in given]
+            options["weight"] = weight if self._counts_rows else None
             with table(frame, target, task=task, **options) as opened:
-                chosen = set(self._learn(opened))
-                self.notes_ = opened.notes
-        self.support_ = np.array([name in chosen for name in names])
+                chosen = set(self._learn(opened, weight))
+                self.notes_ = [*opened.notes, *self._own_notes()]
+        self.support_ = np.array([name in chosen for name in names], bool)
         return self
 
     def get_support(self, indices: bool = False) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -10,28 +11,62 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
+from rsql._util import checks
 from rsql.api.model import Model
 from rsql.api.table import DecisionTable
 from rsql.encoding.target import UnknownClass
-from rsql.errors import RsqlError
+from rsql.errors import RsqlError, listing
 from rsql.scoring.routes import TIE
 from rsql.sklearn import base
-from rsql.sklearn.base import TABLE_OPTIONS, Columns, TableEstimator
+from rsql.sklearn.base import STAND_IN, TABLE_OPTIONS, Columns, TableEstimator
 
 RENUMBERED = (
     "Some scikit-learn tools, such as VotingClassifier and cross_val_predict, renumber the classes "
     "from 0 before they fit. Inside them, name the classes by those numbers."
 )
 
+BY_COLUMN = ("monotone", "special_values", "categorical")
+
 
 class ModelEstimator(TableEstimator):
     model_: Model
 
+    @property
+    def _counts_rows(self) -> bool:
+        return False
+
+    def _dropped(self, option: str) -> list[str]:
+        """The columns that an option names, and that an earlier step of a pipeline has not kept."""
+        given = getattr(self, option, None)
+        is_listing = option == "categorical" or isinstance(given, Mapping)
+        named = [x for x in checks.several(given) if isinstance(x, str)] if is_listing else []
+        found = checks.matches(named, self._names())
+        return [name for name in named if name not in found]
+
+    def _parameters(self, names: Iterable[str]) -> dict[str, Any]:
+        parameters = super()._parameters(names)
+        for option in parameters.keys() & BY_COLUMN:
+            if dropped := self._dropped(option):
+                given = parameters[option]
+                kept = [each for each in checks.several(given) if each not in dropped]
+                parameters[option] = (
+                    {k: given[k] for k in kept} if isinstance(given, Mapping) else kept
+                )
+        return parameters
+
+    def _own_notes(self) -> list[str]:
+        return [
+            f"{option} names {listing(dropped)}, which X lacks. If no earlier step has dropped it, "
+            "check the spelling."
+            for option in BY_COLUMN
+            if (dropped := self._dropped(option))
+        ]
+
     def _fit_model(self, fit: Callable[..., Model], named_by: type) -> list[str]:
         """Pass on the parameters of a class, less the table's."""
-        names = signature(named_by).parameters.keys() - TABLE_OPTIONS
-        self.model_ = fit(**{name: getattr(self, name) for name in names})
+        self.model_ = fit(**self._parameters(signature(named_by).parameters.keys() - TABLE_OPTIONS))
         return self.model_.attributes
 
     def _predicted(self, X: Any, **wanted: Any) -> tuple[Any, Any]:
@@ -39,7 +74,7 @@ class ModelEstimator(TableEstimator):
         X = self._checked(X)
         frame, output = self._chosen(X), self._unused_name("prediction")
         if not self.support_.any():
-            frame = pl.DataFrame({"row": np.arange(len(X))})
+            frame = pl.DataFrame({STAND_IN: np.zeros(len(X))})
         with base.input_errors():
             result = self.model_.predict(frame, output=output, **wanted)
         return result[output], result
@@ -85,9 +120,15 @@ class ModelClassifier(ClassifierMixin, ModelEstimator):  # type: ignore[misc]
         Returns
         -------
         ndarray of shape (n_rows, n_classes) or (n_rows,)
-            The likelihood of each of `classes_` or, with two, the second's less the first's.
+            The likelihood of each of `classes_` or, with two, the second's less the first's. For
+            an additive model with `error_costs`, it is what predicting each is expected to save.
         """
-        winners, scores = self._apply(X, likelihoods=True)
+        check_is_fitted(self)
+        if (savings := self.model_._fitted.form.savings) is None:
+            winners, scores = self._apply(X, likelihoods=True)
+        else:
+            winners, chances = self._apply(X, probabilities=True)
+            scores = chances @ savings[np.ix_(self._order, self._order)]
         # rsql gives a tie to the more frequent class, and scikit-learn would give it to the first.
         is_tied = scores[np.arange(len(scores)), winners] >= scores.max(axis=1) - TIE
         tied = np.flatnonzero(is_tied & (scores.argmax(axis=1) != winners))
@@ -133,7 +174,7 @@ class AdditiveClassifier(ModelClassifier):
         The most terms. By default, all that the evidence supports.
     max_bins : int, optional
         The most cells of an attribute, but for missing and special values. By default a number has
-        up to 64 bins, and each symbol a cell.
+        about 64 bins, and each symbol a cell.
     monotone : dict or "auto", optional
         `{name: 1 or -1}`, for effects that only rise or only fall. By default all are free.
     error_costs : dict or "balanced", optional
@@ -177,8 +218,10 @@ class AdditiveClassifier(ModelClassifier):
     categorical: Columns = ()
     special_values: Mapping[str, Any] | None = None
 
-    def _learn(self, opened: DecisionTable) -> Iterable[str]:
-        return self._fit_model(opened.fit_additive, AdditiveClassifier)
+    def _learn(self, opened: DecisionTable, weight: str | None) -> Iterable[str]:
+        return self._fit_model(
+            partial(opened.fit_additive, sample_weight=weight), AdditiveClassifier
+        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -193,7 +236,7 @@ class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
         The most terms. By default, all that the evidence supports.
     max_bins : int, optional
         The most cells of an attribute, but for missing and special values. By default a number has
-        up to 64 bins, and each symbol a cell.
+        about 64 bins, and each symbol a cell.
     monotone : dict or "auto", optional
         `{name: 1 or -1}`, for effects that only rise or only fall. By default all are free.
     link : {"auto", "identity", "log"}, default "auto"
@@ -239,8 +282,10 @@ class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
     def _task(self) -> str:
         return "regression"
 
-    def _learn(self, opened: DecisionTable) -> Iterable[str]:
-        return self._fit_model(opened.fit_additive, AdditiveRegressor)
+    def _learn(self, opened: DecisionTable, weight: str | None) -> Iterable[str]:
+        return self._fit_model(
+            partial(opened.fit_additive, sample_weight=weight), AdditiveRegressor
+        )
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """Predict each row's number.
@@ -259,7 +304,7 @@ class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SignificanceClassifier(ModelClassifier):
-    """`DecisionTable.fit` as a scikit-learn classifier.
+    """The classifiers of counts, from `DecisionTable.fit`.
 
     Parameters
     ----------
@@ -328,7 +373,11 @@ class SignificanceClassifier(ModelClassifier):
     bins: int | None = 10
     binning: str = "auto"
 
-    def _learn(self, opened: DecisionTable) -> Iterable[str]:
+    @property
+    def _counts_rows(self) -> bool:
+        return True
+
+    def _learn(self, opened: DecisionTable, weight: str | None) -> Iterable[str]:
         return self._fit_model(opened.fit, SignificanceClassifier)
 
     def _has_probabilities(self) -> bool:

@@ -13,7 +13,7 @@ from sklearn.utils._set_output import _get_output_config
 from rsql._util import checks
 from rsql.api.table import DecisionTable
 from rsql.sklearn import base
-from rsql.sklearn.base import Columns, TableEstimator
+from rsql.sklearn.base import Columns, NoColumns, TableEstimator
 
 
 class _Selector(SelectorMixin, TableEstimator):  # type: ignore[misc]
@@ -42,7 +42,7 @@ class _Selector(SelectorMixin, TableEstimator):  # type: ignore[misc]
             warnings.warn("No features were selected. See notes_.", UserWarning, stacklevel=3)
         wanted = _get_output_config("transform", self)["dense"]
         if isinstance(X, np.ndarray) and (wanted == "default" or X.dtype != object):
-            return X[:, self.support_]
+            return X[:, self.support_] if self.support_.any() else X[:, :0].view(NoColumns)
         # scikit-learn would convert by way of an array, which has one type for all columns.
         chosen = self._chosen(X)
         if wanted == "pandas" and isinstance(chosen, pl.DataFrame):
@@ -107,7 +107,7 @@ class SignificanceSelector(_Selector):
     bins: int | None = 10
     binning: str = "auto"
 
-    def _learn(self, opened: DecisionTable) -> Iterable[str]:
+    def _learn(self, opened: DecisionTable, weight: str | None) -> Iterable[str]:
         method = checks.choice("method", self.method, ("significance", "adjusted", "shortlist"))
         top = None if self.top is None else checks.whole("top", self.top, 1)
         if method == "shortlist":
@@ -187,7 +187,7 @@ class ReductSelector(_Selector):
     bins: int | None = 10
     binning: str = "auto"
 
-    def _learn(self, opened: DecisionTable) -> Iterable[str]:
+    def _learn(self, opened: DecisionTable, weight: str | None) -> Iterable[str]:
         method = checks.choice("method", self.method, ("rsreduct", "shortest", "approximate"))
         exact: dict[str, Any] = {"preserve": self.preserve, "similarity": self.similarity}
         if self.attribute_costs is not None:
@@ -221,7 +221,7 @@ class AdditiveSelector(_Selector):
     order_by : str or int, optional
         A column of times or numbers in whose order to validate. It is never kept.
     task : {"auto", "classification", "regression"}, default "auto"
-        "auto" takes `y` for a number if it has fractions, or more than 50 numeric values.
+        "auto" takes `y` for a number if it has fractions, or if `rsql.table` would.
     seed : int, default 0
         Fixes the folds and any sample.
     categorical : str, int or list of them, default ()
@@ -261,12 +261,17 @@ class AdditiveSelector(_Selector):
     def _task(self) -> str:
         return self.task
 
-    def _learn(self, opened: DecisionTable) -> Iterable[str]:
+    @property
+    def _counts_rows(self) -> bool:
+        return False
+
+    def _learn(self, opened: DecisionTable, weight: str | None) -> Iterable[str]:
         self.selection_ = opened.select_attributes(
             top=self.top,
             tolerance=self.tolerance,
             keep=[self._name("keep", each) for each in checks.several(self.keep)],
             attribute_costs=self._costs(self.attribute_costs),
+            sample_weight=weight,
             group_by=None if self.group_by is None else self._name("group_by", self.group_by),
             order_by=None if self.order_by is None else self._name("order_by", self.order_by),
             seed=self.seed,

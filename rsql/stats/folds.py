@@ -26,8 +26,9 @@ NO_HOLDOUT = Holdout(-1)
 
 @dataclass(frozen=True, eq=False)
 class FoldRule:
-    """A row's fold is the remainder of its random key, or its `group`'s, unless `assigned` (a
-    frame of `key` and `fold`) lists that key.
+    """A row's fold is the remainder of its random key, unless `assigned` (a frame of `key` and
+    `fold`) lists that key. Rows that agree on the columns of `group` have one key. A weighted row
+    may be listed in several folds, each with its `share` of the weight.
 
     With an `order`, the folds are that attribute's bins. The first only trains, and rows with no
     value come in one more fold, which neither trains nor is tested.
@@ -35,7 +36,7 @@ class FoldRule:
 
     count: int
     seed: int
-    group: Column | None = None
+    group: tuple[Column, ...] = ()
     order: Attribute | None = None
     assigned: pl.DataFrame | None = None
 
@@ -43,6 +44,10 @@ class FoldRule:
     def size(self) -> int:
         """The number of folds, tested or not."""
         return self.count + 2 if self.order else self.count
+
+    @property
+    def shares_rows(self) -> bool:
+        return self.assigned is not None and "share" in self.assigned.columns
 
     @property
     def holdouts(self) -> list[Holdout]:

@@ -67,12 +67,7 @@ class CrossValidation:
             notes += notes_on_order(self.dataset, order.name, self._rows_by_fold_and_class())
         if len(small) and not self.dataset.target.is_number:
             notes.append(f"Fewer rows than folds, so some folds lack the classes {listing(small)}.")
-        if classes.n_rows >= 2 * self.dataset.stored_rows:
-            notes.append(
-                "Each weighted row stays whole, in one fold. If the rows were merged because they "
-                "are alike, the validated error is too high: validate on the unmerged rows."
-            )
-        return noted(NoteKind.CAUTION, notes)
+        return [*self.dataset.evidence_notes, *noted(NoteKind.CAUTION, notes)]
 
     def _rows_by_fold_and_class(self) -> Codes:
         tally = next(each for each in self._tallies if isinstance(each, Tally))

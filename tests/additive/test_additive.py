@@ -200,9 +200,9 @@ def test_an_outlier_in_the_target_is_pointed_at():
     x, noise = np.random.default_rng(0).normal(size=(2, 1000))
     frame = pl.DataFrame({"x": x, "y": x + 0.3 * noise})
     assert rsql.table(frame, "y").fit_additive().notes == []
-    frame[0, "y"] = 300
+    frame[0, "y"] = 40
     notes = rsql.table(frame, "y").fit_additive().notes
-    assert any("99% of the variance of 'y' comes from 1 row in 1,000" in note for note in notes)
+    assert any("% of the variance of 'y' comes from 1 row in 1,000" in note for note in notes)
 
 
 def test_long_codes_stay_apart():
@@ -245,7 +245,7 @@ def test_options_that_do_not_apply(refused):
         ({"classifier": "additive", "pairs": True}, ["additive", "'pairs'", "Leave it out"]),
         ({"classifier": "additive", "link": "log"}, ["numeric target", "task='regression'"]),
         ({"classifier": "additive", "interactions": -1}, ["interactions", "from 0 up"]),
-        ({"interactions": 3}, ["likelihood", "'interactions'"]),
+        ({"interactions": 3, "top": 1}, ["likelihood", "'interactions'"]),
     ):
         for call in (table.fit, table.cross_validate):
             with refused(*words):

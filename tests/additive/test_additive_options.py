@@ -75,7 +75,7 @@ def test_merging_loses_the_least(seed, monkeypatch):
 
     best = min((list(c) for k in range(4) for c in combinations(range(1, 10), k)), key=loss)
     arrays = effects[None], rows[None] * 1.0, rows, np.zeros(11)
-    assert merging._best_starts(*arrays, 12, Settings(max_bins=4, cell_cost=0)) == best
+    assert merging._best_starts(*arrays, 12, np.inf, Settings(max_bins=4, cell_cost=0)) == best
 
 
 def test_edges_are_round_and_the_users_are_kept():
@@ -210,7 +210,7 @@ def test_weighted_measures_are_scikit_learns(target):
     frame = (with_triple(frame) if target == "two" else frame).with_columns(w=w)
     found, y = model.evaluate(frame, sample_weight="w"), frame["class"]
     scored = model.predict(frame, probabilities=target == "two")
-    assert found.n_rows == 500
+    assert found.n_rows == (w > 0).sum()
     if target == "number":
         assert found.rmse == pytest.approx(
             metrics.root_mean_squared_error(y, scored[:, -1], sample_weight=w)
@@ -268,7 +268,7 @@ def test_bad_weights(weight, words, either_size_in_full, refused):
 
 
 def test_bad_options(refused):
-    frame = planted(0, 60).with_columns(zero=0, half=(pl.col("class") == "no").cast(int))
+    frame = planted(0, 60).with_columns(zero=0, one=1, half=(pl.col("class") == "no").cast(int))
     table = rsql.table(frame, "class", categorical="u")
     for options, words in (
         ({"monotone": {"shop": 1}}, ("'shop' holds text", "leave it out of monotone")),
@@ -284,7 +284,7 @@ def test_bad_options(refused):
         with refused(*words):
             table.fit_additive(**options)
     with refused("bayes model has no option 'sample_weight'"):
-        table.fit(classifier="bayes", sample_weight="half")
+        table.fit(classifier="bayes", sample_weight="one")
     with refused("monotone is for a number or two classes", "Leave it out"):
         table_of("three", rows=60).fit_additive(monotone="auto")
 

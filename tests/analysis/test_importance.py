@@ -53,7 +53,11 @@ def test_information_value():
 
 @pytest.mark.parametrize("offset", [0, 1e9])
 def test_numbers_with_weights(offset, either_size):
-    frame, random = messy(2).drop_nulls("class"), np.random.default_rng(0)
+    """The columns are few and coarse, so that a row's repeats are no copies."""
+    frame, random = (
+        messy(2).select("word", "grade", "class").drop_nulls("class"),
+        np.random.default_rng(0),
+    )
     y = frame["class"].rank("dense").to_numpy() + random.normal(size=len(frame)).round(3)
     frame = frame.with_columns(w=random.integers(0, 3, len(frame)), y=y)
     repeated = frame[np.repeat(np.arange(len(frame)), frame["w"])]

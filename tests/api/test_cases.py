@@ -45,13 +45,17 @@ def test_nan_and_null_are_one_missing_value(route):
     assert table.counts().filter(pl.col("value").is_null()).rows() == [
         ("x", None, None, None, "b", 20)
     ]
-    assert predictions(table.fit(), x=[math.nan, None, 1.5]) == ["b", "b", "a"]
+    assert predictions(table.fit(classifier="likelihood"), x=[math.nan, None, 1.5]) == [
+        "b",
+        "b",
+        "a",
+    ]
 
 
 def test_the_outer_bins_are_open():
     model = rsql.table(
         pl.DataFrame({"x": range(10, 50), "class": ["low"] * 20 + ["high"] * 20}), "class"
-    ).fit()
+    ).fit(classifier="likelihood")
     assert (
         predictions(model, x=[-500.0, 10, -math.inf, 49, 500, math.inf])
         == ["low"] * 3 + ["high"] * 3
@@ -70,7 +74,7 @@ def test_a_narrow_range_keeps_its_bins_and_labels(route):
 
 def test_columns_match_by_name(refused):
     frame = alternating(p=[1, 2] * 20, q=[1, 1, 2, 3] * 10)
-    model = rsql.table(frame, "class").fit(selection="all")
+    model = rsql.table(frame, "class").fit(classifier="likelihood", selection="all")
     found = model.predict(frame.select("q", pl.lit(0).alias("extra"), "p"))
     assert found.columns == ["q", "extra", "p", "prediction"]
     assert found["prediction"].equals(model.predict(frame)["prediction"])
@@ -84,7 +88,10 @@ def test_nothing_turns_into_a_boolean(tmp_path, either_size):
     )
     table = rsql.table(path, "class")
     assert (table.classes, table.counts()["value"].to_list()) == (["no", "yes"], ["f", "t"])
-    assert table.fit().predict(path).limit(2).fetchall() == [("t", "yes", "yes"), ("f", "no", "no")]
+    assert table.fit(classifier="likelihood").predict(path).limit(2).fetchall() == [
+        ("t", "yes", "yes"),
+        ("f", "no", "no"),
+    ]
 
 
 def test_text_on_the_last_of_50000_rows(tmp_path):
@@ -98,29 +105,31 @@ def test_text_on_the_last_of_50000_rows(tmp_path):
 def test_a_leading_zero_is_text_tomorrow_too(tmp_path):
     table = rsql.table(csv(tmp_path / "t.csv", alternating(x=["07", "7"] * 20)), "class")
     assert scores(table) == {"x": 1}
-    assert table.fit().predict(csv(tmp_path / "u.csv", pl.DataFrame({"x": [7]}))).fetchall() == [
-        ("7", "b")
-    ]
+    assert table.fit(classifier="likelihood").predict(
+        csv(tmp_path / "u.csv", pl.DataFrame({"x": [7]}))
+    ).fetchall() == [("7", "b")]
 
 
 def test_pandas_names_are_text():
     numbered = pd.DataFrame([[i % 2, i % 3, "ab"[i % 2]] for i in range(40)])
     tables = [rsql.table(frame, "2") for frame in (numbered, numbered.rename(columns=str))]
     assert scores(tables[0]) == scores(tables[1])
-    assert [t.fit().predict(numbered)["prediction"].tolist() for t in tables] == [
-        ["a", "b"] * 20
-    ] * 2
+    assert [
+        t.fit(classifier="likelihood").predict(numbered)["prediction"].tolist() for t in tables
+    ] == [["a", "b"] * 20] * 2
 
 
 def test_more_folds_than_rows(refused, route):
     with refused("folds=10", "at most 6"):
-        rsql.table(alternating(6, x=[1, 2] * 3), "class").cross_validate(folds=10)
+        rsql.table(alternating(6, x=[1, 2] * 3), "class").cross_validate(
+            classifier="likelihood", folds=10
+        )
 
 
 def test_one_attribute_gives_rules_likelihoods_and_sql():
     table = rsql.table(alternating(x=["red", "blue"] * 20), "class")
     assert table.reduct().attributes == ["x"]
     assert sorted(table.reduct().rules().rows()) == [("blue", "b", 20, 1), ("red", "a", 20, 1)]
-    model, rows = table.fit(), pl.DataFrame({"x": ["red", "blue"]})
+    model, rows = table.fit(classifier="likelihood"), pl.DataFrame({"x": ["red", "blue"]})
     assert model.predict(rows, likelihoods=True).rows() == [("red", "a", 1, 0), ("blue", "b", 0, 1)]
     assert duckdb.connect().sql(model.to_sql("rows")).fetchall() == [("red", "a"), ("blue", "b")]

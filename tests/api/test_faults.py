@@ -39,7 +39,7 @@ def ends(process, status, words, scratch):
 def large(tmp_path_factory):
     path = tmp_path_factory.mktemp("large") / "rows.parquet"
     pl.DataFrame(next(workloads.mixed_chunks(300_000, noise=0.05))).write_parquet(path)
-    rsql.table(path, "class").fit(top=2).save(path.with_suffix(".json"))
+    rsql.table(path, "class").fit(classifier="likelihood", top=2).save(path.with_suffix(".json"))
     return path
 
 

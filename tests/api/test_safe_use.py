@@ -88,7 +88,7 @@ def test_case_67_results_can_be_pickled(either_size_in_full, refused):
         table.all_reducts(),
         table.analyze(folds=2),
         table.significance(),
-        table.cross_validate(folds=2),
+        table.cross_validate(classifier="likelihood", folds=2),
         table.select_attributes(),
         table.fit_neighbors(),
         table.fit_additive().scorecard("a"),

@@ -66,7 +66,11 @@ def test_drift_has_a_status_of_its_own(run):
     assert (calm.status, calm.err, "(the score)" in calm.out) == (0, "", True)
     assert (moved.status, "income" in moved.err) == (3, True)
     done = run("drift", "m.json", "new.parquet", "--by", "issued")
-    assert (done.status, "2026-12-01" in done.out, "by chance alone" in done.err) == (0, True, True)
+    assert (
+        done.status,
+        "2026-12-01" in done.out,
+        "what chance would give" in " ".join(done.out.split()),
+    ) == (0, True, True)
     document = json.loads(run("drift", "m.json", "new.parquet", "--json").out)
     assert document["drift"] == loan_model().drift("new.parquet").to_dicts()
 

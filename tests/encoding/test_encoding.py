@@ -106,7 +106,7 @@ def test_every_type_serves_as_attribute_and_as_target(values, label, either_size
     assert rsql.table(frame, "class").counts().filter(pl.col("class") == "a")[
         "value"
     ].to_list() == [label]
-    model = rsql.table(frame, "x").fit(selection="all")
+    model = rsql.table(frame, "x").fit(classifier="likelihood", selection="all")
     assert model.predict(frame)["prediction"].equals(column, check_dtypes=True)
     assert model.evaluate(frame).error == 0
     assert rsql.Model.from_frame(model.to_frame()) == model
@@ -130,7 +130,7 @@ def test_extreme_ranges_are_still_cut(scale, binning, route):
     frame = pl.DataFrame({"x": values, "class": ["low"] * 20 + ["high"] * 20})
     table = rsql.table(frame, "class", binning=binning)
     assert np.isfinite(table.edges["x"]).all()
-    assert table.fit(selection="all").evaluate(frame).error <= 0.05
+    assert table.fit(classifier="likelihood", selection="all").evaluate(frame).error <= 0.05
 
 
 @pytest.mark.parametrize("others", [[1.0] * 20, [float(i) for i in range(20)]])
@@ -140,7 +140,10 @@ def test_nan_is_missing_though_parquet_statistics_omit_it(others, tmp_path, rout
     table = rsql.table(tmp_path / "nan.parquet", "class")
     assert table.columns()["n_missing"].to_list() == [20]
     assert table.dependency() == 1
-    assert table.fit(selection="all").evaluate(tmp_path / "nan.parquet").error == 0
+    assert (
+        table.fit(classifier="likelihood", selection="all").evaluate(tmp_path / "nan.parquet").error
+        == 0
+    )
 
 
 def test_mdl_cuts_where_the_class_changes_and_nowhere_in_noise(route):
@@ -162,7 +165,7 @@ def test_notes_name_what_may_mislead():
         stray=np.where(rows == 0, 9999, rows % 21),
     )
     table = rsql.table(frame, "class", binning="width")
-    table.fit(selection="all")
+    table.fit(classifier="likelihood", selection="all")
     for name, words in (
         ("leak", "gives the class away"),
         ("stray", "over 90%"),

@@ -134,15 +134,13 @@ def test_bad_special_values(refused):
     assert "No row has these special_values: -99 in 'x'." in notes
 
 
-def test_single_precision(run, tmp_path):
+def test_single_precision(tmp_path):
     frame = coded(1).with_columns(pl.col("x").replace({999: 999.9, -9: 0}))
     narrow = frame.cast({"x": pl.Float32})
     assert any("999.9 in 'x'" in note for note in rsql.table(narrow, "class").notes)
     table = rsql.table(narrow, "class", special_values={"x": 999.9})
     assert table.notes == []
-    table.fit(top=1).save(tmp_path / "m.json")
-    for rows, is_noted in ((narrow, False), (frame, True)):
-        rows.write_parquet(tmp_path / "rows.parquet")
-        for command in ("predict", "drift"):
-            done = run(command, tmp_path / "m.json", tmp_path / "rows.parquet")
-            assert ("single precision" in done.err + done.out) == is_noted
+    table.fit(classifier="likelihood", top=1).save(tmp_path / "m.json")
+    model = rsql.load(tmp_path / "m.json")
+    assert model.predict(frame)["prediction"].equals(model.predict(narrow)["prediction"])
+    assert model.drift(frame)["psi"].max() == 0

@@ -62,21 +62,26 @@ def test_a_wide_table_is_cut_as_if_it_were_held(binning, request, monkeypatch, q
     frame = pl.DataFrame(values.T).with_columns(y=pl.Series((values[3] > 1) * 1).scatter(4, None))
     options = {"binning": binning, "special_values": {"column_1": [-9]}}
     held = rsql.table(frame, "y", **options)
-    wanted = held.counts(), held.cross_validate(folds=3, selection="all").error
+    wanted = (
+        held.counts(),
+        held.cross_validate(classifier="likelihood", folds=3, selection="all").error,
+    )
     request.getfixturevalue("as_if_large")
     monkeypatch.setattr(limits, "NARROW", 2)
     monkeypatch.setattr("rsql.engine.encoder.FEW_VALUES", 3)
     table = rsql.table(frame, "y", bins=10, **options)
     assert table.counts().equals(wanted[0])
     assert not any("MIN(" in query for query in queries())
-    assert table.cross_validate(folds=3, selection="all").error == wanted[1]
+    assert (
+        table.cross_validate(classifier="likelihood", folds=3, selection="all").error == wanted[1]
+    )
 
 
 def test_scoring_in_batches_changes_nothing(monkeypatch):
     def results():
         table = rsql.table(messy(4), "class")
         ranked = table.significance()
-        return ranked.scores, ranked.support_sets, table.fit().terms()
+        return ranked.scores, ranked.support_sets, table.fit(classifier="likelihood").terms()
 
     wanted = results()
     monkeypatch.setattr(scores, "BATCH_CELLS", 20)

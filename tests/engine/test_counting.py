@@ -118,7 +118,9 @@ def test_each_folds_counts_are_those_of_the_other_rows(seed, binning, tmp_path, 
 def test_nan_is_missing_when_even_edges_meet_other_rows(values, tmp_path, as_if_large):
     x = np.append(np.linspace(0, 1, 101), [math.nan] * 9)
     labels = np.where(np.isnan(x), "gap", np.where(x < 0.3, "low", "high"))
-    model = rsql.table(pl.DataFrame({"x": x, "class": labels}), "class").fit(selection="all")
+    model = rsql.table(pl.DataFrame({"x": x, "class": labels}), "class").fit(
+        classifier="likelihood", selection="all"
+    )
     wanted = ["low" if value < 0.3 else "high" for value in values] + ["gap"]
     path = saved(pl.DataFrame({"x": [*values, math.nan] * 10, "class": wanted * 10}), tmp_path)
     assert pl.DataFrame(model.predict(path))["prediction"].to_list() == wanted * 10
@@ -129,7 +131,7 @@ def test_nan_is_missing_when_even_edges_meet_other_rows(values, tmp_path, as_if_
 @pytest.mark.parametrize("runner", [runners.from_a_file, runners.in_duckdb])
 def test_a_fraction_between_trained_integers_is_unseen(runner, tmp_path):
     frame = pl.DataFrame({"x": [1, 2, 3, 3, 3, 3] * 5, "class": list("abcccc") * 5})
-    model = rsql.table(frame, "class").fit(selection="all")
+    model = rsql.table(frame, "class").fit(classifier="likelihood", selection="all")
     assert runner(model, pl.DataFrame({"x": [1.0, 1.2, 1.9, 2.0]}), tmp_path) == list("accb")
     narrow = pl.DataFrame({"x": pl.Series([-128, 0, 1, 2, 127, None], dtype=pl.Int8)})
     assert runner(model, narrow, tmp_path) == list("ccabcc")
@@ -144,7 +146,9 @@ def test_validating_first_changes_nothing(either_size):
     )
     counted, fresh = (rsql.table(frame, "class") for _ in range(2))
     counted.counts()
-    after, before = (each.cross_validate(folds=3).confusion for each in (counted, fresh))
+    after, before = (
+        each.cross_validate(classifier="likelihood", folds=3).confusion for each in (counted, fresh)
+    )
     assert after.equals(before)
     assert fresh.counts().equals(counted.counts())
     assert fresh.columns().equals(counted.columns())

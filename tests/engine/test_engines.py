@@ -194,9 +194,9 @@ def test_times_decimals_and_awkward_names(engine):
         frame = frame.rename({"X": "span"})
     table, held = engine.tables(frame)
     assert table.counts().equals(held.counts())
-    model = table.fit(selection="all")
+    model = table.fit(classifier="likelihood", selection="all")
     predicted = engine.rows(model.predict(engine.source(frame), likelihoods=True))
-    wanted = held.fit(selection="all").predict(frame, likelihoods=True)
+    wanted = held.fit(classifier="likelihood", selection="all").predict(frame, likelihoods=True)
     assert_frame_equal(predicted[:, frame.width :], wanted[:, frame.width :])
 
 
@@ -288,7 +288,10 @@ def test_validation_and_analysis_repeat(engine, monkeypatch):
     assert evaluation.error < evaluation.baseline_error - 0.2
     assert evaluation.per_fold["rows"].max() - evaluation.per_fold["rows"].min() <= 1
     assert table.cross_validate(folds=3, classifier="bayes").error == evaluation.error
-    assert table.cross_validate(folds=2, top=1, group_by="count").n_rows == held.n_rows
+    assert (
+        table.cross_validate(classifier="likelihood", folds=2, top=1, group_by="count").n_rows
+        == held.n_rows
+    )
 
 
 def test_text_keeps_its_case_and_scores_their_order(engine):
@@ -342,8 +345,8 @@ class TestSparkAlone:
         rows = messy(7, len(strange)).with_columns(
             level=strange, grade=strange.reverse(), word=pl.col("word").replace("w1", "new")
         )
-        self.exported(spark, table.fit(selection="all"), rows)
-        self.exported(spark, table.fit(pairs=True, top=3), rows)
+        self.exported(spark, table.fit(classifier="likelihood", selection="all"), rows)
+        self.exported(spark, table.fit(classifier="likelihood", pairs=True, top=3), rows)
         texts = ["it's", 'say "hi"', "select", "Ωμέγα", "back\\slash", "${x}", "`", "new\nline"]
         frame = pl.DataFrame(
             {
@@ -351,7 +354,9 @@ class TestSparkAlone:
                 for i, name in enumerate(["it's", "a.b", "`", "{x}", "名前", "order"])
             }
         )
-        self.exported(spark, rsql.table(frame, "order").fit(selection="all"), frame)
+        self.exported(
+            spark, rsql.table(frame, "order").fit(classifier="likelihood", selection="all"), frame
+        )
 
     @pytest.mark.parametrize("kind", KINDS)
     def test_additive_models_exported_and_predicted(self, kind, spark):
@@ -385,14 +390,20 @@ class TestSparkAlone:
         frame = pl.DataFrame(random.integers(0, 2, (40, 1500))).with_columns(
             label=random.integers(0, 2, 40)
         )
-        self.exported(spark, rsql.table(frame, "label").fit(selection="all"), frame)
+        self.exported(
+            spark, rsql.table(frame, "label").fit(classifier="likelihood", selection="all"), frame
+        )
         codes = np.arange(100_000) % 50_000
         frame = pl.DataFrame({"code": [f"k{code}" for code in codes], "label": codes * 7 % 11 % 2})
-        self.exported(spark, rsql.table(frame, "label").fit(selection="all"), frame[:60_000])
+        self.exported(
+            spark,
+            rsql.table(frame, "label").fit(classifier="likelihood", selection="all"),
+            frame[:60_000],
+        )
 
     def test_case_65_intervals_of_any_unit(self, spark):
         frame = pl.DataFrame({"x": [timedelta(i) for i in range(40)], "y": [0] * 20 + [1] * 20})
-        query = rsql.table(frame, "y").fit().to_sql("today", dialect="spark")
+        query = rsql.table(frame, "y").fit(classifier="likelihood").to_sql("today", dialect="spark")
         for unit in ("DAY", "HOUR", "DAY TO SECOND"):
             days = f"CAST(make_dt_interval(CAST(id AS INT)) AS INTERVAL {unit}) AS x"
             spark.range(40).selectExpr("id", days).createOrReplaceTempView("today")
@@ -402,7 +413,7 @@ class TestSparkAlone:
 
     def test_exported_sql_cleans_cells_as_the_reader_did(self, spark, tmp_path):
         (tmp_path / "t.csv").write_text("x,n,y\n" + " red\t, 1,a\n blue, ?,b\n" * 20)
-        model = rsql.table(tmp_path / "t.csv", "y").fit(selection="all")
+        model = rsql.table(tmp_path / "t.csv", "y").fit(classifier="likelihood", selection="all")
         self.exported(spark, model, pl.read_csv(tmp_path / "t.csv", infer_schema=False))
 
     def test_a_reduct_that_is_nearly_a_key_leaves_the_driver_its_heap(self, spark):

@@ -60,7 +60,9 @@ def answers(path, **options):
             "significance": table.significance().scores.rows(),
             "reduct": table.reduct().attributes,
             "models": (model, table.fit_additive(interactions=0)),
-            "validation": table.cross_validate(folds=2, top=2).confusion.rows(),
+            "validation": table.cross_validate(
+                classifier="likelihood", folds=2, top=2
+            ).confusion.rows(),
             "predictions": model.predict(path, **options).pl()["prediction"].to_list(),
         }
 
@@ -145,8 +147,11 @@ def test_what_is_kept_must_leave_the_engine_its_share(refused):
 @pytest.mark.parametrize(
     ("job", "words"),
     [
-        (lambda table: table.fit(), "choosing the attributes"),
-        (lambda table: table.fit(top=1, error_costs="balanced"), "tuning to the costs"),
+        (lambda table: table.fit(classifier="likelihood"), "choosing the attributes"),
+        (
+            lambda table: table.fit(classifier="likelihood", top=1, error_costs="balanced"),
+            "tuning to the costs",
+        ),
         (lambda table: table.fit_additive(), "the additive model"),
         (lambda table: table.select_attributes(), "the additive model"),
         (lambda table: table.fit_neighbors(), "nearest neighbours"),
@@ -156,7 +161,7 @@ def test_what_is_kept_must_leave_the_engine_its_share(refused):
 def test_scores_for_very_many_classes_are_refused(job, words, refused):
     frame = pl.DataFrame({"x": np.arange(20_000) % 7, "class": np.arange(20_000) % 1_000})
     table = rsql.table(frame, "class", task="classification", memory_limit="100MB")
-    assert table.fit(top=1).attributes == ["x"]
+    assert table.fit(classifier="likelihood", top=1).attributes == ["x"]
     with refused("too little memory for " + words, "Raise memory_limit to"):
         job(table)
 
@@ -174,9 +179,9 @@ def test_validation_is_refused_after_its_first_fold(monkeypatch, refused):
     monkeypatch.setattr("rsql.memory.size_of_form", lambda _: folds.append(1) or 20e6)
     table = rsql.table(messy(0), "class", **LIMIT)
     with refused("too little memory for validation", "fewer folds"):
-        table.cross_validate(folds=10, top=1)
+        table.cross_validate(classifier="likelihood", folds=10, top=1)
     assert len(folds) == 1
-    assert table.cross_validate(folds=3, top=1).n_rows == table.n_rows
+    assert table.cross_validate(classifier="likelihood", folds=3, top=1).n_rows == table.n_rows
 
 
 def test_long_labels_are_refused_before_they_are_fetched(as_if_large, refused):
@@ -198,7 +203,7 @@ def test_an_arrow_file_is_read_a_batch_at_a_time(refused, tmp_path):
 
 
 def test_a_query_that_is_too_large_to_plan(monkeypatch, refused):
-    model = rsql.table(messy(0), "class").fit(selection="all")
+    model = rsql.table(messy(0), "class").fit(classifier="likelihood", selection="all")
     monkeypatch.setattr("rsql.memory.NODE_BYTES", 1e6)
     with refused("so large a query", "fewer attributes or classes"):
         model.evaluate(messy(0), **LIMIT)

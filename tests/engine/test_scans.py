@@ -55,7 +55,9 @@ def test_significance_reads_each_column_once(folder, queries):
     table.significance(rank_by="adjusted", missing="ignore")
     assert (table.columns().height, len(table.counts()) > 0) == (WIDTH, True)
     assert cost(queries()) == (scans, WIDTH)
-    model = table.fit(selection="paper")  # it reads only to count the scores, which drift needs
+    model = table.fit(
+        classifier="likelihood", selection="paper"
+    )  # it reads only to count the scores, which drift needs
     assert cost(queries()) == (scans + 1, WIDTH + len(model.attributes))
 
 
@@ -82,8 +84,8 @@ def test_a_lazy_frame_is_run_twice(folder, queries):
         ("reduct", {}, 2, 11),
         ("shortest_reduct", {}, 1, 5),
         ("core", {}, 2, WIDTH),
-        ("fit", {}, 2, WIDTH + 5),
-        ("cross_validate", {"selection": "paper"}, 14, 45),
+        ("fit", {"classifier": "likelihood"}, 3, WIDTH + 10),
+        ("cross_validate", {"selection": "paper"}, 15, 48),
         pytest.param("analyze", {}, 31, 195, marks=pytest.mark.full),
     ],
 )
@@ -108,7 +110,7 @@ def test_the_counts_by_fold_serve_the_ranking_too(call, folder, queries):
 
 
 def test_evaluating_is_one_scan_of_the_models_columns(folder, queries):
-    model = rsql.table(folder / "mixed.parquet", "class").fit(top=4)
+    model = rsql.table(folder / "mixed.parquet", "class").fit(classifier="likelihood", top=4)
     before = len(queries())
     model.evaluate(folder / "mixed.parquet")
     assert cost(queries()[before:]) == (1, 4)

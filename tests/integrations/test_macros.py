@@ -154,7 +154,11 @@ def test_heavy_and_empty_bins_are_joined_as_in_python(seed, binning, connection,
     frame.write_parquet(path := str(tmp_path / "t.parquet"))
     options = {"bins": 25, "binning": binning, "numeric": list(columns)}
     from_sql = macro(connection, "fit", path, "class", selection="all", **options)
-    wanted = rsql.table(path, "class", **options).fit(selection="all").to_frame()
+    wanted = (
+        rsql.table(path, "class", **options)
+        .fit(classifier="likelihood", selection="all")
+        .to_frame()
+    )
 
     def shares(model):
         own = model.filter(role="share").drop_nulls("attribute")
@@ -235,7 +239,9 @@ def test_inconsistent_tables(seed, connection, tmp_path):
 
 
 def test_pairs_and_costs_from_python_score_in_sql(connection, tmp_path):
-    model = rsql.table(messy(5, 200), "class").fit(pairs=True, top=4, error_costs={("c0", "c1"): 4})
+    model = rsql.table(messy(5, 200), "class").fit(
+        classifier="likelihood", pairs=True, top=4, error_costs={("c0", "c1"): 4}
+    )
     messy(7).write_parquet(tmp_path / "rows.parquet")
     compare_scoring(connection, model, model.to_frame(), messy(7), tmp_path / "rows.parquet")
 
@@ -303,7 +309,7 @@ def test_sources_and_no_shadowing(connection, tmp_path):
     ],
 )
 def test_errors_name_the_cause(call, words, connection):
-    model = rsql.table(messy(0), "class").fit(attributes="word").to_frame()
+    model = rsql.table(messy(0), "class").fit(classifier="likelihood", attributes="word").to_frame()
     tables = {
         "t": messy(0),
         "none": messy(0).clear(),

@@ -6,8 +6,8 @@ from tests.tables import CHURN
 
 def test_a_lazy_frame_stays_lazy_through_to_the_sink(tmp_path, refused):
     frame, batches = pl.read_csv(CHURN), []
-    model = frame.rsql.table("churned", bins=5).fit(top=4)
-    assert model == rsql.table(frame, "churned", bins=5).fit(top=4)
+    model = frame.rsql.table("churned", bins=5).fit(classifier="likelihood", top=4)
+    assert model == rsql.table(frame, "churned", bins=5).fit(classifier="likelihood", top=4)
 
     def watched(batch):
         batches.append(len(batch))

@@ -103,7 +103,7 @@ def test_drift(kind):
         )
     elif kind == "weighted":
         old, later = (messy(seed, 200).with_columns(w=pl.int_range(200) % 3) for seed in (0, 1))
-        model = rsql.table(old, "class", weight="w").fit(selection="all")
+        model = rsql.table(old, "class", weight="w").fit(classifier="likelihood", selection="all")
     else:
         model, later = additive(kind), planted(4, 200, kind).with_columns(pl.col("x").abs())
         later = with_triple(later) if kind == "two" else later
@@ -137,7 +137,7 @@ def test_the_query_gives_classes_in_their_type(label):
         else label * 2
     )
     frame = pl.DataFrame({"x": ["p", "q"] * 20, "y": [label, other] * 20})
-    connection = given(t=frame, m=rsql.table(frame, "y").fit().to_frame())
+    connection = given(t=frame, m=rsql.table(frame, "y").fit(classifier="likelihood").to_frame())
     query = macro(connection, "query", "m", "t").item()
     assert [row[-1] for row in connection.sql(query).fetchall()] == frame["y"].to_list()
 
@@ -166,7 +166,7 @@ def test_which_model_table(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     frame = alternating(x=["p", "q"] * 20)
     frame.write_parquet("rows.parquet")
-    rsql.table(frame, "class").fit().to_frame().write_parquet("m.parquet")
+    rsql.table(frame, "class").fit(classifier="likelihood").to_frame().write_parquet("m.parquet")
     with duckdb.connect("all.duckdb") as connection:
         connection.execute("CREATE SCHEMA s; CREATE TABLE s.new AS FROM 'm.parquet'")
         connection.execute("CREATE TABLE old AS FROM s.new; CREATE TABLE t AS FROM frame")

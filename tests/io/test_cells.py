@@ -69,7 +69,7 @@ def test_categorical_keeps_a_spelling_and_plain_numbers_their_type(saved):
     frame = frame_of(["1.50", "2.00"] * 20, ALTERNATE).with_columns(z=pl.int_range(40) % 12)
     table = rsql.table(saved(frame), "class", categorical=["x", "z"])
     assert (values(table), values(table, "z")) == (["1.50", "2.00"], list(map(str, range(12))))
-    model = table.fit(selection="all")
+    model = table.fit(classifier="likelihood", selection="all")
     assert model.predict(frame.cast({"x": pl.Float64}))["prediction"].to_list() == ALTERNATE
 
 
@@ -118,21 +118,23 @@ BODY = "".join(f"{label},{x}\n" for label, x in zip(SORTED, range(10, 50), stric
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        (BODY + "Total,1180\n", "The last line ('Total', '1180')"),
-        (BODY + ",1180\n", "The last line ('1180')"),
-        (BODY + "Grand total,1180\n", "The last line ('Grand total'"),
-        ("a,1\nb,2\na,4\nSubtotal,7\n" + BODY, "A line ('Subtotal', '7')"),
+        (BODY + "Total,1180\n", "('Total', '1180')"),
+        (BODY + ",1180\n", "('1180')"),
+        (BODY + "Grand total,1180\n", "('Grand total'"),
+        ("a,1\nb,2\na,4\nSubtotal,7\n" + BODY, "('Subtotal', '7')"),
     ],
     ids=range(4),
 )
 def test_case_22_a_total(body, words, saved):
-    assert says(rsql.table(saved("class,x\n" + body), "class"), words, "remove that line")
+    assert says(
+        rsql.table(saved("class,x\n" + body), "class"), words, "Left out the line", "a total"
+    )
 
 
 def test_a_total_ends_a_large_file(saved, monkeypatch):
     monkeypatch.setattr("rsql.io.text.sheet.BATCH_CELLS", 60)
-    table = rsql.table(saved("class,x\n" + BODY * 4 + "TOTAL,4720\n"), "class")
-    assert says(table, "looks like a total")
+    table = rsql.table(saved("class,x\n" + BODY * 6 + "TOTAL,7080\n"), "class")
+    assert says(table, "holds a total")
 
 
 @pytest.mark.parametrize("rows", [[39], [3, 17, 39]])
@@ -153,7 +155,7 @@ def test_case_23_times_of_day(form, options, saved, either_size):
     source = saved(frame_of([each.strftime(form) for each in TIMES])) if form else frame
     table = rsql.table(source, "class", **options)
     assert values(table)[:2] == ["[-inf, 03:57:00)", "[03:57:00, 05:54:00)"]
-    assert table.fit().predict(frame)["prediction"].to_list() == SORTED
+    assert table.fit(classifier="likelihood").predict(frame)["prediction"].to_list() == SORTED
 
 
 @pytest.mark.parametrize(
@@ -164,13 +166,17 @@ def test_case_23_times_of_day(form, options, saved, either_size):
     ],
 )
 def test_times_of_day_are_exported(run, tmp_path):
-    model = rsql.table(frame_of(TIMES), "class", edges={"x": [time(12)]}).fit()
+    model = rsql.table(frame_of(TIMES), "class", edges={"x": [time(12)]}).fit(
+        classifier="likelihood"
+    )
     assert run(model, frame_of(TIMES), tmp_path) == SORTED
 
 
 def test_a_model_that_has_times_of_day_as_text_still_predicts(tmp_path):
     frame = frame_of([time(9), time(17, 30)] * 20, ALTERNATE)
-    rsql.table(frame.cast({"x": pl.String}), "class").fit().save(tmp_path / "m.json")
+    rsql.table(frame.cast({"x": pl.String}), "class").fit(classifier="likelihood").save(
+        tmp_path / "m.json"
+    )
     document = json.loads((tmp_path / "m.json").read_text())
     document["attributes"][0]["type"] = {"name": "Time"}  # as format version 1 had it
     (tmp_path / "m.json").write_text(json.dumps(document))
@@ -266,8 +272,8 @@ def test_case_32_periods(unit):
     )
     table = rsql.table(frame, "class")
     assert table.edges == rsql.table(frame.assign(x=frame["x"].dt.start_time), "class").edges
-    assert table.fit().predict(frame)["prediction"].tolist() == SORTED
-    as_text = rsql.table(frame.astype({"x": str}), "class").fit()
+    assert table.fit(classifier="likelihood").predict(frame)["prediction"].tolist() == SORTED
+    as_text = rsql.table(frame.astype({"x": str}), "class").fit(classifier="likelihood")
     assert as_text.predict(frame)["prediction"].tolist() == SORTED
 
 
@@ -286,7 +292,7 @@ def test_case_34_names_in_another_case(suffix, saved, refused):
     table = rsql.table(source, "class", exclude="x")
     assert [each.strip() for each in table.attributes] == ["Other"]
     assert table.dependency("OTHER") == 1
-    model = rsql.table(frame, "class").fit(attributes="x")
+    model = rsql.table(frame, "class").fit(classifier="likelihood", attributes="x")
     assert pl.DataFrame(model.predict(source))["prediction"].to_list() == ALTERNATE
     assert (model.evaluate(source).error, model.explain({"X": "007"})["value"][0]) == (0, "007")
 
@@ -296,7 +302,9 @@ def test_a_name_that_fits_two_columns_or_is_taken_is_not_matched(refused):
     with refused("no column 'ab'"):
         rsql.table(frame, "class", exclude="ab")
     with refused("the column 'AB'", "lacks"):
-        rsql.table(frame, "class").fit(selection="all").predict(frame.drop("AB"))
+        rsql.table(frame, "class").fit(classifier="likelihood", selection="all").predict(
+            frame.drop("AB")
+        )
 
 
 @pytest.mark.full
@@ -318,7 +326,7 @@ def test_the_macros_match_names_and_read_times():
 def test_case_35_a_line_of_units(units, saved):
     header, _, body = frame_of(range(10, 50)).write_csv().partition("\n")
     table = rsql.table(saved(f"{header}\n{units}\n{body}"), "class")
-    assert says(table, "first line under the header", repr(units.split(",")[0]), "remove that line")
+    assert says(table, "under the header", repr(units.split(",")[0]), "Left out")
 
 
 @pytest.mark.parametrize("width", [1, 3])
@@ -328,8 +336,8 @@ def test_columns_of_decimal_commas_beside_units_and_a_total(width, saved):
     clean = rsql.table(saved(header + body), "class", bins=None)
     assert (values(clean), clean.notes) == ([str(i + 0.5) for i in range(40)], [])
     units, total = f"kind;-{';kg' * width}\n", f"Summe;{';800,0' * width}\n"
-    assert says(rsql.table(saved(header + units + body), "class"), "first line under the header")
-    assert says(rsql.table(saved(header + body + total), "class"), "looks like a total")
+    assert says(rsql.table(saved(header + units + body), "class"), "under the header")
+    assert says(rsql.table(saved(header + body + total), "class"), "holds a total")
 
 
 def test_one_word_in_the_first_row_is_no_line_of_units(saved):
@@ -350,7 +358,14 @@ def test_declared_text_is_read_as_numbers_when_asked(suffix, saved):
     path = saved(numbers.cast({"x": pl.String}), suffix)
     assert says(rsql.table(path, "class"), "'x'", "numeric")
     assert rsql.table(path, "class", numeric="x").edges == rsql.table(numbers, "class").edges
-    assert rsql.table(numbers, "class").fit().predict(path).pl()["prediction"].to_list() == SORTED
+    assert (
+        rsql.table(numbers, "class")
+        .fit(classifier="likelihood")
+        .predict(path)
+        .pl()["prediction"]
+        .to_list()
+        == SORTED
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
@@ -386,8 +401,11 @@ def test_case_50_zoned_nanoseconds(zone, tmp_path, either_size_in_full):
         duckdb.read_parquet(str(path)),
     ):
         table = rsql.table(source, "class")
-        assert (table.edges, table.fit().evaluate(source).error) == (wanted, 0)
-    assert runners.in_duckdb(table.fit(), frame, tmp_path) == SORTED
+        assert (table.edges, table.fit(classifier="likelihood").evaluate(source).error) == (
+            wanted,
+            0,
+        )
+    assert runners.in_duckdb(table.fit(classifier="likelihood"), frame, tmp_path) == SORTED
 
 
 @pytest.mark.parametrize(
@@ -448,15 +466,19 @@ def test_full_width_digits(saved):
 
 def test_predict_points_at_a_total_and_at_a_near_twin(saved, run, tmp_path):
     frame = frame_of(range(10, 50)).with_columns(z=pl.Series(["New York", "Paris"] * 20))
-    rsql.table(frame, "class").fit(selection="all").save(tmp_path / "m.json")
+    rsql.table(frame, "class").fit(classifier="likelihood", selection="all").save(
+        tmp_path / "m.json"
+    )
     text = frame.write_csv().replace("New York", "new york", 1) + "1180,,Total\n"
     said = run("predict", tmp_path / "m.json", saved(text)).err
-    assert "looks like a total" in said
+    assert "holds a total" in said
     assert "'z' has 'new york', which adds nothing to the score" in said
 
 
 def test_truth_values_may_change_their_case(saved):
-    model = rsql.table(saved(frame_of([True, False] * 20, ALTERNATE)), "class").fit()
+    model = rsql.table(saved(frame_of([True, False] * 20, ALTERNATE)), "class").fit(
+        classifier="likelihood"
+    )
     path = saved(frame_of(["TRUE", "FALSE"] * 20, ALTERNATE))
     assert model.predict(path).pl()["prediction"].to_list() == ALTERNATE
 

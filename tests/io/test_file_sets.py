@@ -58,7 +58,7 @@ def test_case_44_the_index_of_pandas(name, tmp_path):
     for source in (tmp_path / "t.parquet", pa.Table.from_pandas(frame), tmp_path / "t.csv"):
         table = rsql.table(source, "class")
         assert (table.attributes, says(table, "Left out", "index")) == (["x"], True)
-        assert len(table.fit().predict(frame)) == 40
+        assert len(table.fit(classifier="likelihood").predict(frame)) == 40
     assert rsql.table(tmp_path / "t.parquet", "class", include=name or "x").attributes == [
         name or "x"
     ]
@@ -71,7 +71,7 @@ def test_case_45_folders_above_the_path(above, suffix, tmp_path, either_size_in_
         write(tmp_path / above / "t" / f"k={k}" / f"f.{suffix}")
     table = rsql.table(tmp_path / above / "t", "class")
     assert (values(table), values(table, "k"), table.dependency("x")) == (["p", "q"], ["1", "2"], 1)
-    predicted = table.fit(top=1).predict(tmp_path / above / "t").pl()
+    predicted = table.fit(classifier="likelihood", top=1).predict(tmp_path / above / "t").pl()
     assert predicted["k"].to_list() == [1] * 40 + [2] * 40
 
 

@@ -52,10 +52,10 @@ def test_formats_agree(name, tmp_path, either_size_in_full):
     table, clean = rsql.table(tmp_path / name, "class"), rsql.table(CLEAN, "class")
     assert table.counts().equals(clean.counts())
     assert (
-        table.fit(selection="all")
+        table.fit(classifier="likelihood", selection="all")
         .predict(tmp_path / name)
         .pl()
-        .equals(clean.fit(selection="all").predict(CLEAN))
+        .equals(clean.fit(classifier="likelihood", selection="all").predict(CLEAN))
     )
 
 
@@ -221,7 +221,7 @@ def test_nested_binary_and_repeated_columns(tmp_path, refused, either_size_in_fu
     for source in (frame, frame.to_arrow(), frame.to_pandas(), tmp_path / "t.parquet"):
         table = rsql.table(source, "class")
         assert "Left out 'tags', 'blob', 'point' (nested or binary)." in table.notes
-        assert len(pl.DataFrame(table.fit().predict(source)).columns) == 6
+        assert len(pl.DataFrame(table.fit(classifier="likelihood").predict(source)).columns) == 6
         with refused("'tags' is nested", "Flatten"):
             rsql.table(source, "class", include=["tags"])
     twins = pa.table([[1, 2], [3, 4], ["a", "b"]], names=["x", "x", "class"])

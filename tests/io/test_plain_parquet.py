@@ -63,7 +63,7 @@ def test_a_dataset_gives_the_rows_that_arrow_reads(kind, tmp_path):
     table, plain = rsql.table(dataset, "class"), rsql.table(dataset.to_table(), "class")
     assert isinstance(table._dataset.source.scan, ParquetScan) == is_read_as_files
     assert table.counts().equals(plain.counts())
-    model = plain.fit(selection="all")
+    model = plain.fit(classifier="likelihood", selection="all")
     found, wanted = model.predict(dataset).read_all(), model.predict(dataset.to_table())
     kept = [name for name in wanted.column_names if name != "wait"]
     found, wanted = (pl.DataFrame(each.select(kept)).sort(kept) for each in (found, wanted))
@@ -91,5 +91,5 @@ def test_a_lazy_frame_gives_the_rows_that_polars_reads(kind, tmp_path):
     table, plain = rsql.table(lazy, "class"), rsql.table(lazy.collect(), "class")
     assert isinstance(table._dataset.source.scan, ParquetScan) == is_read_as_files
     assert table.counts().equals(plain.counts())
-    model = plain.fit(selection="all")
+    model = plain.fit(classifier="likelihood", selection="all")
     assert model.predict(lazy).collect().equals(model.predict(lazy.collect()))

@@ -73,7 +73,10 @@ def test_every_source_gives_the_same_answers(kind, tmp_path, request, either_siz
         assert table.counts().equals(plain.counts())
         assert_frame_equal(table.significance().scores, plain.significance().scores, abs_tol=1e-13)
         assert table.reduct() == plain.reduct()
-        assert table.cross_validate(folds=2, selection="paper").n_rows == plain.n_rows
+        assert (
+            table.cross_validate(classifier="likelihood", folds=2, selection="paper").n_rows
+            == plain.n_rows
+        )
 
 
 def as_polars(rows):
@@ -102,7 +105,7 @@ def test_rows_come_back_in_kind_and_outlive_the_table(kind, result, tmp_path, ei
     given = SOURCES[kind](frame, tmp_path)
     with rsql.table(target="class", **given) as table:
         pure = round(table.dependency(names) * table.n_rows)
-        model = table.fit(top=3)
+        model = table.fit(classifier="likelihood", top=3)
         results = [table.positive_region(names), table.partition(names), model.predict(**given)]
     del table
     gc.collect()
@@ -119,7 +122,12 @@ def test_pandas_keeps_its_index_and_types():
     frame.index = [f"row{i}" for i in range(40)]
     table = rsql.table(frame, "class")
     assert table.positive_region().equals(frame[frame.x == "q"])
-    assert table.fit(selection="all").predict(frame).drop(columns="prediction").equals(frame)
+    assert (
+        table.fit(classifier="likelihood", selection="all")
+        .predict(frame)
+        .drop(columns="prediction")
+        .equals(frame)
+    )
 
 
 @pytest.mark.parametrize("kind", ["shuffled", "lazy", "arrow", "parquet", "csv"])
@@ -146,7 +154,7 @@ def test_names_are_text_and_case_matters(kind, tmp_path, either_size_in_full):
     assert table.attributes == names
     assert table.reduct().attributes == ["x"]
     assert table.dependency(["X"]) == 0
-    assert table.fit(selection="all").evaluate(given["source"]).error == 0
+    assert table.fit(classifier="likelihood", selection="all").evaluate(given["source"]).error == 0
 
 
 def test_a_lazy_frame_is_streamed_by_the_columns_needed(as_if_large, monkeypatch):
@@ -179,8 +187,10 @@ def test_a_read_only_connection_is_left_as_it_was(tmp_path, in_engine_only):
     before = state()
     with rsql.table("s.rows", "class", connection=connection, progress=True) as table:
         table.reduct(similarity=0.9)
-        table.cross_validate(folds=2, selection="all")
-        assert table.fit().predict("s.rows", connection=connection).fetchall()
+        table.cross_validate(classifier="likelihood", folds=2, selection="all")
+        assert (
+            table.fit(classifier="likelihood").predict("s.rows", connection=connection).fetchall()
+        )
     assert state() == before
 
 
@@ -218,7 +228,12 @@ def test_a_column_named_like_the_engines_row_position_is_only_a_column(
         named.write_parquet(path, partition_by="part" if partitioned else None)
         table = rsql.table(path, "class")
         predicted = table.fit_neighbors().predict(path).pl()
-        found.append((table.cross_validate(folds=3).per_fold.rows(), predicted.rows()))
+        found.append(
+            (
+                table.cross_validate(classifier="likelihood", folds=3).per_fold.rows(),
+                predicted.rows(),
+            )
+        )
     assert found[0] == found[1]
 
 
@@ -226,5 +241,5 @@ def test_a_column_named_like_the_engines_row_position_is_only_a_column(
 def test_durations_in_an_arrow_stream_keep_their_unit(unit, either_size_in_full):
     seconds = pa.array([100 * (i % 2) + i for i in range(60)], pa.duration("s"))
     data = alternating(60).to_arrow().append_column("wait", seconds.cast(pa.duration(unit)))
-    model = rsql.table(data.to_reader(), "class").fit()
+    model = rsql.table(data.to_reader(), "class").fit(classifier="likelihood")
     assert model.predict(data)["prediction"].to_pylist() == data["class"].to_pylist()

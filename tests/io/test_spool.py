@@ -97,7 +97,9 @@ def test_a_file_that_changes_between_the_readings(tmp_path, in_small_batches, mo
 
 def test_decimals_where_a_model_expects_dates(tmp_path, in_small_batches, refused):
     days = [f"2024-03-{i % 20 + 10}" for i in range(ROWS)]
-    model = rsql.table(written(tmp_path, x=days), "class").fit(selection="all")
+    model = rsql.table(written(tmp_path, x=days), "class").fit(
+        classifier="likelihood", selection="all"
+    )
     in_small_batches()
     with refused("'x'", "where a date is expected"):
         model.predict(written(tmp_path, x=COLUMNS["decimal"]))

@@ -86,8 +86,8 @@ def test_saved_another_way(way, save):
     clean, path = rsql.table(CLEAN, "class"), save(SAVED[way])
     table = rsql.table(path, "class")
     assert table.counts().equals(clean.counts())
-    wanted = clean.fit(selection="all").predict(CLEAN)
-    assert table.fit(selection="all").predict(path).pl().equals(wanted)
+    wanted = clean.fit(classifier="likelihood", selection="all").predict(CLEAN)
+    assert table.fit(classifier="likelihood", selection="all").predict(path).pl().equals(wanted)
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_damage_is_named(content, words, save, refused):
 
 def test_an_ambiguous_column_that_is_not_used_does_no_harm(save):
     path = save("day,x,class\n01/02/2024,1,a\n03/04/2024,2,b\n")
-    model = rsql.table(path, "class", exclude="day").fit(selection="all")
+    model = rsql.table(path, "class", exclude="day").fit(classifier="likelihood", selection="all")
     assert model.predict(path).fetchall()[0] == ("01/02/2024", 1, "a", "a")
 
 
@@ -214,7 +214,7 @@ def test_times_of_day_and_zones(save):
 def test_tomorrows_file_is_read_as_training_was(save, tmp_path, refused):
     training = "n;day;word;class\n1,5;31/01/2024;none;a\n1.250;01/02/2024;x;b\n"
     rsql.table(save(training), "class", read_options={"missing_values": ["none"]}).fit(
-        selection="all"
+        classifier="likelihood", selection="all"
     ).save(tmp_path / "m.json")
     model = rsql.load(tmp_path / "m.json")
     assert model.predict(save("n;day;word\n1.250;01/02/2024;none\n")).fetchall() == [
@@ -226,7 +226,7 @@ def test_tomorrows_file_is_read_as_training_was(save, tmp_path, refused):
 
 def test_a_model_from_a_headerless_file(save, refused):
     model = rsql.table(save("a,1,p\nb,2,q\n"), "column1", read_options={"header": False}).fit(
-        selection="all"
+        classifier="likelihood", selection="all"
     )
     assert model.predict(save(",2,q\n,1,p\n")).pl()["prediction"].to_list() == ["b", "a"]
     with refused("2 columns", "had 3"):

@@ -43,7 +43,7 @@ def agrees(request, tmp_path):
 )
 def test_every_shared_table(file, agrees):
     table = rsql.table(data(file), "class")
-    agrees(table.fit(selection="all"), data(file))
+    agrees(table.fit(classifier="likelihood", selection="all"), data(file))
     agrees(table.fit(classifier="bayes", top=8), data(file))
 
 
@@ -80,7 +80,8 @@ def test_values_on_and_beside_every_edge(scale, agrees):
         binning="quantile",
     )
     predicted = agrees(
-        table.fit(selection="all"), pl.DataFrame({"x": runners.around(table.edges["x"])})
+        table.fit(classifier="likelihood", selection="all"),
+        pl.DataFrame({"x": runners.around(table.edges["x"])}),
     )
     assert all(
         below != on == above for below, on, above in zip(*[iter(predicted)] * 3, strict=True)
@@ -107,7 +108,8 @@ def test_names_and_labels_stay_text(agrees):
     names = ["it's", 'say "hi"', "select", "a b", "Ωμέγα", "a.b", "%", "`", "{x}", "data"]
     frame = pl.DataFrame({name: texts[i:] + texts[:i] for i, name in enumerate([*names, "order"])})
     assert (
-        agrees(rsql.table(frame, "order").fit(selection="all"), frame) == frame["order"].to_list()
+        agrees(rsql.table(frame, "order").fit(classifier="likelihood", selection="all"), frame)
+        == frame["order"].to_list()
     )
 
 
@@ -131,7 +133,19 @@ def test_times_and_other_numbers(moments, bins, agrees):
     frame = pl.DataFrame(
         {"x": moments, "flag": [True, None, False] * 7, "class": np.arange(21) // 2 % 3}
     )
-    assert len(set(agrees(rsql.table(frame, "class", bins=bins).fit(selection="all"), frame))) == 3
+    assert (
+        len(
+            set(
+                agrees(
+                    rsql.table(frame, "class", bins=bins).fit(
+                        classifier="likelihood", selection="all"
+                    ),
+                    frame,
+                )
+            )
+        )
+        == 3
+    )
 
 
 @cache
@@ -141,7 +155,7 @@ def wide_model():
     frame = numbers.with_columns(
         pl.nth(range(750)).mul(3).cast(pl.Int8), label=random.integers(0, 3, 80)
     )
-    return rsql.table(frame, "label").fit(selection="all"), frame
+    return rsql.table(frame, "label").fit(classifier="likelihood", selection="all"), frame
 
 
 @pytest.mark.cases(quick=0, longer=2)
@@ -156,7 +170,7 @@ def test_a_model_of_1500_attributes(agrees):
 def test_a_column_of_50000_values(agrees):
     codes = np.arange(100_000) % 50_000
     frame = pl.DataFrame({"code": [f"k{code}" for code in codes], "label": codes * 7 % 11 % 3})
-    model = rsql.table(frame, "label").fit(selection="all")
+    model = rsql.table(frame, "label").fit(classifier="likelihood", selection="all")
     assert (
         agrees(
             model, frame[:60_000].extend(pl.DataFrame({"code": ["new", None], "label": [0, 0]}))
@@ -185,7 +199,7 @@ def test_probabilities_in_sql_and_a_registered_macro():
 
 @pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "redshift", "tsql", "trino"])
 def test_other_dialects_are_marked_untested(dialect, refused):
-    model = rsql.table(messy(0), "class").fit(selection="all")
+    model = rsql.table(messy(0), "class").fit(classifier="likelihood", selection="all")
     query = model.to_sql("t", dialect=dialect)
     assert query.startswith("-- Untested")
     assert sqlglot.parse_one(query, read=dialect).named_selects[-1] == "prediction"

@@ -21,7 +21,9 @@ MOMENTS = [datetime(2024, 1, 1) + timedelta(hours=i) for i in range(40)]
 
 
 def model_of(values, labels=SORTED):
-    return rsql.table(pl.DataFrame({"x": values, "class": labels}), "class").fit(selection="all")
+    return rsql.table(pl.DataFrame({"x": values, "class": labels}), "class").fit(
+        classifier="likelihood", selection="all"
+    )
 
 
 def exported(model, dialect):
@@ -38,7 +40,7 @@ def test_case_42_collations(setting, either_size):
         if setting == "connection":
             connection.execute("SET default_collation = 'nocase'")
         table = rsql.table("t", "class", connection=connection)
-        model = table.fit()
+        model = table.fit(classifier="likelihood")
         for rows in (model.predict("t", connection=connection), connection.sql(model.to_sql("t"))):
             assert rows.pl()["prediction"].equals(frame["class"])
         assert len(table.partition().fetchall()) == 2
@@ -65,7 +67,9 @@ def test_case_42_in_the_macros(kind):
 
 def test_case_47_the_default_order():
     frame, connection = alternating(x=["p", "q"] * 20), runners.with_macros()
-    model = rsql.table("t", "class", connection=connection.register("t", frame)).fit()
+    model = rsql.table("t", "class", connection=connection.register("t", frame)).fit(
+        classifier="likelihood"
+    )
     assert model.evaluate("t", connection=connection).auc == 1
     assert macro(connection.register("m", model.to_frame()), "evaluate", "t", "m")["auc"][0] == 1
     assert (
@@ -79,7 +83,7 @@ def test_case_53_durations(tmp_path):
     frame = pl.DataFrame({"x": [timedelta(hours=i) for i in range(40)], "class": SORTED})
     for unit in ("ms", "ns"):
         frame.cast({"x": pl.Duration(unit)}).write_parquet(tmp_path / f"{unit}.parquet")
-    model = rsql.table(tmp_path / "ms.parquet", "class").fit()
+    model = rsql.table(tmp_path / "ms.parquet", "class").fit(classifier="likelihood")
     model.save(tmp_path / "m.json")
     assert model.to_sql("t") == rsql.load(tmp_path / "m.json").to_sql("t")
     assert [
@@ -147,7 +151,7 @@ def test_only_the_construct_that_is_in_doubt_is_refused(refused):
 )
 def test_case_61_look_up_tables(dialect, form):
     frame = pl.DataFrame({"x": [f"k{i // 2}" for i in range(1200)], "y": [0] * 600 + [1] * 600})
-    model = rsql.table(frame, "y").fit(selection="all")
+    model = rsql.table(frame, "y").fit(classifier="likelihood", selection="all")
     if form:
         assert re.search(form, exported(model, dialect))
     else:
@@ -168,7 +172,10 @@ def test_cases_62_to_64_text_is_compared_exactly(dialect, words):
     query = exported(model_of(["réd", "blue"] * 20, ["a", "b"] * 20), dialect)
     assert [each for each in words if each not in query] == []
     if dialect == "redshift":  # it refuses a subquery that reads a row from two levels out
-        assert sqlglot.parse_one(query, read=dialect).find(exp.Subquery) is None
+        assert not any(
+            each.find(exp.Column)
+            for each in sqlglot.parse_one(query, read=dialect).find_all(exp.Subquery)
+        )
 
 
 def many_classes(count, values):
@@ -202,5 +209,5 @@ def test_case_69_900_classes(tmp_path):
 
 def test_a_number_that_may_be_text_keeps_its_digits_in_sql_server(tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n" + "1.23456789,a\n?,b\n" * 20)
-    query = exported(rsql.table(tmp_path / "t.csv", "y").fit(), "tsql")
+    query = exported(rsql.table(tmp_path / "t.csv", "y").fit(classifier="likelihood"), "tsql")
     assert "WHEN N'?' THEN NULL ELSE data.[x] END AS FLOAT)" in query

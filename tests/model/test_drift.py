@@ -27,7 +27,8 @@ def test_each_index_by_hand():
     later = pl.DataFrame({"x": [None, -9, 3, 4, 25] * 40, "word": ["p", "r", "s", "new"] * 50})
 
     def groups(rows):
-        numbers = [x if x in (None, -9) else min(x // 2, 9) for x in rows["x"]]
+        """25 is above the range. The rare words have moved alike, and so count together."""
+        numbers = [x if x in (None, -9, 25) else x // 2 for x in rows["x"]]
         return numbers, [{"r": "rare", "s": "rare"}.get(word, word) for word in rows["word"]]
 
     wanted = dict(zip(("x", "word"), map(psi, groups(frame), groups(later)), strict=True))
@@ -41,9 +42,9 @@ def test_each_index_by_hand():
     )
     assert found["psi"].is_sorted(descending=True)
     assert found.drop("psi").sort("attribute").rows() == [
-        (None, "changed", None, None),
-        ("word", "changed", 0, 0.25),
-        ("x", "changed", 0.2, 0),
+        (None, "changed", None, None, None, 200),
+        ("word", "changed", 0, 0.25, None, 200),
+        ("x", "changed", 0.2, 0, 0.2, 200),
     ]
 
 
@@ -89,7 +90,7 @@ def test_by_period_finds_the_planted_drift():
 
 def test_a_constant_model_has_only_a_score():
     model = rsql.table(planted(0, 60), "class").fit_additive(attributes=[])
-    assert model.drift(planted(1, 9)).rows() == [(None, 0, "stable", None, None)]
+    assert model.drift(planted(1, 9)).rows() == [(None, 0, "stable", None, None, None, 9)]
 
 
 def test_what_cannot_be_measured(refused):

@@ -39,8 +39,10 @@ def test_version_2_files_open_whole_and_predict_the_same(name):
     for model in (rsql.load(FROZEN / f"v2-{name}.json"), rsql.Model.from_frame(table)):
         found = model.predict(rows.select(model.attributes), **asked)
         assert_frame_equal(found.select(expected.columns), expected, rel_tol=1e-9)
-        kept = table.drop("version")
-        assert_frame_equal(model.to_frame().select(kept.columns), kept, check_exact=True)
+        kept, saved = table.drop("version", "details"), model.to_frame()
+        assert_frame_equal(saved.select(kept.columns), kept, check_exact=True)
+        for old, new in zip(table["details"], saved["details"], strict=True):
+            assert json.loads(old or "{}").items() <= json.loads(new or "{}").items()
 
 
 @pytest.mark.cases(quick=5)
@@ -48,6 +50,7 @@ def test_version_2_files_open_whole_and_predict_the_same(name):
     "options",
     [
         {},
+        {"classifier": "likelihood"},
         {"classifier": "bayes"},
         {"pairs": True, "error_costs": "balanced"},
         {"missing": "ignore", "attributes": "skewed"},
@@ -69,7 +72,7 @@ def test_a_model_survives_a_file_a_table_and_a_pickle(options, bins, tmp_path):
         assert copy.predict(messy(2), likelihoods=True).equals(
             model.predict(messy(2), likelihoods=True)
         )
-    assert json.loads((tmp_path / "model.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == 3
 
 
 def test_a_pickle_names_only_the_public_class():
@@ -88,7 +91,8 @@ def test_a_pickle_names_only_the_public_class():
 def test_files_that_are_no_model(tmp_path, refused):
     text, path = (FROZEN / "v1-bayes.json").read_text(), tmp_path / "model.json"
     for content, words in (
-        (text.replace('"version": 1', '"version": 3'), ["version 3", "upgrade"]),
+        (text.replace('"version": 1', '"version": 4'), ["version 4", "upgrade"]),
+        (text.replace('"adds"', '"slope": [1, 1], "adds"'), ["'slope'", "Upgrade rsql"]),
         (text[: len(text) // 2], ["cut short"]),
         ('{"model": "xgboost"}', ["not an rsql model"]),
         ("[" * 100_000, ["no model file"]),

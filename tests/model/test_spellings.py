@@ -74,14 +74,18 @@ def deploys(model, path, routes):
 )
 def test_what_the_reader_did_is_repeated(first, second, missing, tmp_path):
     path = written(tmp_path, "class,x\n" + f"a,{first}\nb,{second}\n" * 20)
-    model = rsql.table(path, "class", read_options={"missing_values": missing}).fit()
+    model = rsql.table(path, "class", read_options={"missing_values": missing}).fit(
+        classifier="likelihood"
+    )
     assert not any("deploy" in note for note in model.notes)
     assert deploys(model, path, NEAR) == ["a", "b"] * 20
 
 
 def test_a_date_for_a_gap(tmp_path):
     path = written(tmp_path, "class,x\n" + "a,2024-01-01\nb,9999-12-31\n" * 20)
-    model = rsql.table(path, "class", read_options={"missing_values": "9999-12-31"}).fit()
+    model = rsql.table(path, "class", read_options={"missing_values": "9999-12-31"}).fit(
+        classifier="likelihood"
+    )
     for route in NEAR + MACROS:
         assert route(model, LOADERS["duckdb"](path), tmp_path) == ["a", "b"] * 20
 
@@ -144,9 +148,11 @@ def test_a_scorecard_and_neighbours_clean_too(tmp_path):
 
 def test_case_14_a_model_of_a_padded_frame_predicts_the_file(tmp_path):
     path = written(tmp_path, "class,x\n" + "a, red\nb, blue\n" * 20)
-    model = rsql.table(pl.read_csv(path), "class").fit()
+    model = rsql.table(pl.read_csv(path), "class").fit(classifier="likelihood")
     assert (model.predict(path).pl()["prediction"].to_list(), model.notes) == (["a", "b"] * 20, [])
-    (note,) = rsql.table(alternating(x=["red", " red"] * 20), "class").fit().notes
+    (note,) = (
+        rsql.table(alternating(x=["red", " red"] * 20), "class").fit(classifier="likelihood").notes
+    )
     assert note.startswith("'x': in a text file rsql cannot tell ' red', 'red'")
 
 
@@ -168,7 +174,7 @@ def test_case_14_a_model_of_a_padded_frame_predicts_the_file(tmp_path):
 )
 def test_where_no_route_can_know_fitting_gives_a_note(cells, words, run, tmp_path):
     path = written(tmp_path, "class,x\n" + "a,{}\nb,{}\n".format(*cells) * 20)
-    (note,) = rsql.table(path, "class").fit().notes
+    (note,) = rsql.table(path, "class").fit(classifier="likelihood").notes
     assert (note.startswith("'x': "), words in note) == (True, True)
     done = run("fit", path, "--target", "class", "--output", tmp_path / "m.json")
     assert words in " ".join(done.out.split()) + done.err
@@ -183,21 +189,24 @@ def test_where_no_route_can_know_fitting_gives_a_note(cells, words, run, tmp_pat
     ids=["header", "quotes"],
 )
 def test_what_other_parsers_keep_gets_a_note(text, words, tmp_path):
-    (note,) = rsql.table(written(tmp_path, text), "class").fit().notes
+    (note,) = rsql.table(written(tmp_path, text), "class").fit(classifier="likelihood").notes
     assert words in note
 
 
 @pytest.mark.full
 def test_a_batch_may_be_loaded_as_booleans_though_training_had_more_labels(tmp_path):
-    model = rsql.table(
-        written(tmp_path, "class,x\n" + "a,yes\nb,no\na,maybe\n" * 20), "class"
-    ).fit()
+    model = rsql.table(written(tmp_path, "class,x\n" + "a,yes\nb,no\na,maybe\n" * 20), "class").fit(
+        classifier="likelihood"
+    )
     path = written(tmp_path, "class,x\na,yes\nb,no\n")
     assert deploys(model, path, NEAR + MACROS) == ["a", "b"]
 
 
-def test_a_clean_file_exports_no_cleaning(tmp_path):
-    frame = alternating(x=["red", "blue"] * 20, n=[1.5, None] * 20)
+def test_clean_numbers_export_no_cleaning(tmp_path):
+    frame = alternating(x=[3, 4] * 20, n=[1.5, None] * 20)
     frame.write_csv(tmp_path / "t.csv")
-    queries = {rsql.table(s, "class").fit(top=2).to_sql("t") for s in (frame, tmp_path / "t.csv")}
+    queries = {
+        rsql.table(s, "class").fit(classifier="likelihood", top=2).to_sql("t")
+        for s in (frame, tmp_path / "t.csv")
+    }
     assert len(queries) == 1

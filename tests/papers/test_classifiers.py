@@ -19,7 +19,11 @@ def labelled(seed):
 def test_likelihoods_follow_the_paper(seed, either_size):
     frame = labelled(seed)
     wanted = reference.Table(frame)
-    scored = rsql.table(frame, "class").fit(selection="all").predict(frame, likelihoods=True)
+    scored = (
+        rsql.table(frame, "class")
+        .fit(classifier="likelihood", selection="all")
+        .predict(frame, likelihoods=True)
+    )
     for index, row in enumerate(scored.to_dicts()[:25]):
         totals = reference.likelihoods(wanted, wanted.names, index)
         assert {label: row[f"likelihood_{label}"] for label in totals} == pytest.approx(totals)
@@ -54,7 +58,13 @@ def test_bayes_says_when_its_probabilities_are_tilted():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"classifier": "bayes"}, {"pairs": True}, {"error_costs": "balanced"}]
+    "options",
+    [
+        {"classifier": "likelihood"},
+        {"classifier": "bayes"},
+        {"pairs": True},
+        {"error_costs": "balanced"},
+    ],
 )
 def test_contributions_sum_to_the_likelihoods(options):
     model = rsql.table(messy(1), "class").fit(top=4, **options)
@@ -70,7 +80,7 @@ def test_contributions_sum_to_the_likelihoods(options):
 
 
 def test_explain_shows_the_value(refused):
-    model = rsql.table(alternating(x=["red", "blue"] * 20), "class").fit()
+    model = rsql.table(alternating(x=["red", "blue"] * 20), "class").fit(classifier="likelihood")
     assert model.explain({"x": "red"}).rows() == [("x", "red", "a", 1), ("x", "red", "b", 0)]
     assert model.explain({"x": "new"}).rows() == [("x", "new", "a", 0), ("x", "new", "b", 0)]
     with refused("exactly one row"):
@@ -81,26 +91,33 @@ def test_ties_go_to_the_more_frequent_class_then_the_first_label():
     unseen = pl.DataFrame({"x": ["new"]})
     for labels, winner in ((["b", "b", "a"], "b"), (["b", "a", "B"], "B"), ([2, 10, 3], 10)):
         model = rsql.table(pl.DataFrame({"x": ["p", "q", "r"], "y": labels}), "y").fit(
-            selection="all"
+            classifier="likelihood", selection="all"
         )
         assert model.predict(unseen)["prediction"][0] == winner
 
 
 def test_bias_adds_once_for_each_supporting_attribute():
     frame = alternating(x=["p", "q"] * 20, z=["p", "q"] * 20)
-    model = rsql.table(frame, "class").fit(selection="all", bias={"b": 0.25})
+    model = rsql.table(frame, "class").fit(
+        classifier="likelihood", selection="all", bias={"b": 0.25}
+    )
     rows = pl.DataFrame({"x": ["q", "p", "p"], "z": ["q", "q", "p"]})
     assert model.predict(rows, likelihoods=True)["likelihood_b"].to_list() == [2.5, 1.25, 0]
 
 
 def test_top_attributes_and_ignoring_missing():
     table = rsql.table(CHURN, "churned")
-    assert table.fit(top=2).attributes == ["contract", "support_calls"]
-    assert table.fit(attributes=["plan", "age"]).attributes == ["age", "plan"]
-    ignoring = table.fit(attributes="survey_score", missing="ignore")
+    assert table.fit(classifier="likelihood", top=2).attributes == ["contract", "support_calls"]
+    assert table.fit(classifier="likelihood", attributes=["plan", "age"]).attributes == [
+        "age",
+        "plan",
+    ]
+    ignoring = table.fit(classifier="likelihood", attributes="survey_score", missing="ignore")
     assert ignoring.explain({"survey_score": None})["contribution"].to_list() == [0, 0]
     assert (
-        table.fit(attributes="survey_score").explain({"survey_score": None})["contribution"].sum()
+        table.fit(classifier="likelihood", attributes="survey_score")
+        .explain({"survey_score": None})["contribution"]
+        .sum()
         > 0
     )
 
@@ -122,7 +139,7 @@ def test_balanced_costs_find_a_class_of_one_percent(classifier):
 
 def test_the_empty_model_names_the_majority_and_says_so():
     frame = rare_positives(4000).select("noise", "fraud")
-    model = rsql.table(frame, "fraud").fit()
+    model = rsql.table(frame, "fraud").fit(classifier="likelihood")
     assert (model.attributes, "most frequent" in model.notes[0]) == ([], True)
     assert model.predict(frame)["prediction"].to_list() == [False] * 4000
     assert any("never predicted" in note for note in model.evaluate(frame).notes)
@@ -141,21 +158,21 @@ def test_costs_lower_the_penalty_among_several_classes():
             ]
         )
 
-    tuned = table.fit(top=2, error_costs=costs)
+    tuned = table.fit(classifier="likelihood", top=2, error_costs=costs)
     assert len(table.classes) > 2
     assert tuned.evaluate(frame).penalty == pytest.approx(penalty(tuned))
-    assert penalty(tuned) < 0.8 * penalty(table.fit(top=2))
+    assert penalty(tuned) < 0.8 * penalty(table.fit(classifier="likelihood", top=2))
 
 
 def test_pairs_learn_what_single_attributes_cannot(either_size):
     bits = np.random.default_rng(0).integers(0, 2, (400, 4))
     table = rsql.table(pl.DataFrame(bits).with_columns(y=bits[:, 0] ^ bits[:, 2]), "y")
-    assert table.fit(pairs=True).attributes == ["column_0", "column_2"]
-    assert table.cross_validate(folds=2, pairs=True).error == 0
+    assert table.fit(classifier="likelihood", pairs=True).attributes == ["column_0", "column_2"]
+    assert table.cross_validate(classifier="likelihood", folds=2, pairs=True).error == 0
 
 
 def test_evaluation_equals_scikit_learn():
-    model = rsql.table(CHURN, "churned").fit(top=3)
+    model = rsql.table(CHURN, "churned").fit(classifier="likelihood", top=3)
     found, scored = model.evaluate(CHURN), pl.DataFrame(model.predict(CHURN, likelihoods=True))
     actual, predicted = scored["churned"], scored["prediction"]
     margin = (scored["likelihood_yes"] - scored["likelihood_no"]).round(9)
@@ -176,7 +193,7 @@ def test_evaluation_equals_scikit_learn():
 
 def test_evaluation_counts_weights_and_unknown_classes(refused):
     frame = alternating(x=["p", "q"] * 20, w=[1] * 40)
-    model = rsql.table(frame, "class", weight="w").fit()
+    model = rsql.table(frame, "class", weight="w").fit(classifier="likelihood")
     later = pl.DataFrame(
         {"x": ["p", "p", "q", "q"], "class": ["a", "b", "new", None], "w": [6, 1, 3, 2]}
     )
@@ -191,7 +208,7 @@ def test_evaluation_counts_weights_and_unknown_classes(refused):
 )
 def test_columns_match_by_name_and_by_plain_meaning(convert, refused):
     model = rsql.table(alternating(n=[1, 2] * 20, word=["7", "8"] * 20), "class").fit(
-        selection="all"
+        classifier="likelihood", selection="all"
     )
 
     def predict(output="prediction", **columns):
@@ -220,14 +237,20 @@ def test_automatic_selection_sees_weighted_rows_as_their_repeats(classifier):
     frame = pl.DataFrame({"x": list("aabb"), "w": [900, 100, 100, 900], "y": [0, 1, 0, 1]})
     table = rsql.table(frame, "y", weight="w")
     assert table.fit(classifier=classifier).attributes == ["x"]
-    assert any("stays whole" in note for note in table.cross_validate(folds=2).notes)
+    assert table.cross_validate(classifier=classifier, folds=2).error == pytest.approx(0.1)
 
 
 def test_durations_mean_the_same_in_parquet(tmp_path):
     spans = pl.int_range(40, eager=True).cast(pl.Duration("ms"))
     frame = pl.DataFrame({"span": spans, "y": np.arange(40) // 20})
     frame.write_parquet(tmp_path / "t.parquet")
-    assert rsql.table(frame, "y").fit(top=1).evaluate(tmp_path / "t.parquet").error == 0
+    assert (
+        rsql.table(frame, "y")
+        .fit(classifier="likelihood", top=1)
+        .evaluate(tmp_path / "t.parquet")
+        .error
+        == 0
+    )
 
 
 @needs_shared
@@ -235,9 +258,9 @@ def test_durations_mean_the_same_in_parquet(tmp_path):
 def test_pairs_of_the_leading_attributes_reach_the_papers_error_on_dna():
     frame = data("dna.csv").sample(fraction=1, shuffle=True, seed=0)
     table, tested = rsql.table(frame[1000:], "class"), frame[:1000]
-    by_the_bar = table.fit(pairs=True, selection="paper")
+    by_the_bar = table.fit(classifier="likelihood", pairs=True, selection="paper")
     assert any(note.startswith("'pos_30': in 59 of") for note in by_the_bar.notes)
     leading = table.significance().scores["attribute"][:18].to_list()
-    evenly = table.fit(pairs=True, attributes=leading)
+    evenly = table.fit(classifier="likelihood", pairs=True, attributes=leading)
     assert not any("selected pairs" in note for note in evenly.notes)
     assert evenly.evaluate(tested).error < 0.07 < 0.15 < by_the_bar.evaluate(tested).error

@@ -28,7 +28,7 @@ def test_scores_selection_and_model(case, either_size_in_full):
         }
     assert found.selected == case["selected"]
 
-    model = table.fit(selection="paper", missing=case["missing"])
+    model = table.fit(classifier="likelihood", selection="paper", missing=case["missing"])
     assert (
         round(model.evaluate(data_path(case["file"])).error * table.n_rows)
         == case["training_errors"]

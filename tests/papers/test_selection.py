@@ -53,21 +53,21 @@ def test_the_errors_behind_the_choice(make):
 def test_noise_selects_nothing():
     frame = fading(0, strength=0)
     assert likelihood_selection(Table(frame), 0)[0] == []
-    assert rsql.table(frame, "class").fit().attributes == []
+    assert rsql.table(frame, "class").fit(classifier="likelihood").attributes == []
 
 
 def test_a_prefix_that_errs_barely_more_than_the_majority_is_kept():
     frame = fading(22, strength=0)
     expected, curve = likelihood_selection(Table(frame), 0)
     assert min(curve, key=curve.get) == 0
-    assert rsql.table(frame, "class").fit().attributes == expected != []
+    assert rsql.table(frame, "class").fit(classifier="likelihood").attributes == expected != []
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_costs_judge_the_prefixes_and_leave_bayes_alone(seed):
     frame, costs = fading(seed, rows=70), {(1, 0): 4}
     table, plain = rsql.table(frame, "class"), Table(frame)
-    model = table.fit(error_costs=costs, seed=seed)
+    model = table.fit(classifier="likelihood", error_costs=costs, seed=seed)
     assert model.attributes == likelihood_selection(plain, seed, costs)[0]
     model = table.fit(classifier="bayes", error_costs=costs, seed=seed)
     assert model.attributes == bayes_selection(plain, seed)[0]

@@ -55,7 +55,7 @@ def test_a_report_says_what_it_is_of_in_plain_words(opened):
     assert "4,000 rows and 10 columns of churn.csv" in about
     assert str(date.today()) in about
     assert str(ROOT) not in page.content()
-    figures = [f"{each:.1%}" for each in (judged.explained, judged.error, judged.auc)]
+    figures = [f"{judged.explained:.1%}", f"{judged.error:.1%}", f"{judged.auc:.3f}"]
     assert lines(page.locator("#figures"))[0][1:] == figures
     assert "AUC" in page.inner_text("#figures")
     assert all(x in page.inner_text("#terms") for x in ("Explained", "likelihood", "additive"))
@@ -76,8 +76,8 @@ def test_what_is_enough_has_its_own_figures_and_a_curve(opened):
     assert len({few.error, few.error_all, found.evaluations["additive"].error}) == 3
     assert f"is {few.error:.1%}, against {few.error_all:.1%}" in page.inner_text("#enough-card")
     assert lines(page.locator("#enough table").first) == [
-        [", ".join(few.attributes), f"{few.explained:.1%}", f"{few.error:.1%}"],
-        ["All 20 columns", f"{few.explained_all:.1%}", f"{few.error_all:.1%}"],
+        [f"these {len(few.attributes)}", f"{few.explained:.1%}", f"{few.error:.1%}"],
+        ["all 20", f"{few.explained_all:.1%}", f"{few.error_all:.1%}"],
     ]
     path = [(name, f"{explained:.1%}") for name, explained, _ in few.path.rows()]
     assert [(line[1], line[3]) for line in lines(page.locator("#path"))] == path
@@ -193,7 +193,7 @@ def test_a_saved_model_has_a_picture_for_each_term(target, opened, tmp_path):
 
 @pytest.mark.parametrize("name", ["bayes", "likelihood", "pairs"])
 def test_a_model_of_the_first_format_has_a_page(name, opened):
-    model = rsql.load(ROOT / "tests" / "models" / f"v1-{name}.json")
+    model = rsql.load(ROOT / "tests" / "model" / f"v1-{name}.json")
     assert opened(model).locator(".effect").count() == model.terms()["term"].n_unique()
 
 

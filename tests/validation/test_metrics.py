@@ -88,7 +88,7 @@ def test_a_number(target):
 
 def test_likelihoods_have_no_log_loss_and_strangers_no_probability():
     frame = with_triple(planted(0, 300))
-    found = rsql.table(frame, "class").fit(top=2).evaluate(frame)
+    found = rsql.table(frame, "class").fit(classifier="likelihood", top=2).evaluate(frame)
     assert (found.explained, found.log_loss, found.calibration) == (None, None, None)
     assert found.ks > 0.2
     assert found.thresholds["recall"][-1] == pytest.approx(1)

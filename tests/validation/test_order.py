@@ -44,7 +44,9 @@ def test_each_stretch_is_tested_on_a_fit_to_those_before(classifier, either_size
 
 def test_equal_times_are_never_split():
     frame = alternating(100, day=[0] * 50 + [1] * 30 + [2] * 20, x=["p", "q"] * 50)
-    found = rsql.table(frame, "class").cross_validate(folds=2, order_by="day")
+    found = rsql.table(frame, "class").cross_validate(
+        classifier="likelihood", folds=2, order_by="day"
+    )
     assert found.per_fold["rows"].to_list() == [30, 20]
 
 
@@ -52,7 +54,9 @@ def test_rows_with_no_time_are_dropped_with_a_note(either_size):
     frame = over_time().with_columns(issued=pl.when(pl.col("z") < 1).then("issued"))
     lacking = frame["issued"].null_count()
     found, wanted = (
-        rsql.table(each, "class").cross_validate(folds=2, order_by="issued", selection="all")
+        rsql.table(each, "class").cross_validate(
+            classifier="likelihood", folds=2, order_by="issued", selection="all"
+        )
         for each in (frame, frame.drop_nulls("issued"))
     )
     assert (found.n_rows, found.error) == (wanted.n_rows, wanted.error)

@@ -16,9 +16,11 @@ def folds_of(source, count=4, seed=0, group=None, order=None):
     """Each labelled row's fold, in the order of `id`, and the rule."""
     dataset = rsql.table(source, "class", numeric="id", weight="w")._dataset
     named = dataset.source.by_name
-    rule = assign_folds(dataset.backend, count, seed, named.get(group), named.get(order))
+    rule = assign_folds(
+        dataset.backend, count, seed, (named[group],) if group else (), named.get(order)
+    )
     rows = dataset.backend.with_folds(rule).sample([named["id"]], 0, 10**6)
-    return rows.folds[rows.values(named["id"]).arg_sort()].tolist(), rule
+    return rows.folds[np.lexsort((rows.folds, rows.values(named["id"])))].tolist(), rule
 
 
 @pytest.fixture

@@ -48,7 +48,10 @@ def test_folds_are_stratified_and_seeded(either_size):
     assert (
         folds == folds_of(rsql.table(frame, "class", numeric="id"), 5) != folds_of(table, 5, seed=1)
     )
-    assert any("'rarer'" in note for note in table.cross_validate(folds=5, selection="all").notes)
+    assert any(
+        "'rarer'" in note
+        for note in table.cross_validate(classifier="likelihood", folds=5, selection="all").notes
+    )
 
 
 def test_groups_stay_together(either_size):
@@ -65,21 +68,29 @@ def test_groups_stay_together(either_size):
     table = rsql.table(frame, "class", include=["id", "mark"])
     folds = folds_of(table, 4, group_by="patient")
     assert all(len({folds[row] for row in range(4 * p, 4 * p + 4)}) == 1 for p in range(120))
-    assert table.cross_validate(folds=4, attributes="mark").error < 0.1
-    assert table.cross_validate(folds=4, attributes="mark", group_by="patient").error > 0.4
+    assert table.cross_validate(classifier="likelihood", folds=4, attributes="mark").error < 0.1
+    assert (
+        table.cross_validate(
+            classifier="likelihood", folds=4, attributes="mark", group_by="patient"
+        ).error
+        > 0.4
+    )
 
 
-def test_a_weighted_row_stays_whole(either_size):
+def test_a_weighted_row_is_shared_among_the_folds(either_size):
     frame = alternating(x=[f"v{i}" for i in range(40)], w=[50] * 40)
-    found = rsql.table(frame, "class", weight="w").cross_validate(folds=4, selection="all")
-    assert (found.n_rows, found.error) == (2000, 0.5)
+    found = rsql.table(frame, "class", weight="w").cross_validate(
+        classifier="likelihood", folds=4, selection="all"
+    )
+    assert (found.n_rows, found.error) == (2000, 0)
+    assert found.per_fold["rows"].to_list() == [500] * 4
 
 
 @pytest.mark.cases(quick=0, longer=1)
 @pytest.mark.parametrize(
     "options",
     [
-        {},
+        {"classifier": "likelihood"},
         *(
             pytest.param(each, marks=pytest.mark.full)
             for each in ({"classifier": "bayes"}, {"top": 20})
@@ -90,7 +101,7 @@ def test_nothing_leaks_from_2000_noise_columns(options):
     noise = np.random.default_rng(0).random((200, 2000))
     frame = pl.DataFrame(noise).with_columns(label=np.random.default_rng(1).permutation(200) % 2)
     table = rsql.table(frame, "label")
-    assert table.fit(top=20).evaluate(frame).error < 0.15
+    assert table.fit(classifier="likelihood", top=20).evaluate(frame).error < 0.15
     assert table.cross_validate(folds=3, **options).error == pytest.approx(0.5, abs=0.1)
 
 
@@ -105,10 +116,12 @@ def test_auc_pools_the_pairs_within_each_fold(joint_cells, as_if_large, monkeypa
     fold, names = pl.col("id").replace_strict(folds_of(table, 2)), ["word", "level"]
     tested = [
         rsql.table(frame.filter(fold != f), "class")
-        .fit(attributes=names)
+        .fit(classifier="likelihood", attributes=names)
         .evaluate(frame.filter(fold == f))
         for f in range(2)
     ]
     pairs = [each.per_class["rows"].product() for each in tested]
     wanted = np.average([each.auc for each in tested], weights=pairs)
-    assert table.cross_validate(folds=2, attributes=names).auc == pytest.approx(wanted)
+    assert table.cross_validate(
+        classifier="likelihood", folds=2, attributes=names
+    ).auc == pytest.approx(wanted)

@@ -257,20 +257,40 @@ def sample(
 
 def fold_units(rows: Labelled, rule: FoldRule, labels: Sequence[str | float] | None) -> Query:
     """The random `key` of each row or group, by class. None means all classes."""
-    unit = canonical(rule.group, rows.dialect) if rule.group else column("row_key")
+    unit = canonical(rule.group[0], rows.dialect) if len(rule.group) == 1 else column("row_key")
     key = rows.random_key(rule.seed, rule.group)
     steps = rows.valued([named(key, "key"), named(unit, "unit")])
     last = fill(
-        "SELECT key, unit, label, $n AS n FROM valued GROUP BY key, unit, label", n=rows.rows
+        "SELECT key, MIN(unit) AS unit, label, $n AS n FROM valued GROUP BY key, label", n=rows.rows
     )
     if labels is not None:
         wanted = [rows.dialect.literal(label) for label in labels]
         where(last, exp.In(this=column("label"), expressions=wanted))
+    if rows.weight and not rule.group:
+        last.set("order", fill("SELECT 1 ORDER BY n DESC, key").args["order"])
+    return pipeline(steps, last)
+
+
+def merged_rows(rows: Labelled, source: Sequence[Column], chance: int) -> Query:
+    """Rows that agree on these columns and on the class, as one with the weight of them all. A
+    row is drawn by its values, so that its equals come with it."""
+    values = [named(canonical(each, rows.dialect), each.value_alias) for each in source]
+    steps = rows.valued([*values, named(rows.random_key(0, source), "random_key")])
+    last = fill(
+        "SELECT $keys, $n AS weight FROM valued WHERE random_key < $chance GROUP BY $keys"
+        " ORDER BY random_key, label",
+        keys=columns([*(each.value_alias for each in source), "label", "random_key"]),
+        n=rows.rows,
+        chance=chance,
+    )
     return pipeline(steps, last)
 
 
 def as_double(of: Column, dialect: Dialect) -> Node:
-    return cast(canonical(of, dialect), "DOUBLE")
+    value = cast(canonical(of, dialect), "DOUBLE")
+    if of.limits is None:
+        return value
+    return fill("LEAST(GREATEST($x, $low), $high)", x=value, low=of.limits[0], high=of.limits[1])
 
 
 def coded_with(
@@ -301,7 +321,7 @@ def _derivatives(
 ) -> list[Node]:
     form, dialect, route = summand.form.relative(), rows.dialect, Planner()
     if form.is_number:
-        given = [as_double(rows.target.column, dialect)]
+        given = [as_double(form.target.column, dialect)]
     else:
         label, test = rows.target.column, "CASE WHEN $label = $symbol THEN 1e0 ELSE 0e0 END"
         symbols = (dialect.literal(form.classes.symbols[t]) for t in summand.columns)

@@ -16,7 +16,17 @@ from sqlglot.dialects.dialect import Dialects
 
 from rsql._util import checks
 from rsql.encoding.columns import DAY, Column, Kind
-from rsql.engine.queries.syntax import Node, Query, call, cast, double, fill, integer, text
+from rsql.engine.queries.syntax import (
+    Node,
+    Query,
+    balanced,
+    call,
+    cast,
+    double,
+    fill,
+    integer,
+    text,
+)
 from rsql.errors import RsqlError
 
 _START = "1970-01-01"
@@ -92,11 +102,22 @@ class Dialect:
         return self._trimmed(node, blanks) if blanks else node
 
     def _trimmed(self, node: Node, blanks: str) -> Node:
-        return call(self.trim, node, self.text(blanks))
+        return call(self.trim, node, self._spelt_out(blanks))
+
+    def _spelt_out(self, blanks: str) -> Node:
+        """Control characters go by their numbers, since a query is pasted and shown."""
+        parts = [exp.Chr(expressions=[integer(ord(each))]) for each in blanks if each < " "]
+        return balanced(exp.DPipe, [self.text("".join(x for x in blanks if x >= " ")), *parts])
 
     def with_all_digits(self, stored: Node, trimmed: Node) -> Node:
         """A number that may be stored as text. Some engines drop digits when they write one."""
         return trimmed if self.is_tested else stored
+
+    def duration(self, microseconds: Node) -> Node:
+        raise RsqlError(
+            f"The model predicts a duration, and rsql knows no such type in {self.name}. Turn the "
+            "target into a number of seconds, and fit again."
+        )
 
     def microseconds(self, node: Node, source: Column) -> Node:
         if (found := self._microseconds(node, source)) is None:
@@ -133,6 +154,9 @@ class DuckDB(Dialect):
             step.set("materialized", False)
         return super().render(query, pretty=pretty)
 
+    def duration(self, microseconds: Node) -> Node:
+        return call("TO_MICROSECONDS", microseconds)
+
     def _microseconds(self, node: Node, source: Column) -> Node:
         if source.kind is Kind.INSTANT and getattr(source.dtype, "time_unit", None) == "ns":
             return fill("($x // 1000)", x=call("EPOCH_NS", node))
@@ -148,6 +172,9 @@ class Databricks(Dialect):
         if not mark or "\0" in value:
             return text(value)
         return call("CONCAT", text(head + "$"), self.text("{" + tail))
+
+    def duration(self, microseconds: Node) -> Node:
+        return exp.Mul(this=microseconds, expression=exp.var("INTERVAL '0.000001' SECOND"))
 
     def _microseconds(self, node: Node, source: Column) -> Node | None:
         if source.kind is Kind.TIME:
@@ -170,6 +197,9 @@ class Spark(Databricks):
 class Postgres(Dialect):
     collation, trim, staging, listing = '"C"', "BTRIM", "one_lateral", "values"
     class_types, casts_times = _NARROW_TYPES, True
+
+    def duration(self, microseconds: Node) -> Node:
+        return exp.Mul(this=microseconds, expression=exp.var("INTERVAL '1 microsecond'"))
 
     def _microseconds(self, node: Node, source: Column) -> Node:
         node = cast(node, "TIME") if source.kind is Kind.TIME else node
@@ -290,7 +320,7 @@ class SqlServer(Dialect):
         return call("CAST", _followed(node, "AS NVARCHAR(MAX)"))
 
     def _trimmed(self, node: Node, blanks: str) -> Node:
-        return exp.Trim(this=node, expression=self.text(blanks))
+        return exp.Trim(this=node, expression=self._spelt_out(blanks))
 
     def _since_1970(self, node: Node, kind: Kind) -> Node:
         moment = call("SWITCHOFFSET", node, text("+00:00")) if kind is Kind.INSTANT else node

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 import polars as pl
 from sqlglot import exp
@@ -11,7 +12,17 @@ from rsql.encoding.columns import Kind
 from rsql.engine.queries.dialects import DUCKDB, TESTED, Dialect, dialect_named
 from rsql.engine.queries.scoring import Scoring
 from rsql.engine.queries.statements import lookup, statement
-from rsql.engine.queries.syntax import Node, Query, call, column
+from rsql.engine.queries.syntax import (
+    Node,
+    Query,
+    call,
+    column,
+    fill,
+    integer,
+    named,
+    select,
+    where,
+)
 from rsql.errors import RsqlError, listing
 from rsql.scoring.card import Card
 from rsql.scoring.form import AdditiveForm, Outputs
@@ -58,10 +69,22 @@ def _query(rule: AdditiveForm | Card, origin: Node, dialect: Dialect, wanted: Ou
         return column(attribute.name, "data", quoted=True)
 
     plan = rule.plan(wanted.names) if isinstance(rule, Card) else rule.plan(wanted)
+    guard = _names_are_free(origin.copy(), wanted.names)
     query = statement(Scoring(plan, dialect, read, store).staged(), origin, dialect)
+    where(query, guard)
     if lookups:
         query.set("with_", exp.With(expressions=[*lookups, *query.ctes]))
     return query
+
+
+def _names_are_free(origin: Node, names: Sequence[str]) -> Node:
+    """It is always true, but a name that the table has too is ambiguous in it. So the query stops,
+    where it would have put the new values under another name, behind the old."""
+    origin.set("alias", exp.TableAlias(this=exp.to_identifier("your_table")))
+    new = exp.Select(expressions=[named(integer(1), each, quoted=True) for each in names])
+    both = select([column(each, quoted=True) for each in names], origin)
+    both.set("joins", [exp.Join(this=new.subquery("must_be_new", copy=False), kind="CROSS")])
+    return exp.Not(this=exp.Exists(this=where(both, fill("1 = 0"))))
 
 
 def _check(rule: AdditiveForm | Card, dialect: Dialect) -> None:

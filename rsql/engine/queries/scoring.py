@@ -118,6 +118,8 @@ class Scoring:
                 return _points(attribute, points.tolist(), value, dialect)
             case "exp", x:  # PostgreSQL raises an error where a result would underflow.
                 return fill("CASE WHEN $x > -600 THEN EXP($x) ELSE 0e0 END", x=sql(x))
+            case "duration", x:
+                return dialect.duration(cast(call("ROUND", sql(x)), "BIGINT"))
             case "whole", x:
                 return cast(sql(x), "BIGINT")
             case "sum", *parts:
@@ -277,6 +279,8 @@ def _points(attribute: Attribute, table: list[int], name: str, dialect: Dialect)
             branches.append((is_among(column(name), [special], dialect), table[code]))
         for code, edge in enumerate(attribute.edges, 1):
             below = exp.LT(this=column(name), expression=dialect.double(edge))
+            if (twin := attribute.twin_of.get(edge)) is not None:
+                below = every([below, exp.NEQ(this=column(name), expression=double(twin))])
             branches.append((below, table[code]))
         rest = table[len(attribute.edges) + 1]
     return case([(test, integer(points)) for test, points in branches], integer(rest))

@@ -146,7 +146,8 @@ def without_names(query: Query) -> Query:
 
 @dataclass(frozen=True)
 class Labelled:
-    """`assigned` names the stored table of the folds' `assigned` keys."""
+    """`assigned` names the stored table of the folds' `assigned` keys. Of the rows that agree on
+    the class and on the columns in `once`, if there are any, only the first counts, as one."""
 
     dialect: Dialect
     target: Target
@@ -154,6 +155,7 @@ class Labelled:
     assigned: str | None = None
     may_lack_class: bool = True
     by_class: bool = True
+    once: tuple[Column, ...] = ()
 
     @property
     def weight(self) -> Column | None:
@@ -166,7 +168,7 @@ class Labelled:
 
     @property
     def uses_every_row(self) -> bool:
-        return not (self.may_lack_class or self.weight)
+        return not (self.may_lack_class or self.weight or self.target.sample_weight)
 
     @property
     def holdouts(self) -> list[Holdout]:
@@ -178,8 +180,8 @@ class Labelled:
         """What every count is split by."""
         return [name for name, splits in (("label", self.by_class), ("fold", self.folds)) if splits]
 
-    def random_key(self, seed: int, group: Column | None = None) -> Node:
-        unit = canonical(group, self.dialect) if group else column("row_key")
+    def random_key(self, seed: int, group: Sequence[Column] = ()) -> Node:
+        unit = [canonical(each, self.dialect) for each in group] or [column("row_key")]
         return random_key(unit, seed, self.dialect)
 
     def valued(self, values: Sequence[Node], *, unlabelled: bool = False) -> Steps:
@@ -190,11 +192,22 @@ class Labelled:
             code = code_of(cut, comparable(cut, self.dialect), self.dialect)
             label = fill("NULLIF($code, 0)", code=code)
         weight = cast(column(self.weight.alias), "BIGINT") if self.weight else integer(1)
-        rows = select([*values, named(label, "label"), named(weight, "weight")], "source")
+        is_shared = self.assigned and self.folds and self.folds.shares_rows
+        own = "whole_weight" if is_shared or self.once else "weight"
+        rows = select([*values, named(label, "label"), named(weight, own)], "source")
+        if factor := self.target.sample_weight:  # One that is missing is kept, to be refused.
+            where(rows, fill("COALESCE($x, 1) <> 0", x=canonical(factor, self.dialect)))
         if self.weight:
             where(rows, fill("$weight > 0", weight=weight.copy()))
         if self.may_lack_class and not unlabelled:
             where(rows, fill("$label IS NOT NULL", label=label.copy()))
+        if self.once:
+            place = "ROW_NUMBER() OVER (PARTITION BY $key, $label ORDER BY row_key) AS place"
+            rows.append(
+                "expressions", fill(place, key=self.random_key(0, self.once), label=label.copy())
+            )
+            firsts = fill("SELECT *, CAST(1 AS BIGINT) AS weight FROM copies WHERE place = 1")
+            return {"copies": rows, "valued": firsts}
         if not self.folds:
             return {"valued": rows}
         if order := self.folds.order:
@@ -205,8 +218,9 @@ class Labelled:
         rows.append("expressions", named(key, "fold_key"))
         template = "SELECT drawn.*, fold_key % $count AS fold FROM drawn"
         if self.assigned:
+            share = ", COALESCE(assigned.share, whole_weight) AS weight" if is_shared else ""
             template = (
-                "SELECT drawn.*, COALESCE(assigned.fold, fold_key % $count) AS fold"
+                f"SELECT drawn.*, COALESCE(assigned.fold, fold_key % $count) AS fold{share}"
                 f" FROM drawn LEFT JOIN {self.assigned} AS assigned ON fold_key = assigned.key"
             )
         return {"drawn": rows, "valued": fill(template, count=self.folds.size)}

@@ -5,13 +5,14 @@ A bin is found by a search of the edges or, in half the time, by arithmetic or a
 
 import json
 from bisect import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import polars as pl
 from sqlglot import exp
 
 from rsql.encoding.attribute import MISSING, Attribute, Specials
-from rsql.encoding.columns import Column, Kind
+from rsql.encoding.columns import SINGLE, Column, Kind
 from rsql.encoding.grid import Binner, CellLookup, Grid, IntegerLookup
 from rsql.encoding.spelling import Spelling
 from rsql.engine.queries.dialects import DUCKDB, Dialect
@@ -44,10 +45,15 @@ def canonical(source: Column, dialect: Dialect, node: Node = None) -> Node:
     if source.kind is Kind.TEXT:
         return _cleaned(source, node, dialect)
     value = _typed(source, _cleaned(source, node, dialect) if source.cleans_text else node, dialect)
-    return ordinary(value, tuple(source.gaps))
+    value, test = ordinary(value, tuple(source.gaps)), "ABS($x - $mark) <= $reach"
+    near = (fill(test, x=value.copy(), mark=x, reach=SINGLE * abs(x)) for x in source.snapped)
+    return case(zip(near, map(double, source.snapped), strict=True), value)
 
 
 def _typed(source: Column, node: Node, dialect: Dialect) -> Node:
+    if source.is_in_seconds:
+        micros = _typed(replace(source, kind=Kind.DURATION), node, dialect)
+        return fill("(CAST($x AS DOUBLE) / 1e6)", x=micros)
     if source.kind is Kind.FLOAT:
         return fill(dialect.plain_double, x=cast(node, "DOUBLE"))
     if source.kind is Kind.BOOLEAN:
@@ -73,7 +79,7 @@ def _cleaned(source: Column, node: Node, dialect: Dialect) -> Node:
 
 def rough(source: Column, dialect: Dialect, node: Node = None) -> Node:
     """The canonical value, but a number as it is stored: NaN and -0.0 cost time to mend."""
-    is_cleaned = source.cleans_text or source.gaps
+    is_cleaned = source.cleans_text or source.gaps or source.snapped or source.is_in_seconds
     is_stored = source.kind.is_number and source.dtype != pl.Null and not is_cleaned
     return (node or column(source.alias)) if is_stored else canonical(source, dialect, node)
 
@@ -98,6 +104,20 @@ def search(
         return case([(below, between(first, middle))], between(middle + 1, last))
 
     return between(0, len(edges))
+
+
+def _searched(attribute: Attribute, value: Node, keys: Sequence[int], dialect: Dialect) -> Node:
+    """The key of a value's bin, from those of the bins in order."""
+    edges = attribute.edges or ()
+
+    def leaf(index: int) -> Node:
+        twin = attribute.twin_of.get(edges[index]) if index < len(edges) else None
+        if twin is None:
+            return integer(keys[index])
+        is_twin = _is_listed(value, [twin], dialect)
+        return case([(is_twin, integer(keys[index + 1]))], integer(keys[index]))
+
+    return search(value, edges, leaf, dialect)
 
 
 def _again(value: Node) -> Node:
@@ -135,7 +155,7 @@ def code_of(attribute: Attribute, value: Node, dialect: Dialect) -> Node:
         apart, rest = list(enumerate(attribute.members, 1)), integer(attribute.unseen)
     else:
         apart = [(code, [special]) for special, code in attribute.special_codes.items()]
-        rest = search(value, attribute.edges, lambda index: integer(index + 1), dialect)
+        rest = _searched(attribute, value, range(1, attribute.size), dialect)
     branches = [(is_among(value, known, dialect), integer(code)) for code, known in apart]
     return case([(is_null(_again(value)), integer(MISSING)), *branches], rest)
 
@@ -161,9 +181,9 @@ def fingerprint(nodes: Sequence[Node], dialect: Dialect) -> Node:
     return call("HASH" if dialect == DUCKDB else "XXHASH64", *(nodes or [integer(0)]))
 
 
-def random_key(node: Node, seed: int, dialect: Dialect) -> Node:
+def random_key(nodes: Sequence[Node], seed: int, dialect: Dialect) -> Node:
     """A seeded, evenly spread whole number below `RANDOM_KEYS`."""
-    mixed = fingerprint([fingerprint([node, integer(seed)], dialect)], dialect)
+    mixed = fingerprint([fingerprint([*nodes, integer(seed)], dialect)], dialect)
     if dialect == DUCKDB:
         return fill("CAST($mixed & $bits AS BIGINT)", mixed=mixed, bits=RANDOM_KEYS - 1)
     return call("PMOD", mixed, integer(RANDOM_KEYS))
@@ -197,7 +217,7 @@ def binners(attributes: Sequence[Attribute], dialect: Dialect) -> list[Binner | 
             return None
         is_whole = a.column.kind is Kind.INTEGER and a.column.dtype.is_integer()
         lookup = IntegerLookup.along(a.edges) if is_whole else None
-        return lookup or Grid.under(a.edges) or CellLookup.along(a.edges)
+        return lookup or Grid.under(a.edges, a.twins) or CellLookup.along(a.edges, a.twins)
 
     return [attribute.grid or found(attribute) for attribute in attributes]
 
@@ -228,11 +248,13 @@ def bin_key(attribute: Attribute, binner: Binner | None, dialect: Dialect, name:
     if isinstance(binner, IntegerLookup):
         return _by_integer(value, binner)
     if isinstance(binner, CellLookup):
-        return _by_cell(value, binner, column(f"{name}_cell"))
+        return _by_cell(value, binner, attribute.twin_of, column(f"{name}_cell"))
     if binner.is_of_integers:
         return call("COALESCE", value, double(binner.cells))
     keys = {code: key for key, code in enumerate(codes_by_key(attribute))}
-    searched = search(value, edges, lambda index: integer(keys[index + 1]), dialect)
+    searched = _searched(
+        attribute, value, [keys[code] for code in range(1, len(edges) + 2)], dialect
+    )
     cell = column(f"{name}_cell")
     tests = [exp.LT(this=column(f"{name}_behind"), expression=double(-2 * binner.margin))]
     if not binner.is_filled:
@@ -250,16 +272,17 @@ def _by_integer(value: Node, lookup: IntegerLookup) -> Node:
     return case([(is_null(value.copy()), integer(MISSING))], call("LIST_EXTRACT", codes, place))
 
 
-def _by_cell(value: Node, lookup: CellLookup, cell: Node) -> Node:
-    code = exp.Array(expressions=[integer(count + 1) for count in lookup.below])
-    edge = exp.Array(expressions=list(map(double, lookup.next_edges)))
-    return fill(
-        "COALESCE($code + CAST($x >= $edge AS INT), $missing)",
-        code=call("LIST_EXTRACT", code, cell),
-        x=value,
-        edge=call("LIST_EXTRACT", edge, cell.copy()),
-        missing=MISSING,
-    )
+def _by_cell(value: Node, lookup: CellLookup, twins: Mapping[float, float], cell: Node) -> Node:
+    def picked(items: Iterable[Node]) -> Node:
+        return call("LIST_EXTRACT", exp.Array(expressions=list(items)), cell.copy())
+
+    is_past = fill("$x >= $edge", x=value, edge=picked(map(double, lookup.next_edges)))
+    if twins:
+        twin = picked(double(twins.get(edge, edge)) for edge in lookup.next_edges)
+        is_past = fill("$is_past OR $x = $twin", is_past=is_past, x=value.copy(), twin=twin)
+    code = picked(integer(count + 1) for count in lookup.below)
+    template = "COALESCE($code + CAST($is_past AS INT), $missing)"
+    return fill(template, code=code, is_past=is_past, missing=MISSING)
 
 
 def _placed(value: Node, grid: Grid, name: str) -> list[Node]:

@@ -4,6 +4,7 @@ Python's parser defines how a file reads, and Arrow's only speeds up large, plai
 would silently fill a short row with nulls, and read no rows where lines end in a carriage return.
 """
 
+import codecs
 import csv
 import re
 from collections import Counter
@@ -221,6 +222,8 @@ def _plain_batches(layout: Layout) -> Iterator[Batch]:
             else file
         )
         for lines in _whole_lines(in_utf8):
+            if quote and not _are_quotes_plain(lines, layout.dialect):
+                raise ValueError("Arrow would drop the quotes of a cell that goes on after them.")
             reading.block_size = len(lines) + 1
             block = arrow_csv.read_csv(pa.py_buffer(lines), reading, parsing, as_text)
             reading.skip_rows = 0
@@ -243,6 +246,17 @@ def _whole_lines(file: Any) -> Iterator[memoryview]:
         yield memoryview(data)[:end]
         data = data[end:] + following
     yield memoryview(data + b"\n")
+
+
+def _are_quotes_plain(lines: memoryview, dialect: Dialect) -> bool:
+    """Whether quotes only start and end cells, or are doubled. The block ends in a line break,
+    which so also stands before its first character."""
+    characters = np.frombuffer(lines, np.uint8)
+    start = len(codecs.BOM_UTF8) if bytes(lines[:3]) == codecs.BOM_UTF8 else 0
+    characters = characters[start:]
+    quotes = np.flatnonzero(characters == ord(dialect.quote))
+    outside = characters[np.append(quotes[::2] - 1, quotes[1::2] + 1)]
+    return bool(np.isin(outside, [*f"{dialect.delimiter}{dialect.quote}\r\n".encode()]).all())
 
 
 def _is_bare(array: Any) -> bool:

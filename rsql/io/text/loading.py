@@ -16,11 +16,12 @@ from rsql.errors import RsqlError, first_line, is_disk_full, listing, plural
 from rsql.io.frames import polars_scan
 from rsql.io.request import Request
 from rsql.io.source import ParquetScan, Scan, Source, check_width
-from rsql.io.text import numbers, odd_rows
+from rsql.io.text import numbers
 from rsql.io.text.declared import read_arff, read_orange
 from rsql.io.text.delimited import read_delimited
 from rsql.io.text.guessing import Evidence, Reading
 from rsql.io.text.json_lines import read_json_lines
+from rsql.io.text.odd_rows import without_odd_rows
 from rsql.io.text.sheet import Batch, Cleaning, Sheet, unnamed
 from rsql.io.text.workbook import read_workbook
 from rsql.io.workspace import Frame, Workspace, gathered
@@ -29,7 +30,6 @@ from rsql.memory import size_of_text
 # How to read each of a batch's columns, in the order of the typed table.
 Readings = Mapping[str, Reading]
 _READERS = {"jsonl": read_json_lines, "xlsx": read_workbook, "arff": read_arff, "tab": read_orange}
-MOST_EXAMINED = 20  # The files of one set are written alike.
 
 
 def typed(text: pl.DataFrame, readings: Readings) -> pl.DataFrame:
@@ -87,6 +87,7 @@ def read_sheet(
         sheet = _READERS[format_name](path, request)
     else:
         sheet = read_delimited(path, request, format_name)
+        sheet.batches = without_odd_rows(sheet.batches, sheet.notes)
         if reads_ahead:  # The other readers add to their sheets as they go.
             sheet.batches = one_ahead(sheet.batches)
     if partition:
@@ -95,8 +96,9 @@ def read_sheet(
 
 
 def _with_partition(batch: Batch, partition: Mapping[str, str | None]) -> Batch:
-    rows = len(next(iter(batch.values())))
-    keys = {k: pl.repeat(v, rows, dtype=pl.String, eager=True) for k, v in partition.items()}
+    keys = {
+        k: pl.repeat(v, batch.n_rows, dtype=pl.String, eager=True) for k, v in partition.items()
+    }
     return Batch(batch | keys | batch, batch.raw, batch.skipped)
 
 
@@ -141,7 +143,7 @@ class _Loader:
     def add(self, sheet: Sheet) -> None:
         self.sheets.append(sheet)
         names: set[str] = set()
-        ends: list[pl.DataFrame] = []
+        earlier_rows = self.rows
         for batch in sheet.batches:
             names.update(batch)
             if not self.evidence.keys() >= batch.keys():
@@ -155,28 +157,21 @@ class _Loader:
                 self.cleanings[name].padding.update(batch.skipped)
             check_width(len(self.evidence))
             text, echoes = self._clean(batch, sheet)
+            if len(text) and self.rows == earlier_rows:
+                self._find_index(sheet, text.to_series())
             self.rows += len(text)
             self.text_bytes += text.estimated_size()
             self.repeated_headers += echoes
             self._take(list(batch), text)
-            ends = [*ends[:1], text] if len(text) else ends
-        if ends and len(self.sheets) <= MOST_EXAMINED:
-            self._examine(sheet, ends)
         self.names_seen.add(frozenset(names))
 
-    def _examine(self, sheet: Sheet, ends: list[pl.DataFrame]) -> None:
-        """Look for what is no data in the first and the last of a sheet's batches."""
-        shown = (each.shown_mark for each in self.evidence.values())
-        marks = {str(index): mark for index, mark in enumerate(shown) if mark}
-        sheet.notes += odd_rows.units_note(ends[0], marks)
-        sheet.notes += odd_rows.totals_note(ends[-1], marks, is_whole=len(ends) == 1)
-        name, cells = next(iter(self.evidence)), ends[0].to_series()
+    def _find_index(self, sheet: Sheet, cells: pl.Series) -> None:
+        """`cells` are the first of the first column."""
+        name = next(iter(self.evidence))
         is_unnamed = name in (unnamed(1), "Unnamed: 0") and not sheet.is_headerless
-        if is_unnamed and cells.n_unique() == len(cells) >= FEWEST_ROWS:
-            is_whole = cells.str.contains(r"^\d+$").all(ignore_nulls=False)
-            sheet.ignored |= (
-                {name: "an index: it has no name, and no value twice"} if is_whole else {}
-            )
+        is_distinct = is_unnamed and cells.n_unique() == len(cells) >= FEWEST_ROWS
+        if is_distinct and cells.str.contains(r"^\d+$").all(ignore_nulls=False):
+            sheet.ignored[name] = "an index: it has no name, and no value twice"
 
     def _take(self, names: Sequence[str], text: pl.DataFrame) -> None:
         """Hold a batch while the table is small, and from then on spool it."""

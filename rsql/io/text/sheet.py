@@ -46,6 +46,15 @@ class Batch(dict[str, pl.Series]):
         super().__init__(cells)
         self.raw, self.skipped = raw, skipped
 
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.values())))
+
+    def without(self, rows: Sequence[int]) -> "Batch":
+        is_kept = ~pl.int_range(self.n_rows, eager=True).is_in(rows)
+        cells, raw = ({k: v.filter(is_kept) for k, v in x.items()} for x in (self, self.raw))
+        return Batch(cells, raw, self.skipped)
+
 
 @dataclass
 class Sheet:
@@ -220,6 +229,8 @@ def cell_text(cell: Any, decimal: str | None = None) -> str | None:
 
 @dataclass
 class Cleaning:
+    """A record of what reading changed in a column's cells, for its `Spelling`."""
+
     padding: set[str] = field(default_factory=set)
     composed: dict[str, str] = field(default_factory=dict)
     has_gaps: bool = False
@@ -237,9 +248,11 @@ class Cleaning:
             self.composed.update(pairs.filter(pl.col("spelt") != pl.col("label")).unique().rows())
 
     def recorded(self, spelling: Spelling, kind: Kind, missing: list[str]) -> Spelling:
-        """An empty cell is a gap to any program, unless it is quoted among text, or padded."""
-        is_text, padding = kind is Kind.TEXT, "".join(sorted(self.padding))
-        empty = [""] if self.has_gaps and (is_text or padding) else []
+        """Labels are trimmed on every route, since tomorrow's file may be padded where this one is
+        not. An empty cell is a gap to any program, unless it is quoted among text, or padded."""
+        is_text = kind is Kind.TEXT
+        padding = "".join(sorted(BLANKS if is_text else self.padding))
+        empty = [""] if is_text or (self.has_gaps and padding) else []
         others = self.composed if is_text else {}
         gaps = tuple(dict.fromkeys([*missing, *empty]))
         return replace(

@@ -1,12 +1,17 @@
 """Excel and OpenDocument workbooks, through calamine."""
 
+import zipfile
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
+
+import polars as pl
 
 from rsql.errors import RsqlError, first_line, listing, missing_extra, plural, suggestion
 from rsql.io.request import Request
+from rsql.io.text.odd_rows import odd_lines
 from rsql.io.text.sheet import (
     HEADER_ROWS,
     Sheet,
@@ -17,7 +22,10 @@ from rsql.io.text.sheet import (
     holds_anchor,
     in_batches,
     strings_in,
+    tidied,
 )
+
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
 def read_workbook(path: Path, request: Request) -> Sheet:
@@ -32,8 +40,9 @@ def read_workbook(path: Path, request: Request) -> Sheet:
             try:
                 page = book.get_sheet_by_name(title, load_merged_cells=True)
                 merged = page.merged_cell_ranges
-            except calamine.MergedCellsNotSupported:  # calamine cannot list those of OpenDocument.
-                page, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
+            except calamine.MergedCellsNotSupported:
+                page = book.get_sheet_by_name(title, load_merged_cells=False)
+                merged = list(_merged_in_open_document(path, title))
             cells = page.to_python(skip_empty_area=False)
     except calamine.CalamineError as error:
         raise RsqlError(
@@ -60,11 +69,41 @@ def read_workbook(path: Path, request: Request) -> Sheet:
             f"In {listing(spread)}, cells are merged. Such a cell's value counts in each of its "
             "rows, but only in the first of its columns."
         )
-    body = [row for row in cells[skip:] if row != header]
+    rows = cells[skip:]
+    text = pl.DataFrame(
+        as_text(rows), [(str(i), pl.String) for i in range(len(names))], orient="row"
+    )
+    odd = set(odd_lines(pl.DataFrame(tidied(text.to_dict())), notes))
+    rows = [row for place, row in enumerate(rows) if place not in odd]
+    body = [row for row in rows if row != header]
     columns = zip(names, zip(*body, strict=True), strict=False)
     strings = {k: v for name, own in columns for k, v in strings_in(name, own, request).items()}
-    batches = in_batches(as_text(cells[skip:]), names)
+    batches = in_batches(as_text(rows), names)
     return Sheet(batches, notes, strings=strings, is_headerless=options.header is False)
+
+
+def _merged_in_open_document(path: Path, title: str) -> Iterator[Any]:
+    """calamine cannot list these. Each is its first and its last cell, as row and column."""
+    with zipfile.ZipFile(path) as archive:
+        content = archive.read("content.xml") if "content.xml" in archive.namelist() else b""
+    if b"-spanned" not in content:
+        return
+
+    def count(node: Any, what: str) -> int:
+        return int(node.get(f"{_TABLE}number-{what}", 1))
+
+    sheets = ElementTree.fromstring(content).iter(f"{_TABLE}table")
+    top = 0
+    for row in next(x for x in sheets if x.get(f"{_TABLE}name") == title).iter(
+        f"{_TABLE}table-row"
+    ):
+        left = 0
+        for cell in row:
+            rows, columns = count(cell, "rows-spanned"), count(cell, "columns-spanned")
+            if rows * columns > 1:
+                yield (top, left), (top + rows - 1, left + columns - 1)
+            left += count(cell, "columns-repeated")
+        top += count(row, "rows-repeated")
 
 
 def _fill_down(cells: list[list[Any]], merged: list[Any], first_row: int) -> list[int]:

@@ -16,6 +16,7 @@ from rsql._util import checks
 from rsql.data.dataset import Dataset
 from rsql.data.training import Fit, TrainingSet
 from rsql.encoding.attribute import AttributeSet, Codes, Floats, n_codes
+from rsql.encoding.columns import Column
 from rsql.encoding.target import Classes, cost_matrix
 from rsql.engine.protocols import Backend
 from rsql.engine.rows import Rows
@@ -58,8 +59,13 @@ class InnerFolds:
     rows: Rows
 
     @staticmethod
-    def of(counts: Counts, sample: Rows, seed: int) -> InnerFolds:
-        """A weighted row is spread over the folds, as its repeats would be."""
+    def of(counts: Counts, sample: Rows, seed: int, copied: tuple[Column, ...]) -> InnerFolds:
+        """Rows that agree on the `copied` columns stay together. With none, a weighted row is
+        spread over the folds, as its repeats would be."""
+        if copied:
+            turns = np.random.default_rng(seed).permutation(len(sample))
+            blocks = np.unique(sample.equals(copied), return_inverse=True)[1]
+            return InnerFolds(counts, replace(sample, folds=turns[blocks] % FOLDS))
         order = np.lexsort((np.random.default_rng(seed).permutation(len(sample)), sample.labels))
         ends = np.cumsum(sample.weights[order])[:, None] + np.arange(FOLDS)
         shares = ends // FOLDS - (ends - sample.weights[order, None]) // FOLDS
@@ -240,11 +246,13 @@ class CountingLearner(ABC):
         self.dataset.room.for_inner_folds(counts, len(rows), FOLDS, FEW_CELLS)
         key = (InnerFolds, self.pairs, self.missing, self.seed)
         if key not in training.shared:
-            training.shared[key] = InnerFolds.of(counts, rows, self.seed)
+            training.shared[key] = InnerFolds.of(
+                counts, rows, self.seed, self.dataset.copied_columns
+            )
         return scored, self.choose(scored, training.shared[key], costs)
 
     def _sample(self, training: TrainingSet, purpose: str, notes: list[Note]) -> Rows:
-        rows = training.sample(self.seed)
+        rows = training.sample(self.seed, extra=self.dataset.copied_columns)
         if rows.class_counts.sum() < training.classes.n_rows:
             text = f"{purpose} on a sample of {len(rows):,} rows. Its counts are of all rows."
             notes.append(Note(NoteKind.SAMPLED, text))

@@ -1,0 +1,159 @@
+"""Additive models of some attributes, fitted in each of several folds of a sample in memory."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rsql.additive.backfitting import Backfit, Estimate
+from rsql.additive.design import Mask, design_of, floor_of
+from rsql.additive.settings import DEFAULT
+from rsql.additive.solver import Solver
+from rsql.additive.weighting import Weighting
+from rsql.data.dataset import Dataset
+from rsql.encoding.attribute import Floats, as_doubles
+from rsql.encoding.target import Measure
+from rsql.engine.rows import Rows
+from rsql.stats.folds import NO_HOLDOUT, Holdout
+from rsql.stats.outcome import LEAST_CHANCE
+
+Indices = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A fit for each fold, with each tested row's loss and whether its class was missed."""
+
+    indices: Indices
+    fits: Sequence[Estimate]
+    losses: Floats
+    mistakes: Floats
+
+
+class Trials:
+    """Tests each of `holdouts` in `rows`. With `NO_HOLDOUT`, all the rows both train and test.
+    Attributes go by their places in the dataset."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        rows: Rows,
+        weighting: Weighting,
+        holdouts: Sequence[Holdout],
+        seed: int,
+        *,
+        is_final: bool = False,
+    ) -> None:
+        """Unless it `is_final`, it only guides a choice, and tested rows may place edges."""
+        self.settings, self._dataset, self._rows, self._weighting = (
+            DEFAULT,
+            dataset,
+            rows,
+            weighting,
+        )
+        self.is_held_out = NO_HOLDOUT not in holdouts
+        self._tests = [(rows.folds == each.fold) | (each == NO_HOLDOUT) for each in holdouts]
+        measure = Measure(dataset.limited_target.column, 0, 0) if dataset.target.is_number else None
+        tested = np.logical_or.reduce(self._tests) if is_final else None
+        table = dataset.training_set()
+        design = design_of(dataset, table, rows, weighting, measure, DEFAULT, tested=tested)
+        designs = (design.only(each.trains(rows.folds)) for each in holdouts)
+        self._solvers = [Solver(each, DEFAULT, seed) for each in designs]
+
+    def _of_tested(self, by_row: Any) -> Floats:
+        return np.concatenate([by_row[each] for each in self._tests])
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """The tested rows' weights sum to 1, and undo the sample's leaning to rare classes."""
+        rows = self._rows
+        tested = self._of_tested(rows.weights * rows.sampling_rates * self._weighting.given(rows))
+        return np.asarray(tested / tested.sum())
+
+    @cached_property
+    def _repeats(self) -> Floats:
+        """How many independent rows each tested one stands for. A copy is a part of one."""
+        rows, weighting = self._rows, self._weighting
+        return self._of_tested(rows.weights * weighting.given(rows) / weighting.clumps(rows))
+
+    @property
+    def tested_rows(self) -> int:
+        return int(self._of_tested(self._rows.weights).sum())
+
+    def mean(self, by_row: Floats) -> float:
+        return float(self._weights @ by_row)
+
+    def standard_error(self, by_row: Floats) -> float:
+        """That of the mean."""
+        squares = (by_row - self.mean(by_row)) ** 2
+        return float(np.sqrt((self._weights**2 / self._repeats) @ squares))
+
+    def explained(self, trial: Trial) -> float:
+        baseline = self.mean(self.nothing.losses)
+        return 1 - self.mean(trial.losses) / baseline if baseline else 0.0
+
+    def standard_error_of_explained(self, trial: Trial) -> float:
+        """It is a ratio of two means, so this is by the delta method."""
+        baseline = self.nothing.losses
+        deviations = trial.losses - (1 - self.explained(trial)) * baseline
+        return self.standard_error(deviations) / (self.mean(baseline) or 1)
+
+    @cached_property
+    def everything(self) -> Trial:
+        return self.fitted(range(len(self._solvers[0].design.axes)))
+
+    @cached_property
+    def nothing(self) -> Trial:
+        return self._tested((), (Backfit(x.response, x.settings) for x in self.everything.fits))
+
+    @cached_property
+    def evidence(self) -> dict[Indices, float]:
+        """That of each term of the models of all the attributes, summed over the folds."""
+        found: Counter[Indices] = Counter()
+        for solver, fit in zip(self._solvers, self.everything.fits, strict=True):
+            for term in fit.terms:
+                found.update({solver.places_of(term): term.evidence})
+        return dict(found)
+
+    def fitted(self, indices: Iterable[int]) -> Trial:
+        ordered = tuple(sorted(indices))
+        return self._tested(ordered, (solver.fit(ordered) for solver in self._solvers))
+
+    def fitted_apart(self, indices: Indices, by_fold: Sequence[Indices]) -> Trial:
+        """Each fold has attributes of its own, which stand in for these."""
+        folds = zip(self._solvers, by_fold, strict=True)
+        return self._tested(indices, (solver.fit(sorted(own)) for solver, own in folds))
+
+    def with_more(self, trial: Trial, added: Indices) -> Trial:
+        folds = zip(self._solvers, trial.fits, self.everything.fits, strict=True)
+        fits = (solver.add(fit, added, fuller) for solver, fit, fuller in folds)
+        return self._tested((*trial.indices, *added), fits)
+
+    def without(self, trial: Trial, dropped: int) -> Trial:
+        folds = zip(self._solvers, trial.fits, strict=True)
+        kept = tuple(index for index in trial.indices if index != dropped)
+        return self._tested(kept, (solver.drop(fit, dropped) for solver, fit in folds))
+
+    def screening_scores(self, trial: Trial, indices: Iterable[int]) -> Floats:
+        """The last fold alone is enough to nominate attributes."""
+        return self._solvers[-1].screening_scores(trial.fits[-1], indices).round(5)
+
+    def _tested(self, indices: Indices, fits: Iterable[Backfit]) -> Trial:
+        """It holds one fold's fit at a time, since with many classes one takes much memory."""
+        estimates, results = zip(*map(self._results, fits, self._tests), strict=True)
+        return Trial(indices, estimates, *np.hstack(results))
+
+    def _results(self, fit: Backfit, tested: Mask) -> tuple[Estimate, Floats]:
+        response = fit.response
+        form = response.form(fit.constant)
+        form = replace(form, floor=floor_of(self._dataset, form))
+        scores = response.offsets + response.as_contributions(fit.scores[:, tested])
+        if form.is_number:
+            actual = as_doubles(self._rows.values(form.target.column))[tested]
+            return fit.estimate(), np.array([(actual - form.means(scores)[:, 0]) ** 2, 0 * actual])
+        labels = self._rows.labels[tested]
+        chances = form.means(scores)[np.arange(len(labels)), labels].clip(LEAST_CHANCE)
+        return fit.estimate(), np.array([-np.log(chances), form.choose(scores) != labels])

@@ -1,0 +1,141 @@
+"""Rows that a join or oversampling has repeated (ours).
+
+Equal rows are copies if chance would not give them, and if they agree on the target far more often
+than rows that are merely alike. `docs/analysis.md` has the reasons.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from rsql.encoding import identifiers
+from rsql.encoding.attribute import Codes, Floats
+from rsql.encoding.columns import Column, Kind
+from rsql.engine.protocols import Backend
+from rsql.engine.rows import Rows
+from rsql.notes import Note, NoteKind
+
+# Copies matter if they are this share of the rows, or of some class's.
+LEAST_SHARE, LEAST_SHARE_OF_A_CLASS = 0.1, 0.25
+# A few columns are enough for a first look, once chance would give so few rows an equal in them.
+RARE_EQUALS, MOST_LOOKED_AT = 1e-3, 60
+# Columns that go together make equal rows commoner than chance, but seldom by this much.
+BEYOND_CHANCE = 20
+# With so few different rows for each repeat of the typical one, new rows will be the same again.
+FEW_ROWS_A_REPEAT = 4
+# Up to so many repeated rows are each compared with their nearest few among so many others.
+COMPARED_ROWS, NEIGHBOURS, CANDIDATES = 400, 3, 2000
+# Rows that are alike would differ on the target this often, for it to be no luck that none does.
+FEWEST_EXPECTED = 10
+# This is the share that counts as almost never.
+SELDOM = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Copies:
+    """Rows that agree on the `columns` are copies. In `backend` each counts once. `repeats` is the
+    number of times that the average row is there."""
+
+    columns: tuple[Column, ...]
+    backend: Backend
+    repeats: float
+    note: Note
+
+
+def find_copies(
+    backend: Backend, candidates: Sequence[Column], possible_ids: Collection[str]
+) -> Copies | None:
+    head = backend.head.labelled
+    columns = _Compared(head, candidates, possible_ids)
+    few, equals = [], float(backend.stored.sum())
+    for column in islice(columns, MOST_LOOKED_AT):
+        few.append(column)
+        if (equals := equals * _chance_of_equals(head, column)) < RARE_EQUALS:
+            break
+    if not few or not _has_many_repeats(rows := backend.merged_rows(tuple(few))):
+        return None
+    if (compared := tuple(columns)) != tuple(few):
+        rows = backend.merged_rows(compared)
+    blocks = np.unique(rows.equals(compared), return_inverse=True)[1]
+    sizes = np.bincount(blocks, rows.weights).astype(np.float64)
+    if not (_has_many_repeats(rows) and _are_beyond_chance(rows, compared, sizes)):
+        return None
+    if not _agree_too_well(rows, compared, blocks, sizes):
+        return None
+    once, n_rows = backend.without_copies(compared), backend.classes.n_rows
+    text = (
+        f"{n_rows - once.classes.n_rows:,} of the {n_rows:,} rows are copies of others, as a join, "
+        "oversampling or a weight makes them. Copies stay in one fold, and count once as evidence."
+    )
+    return Copies(compared, once, float(sizes @ sizes / sizes.sum()), Note(NoteKind.READING, text))
+
+
+@dataclass(frozen=True)
+class _Compared:
+    """The columns but for identifiers, which copies may have been given afterwards. Floats tell
+    rows apart soonest, and so come first."""
+
+    head: Rows
+    candidates: Sequence[Column]
+    possible_ids: Collection[str]
+
+    def __iter__(self) -> Iterator[Column]:
+        ordered = sorted(self.candidates, key=lambda column: column.kind is not Kind.FLOAT)
+        return (column for column in ordered if not self._may_identify(column))
+
+    def _may_identify(self, column: Column) -> bool:
+        if column.name not in self.possible_ids or column.kind not in (Kind.TEXT, Kind.INTEGER):
+            return False
+        values = self.head.values(column).drop_nulls()
+        share = identifiers.DISTINCT_SHARE if column.kind is Kind.TEXT else 1
+        is_shown = len(values) >= min(identifiers.FEWEST_ROWS, len(self.head))
+        return is_shown and values.n_unique() >= share * len(values)
+
+
+def _chance_of_equals(rows: Rows, column: Column) -> float:
+    """The chance that two rows have the same value."""
+    shares = np.bincount(rows.ranks(column), rows.weights) / max(rows.weights.sum(), 1)
+    return float(shares @ shares)
+
+
+def _has_many_repeats(rows: Rows) -> bool:
+    counts = rows.class_counts
+    repeats = counts - np.bincount(rows.labels, minlength=len(counts))
+    fills_a_class = (repeats > LEAST_SHARE_OF_A_CLASS * counts).any()
+    return bool(fills_a_class or repeats.sum() > LEAST_SHARE * counts.sum())
+
+
+def _are_beyond_chance(rows: Rows, columns: Sequence[Column], sizes: Floats) -> bool:
+    """In a table of a few symbols equal rows are natural."""
+    if len(sizes) <= FEW_ROWS_A_REPEAT * np.median(sizes):
+        return False
+    by_chance = math.prod(_chance_of_equals(rows, column) for column in columns)
+    return bool(sizes @ (sizes - 1) >= BEYOND_CHANCE * by_chance * sizes.sum() ** 2)
+
+
+def _agree_too_well(rows: Rows, columns: Sequence[Column], blocks: Codes, sizes: Floats) -> bool:
+    """Where the columns settle the target, a row's nearest neighbours agree with it too."""
+    fullest = np.lexsort((rows.labels, -rows.weights, blocks))
+    leaders = fullest[np.unique(blocks[fullest], return_index=True)[1]]
+    turns = np.random.default_rng(0).permutation(len(sizes))
+    repeated, others = turns[sizes[turns] > 1][:COMPARED_ROWS], turns[:CANDIDATES]
+    distances = np.where(repeated[:, None] == others, np.inf, 0).astype(np.float32)
+    for column in columns:
+        ranks = rows.ranks(column)[leaders].astype(np.float32)
+        apart = np.abs(ranks[repeated, None] - ranks[others])
+        distances += (2 * apart / max(ranks.max(), 1) if column.kind.is_ordered else apart).clip(
+            0, 1
+        )
+    labels = rows.labels[leaders]
+    differ = labels[repeated, None] != labels[others]
+    nearest = np.argsort(distances, axis=1, kind="stable")[:, :NEIGHBOURS]
+    # A row that is there very often must not decide alone.
+    trials = np.minimum(sizes[repeated] - 1, 2)
+    expected = trials @ np.take_along_axis(differ, nearest, axis=1).mean(axis=1)
+    agreeing = np.bincount(blocks, rows.weights * (rows.weights - 1.0))[repeated]
+    observed = trials @ (1 - agreeing / (sizes * (sizes - 1))[repeated])
+    is_settled = expected < SELDOM * (trials @ differ.mean(axis=1))
+    return bool(expected >= FEWEST_EXPECTED and observed <= SELDOM * expected and not is_settled)
