@@ -231,12 +231,23 @@ def test_nested_binary_and_repeated_columns(tmp_path, refused, either_size_in_fu
             rsql.table(source, "class")
 
 
-def test_an_opendocument_sheet_is_read_though_it_lists_no_merged_cells(tmp_path):
-    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
-    lines = [("x", "class"), *[("red", "a"), ("blue", "b")] * 3]
-    rows = (f"<table:table-row>{''.join(map(cell.format, x))}</table:table-row>" for x in lines)
+def test_a_merged_cell_of_an_opendocument_sheet_counts_in_each_of_its_rows(tmp_path):
+    cell = '<table:table-cell office:value-type="string"{}><text:p>{}</text:p></table:table-cell>'
+    tall, covered = ' table:number-rows-spanned="3"', "<table:covered-table-cell/>"
+    lines = [cell.format("", "class") + cell.format("", "x")]
+    for label, colour in (("a", "red"), ("b", "blue")):
+        lines += [cell.format("", label) + x for x in (cell.format(tall, colour), covered, covered)]
+    rows = "".join(f"<table:table-row>{each}</table:table-row>" for each in lines)
+    spaces = (
+        f'xmlns:{x}="urn:oasis:names:tc:opendocument:xmlns:{x}:1.0"'
+        for x in ("table", "office", "text")
+    )
     with zipfile.ZipFile(tmp_path / "t.ods", "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest/>")
-        book.writestr("content.xml", f'<table:table table:name="s">{"".join(rows)}</table:table>')
-    assert values(rsql.table(tmp_path / "t.ods", "class")) == {"x": {"red", "blue"}}
+        book.writestr(
+            "content.xml", f'<table:table {" ".join(spaces)} table:name="s">{rows}</table:table>'
+        )
+    table = rsql.table(tmp_path / "t.ods", "class")
+    assert table.counts().select("value", "count").rows() == [("blue", 3), ("red", 3)]
+    assert any("cells are merged" in note for note in table.notes)
