@@ -145,8 +145,9 @@ WITH __rsql_values AS (
     SELECT count(*) AS n_classes, bool_or(isinf(x)) AS has_infinity,
            bool_or(x <> floor(x)) OR 2 * count(*) FILTER (n = 1) > count(*) AS is_measured,
            2 * sum(n) FILTER (x = 0) > sum(n) AND max(x) - min(x) > 2 * count(*) AS is_amount,
-           least(arg_min(n, x), arg_max(n, x)) < 0.1e0 * max(n)
-               AND sum(step) - (2 * sqrt(max(n)) - sqrt(arg_min(n, x)) - sqrt(arg_max(n, x))) <= 0.6e0 * count(*) AS is_count
+           sum(step) - (2 * sqrt(max(n)) - sqrt(arg_min(n, x)) - sqrt(arg_max(n, x))) AS detours,
+           (least(arg_min(n, x), arg_max(n, x)) < 0.1e0 * max(n) AND detours <= 0.6e0 * count(*))
+               OR (count(*) > 30 AND min(n) < max(n) AND detours <= count(*)) AS is_count
     FROM __rsql_values
 )
 SELECT *, class_kind IN ('integer', 'float', 'duration') AND NOT _rsql_among(symbolic, target) AS may_be_number,

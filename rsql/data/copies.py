@@ -25,7 +25,7 @@ RARE_EQUALS, MOST_LOOKED_AT = 1e-3, 60
 # Columns that go together make equal rows commoner than chance, but seldom by this much.
 BEYOND_CHANCE = 20
 # With so few different rows for each repeat of the typical one, new rows will be the same again.
-FEW_ROWS_A_REPEAT = 4
+FEW_ROWS_A_REPEAT, FEWEST_MEASURED = 4, 3
 # Up to so many repeated rows are each compared with their nearest few among so many others.
 COMPARED_ROWS, NEIGHBOURS, CANDIDATES = 400, 3, 2000
 # Rows that are alike would differ on the target this often, for it to be no luck that none does.
@@ -109,8 +109,11 @@ def _has_many_repeats(rows: Rows) -> bool:
 
 
 def _are_beyond_chance(rows: Rows, columns: Sequence[Column], sizes: Floats) -> bool:
-    """In a table of a few symbols equal rows are natural."""
-    if len(sizes) <= FEW_ROWS_A_REPEAT * np.median(sizes):
+    """In a table of a few symbols equal rows are natural. Measurements that each tell nearly all
+    the rows apart are no symbols, however often those are repeated."""
+    floats = (rows.values(column) for column in columns if column.kind is Kind.FLOAT)
+    measured = sum(each.n_unique() >= identifiers.DISTINCT_SHARE * len(sizes) for each in floats)
+    if measured < FEWEST_MEASURED and len(sizes) <= FEW_ROWS_A_REPEAT * np.median(sizes):
         return False
     by_chance = math.prod(_chance_of_equals(rows, column) for column in columns)
     return bool(sizes @ (sizes - 1) >= BEYOND_CHANCE * by_chance * sizes.sum() ** 2)

@@ -15,15 +15,16 @@ FEW_LEVELS = 5
 FEW_CODES = 10
 # Counts thin out: at one end they have under this share of the rows that their peak has.
 THIN_END = 0.1
-# By chance, the roots of neighbouring frequencies differ by about this much.
-CHANCE_STEP = 0.6
+# By chance, the roots of neighbouring frequencies differ by about the first of these.
+CHANCE_STEP, SMOOTH_STEP = 0.6, 1.0
 # Codes of about equal frequency raise no doubt, unless they are as few as a rating's, or many.
 RATING_SIZES, MANY_CODES, ABOUT_EQUAL = range(4, 8), 30, 3
 
 
 def is_measure(classes: Classes) -> bool:
     """Measurements have fractions, or seldom repeat. Amounts are mostly 0, and else far apart.
-    Counts rise to one peak, and thin out."""
+    Counts rise to one peak, and thin out. Many values need only be smooth, as ages are, unless they
+    are equally common by design."""
     kind, size = classes.column.kind, len(classes)
     if not kind.is_amount or size <= FEW_LEVELS:
         return False
@@ -38,6 +39,8 @@ def is_measure(classes: Classes) -> bool:
         return True
     roots = np.sqrt(rows)
     detours = np.abs(np.diff(roots)).sum() - (2 * roots.max() - roots[0] - roots[-1])
+    if size > MANY_CODES and rows.min() < rows.max() and detours <= SMOOTH_STEP * size:
+        return True
     return bool(min(rows[0], rows[-1]) < THIN_END * rows.max() and detours <= CHANCE_STEP * size)
 
 

@@ -179,7 +179,7 @@ def test_the_selection_of_a_small_table_is_measured_on_other_rows():
     assert rsql.table(coin_tosses(0, 50), "y").select_attributes().attributes == []
 
 
-@pytest.mark.parametrize(("heavy", "weight"), [(1, 1000), (3, 1e9)])
+@pytest.mark.parametrize(("heavy", "weight"), [(1, 1000), (3, 1e9), (6, 1000)])
 def test_a_heavy_weight_does_not_silence_the_rest(heavy, weight, either_size_in_full):
     frame = normal(8, 1000)[1].with_columns(y=A > 0, w=pl.lit(1.0))
     frame[list(range(heavy)), "w"] = weight
@@ -196,7 +196,7 @@ def test_weights_that_lift_a_rare_class_are_kept():
     assert not noted(model, "sample_weight")
 
 
-@pytest.mark.parametrize(("count", "code"), [(1, 999_999), (6, -9999)])
+@pytest.mark.parametrize(("count", "code"), [(1, 999_999), (6, -9999), (30, 999_999)])
 def test_a_code_among_the_targets_does_not_silence_the_rest(count, code, either_size_in_full):
     random, frame = normal(10, 5000)
     clean = frame.with_columns(y=10 + 2 * A + random.normal(size=5000) / 2)
@@ -209,9 +209,30 @@ def test_a_code_among_the_targets_does_not_silence_the_rest(count, code, either_
     assert table.select_attributes().attributes == ["a"]
 
 
+def test_large_claims_keep_their_mean_and_their_risk_factor():
+    random, frame = normal(12, 20_000)
+    is_large = random.random(20_000) < 0.008 / (1 + np.exp(-4 * frame["a"].to_numpy()))
+    y = np.where(is_large, random.uniform(5e4, 1e5, 20_000), random.gamma(2, 50, 20_000))
+    model = rsql.table(frame.with_columns(y=y), "y").fit()
+    predicted = model.predict(frame)["prediction"]
+    assert predicted.mean() == pytest.approx(y.mean(), rel=0.05)
+    assert predicted.filter(frame["a"] > 0).mean() > 2 * predicted.filter(frame["a"] < 0).mean()
+
+
+def test_the_weights_of_a_whole_stratum_are_kept():
+    frame = normal(13, 20_000)[1].with_columns(w=1 + 999.0 * (pl.int_range(20_000) < 80))
+    assert not noted(rsql.table(frame.with_columns(y=A > 0), "y").fit(sample_weight="w"), "far ab")
+
+
+def test_a_few_rows_of_noise_repeated_often_are_still_noise():
+    table = rsql.table(repeated(coin_tosses(0, 100), 40), "y")
+    assert table.cross_validate(folds=3).explained < 0.01
+    assert noted(table, "3,900 of the 4,000 rows are copies")
+
+
 def test_huge_targets_that_a_column_foretells_are_kept():
     random, frame = normal(11, 5000)
-    frame = frame.with_columns(is_fleet=pl.int_range(5000) < 20)
+    frame = frame.with_columns(is_fleet=pl.int_range(5000) < 5)
     frame = frame.with_columns(y=50_000 * pl.col("is_fleet") + random.normal(100, 10, 5000))
     model = rsql.table(frame, "y").fit()
     assert model.predict(frame[:1])["prediction"][0] == pytest.approx(50_100, rel=0.1)

@@ -89,6 +89,11 @@ def targets():
         "uneven codes": (random.choice(15, 3000, p=np.array([9, 1, 5] * 5) / 75), "doubt"),
         "rating": (random.integers(1, 6, 500), "doubt"),
         "small counts": (random.poisson(0.7, 500).clip(0, 3), "doubt"),
+        "level counts": (random.poisson(random.uniform(0, 40, 1000)).clip(0, 40), "number"),
+        "ages": (random.integers(18, 65, 2000), "number"),
+        "round prices": (random.integers(10, 50, 2000) * 1000, "number"),
+        "ten of each": (np.arange(400) % 40, "doubt"),
+        "many codes": (random.choice(36, 3000, p=np.array([9, 1, 5] * 12) / 180), "doubt"),
     }
 
 

@@ -296,7 +296,7 @@ def test_sources_and_no_shadowing(connection, tmp_path):
         ("fit('t', 'class')", "exactly one of"),
         ("predict('t', 't')", "'t' is not an rsql model"),
         ("evaluate('t', 't')", "'t' is not an rsql model"),
-        ("predict('t', 'newer')", "version 3"),
+        ("predict('t', 'newer')", "version 4"),
         ("predict('t', 'm', probabilities := true)", "not probabilities"),
         ("query('m', 't', probabilities := true)", "not probabilities"),
         ("query('t', 't')", "'t' is not an rsql model"),
@@ -315,7 +315,7 @@ def test_errors_name_the_cause(call, words, connection):
         "none": messy(0).clear(),
         "m": model,
         "older": model.with_columns(version=1),
-        "newer": model.with_columns(version=3),
+        "newer": model.with_columns(version=4),
     }
     for name, frame in tables.items():
         connection.register(name, frame)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import openpyxl
+import polars as pl
 import pytest
 
 import rsql
@@ -42,6 +43,9 @@ UNTIDY = {
         ("", "", ""),
     ],
     "an unnamed total": lambda rows: [*rows, summed("", rows[1:])],
+    "a total on top": lambda rows: [rows[0], summed("Total", rows[1:]), *rows[1:]],
+    "a source": lambda rows: [*rows, summed("", rows[1:]), ("Source: ERP", "", "")],
+    "an average": lambda rows: [*rows, summed("Total", rows[1:]), ("Average", 42, 73.5)],
     "units": lambda rows: [rows[0], ("", "l", "EUR"), *rows[1:]],
     "two more headers": lambda rows: [
         rows[0],
@@ -87,6 +91,26 @@ def test_a_brand_called_total_stays(seed, tmp_path):
     rows = zip(brands, random.integers(1, 4, 200), random.integers(0, 2, 200), strict=True)
     table = rsql.table(write(tmp_path / "fuel.csv", [("brand", "pumps", "y"), *rows]), "y")
     assert (table.n_rows, table.notes) == (200, [])
+
+
+FILMS = [f"film {n},{1970 + n},{n + 3},{2 * n},{'ab'[n % 2]}" for n in range(50)]
+PEOPLE = [f"n{n},{int(n % 15 == 0)},{20 + n % 40},{'ab'[n % 2]}" for n in range(60)]
+REMARKS = [f"n{n},said {n} times,{20 + n % 40}" for n in range(60)]
+ONLY_ROWS = {
+    "a chance sum": ["brand,n,y", "BP,1,a", "Esso,2,b", "BP,1,a", "Total,4,b", *["BP,2,a"] * 30],
+    "a bare film": ["title,year,budget,gross,y", *FILMS, "Total Recall,,,,a"],
+    "a bare film among others": ["title,year,budget,gross,y", "Total Recall,,,,", *FILMS],
+    "a last chance sum": ["name,claims,age,y", *PEOPLE, "n60,4,33,a"],
+    "a word for a gap": ["name,comment,age", "Ann,hello there,unknown", *REMARKS],
+}
+
+
+@pytest.mark.parametrize("lines", ONLY_ROWS.values(), ids=ONLY_ROWS)
+def test_a_row_that_is_only_odd_stays(lines, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("\n".join(lines))
+    first = lines[0].split(",")[0]
+    model = rsql.table(pl.DataFrame({first: ["p", "q"] * 20, "z": [0, 1] * 20}), "z").fit()
+    assert len(model.predict(path)) == len(lines) - 1
 
 
 @pytest.mark.parametrize("cell", ['"12" pipe', '"a"b', '12" pipe', '"12"" pipe"', '""'])

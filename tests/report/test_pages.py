@@ -58,7 +58,7 @@ def test_a_report_says_what_it_is_of_in_plain_words(opened):
     figures = [f"{judged.explained:.1%}", f"{judged.error:.1%}", f"{judged.auc:.3f}"]
     assert lines(page.locator("#figures"))[0][1:] == figures
     assert "AUC" in page.inner_text("#figures")
-    assert all(x in page.inner_text("#terms") for x in ("Explained", "likelihood", "additive"))
+    assert all(x in page.inner_text("#terms") for x in ("Explained", "papers’", "additive"))
     assert not re.search(r"<=|>=|inf\b|\[-?\d", page.inner_text("body"))
     headings = " ".join(page.locator("h1, h2, h3, .cards").all_inner_texts())
     assert not re.search("reduct|likelihood|significance|support set", headings)
