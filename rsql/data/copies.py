@@ -29,6 +29,7 @@ FEW_ROWS_A_REPEAT, FEWEST_MEASURED = 4, 3
 # Up to so many repeated rows are each compared with their nearest few among so many others.
 COMPARED_ROWS, NEIGHBOURS, CANDIDATES = 400, 3, 2000
 # Rows that are alike would differ on the target this often, for it to be no luck that none does.
+# Equal measurements are no luck in any case.
 FEWEST_EXPECTED = 10
 # This is the share that counts as almost never.
 SELDOM = 0.2
@@ -61,9 +62,10 @@ def find_copies(
         rows = backend.merged_rows(compared)
     blocks = np.unique(rows.equals(compared), return_inverse=True)[1]
     sizes = np.bincount(blocks, rows.weights).astype(np.float64)
-    if not (_has_many_repeats(rows) and _are_beyond_chance(rows, compared, sizes)):
+    is_measured = _are_measured(rows, compared, sizes)
+    if not (_has_many_repeats(rows) and (is_measured or _are_beyond_chance(rows, compared, sizes))):
         return None
-    if not _agree_too_well(rows, compared, blocks, sizes):
+    if not _agree_too_well(rows, compared, blocks, sizes, 1 if is_measured else FEWEST_EXPECTED):
         return None
     once, n_rows = backend.without_copies(compared), backend.classes.n_rows
     text = (
@@ -108,18 +110,24 @@ def _has_many_repeats(rows: Rows) -> bool:
     return bool(fills_a_class or repeats.sum() > LEAST_SHARE * counts.sum())
 
 
-def _are_beyond_chance(rows: Rows, columns: Sequence[Column], sizes: Floats) -> bool:
-    """In a table of a few symbols equal rows are natural. Measurements that each tell nearly all
-    the rows apart are no symbols, however often those are repeated."""
+def _are_measured(rows: Rows, columns: Sequence[Column], sizes: Floats) -> bool:
+    """Whether several measurements each tell nearly all the different rows apart."""
     floats = (rows.values(column) for column in columns if column.kind is Kind.FLOAT)
-    measured = sum(each.n_unique() >= identifiers.DISTINCT_SHARE * len(sizes) for each in floats)
-    if measured < FEWEST_MEASURED and len(sizes) <= FEW_ROWS_A_REPEAT * np.median(sizes):
+    enough = identifiers.DISTINCT_SHARE * len(sizes)
+    return sum(each.n_unique() >= enough for each in floats) >= FEWEST_MEASURED
+
+
+def _are_beyond_chance(rows: Rows, columns: Sequence[Column], sizes: Floats) -> bool:
+    """In a table of a few symbols equal rows are natural."""
+    if len(sizes) <= FEW_ROWS_A_REPEAT * np.median(sizes):
         return False
     by_chance = math.prod(_chance_of_equals(rows, column) for column in columns)
     return bool(sizes @ (sizes - 1) >= BEYOND_CHANCE * by_chance * sizes.sum() ** 2)
 
 
-def _agree_too_well(rows: Rows, columns: Sequence[Column], blocks: Codes, sizes: Floats) -> bool:
+def _agree_too_well(
+    rows: Rows, columns: Sequence[Column], blocks: Codes, sizes: Floats, fewest: int
+) -> bool:
     """Where the columns settle the target, a row's nearest neighbours agree with it too."""
     fullest = np.lexsort((rows.labels, -rows.weights, blocks))
     leaders = fullest[np.unique(blocks[fullest], return_index=True)[1]]
@@ -141,4 +149,4 @@ def _agree_too_well(rows: Rows, columns: Sequence[Column], blocks: Codes, sizes:
     agreeing = np.bincount(blocks, rows.weights * (rows.weights - 1.0))[repeated]
     observed = trials @ (1 - agreeing / (sizes * (sizes - 1))[repeated])
     is_settled = expected < SELDOM * (trials @ differ.mean(axis=1))
-    return bool(expected >= FEWEST_EXPECTED and observed <= SELDOM * expected and not is_settled)
+    return bool(expected >= fewest and observed <= SELDOM * expected and not is_settled)
