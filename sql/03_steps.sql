@@ -147,7 +147,7 @@ WITH __rsql_values AS (
            2 * sum(n) FILTER (x = 0) > sum(n) AND max(x) - min(x) > 2 * count(*) AS is_amount,
            sum(step) - (2 * sqrt(max(n)) - sqrt(arg_min(n, x)) - sqrt(arg_max(n, x))) AS detours,
            (least(arg_min(n, x), arg_max(n, x)) < 0.1e0 * max(n) AND detours <= 0.6e0 * count(*))
-               OR (count(*) > 30 AND min(n) < max(n) AND detours <= count(*)) AS is_count
+               OR (count(*) > 30 AND max(n) - min(n) > 1 AND detours <= count(*)) AS is_count
     FROM __rsql_values
 )
 SELECT *, class_kind IN ('integer', 'float', 'duration') AND NOT _rsql_among(symbolic, target) AS may_be_number,

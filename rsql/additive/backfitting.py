@@ -204,7 +204,14 @@ class Backfit(Estimate):
                 break
             surplus += self.robust_evidence(best) - self.threshold(best)
             leading.remove(best)
-            self.converge([best, *self.terms])
+            earlier = self.terms
+            self.step(best, self.weigh(best, reshape=False))
+            before = self.dispersion * self._residual_share
+            self.converge([*earlier, best])
+            if earlier:  # They had to make do without it, and explain more beside it.
+                free = self._residual_share * self.loss.weights.sum()
+                after = self.dispersion * self._residual_share
+                surplus += free / 2 * math.log(before / after) * self.loss.family.has_dispersion
             if surplus >= 0:
                 return
         for term in self.terms if surplus < 0 else ():

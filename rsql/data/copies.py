@@ -16,6 +16,7 @@ from rsql.encoding.attribute import Codes, Floats
 from rsql.encoding.columns import Column, Kind
 from rsql.engine.protocols import Backend
 from rsql.engine.rows import Rows
+from rsql.errors import listing
 from rsql.notes import Note, NoteKind
 
 # Copies matter if they are this share of the rows, or of some class's.
@@ -31,8 +32,8 @@ COMPARED_ROWS, NEIGHBOURS, CANDIDATES = 400, 3, 2000
 # Rows that are alike would differ on the target this often, for it to be no luck that none does.
 # Equal measurements are no luck in any case.
 FEWEST_EXPECTED = 10
-# This is the share that counts as almost never.
-SELDOM = 0.2
+# These shares count as seldom, and as all but never.
+SELDOM, NEVER = 0.2, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,21 +59,48 @@ def find_copies(
             break
     if not few or not _has_many_repeats(rows := backend.merged_rows(tuple(few))):
         return None
-    if (compared := tuple(columns)) != tuple(few):
-        rows = backend.merged_rows(compared)
-    blocks = np.unique(rows.equals(compared), return_inverse=True)[1]
-    sizes = np.bincount(blocks, rows.weights).astype(np.float64)
-    is_measured = _are_measured(rows, compared, sizes)
-    if not (_has_many_repeats(rows) and (is_measured or _are_beyond_chance(rows, compared, sizes))):
-        return None
-    if not _agree_too_well(rows, compared, blocks, sizes, 1 if is_measured else FEWEST_EXPECTED):
+    every = tuple(columns)
+    floats = tuple(column for column in every if column.kind is Kind.FLOAT)
+
+    def repeats_in(compared: tuple[Column, ...]) -> float:
+        merged = rows if compared == tuple(few) else backend.merged_rows(compared)
+        repeats = _repeats_of_copies(merged, compared, is_whole=compared is every)
+        if repeats and backend.classes.bins:  # A number must be the same, and not only its bin.
+            return repeats * _has_many_repeats(
+                backend.merged_rows((*compared, head.classes.column))
+            )
+        return repeats
+
+    # A join may bring columns of its own. Then the measurements alone show the copies.
+    tried = [every, floats] if FEWEST_MEASURED <= len(floats) < len(every) else [every]
+    repeats, compared = max(((repeats_in(each), each) for each in tried), key=lambda pair: pair[0])
+    if not repeats:
         return None
     once, n_rows = backend.without_copies(compared), backend.classes.n_rows
+    apart = [column.name for column in every if column not in compared]
     text = (
-        f"{n_rows - once.classes.n_rows:,} of the {n_rows:,} rows are copies of others, as a join, "
-        "oversampling or a weight makes them. Copies stay in one fold, and count once as evidence."
+        f"{n_rows - once.classes.n_rows:,} of the {n_rows:,} rows are copies of others"
+        f"{f' but for some of {listing(apart)}' if apart else ''}, as a join, oversampling or a "
+        "weight makes them. Copies stay in one fold, and count once as evidence."
     )
-    return Copies(compared, once, float(sizes @ sizes / sizes.sum()), Note(NoteKind.READING, text))
+    return Copies(compared, once, repeats, Note(NoteKind.READING, text))
+
+
+def _repeats_of_copies(rows: Rows, columns: tuple[Column, ...], is_whole: bool) -> float:
+    """How often the average row is there, or 0 if equal rows are no copies. Rows that are equal
+    only in part may be one subject's, and really differ. So their targets must never do."""
+    blocks = np.unique(rows.equals(columns), return_inverse=True)[1]
+    sizes = np.bincount(blocks, rows.weights).astype(np.float64)
+    if not _has_many_repeats(rows):
+        return 0
+    is_measured = _are_measured(rows, columns, sizes)
+    if not (is_measured or (is_whole and _are_beyond_chance(rows, columns, sizes))):
+        return 0
+    expected, observed, is_settled = _disagreements(rows, columns, blocks, sizes)
+    fewest = 1 if is_measured and is_whole else FEWEST_EXPECTED
+    if is_settled or expected < fewest or observed > (SELDOM if is_whole else NEVER) * expected:
+        return 0
+    return float(sizes @ sizes / sizes.sum())
 
 
 @dataclass(frozen=True)
@@ -125,10 +153,11 @@ def _are_beyond_chance(rows: Rows, columns: Sequence[Column], sizes: Floats) -> 
     return bool(sizes @ (sizes - 1) >= BEYOND_CHANCE * by_chance * sizes.sum() ** 2)
 
 
-def _agree_too_well(
-    rows: Rows, columns: Sequence[Column], blocks: Codes, sizes: Floats, fewest: int
-) -> bool:
-    """Where the columns settle the target, a row's nearest neighbours agree with it too."""
+def _disagreements(
+    rows: Rows, columns: Sequence[Column], blocks: Codes, sizes: Floats
+) -> tuple[float, float, bool]:
+    """How often equal rows would differ on the target if they were only alike, and how often they
+    do. Last is whether the columns settle the target, so that neighbours agree too."""
     fullest = np.lexsort((rows.labels, -rows.weights, blocks))
     leaders = fullest[np.unique(blocks[fullest], return_index=True)[1]]
     turns = np.random.default_rng(0).permutation(len(sizes))
@@ -149,4 +178,4 @@ def _agree_too_well(
     agreeing = np.bincount(blocks, rows.weights * (rows.weights - 1.0))[repeated]
     observed = trials @ (1 - agreeing / (sizes * (sizes - 1))[repeated])
     is_settled = expected < SELDOM * (trials @ differ.mean(axis=1))
-    return bool(expected >= fewest and observed <= SELDOM * expected and not is_settled)
+    return float(expected), float(observed), bool(is_settled)

@@ -39,7 +39,7 @@ def is_measure(classes: Classes) -> bool:
         return True
     roots = np.sqrt(rows)
     detours = np.abs(np.diff(roots)).sum() - (2 * roots.max() - roots[0] - roots[-1])
-    if size > MANY_CODES and rows.min() < rows.max() and detours <= SMOOTH_STEP * size:
+    if size > MANY_CODES and np.ptp(rows) > 1 and detours <= SMOOTH_STEP * size:
         return True
     return bool(min(rows[0], rows[-1]) < THIN_END * rows.max() and detours <= CHANCE_STEP * size)
 

@@ -224,6 +224,32 @@ def test_the_weights_of_a_whole_stratum_are_kept():
     assert not noted(rsql.table(frame.with_columns(y=A > 0), "y").fit(sample_weight="w"), "far ab")
 
 
+def test_a_column_that_the_join_brought_does_not_hide_the_copies(either_size_in_full):
+    rows = repeated(coin_tosses(0, 600), 3)
+    items = np.random.default_rng(0).choice(list("pqrs"), len(rows))
+    table = rsql.table(rows.with_columns(item=items), "y")
+    assert table.fit().attributes == []
+    assert table.importance()["information"].max() < 0.02
+    assert noted(table, "1,200 of the 1,800 rows are copies of others but for some of 'item'")
+
+
+def test_a_shops_days_are_no_copies():
+    random, shops = normal(14, 60, "abc")
+    days = repeated(shops.with_columns(level=random.normal(size=60)), 40)
+    days = days.with_columns(is_sale=random.random(len(days)) < 0.3)
+    y = 10 * pl.col("level") + pl.col("is_sale") + random.normal(size=len(days)) / 4
+    table = rsql.table(days.with_columns(y=y).drop("level"), "y")
+    assert not noted(table, "copies")
+    assert "is_sale" in table.fit().attributes
+
+
+def test_two_columns_that_hide_each_other_are_found_in_twenty_rows():
+    random = np.random.default_rng(17)
+    frame = pl.DataFrame(random.normal(size=(20, 6)), schema=list("abcdef"))
+    frame = frame.with_columns(y=0.6 * A + 0.4 * B + random.normal(size=20) / 10)
+    assert {"a", "b"} <= set(rsql.table(frame, "y").fit().attributes)
+
+
 def test_a_few_rows_of_noise_repeated_often_are_still_noise():
     table = rsql.table(repeated(coin_tosses(0, 100), 40), "y")
     assert table.cross_validate(folds=3).explained < 0.01

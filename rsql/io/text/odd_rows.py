@@ -170,7 +170,7 @@ class _Lines:
         values, pairs = self.values, pairwise([-1, *self.named])
         spans = {row: values[first + 1 : row] for first, row in pairs}
         sums = [row for row, part in spans.items() if _is_sum(part, values[row], not self.is_whole)]
-        if len(sums) == 1 and len(spans[sums[0]]) < MANY_SUMMED and not self._has_gaps(sums[0]):
+        if len(sums) == 1 and len(spans[sums[0]]) < MANY_SUMMED and self._is_usual(sums[0]):
             sums = []
         sure = {*sums, *filter(self._is_bare, spans)}
         if 2 * len(sure) < len(spans):
@@ -195,6 +195,9 @@ class _Lines:
 
     def _has_gaps(self, row: int) -> bool:
         return bool(self.gaps[row] > self.usual_gaps)
+
+    def _is_usual(self, row: int) -> bool:
+        return not self._has_gaps(row) and _has_usual_label(self.labels, row, ())
 
     def _is_bare(self, row: int) -> bool:
         """A workbook may hold a total's formulas, and not their results."""
