@@ -223,6 +223,11 @@ class Backfit(Estimate):
             if self.sweep(candidates) < self.settings.settled_gain:
                 return
 
+    def reset_constant(self) -> None:
+        self.constant = self.loss.family.start(self.loss.mean)
+        self.scores[:] = self.constant[:, None]
+        self._update()
+
     def step_constant(self) -> None:
         change = self.gradients.sum(axis=1) / (self.curvatures.sum(axis=1) + TINY)
         change = change.clip(-self._longest_step, self._longest_step)

@@ -60,6 +60,8 @@ class Solver:
                 add_interactions(fit, axes, self.design, self.seed)
             fit.choose([*fit.singles, *fit.interactions], settings.choosing_rate)
             fit.converge(fit.terms)
+            if not fit.terms:  # Those that came and went must leave no trace in the constant.
+                fit.reset_constant()
             fit.step_constant()
         if self.design.is_sample:
             self._finish_on_table(fit)
