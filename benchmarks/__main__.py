@@ -28,6 +28,7 @@ GROUPS = (
     "scaling",
     "accuracy",
     "additive",
+    "readings",
     "selection",
     "scorecard",
     "papers",

@@ -72,6 +72,21 @@ def fitted_lightgbm(split: Split) -> Any:
     return model
 
 
+def skrub(split: Split) -> np.ndarray:
+    """Its `TableVectorizer`, told to add the weekday and the day of the year, and then LightGBM."""
+    peer = _peer("skrub", "skrub")
+    encoder = peer.TableVectorizer(
+        datetime=peer.DatetimeEncoder(add_weekday=True, add_day_of_year=True)
+    )
+    train, test = (each.drop("target").to_pandas() for each in split[:2])
+    tables = encoder.fit_transform(train), encoder.transform(test)
+    encoded = (
+        pl.DataFrame(table.to_numpy(float), orient="row").with_columns(own["target"])
+        for table, own in zip(tables, split[:2], strict=True)
+    )
+    return lightgbm(Split(next(encoded), next(encoded), split.task))
+
+
 def ebm(split: Split) -> np.ndarray:
     """InterpretML's explainable boosting machine, with two outer bags."""
     peer = _peer("interpret.glassbox", "interpret-core")

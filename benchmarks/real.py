@@ -46,3 +46,15 @@ def split(name: str) -> Split:
     frame = frame[np.random.default_rng(0).permutation(len(frame))[:60_000]]
     cut = len(frame) - len(frame) // 4
     return Split(frame[:cut], frame[cut:], entry["task"])
+
+
+def rich_split(name: str) -> Split:
+    """The last quarter is held out: in order of time if the table has one, and else shuffled."""
+    entry = json.loads(file("rich/index.json").read_text())[name]
+    frame = pl.read_parquet(file(f"rich/{entry['file']}"))
+    if time := entry.get("time_column"):
+        frame = frame.sort(time, maintain_order=True)
+    else:
+        frame = frame[np.random.default_rng(0).permutation(len(frame))]
+    cut = len(frame) - len(frame) // 4
+    return Split(frame[:cut], frame[cut:], entry["task"])

@@ -19,6 +19,11 @@ MAX_NEIGHBOR_ROWS = 100_000
 MAX_NEIGHBOR_CELLS = 20_000_000
 MAX_NEIGHBOR_COMPARISONS = 10**11
 
+# Past these, a column's readings stop, with a note.
+MAX_DEPTH, MAX_FIELDS = 3, 200
+MAX_TEXTS, MAX_WORDS, MAX_CHARACTERS = 10, 200, 10_000
+MAX_PAIRED_TIMES = 6
+
 # Pairs are formed among this many leading attributes.
 PAIRED_ATTRIBUTES = 64
 

@@ -64,7 +64,7 @@ WITH __rsql_cells AS MATERIALIZED (
     FROM __rsql_cells JOIN __rsql_removed USING (position)
     GROUP BY position, attribute, removed
 )
-SELECT attribute, score AS information, information_value, missing_share
+SELECT attribute, score AS information, information_value, missing_share, NULL::VARCHAR AS reading
 FROM _rsql_ranked('__rsql_informed') LEFT JOIN _rsql_information_values('__rsql_cells') USING (position)
 ORDER BY place ASC;
 

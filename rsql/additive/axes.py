@@ -117,7 +117,12 @@ class Axis:
     @property
     def interacts(self) -> bool:
         """An interaction could turn a monotone effect, or undo the shrinking of groups."""
-        return len(self) > 1 and not self.direction and self.shrinkage is None
+        return len(self) > 1 and not (self.direction or self.is_picked) and self.shrinkage is None
+
+    @property
+    def is_picked(self) -> bool:
+        """Words are too many to pair, and a code has too many cells."""
+        return bool((reading := self.attribute.column.reading) and reading.is_picked)
 
     @cached_property
     def ordinary(self) -> Codes:

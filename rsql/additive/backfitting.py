@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -67,6 +68,7 @@ class Backfit(Estimate):
         # These are for the notes: each attribute's twins, and those that go against their trends.
         self.twins: dict[str, list[str]] = {}
         self.contradicted: list[str] = []
+        self._plain = 0, 0  # Of so many singles, so many are no words.
         self._longest_step = math.inf if loss.family.is_quadratic else settings.longest_step
         self.scores = np.repeat(constant[:, None], len(loss.weights), axis=1)
         for term in self.terms:
@@ -83,7 +85,8 @@ class Backfit(Estimate):
 
     def _update(self) -> None:
         self._weighed: dict[Candidate, Posterior] = {}
-        self._n_kept = sum(each.values is not None for each in self.singles)
+        # This counts the kept singles by whether they are words.
+        self._n_kept = Counter(bool(x.rivals) for x in self.singles if x.values is not None)
         self.gradients = self.curvatures = np.empty(0)  # Free these before the next are made.
         self.gradients, self.curvatures = self.loss.derivatives(self.scores)
         self.dispersion = 1.0
@@ -128,9 +131,18 @@ class Backfit(Estimate):
         settings = self.settings
         if len(candidate.attributes) > 1:
             return settings.min_interaction_log_bayes_factor
-        others = self._n_kept - (candidate.values is not None)
-        margin = settings.min_log_bayes_factor if others else settings.min_first_log_bayes_factor
-        return max(0, log_prior_odds(len(self.singles), others)) + margin
+        # Words compete among themselves, so that a text raises no other column's bar.
+        own = candidate.values is not None
+        is_first = self._n_kept.total() <= own
+        margin = settings.min_first_log_bayes_factor if is_first else settings.min_log_bayes_factor
+        offered = candidate.rivals or self._n_plain
+        return max(0, log_prior_odds(offered, self._n_kept[bool(candidate.rivals)] - own)) + margin
+
+    @property
+    def _n_plain(self) -> int:
+        if self._plain[0] != len(self.singles):
+            self._plain = len(self.singles), sum(not each.rivals for each in self.singles)
+        return self._plain[1]
 
     def entry_threshold(self, odds: float) -> float:
         """The evidence that admits a new interaction, with these log odds against it."""

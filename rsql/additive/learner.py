@@ -15,6 +15,7 @@ from rsql.additive.settings import DEFAULT, Settings
 from rsql.additive.solver import Solver
 from rsql.additive.weighting import Weighting
 from rsql.data.dataset import Dataset
+from rsql.data.derive.offers import Offers
 from rsql.data.training import Fit, TrainingSet
 from rsql.encoding.attribute import Floats
 from rsql.encoding.target import cost_matrix
@@ -30,6 +31,7 @@ from rsql.stats.outcome import Outcome
 NO_SIGNAL = (
     "No column tells enough about the target to be worth a term, so the model is a constant."
 )
+MORE_WORDS = "More words of {} seem to matter than the {} that are tried for each."
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,7 @@ class AdditiveLearner:
 
     @cached_property
     def _named(self) -> list[int]:
-        return sorted(self.dataset.indices("attributes", self.attributes))
+        return sorted(self.dataset.places("attributes", self.attributes))
 
     @cached_property
     def _directions(self) -> dict[str, int]:
@@ -104,10 +106,11 @@ class AdditiveLearner:
 
     def fit(self, training: TrainingSet) -> Fit[AdditiveForm]:
         if self.attributes is not None:
-            training = replace(training, counts=training.counts.only(self._named), shared={})
+            own = [place for place in self._named if place < len(training.attributes)]
+            training = replace(training, counts=training.counts.only(own), shared={})
         own_trends = [name for name, sign in self._directions.items() if sign == OWN_TREND]
         with blas.one_thread():
-            design = self._design(training)
+            design, cut = self._design(training)
             solver = Solver(design, self._settings, self.seed, self.dataset.progress)
             fit = solver.fit(range(len(design.axes)), own_trends)
         form = centred(fit, design)
@@ -118,6 +121,7 @@ class AdditiveLearner:
             *_on_twins(fit, form),
             *self._against_the_rows(fit, form),
             *self._unused_edges(form),
+            *([MORE_WORDS.format(listing(cut), limits.MAX_WORDS)] if cut else []),
         ]
         notes += noted(NoteKind.CAUTION, [*fit.response.cautions(self._settings), *idle])
         target = replace(form.target, column=self.dataset.target.column)  # It has no limits.
@@ -126,13 +130,26 @@ class AdditiveLearner:
         is_whole = design.rows.class_counts.sum() >= training.classes.n_rows
         return Fit(form, notes, every_row=design.rows if is_whole else None)
 
-    def _design(self, training: TrainingSet) -> Design:
+    @cached_property
+    def _offers(self) -> Offers:
+        """A reading could turn the direction that its column is held to."""
+        dataset, held = self.dataset, {x for x, sign in self._directions.items() if sign in (1, -1)}
+        named = None if self.attributes is None else {dataset.described[x] for x in self._named}
+        return dataset.offers.only(lambda x: x not in held and (named is None or x in named))
+
+    def _design(self, training: TrainingSet) -> tuple[Design, list[str]]:
+        """Second are the texts that have more to tell than their words that are offered."""
+        training, offers = self._offers.counted(training), self._offers
         dataset, target, outputs = self.dataset, self.dataset.target, outputs_of(training.classes)
         check_model_size(outputs * sum(attribute.size for attribute in training.attributes))
         with dataset.progress.step("Taking a sample"):
-            size = limits.additive_rows(len(training.attributes), outputs)
+            size = limits.additive_rows(len(training.attributes) + offers.width, outputs)
             size_or_usual = None if self._settings.is_first_look else size
-            rows = training.sample(self.seed, size_or_usual, dataset.weighing_columns)
+            rows = training.sample(
+                self.seed, size_or_usual, [*dataset.weighing_columns, *offers.texts]
+            )
+        picks, held = dataset.picked(offers, rows), replace(training, backend=MemoryBackend(rows))
+        training = offers.with_picked(training, picks.columns, held)
         dataset.room.for_additive_model(len(rows), outputs, training.attributes)
         weighting, limited = Weighting.of(dataset, training, rows), dataset.limited_target.column
         measure = weighting.measure(limited, training) if target.is_number else None
@@ -140,8 +157,8 @@ class AdditiveLearner:
         design = design_of(dataset, training, rows, weighting, measure, *options)
         is_folds_first_look = self._settings.is_first_look and training.held_out != NO_HOLDOUT
         if rows.class_counts.sum() < training.classes.n_rows and not is_folds_first_look:
-            return replace(design, is_sample=True)
-        return replace(design, table=TrainingSet(MemoryBackend(rows), training.counts))
+            return replace(design, is_sample=True), picks.cut
+        return replace(design, table=TrainingSet(MemoryBackend(rows), training.counts)), picks.cut
 
     def _on_the_sample(self, fit: Backfit, design: Design) -> list[str]:
         if not design.is_sample or not len(fit.response.columns):
@@ -180,8 +197,9 @@ class AdditiveLearner:
         return []
 
     def _without_term(self, form: AdditiveForm, names: list[str]) -> list[str]:
-        places = range(len(self.dataset.attributes)) if self.attributes is None else self._named
-        idle = {self.dataset.attributes[i].name for i in places} - {c.name for c in form.columns}
+        known = self.dataset.described
+        offered = known if self.attributes is None else [known[place] for place in self._named]
+        idle = set(offered) - {column.name for column in form.columns}
         return [name for name in names if name in idle]
 
 

@@ -96,7 +96,10 @@ def select(
 ) -> Selection:
     most = None if top is None else checks.whole("top", top, 1)
     allowed = checks.number("tolerance", tolerance, 0, 1)
-    kept, costs = tuple(dataset.indices("keep", keep)), costs_of(dataset, attribute_costs)
+    kept, costs = (
+        tuple(dataset.places("keep", keep)),
+        costs_of(dataset, attribute_costs, dataset.described),
+    )
     rows, rule, notes = _rows(dataset, splitting, seed)
     dataset.room.for_selection(len(rows), outputs_of(dataset.classes), dataset.attributes)
     holdouts = [each for each in rule.holdouts if (rows.folds == each.fold).any()]
@@ -140,7 +143,9 @@ def _rows(dataset: Dataset, splitting: Splitting, seed: int) -> tuple[Rows, Fold
             f"choice. {'Name a finer column' if by else 'Add rows'}."
         ) from error
     target = [dataset.target.column] if dataset.target.is_number else []
-    columns = [*(each.column for each in dataset.attributes), *target, *dataset.weighing_columns]
+    attributes = dataset.offers.counted(dataset.training_set()).attributes
+    columns = [*(each.column for each in attributes), *target, *dataset.weighing_columns]
+    columns += dataset.offers.texts
     rows, notes = backend.sample(list(dict.fromkeys(columns)), seed), dataset.evidence_notes
     if not rows.is_whole:
         text = f"The columns were chosen and measured on a sample of {len(rows):,} rows."
@@ -187,7 +192,7 @@ def _measured(
     notes: list[Note],
 ) -> Selection:
     whole = trials.everything
-    names, few = [dataset.attributes[index].name for index in chosen], steps[-1]
+    names, few = [dataset.described[index] for index in chosen], steps[-1]
     path = [
         (name, trials.explained(step), trials.standard_error_of_explained(step))
         for name, step in zip(names, steps[1:], strict=True)

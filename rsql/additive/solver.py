@@ -88,17 +88,19 @@ class Solver:
         pairs = [
             (axes[other], axes[new])
             for count, new in enumerate(places, len(earlier))
+            if not axes[new].is_picked
             for other in present[:count]
+            if not axes[other].is_picked
         ]
         add_best(fit, pairs, self.settings.added_with_an_attribute)
         fit.choose(singles, 1)
         fit.sweep(fit.terms)
         return fit
 
-    def drop(self, start: Estimate, place: int) -> Backfit:
-        """Drop an attribute's terms, and let the others take up what they can."""
+    def drop(self, start: Estimate, places: set[int]) -> Backfit:
+        """Drop some attributes' terms, and let the others take up what they can."""
         fit = start.resumed()
-        gone = [x for x in (*fit.singles, *fit.interactions) if place in self.places_of(x)]
+        gone = [x for x in (*fit.singles, *fit.interactions) if places & {*self.places_of(x)}]
         for term in gone:
             fit.drop(term)
         fit.singles = [each for each in fit.singles if each not in gone]
@@ -130,8 +132,9 @@ class Solver:
             evidence = np.array([fit.weigh(single).evidence for single in fit.singles])
             twins = twins_among(axes, evidence, self.settings)
             for place, carrier in twins.items():
-                own = fit.twins.setdefault(axes[carrier].attribute.name, [])
-                own.append(axes[place].attribute.name)
+                if axes[place].attribute.column.reading is None:  # No user misses a reading.
+                    own = fit.twins.setdefault(axes[carrier].attribute.name, [])
+                    own.append(axes[place].attribute.name)
             fit.singles = [each for place, each in enumerate(fit.singles) if place not in twins]
             # Trying every shape is most of a step's cost, so that waits for the last sweep.
             *early, last = self.settings.first_rates

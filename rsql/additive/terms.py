@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -51,6 +51,11 @@ class Candidate:
     @property
     def evidence(self) -> float:
         return self.last.evidence if self.last else -math.inf
+
+    @cached_property
+    def rivals(self) -> int:
+        """How many were tried in order to find it, if it is a word."""
+        return sum(a.column.reading.rivals for a in self.attributes if a.column.reading)
 
     @property
     def basis(self) -> Floats:

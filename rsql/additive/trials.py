@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from rsql.additive.weighting import Weighting
 from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import Floats, as_doubles
 from rsql.encoding.target import Measure
+from rsql.engine.in_memory import MemoryBackend
 from rsql.engine.rows import Rows
 from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.outcome import LEAST_CHANCE
@@ -35,7 +37,7 @@ class Trial:
 
 class Trials:
     """Tests each of `holdouts` in `rows`. With `NO_HOLDOUT`, all the rows both train and test.
-    Attributes go by their places in the dataset."""
+    Attributes go by their places among the dataset's `described`, and bring their readings."""
 
     def __init__(
         self,
@@ -58,10 +60,47 @@ class Trials:
         self._tests = [(rows.folds == each.fold) | (each == NO_HOLDOUT) for each in holdouts]
         measure = Measure(dataset.limited_target.column, 0, 0) if dataset.target.is_number else None
         tested = np.logical_or.reduce(self._tests) if is_final else None
-        table = dataset.training_set()
+        offers = dataset.offers
+        self._picks = [dataset.picked(offers, rows.training(each)).columns for each in holdouts]
+        table, picked = (
+            offers.counted(dataset.training_set()),
+            [*dict.fromkeys(chain(*self._picks))],
+        )
+        table = offers.with_picked(table, picked, replace(table, backend=MemoryBackend(rows)))
         design = design_of(dataset, table, rows, weighting, measure, DEFAULT, tested=tested)
         designs = (design.only(each.trains(rows.folds)) for each in holdouts)
         self._solvers = [Solver(each, DEFAULT, seed) for each in designs]
+
+    @cached_property
+    def _needs(self) -> list[frozenset[int]]:
+        """For each axis, the attributes that it reads."""
+        places = {name: place for place, name in enumerate(self._dataset.described)}
+        columns = (axis.attribute.column for axis in self._solvers[0].design.axes)
+        return [frozenset(places[each.name] for each in column.sources) for column in columns]
+
+    @cached_property
+    def _offered(self) -> list[list[int]]:
+        """Each fold has the words and codes that its own training rows picked."""
+        axes = list(enumerate(self._solvers[0].design.axes))
+        owns = map(set, self._picks)
+        return [
+            [i for i, x in axes if not x.is_picked or x.attribute.column in own] for own in owns
+        ]
+
+    @cached_property
+    def _kept(self) -> list[list[int]]:
+        """The same, less the picks that the model of all the attributes has no use for."""
+        found = []
+        for solver, fit, own in zip(
+            self._solvers, self.everything.fits, self._offered, strict=True
+        ):
+            used = {place for term in fit.terms for place in solver.places_of(term)}
+            found.append([x for x in own if x in used or not solver.design.axes[x].is_picked])
+        return found
+
+    def _axes(self, fold: int, indices: Iterable[int]) -> list[int]:
+        given = set(indices)
+        return [place for place in self._kept[fold] if self._needs[place] <= given]
 
     def _of_tested(self, by_row: Any) -> Floats:
         return np.concatenate([by_row[each] for each in self._tests])
@@ -103,7 +142,8 @@ class Trials:
 
     @cached_property
     def everything(self) -> Trial:
-        return self.fitted(range(len(self._solvers[0].design.axes)))
+        fits = (solver.fit(own) for solver, own in zip(self._solvers, self._offered, strict=True))
+        return self._tested(tuple(range(len(self._dataset.described))), fits)
 
     @cached_property
     def nothing(self) -> Trial:
@@ -115,31 +155,44 @@ class Trials:
         found: Counter[Indices] = Counter()
         for solver, fit in zip(self._solvers, self.everything.fits, strict=True):
             for term in fit.terms:
-                found.update({solver.places_of(term): term.evidence})
+                read = {index for place in solver.places_of(term) for index in self._needs[place]}
+                found.update({tuple(sorted(read)): term.evidence})
         return dict(found)
 
     def fitted(self, indices: Iterable[int]) -> Trial:
         ordered = tuple(sorted(indices))
-        return self._tested(ordered, (solver.fit(ordered) for solver in self._solvers))
+        return self.fitted_apart(ordered, [ordered] * len(self._solvers))
 
     def fitted_apart(self, indices: Indices, by_fold: Sequence[Indices]) -> Trial:
         """Each fold has attributes of its own, which stand in for these."""
-        folds = zip(self._solvers, by_fold, strict=True)
-        return self._tested(indices, (solver.fit(sorted(own)) for solver, own in folds))
+        folds = enumerate(zip(self._solvers, by_fold, strict=True))
+        return self._tested(indices, (x.fit(self._axes(fold, own)) for fold, (x, own) in folds))
 
     def with_more(self, trial: Trial, added: Indices) -> Trial:
-        folds = zip(self._solvers, trial.fits, self.everything.fits, strict=True)
-        fits = (solver.add(fit, added, fuller) for solver, fit, fuller in folds)
-        return self._tested((*trial.indices, *added), fits)
+        indices = (*trial.indices, *added)
+
+        def fit(fold: int) -> Backfit:
+            new = [x for x in self._axes(fold, indices) if not self._needs[x].isdisjoint(added)]
+            return self._solvers[fold].add(trial.fits[fold], new, self.everything.fits[fold])
+
+        return self._tested(indices, map(fit, range(len(self._solvers))))
 
     def without(self, trial: Trial, dropped: int) -> Trial:
         folds = zip(self._solvers, trial.fits, strict=True)
         kept = tuple(index for index in trial.indices if index != dropped)
-        return self._tested(kept, (solver.drop(fit, dropped) for solver, fit in folds))
+        gone = {place for place, needs in enumerate(self._needs) if dropped in needs}
+        return self._tested(kept, (solver.drop(fit, gone) for solver, fit in folds))
 
-    def screening_scores(self, trial: Trial, indices: Iterable[int]) -> Floats:
-        """The last fold alone is enough to nominate attributes."""
-        return self._solvers[-1].screening_scores(trial.fits[-1], indices).round(5)
+    def screening_scores(self, trial: Trial, indices: Sequence[int]) -> Floats:
+        """That of each attribute's best reading. The last fold alone is enough to nominate."""
+        best, present = dict.fromkeys(indices, -1e9), set(trial.indices)
+        lacking = {place: tuple(self._needs[place] - present) for place in self._kept[-1]}
+        places = [place for place, own in lacking.items() if len(own) == 1 and own[0] in best]
+        scores = self._solvers[-1].screening_scores(trial.fits[-1], places).round(5)
+        for place, score in zip(places, scores.tolist(), strict=True):
+            (index,) = lacking[place]
+            best[index] = max(best[index], score)
+        return np.array(list(best.values()))
 
     def _tested(self, indices: Indices, fits: Iterable[Backfit]) -> Trial:
         """It holds one fold's fit at a time, since with many classes one takes much memory."""

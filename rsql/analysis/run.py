@@ -17,6 +17,7 @@ from rsql.analysis.importance import Importance, leak_cautions
 from rsql.data.dataset import Dataset
 from rsql.data.folds import Splitting, TooFewUnits
 from rsql.data.training import Learner
+from rsql.encoding.attribute import Attribute
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing
 from rsql.model.applying import evaluate_in, open_test
@@ -27,7 +28,7 @@ from rsql.papers.roughsets.greedy import overlaps
 from rsql.papers.roughsets.searches import Reduct
 from rsql.papers.significance.result import Significance, bin_cautions, significance_of
 from rsql.papers.significance.scores import score
-from rsql.stats.counts import describe_cells
+from rsql.stats.counts import Cells, describe_cells
 from rsql.validation.cross_validation import CrossValidation
 from rsql.validation.evaluation import Evaluation
 
@@ -52,7 +53,8 @@ _CURVE = {"classifier": pl.String, "n_attributes": pl.Int64, "error": pl.Float64
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Findings(Noted):
-    """`rsql.Analysis` describes the public fields. `_source` is what a page calls the table."""
+    """`rsql.Analysis` describes the public fields. `_source` is what a page calls the table, and
+    `_leading` has the best reading of the first `directions`."""
 
     target: str
     n_rows: int
@@ -74,6 +76,7 @@ class Findings(Noted):
     _notes: Sequence[Note]
     _warnings: Sequence[Note]
     _source: str
+    _leading: list[tuple[Attribute, Cells]]
 
     @property
     def warnings(self) -> list[str]:
@@ -129,8 +132,10 @@ def analyze(
         n_rows=dataset.classes.n_rows,
         classes=pl.DataFrame({"class": dataset.classes.values, "rows": dataset.classes.counts}),
         significance=significance,
-        counts=_counts(dataset, [*scored.order(rank_by)[:LEADING], *importance.order[:LEADING]]),
-        overlaps=overlaps(dataset, importance.order[:LEADING]),
+        counts=_counts(
+            dataset, [*scored.order(rank_by)[:LEADING], *importance.plain_order[:LEADING]]
+        ),
+        overlaps=overlaps(dataset, importance.plain_order[:LEADING]),
         reduct=reduct,
         approximate=approximate,
         why_approximate=why,
@@ -145,11 +150,12 @@ def analyze(
         _warnings=warnings,
         order_by=splitting.order.name if splitting.order and n_folds else None,
         _source=dataset.source.name,
+        _leading=list(map(importance.counted, importance.beyond_chance[:LEADING])),
     )
 
 
 def _learners(dataset: Dataset, seed: int, notes: list[Note]) -> dict[str, Learner[Any]]:
-    names = [] if dataset.target.is_number else ["likelihood", "bayes"]
+    names = [] if dataset.target.is_number or dataset.has_only_readings else ["likelihood", "bayes"]
     learners = {name: CLASSIFIERS[name](dataset, seed=seed) for name in names}
     if len(dataset.classes) <= MOST_ADDITIVE_CLASSES:
         return learners | {"additive": AdditiveLearner(dataset, seed=seed, defaults=FIRST_LOOK)}

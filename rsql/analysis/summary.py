@@ -203,7 +203,7 @@ class Summary:
             "order_by": found.order_by,
             "models": {
                 name: {
-                    "attributes": [column.name for column in fitted.form.columns],
+                    "attributes": [column.name for column in fitted.form.sources],
                     **public_fields(found.evaluations[name]),
                 }
                 for name, fitted in found._fitted.items()

@@ -54,7 +54,7 @@ class Model(Shown):
     @property
     def attributes(self) -> list[str]:
         """The columns that it reads, in the training table's order."""
-        return [column.name for column in self._fitted.form.columns]
+        return [column.name for column in self._fitted.form.sources]
 
     @property
     def classes(self) -> list[Any]:
@@ -86,6 +86,7 @@ class Model(Shown):
         likelihoods: bool = False,
         probabilities: bool = False,
         contributions: bool = False,
+        features: bool = False,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
         memory_limit: str | int | None = None,
@@ -107,6 +108,8 @@ class Model(Shown):
         contributions : bool, default False
             Whether to add `contribution_<attribute>`: what each adds to a number's score, or to the
             second of two classes' over the first's. An interaction is shared equally.
+        features : bool, default False
+            Whether to add each derived column that the model uses, such as `weekday(ordered_at)`.
         connection : duckdb.DuckDBPyConnection, optional
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
@@ -133,7 +136,7 @@ class Model(Shown):
         ['x', 'prediction', 'probability_a', 'probability_b']
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
-        wanted = self._fitted.outputs(output, likelihoods, probabilities, contributions)
+        wanted = self._fitted.outputs(output, likelihoods, probabilities, contributions, features)
         return applying.predict(self._fitted, source, wanted, read_options, workspace)
 
     @machine_faults()
@@ -311,6 +314,7 @@ class Model(Shown):
         likelihoods: bool = False,
         probabilities: bool = False,
         contributions: bool = False,
+        features: bool = False,
     ) -> str:
         """Write the model as a query, which needs no rsql where it runs.
 
@@ -332,6 +336,8 @@ class Model(Shown):
         contributions : bool, default False
             Whether to add `contribution_<attribute>`: what each adds to a number's score, or to the
             second of two classes' over the first's. An interaction is shared equally.
+        features : bool, default False
+            Whether to add each derived column that the model uses, such as `weekday(ordered_at)`.
 
         Returns
         -------
@@ -350,7 +356,7 @@ class Model(Shown):
         """
         from rsql.engine.queries import export
 
-        wanted = self._fitted.outputs(output, likelihoods, probabilities, contributions)
+        wanted = self._fitted.outputs(output, likelihoods, probabilities, contributions, features)
         return export.select_statement(portable(self._fitted), str(table), str(dialect), wanted)
 
     def to_polars(self) -> pl.Expr:

@@ -58,6 +58,7 @@ def table(
     binning: str = "auto",
     edges: Mapping[str, Sequence[Any]] | None = None,
     special_values: Mapping[str, Any] | None = None,
+    derive: bool = True,
     read_options: Mapping[str, Any] | None = None,
     connection: Any = None,
     memory_limit: str | int | None = None,
@@ -97,6 +98,9 @@ def table(
     special_values : dict, optional
         Codes that are no measurements, such as `{"months_late": [-9, -8]}`. Each is a value of its
         own, outside the bins. By default there are none.
+    derive : bool, default True
+        Whether columns get readings, such as a date's weekday or a text's words. The papers'
+        methods never use them.
     read_options : dict, optional
         How to read files: `format`, `delimiter`, `quote`, `header`, `skip`, `encoding`, `decimal`,
         `date_format`, `missing_values`, `sheet`, `table`. By default this is detected.
@@ -149,6 +153,7 @@ def table(
             binning=binning,
             edges=edges,
             special_values=special_values,
+            derive=derive,
         )
     except BaseException:
         workspace.close()
@@ -208,8 +213,10 @@ class DecisionTable:
         return f"{printable(title)}\nNext: .analyze(), .importance(), .reduct(), .fit()"
 
     @contextmanager
-    def _working(self, label: str = "Counting") -> Iterator[Dataset]:
+    def _working(self, label: str = "Counting", *, reads: bool = False) -> Iterator[Dataset]:
         with machine_faults(), self._dataset.session.in_use(), self._dataset.progress.step(label):
+            if not reads:  # Then readings cannot make up for a lack of plain columns.
+                self._dataset.check_own_columns()
             yield self._dataset
 
     def _keep_counts(self, counted: Dataset) -> None:
@@ -230,19 +237,19 @@ class DecisionTable:
     @property
     def n_rows(self) -> int:
         """The labelled rows, each counted by its weight."""
-        with self._working() as dataset:
+        with self._working(reads=True) as dataset:
             return dataset.classes.n_rows
 
     @property
     def classes(self) -> list[Any]:
         """The target's values, sorted."""
-        with self._working() as dataset:
+        with self._working(reads=True) as dataset:
             return dataset.classes.values.to_list()
 
     @property
     def task(self) -> str:
         """`"classification"`, or `"regression"` if the target is taken as a number."""
-        with self._working() as dataset:
+        with self._working(reads=True) as dataset:
             return "regression" if dataset.target.is_number else "classification"
 
     @property
@@ -259,7 +266,7 @@ class DecisionTable:
 
     @cached_property
     def _own_notes(self) -> list[str]:
-        with self._working() as dataset:
+        with self._working(reads=True) as dataset:
             return [*dataset.notes, *table_cautions(dataset.counts)]
 
     def columns(self) -> pl.DataFrame:
@@ -271,7 +278,7 @@ class DecisionTable:
             `attribute, kind, n_values, n_missing, edges, note`. A kind is `binned`, `symbolic` or
             `left_out`.
         """
-        with self._working() as dataset:
+        with self._working(reads=True) as dataset:
             return dataset.columns()
 
     def counts(self) -> pl.DataFrame:
@@ -307,7 +314,7 @@ class DecisionTable:
         >>> found["attribute"].to_list(), found["information"].round(2).to_list()
         (['x', 'z'], [0.99, 0.0])
         """
-        with self._working():
+        with self._working(reads=True):
             return self._importance.frame()
 
     @cached_property
@@ -366,7 +373,7 @@ class DecisionTable:
         >>> few.attributes, few.error
         (['a', 'b'], 0.0)
         """
-        with self._working("Selecting") as dataset:
+        with self._working("Selecting", reads=True) as dataset:
             splitting, seed = Splitting.of(dataset, group_by, order_by), checks.seed(seed)
             options = top, tolerance, keep, attribute_costs
             dataset = splitting.narrowed(dataset).weighted_by(sample_weight)
@@ -863,7 +870,7 @@ class DecisionTable:
         shaped = {"interactions": interactions, "max_terms": max_terms, "max_bins": max_bins}
         additive = {**shaped, "monotone": monotone, "sample_weight": sample_weight, "link": link}
         options = {**chosen, **counted, **additive}
-        with self._working("Fitting") as dataset:
+        with self._working("Fitting", reads=True) as dataset:
             dataset = dataset.weighted_by(sample_weight)
             asked = checks.choice("classifier", classifier, ("auto", *CLASSIFIERS))
             name, notes = learner_name(dataset, asked, options)
@@ -1028,7 +1035,7 @@ class DecisionTable:
         >>> result.error, result.baseline_error
         (0.0, 0.5)
         """
-        with self._working("Validating") as dataset:
+        with self._working("Validating", reads=True) as dataset:
             count, seed = checks.whole("folds", folds, 2, limits.MAX_FOLDS), checks.seed(seed)
             asked = fit_options.pop("classifier", "auto")
             name = checks.choice("classifier", asked, ("auto", *LEARNERS))
@@ -1089,7 +1096,7 @@ class DecisionTable:
         (['x'], 0.0)
         """
         checks.choice("rank_by", rank_by, RANKINGS)
-        with self._working("Analysing") as dataset:
+        with self._working("Analysing", reads=True) as dataset:
             splitting = Splitting.of(dataset, group_by, order_by)
             counted, found = analyze(dataset, splitting, rank_by, folds, checks.seed(seed), test)
             self._keep_counts(counted)

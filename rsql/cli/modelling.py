@@ -54,6 +54,7 @@ outputs = options.together(
     option("--likelihoods", is_flag=True, help="Add each class's score."),
     option("--probabilities", is_flag=True, help="Add each class's probability."),
     option("--contributions", is_flag=True, help="Add what each column adds to the score."),
+    option("--features", is_flag=True, help="Add each derived column that the model uses."),
 )
 
 

@@ -200,6 +200,11 @@ def labelled(*, required: bool = True) -> Decorator:
         names("--exclude", "Leave these columns out."),
         names("--categorical", "Never bin these columns."),
         names("--numeric", "Always bin these columns."),
+        option(
+            "--derive/--no-derive",
+            default=None,
+            help="Whether to read weekdays, words, fields and so on.  [default: derive]",
+        ),
         option("--weight", metavar="COL", help="The column that says how often each row occurred."),
         option(
             "--bins",

@@ -79,6 +79,7 @@ def importance(files: tuple[str, ...], top: int | None, as_json: bool, **flags: 
             printing.emit_json({"n_rows": table.n_rows, "importance": found, "notes": table.notes})
         else:
             is_binary = not found["information_value"].has_nulls()
+            found = found if found["reading"].count() else found.drop("reading")
             printing.frame(found if is_binary else found.drop("information_value"))
             printing.notes(table.notes)
 

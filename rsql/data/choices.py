@@ -1,6 +1,6 @@
 """The user's choice of target, weight, columns and binning, checked against a source."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
@@ -10,6 +10,7 @@ import polars as pl
 
 from rsql import limits
 from rsql._util import checks
+from rsql.data.nested import Nested, nested_readings
 from rsql.encoding.attribute import Edges, Specials
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import METHODS, Binning
@@ -18,6 +19,7 @@ from rsql.errors import RsqlError, listing, suggestion
 from rsql.io.source import Source
 
 TASKS = ("auto", "classification", "regression")
+NESTED = "nested, so that only its readings are used"
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,8 @@ class Choices:
     """`candidates` become attributes, unless they are `possible_ids` that prove to be identifiers.
 
     `left_out` gives the reason for each other column, and `unasked` those that the user did not
-    leave out.
+    leave out. If it is to `derive`, `nested` has the readings of lists and structs, and `cut_off`
+    says where limits stopped those.
     """
 
     target: Target
@@ -35,6 +38,9 @@ class Choices:
     left_out: dict[str, str]
     unasked: list[str]
     binning: Binning
+    derive: bool
+    nested: list[Column]
+    cut_off: list[str]
 
 
 def choose(
@@ -51,6 +57,7 @@ def choose(
     binning: object,
     edges: object,
     special_values: object,
+    derive: object,
 ) -> Choices:
     known = source.by_name
     target_column = _target(source, str(target))
@@ -75,12 +82,19 @@ def choose(
     task = _task(task, target_column, target_column.name in symbolic)
     unusable = (column.name for column in source.columns if column.kind is Kind.UNUSABLE)
     unfit = source.ignored | dict.fromkeys(unusable, "nested or binary")
-    candidates, left_out, unasked = [], {}, []
+    candidates, left_out, unasked, nested, cut_off = [], {}, [], [], []
+    is_derived = checks.flag("derive", derive)
     for column in source.columns:
         if column in (target_column, weight_column):
             continue
         if column.name in excluded or (include is not None and column.name not in included):
             left_out[column.name] = "excluded"
+        elif (
+            is_derived and column.name not in symbolic | binned and (own := _nested(column, known))
+        ):
+            left_out[column.name] = NESTED
+            nested += own.readings
+            cut_off += own.notes
         elif column.name not in named and (reason := unfit.get(column.name)):
             left_out[column.name] = reason
             unasked.append(column.name)
@@ -104,7 +118,18 @@ def choose(
             _special(special_values, source, candidates, left_out),
             _orders(source, (each for each in candidates if each.name not in binned)),
         ),
+        is_derived,
+        nested,
+        cut_off,
     )
+
+
+def _nested(column: Column, taken: Collection[str]) -> Nested | None:
+    if not column.dtype.is_nested():
+        return None
+    readings, notes = nested_readings(column)
+    free = {each.name: each for each in readings if each.name not in taken}
+    return Nested(list(free.values()), notes) if free else None
 
 
 def check_usable(column: Column) -> None:

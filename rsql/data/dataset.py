@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from rsql import limits
@@ -14,6 +15,7 @@ from rsql._util import checks
 from rsql._util.progress import Progress
 from rsql.data.choices import Choices, check_usable
 from rsql.data.copies import Copies, find_copies
+from rsql.data.derive.offers import Offers, Picks
 from rsql.data.doubts import (
     mistyped_target,
     mistyped_text,
@@ -24,7 +26,7 @@ from rsql.data.doubts import (
 from rsql.data.outliers import Limited, limited_target, limited_weight
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Codes
-from rsql.encoding.columns import Column, Kind
+from rsql.encoding.columns import Column, Kind, sources_of
 from rsql.encoding.edges import Binning
 from rsql.encoding.target import (
     Classes,
@@ -37,6 +39,7 @@ from rsql.encoding.target import (
 )
 from rsql.encoding.task import is_measure, may_be_measure
 from rsql.engine.protocols import Backend
+from rsql.engine.rows import Rows
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, plural
 from rsql.io.source import Source
@@ -97,7 +100,7 @@ class Dataset:
         with self.progress.step("Counting the classes"):
             try:
                 if choices.task != "regression":
-                    backend = self.session.backend(choices.candidates, target)
+                    backend = self.session.backend(self._fetched, target)
                     if target.is_categorical or not is_measure(backend.classes):
                         return _Opened(backend, target, False)
             except LooksLikeAMeasure:
@@ -106,7 +109,12 @@ class Dataset:
             if target.column.kind is Kind.DURATION:
                 target = replace(target, column=replace(target.column, kind=Kind.FLOAT))
             target, has_negatives = cut_target(self.session, target)
-            return _Opened(self.session.backend(choices.candidates, target), target, has_negatives)
+            return _Opened(self.session.backend(self._fetched, target), target, has_negatives)
+
+    @property
+    def _fetched(self) -> list[Column]:
+        """The other readings are computed from these."""
+        return [*self.choices.candidates, *self.choices.nested]
 
     @property
     def backend(self) -> Backend:
@@ -127,7 +135,7 @@ class Dataset:
             return self._wider.backend_with(extra)
         if extra is None or extra in (*self.choices.candidates, *self.target.columns):
             return self.backend
-        return self.session.backend([*self.choices.candidates, extra], self.target)
+        return self.session.backend([*self._fetched, extra], self.target)
 
     def column(self, option: str, name: object) -> Column:
         """The one that an option names, as the table reads it. It may be no attribute."""
@@ -209,6 +217,46 @@ class Dataset:
         heavy = self.limited_weight.notes if self.limited_weight else ()
         return [*self.copy_notes, *self.limited_target.notes, *heavy]
 
+    @cached_property
+    def offers(self) -> Offers:
+        if self._wider and self._wider.choices is self.choices:
+            return self._wider.offers
+        return Offers.of(self.backend, self.choices, self.attributes, self.source.by_name)
+
+    def picked(self, offers: Offers, rows: Rows, most: int = limits.MAX_WORDS) -> Picks:
+        """Copies count once, or else they would make any word seem common."""
+        once = rows.merged(self.copied_columns) if offers.picks and self.copies else None
+        rows = rows if once is None else replace(once, weights=np.ones_like(once.weights))
+        return offers.picked(rows, most)
+
+    @cached_property
+    def described(self) -> list[str]:
+        """The columns that the additive model may read: first those of the `attributes`, in their
+        places, and then those that only have readings."""
+        own = (attribute.column for attribute in self.attributes)
+        return [each.name for each in sources_of([*own, *self.offers.sources])]
+
+    def places(self, option: str, names: object) -> list[int]:
+        """Like `indices`, among the `described`."""
+        given, known = checks.names(option, names, self.source.by_name), self.described
+        self.indices(option, [name for name in given if name not in known])
+        return list(map(known.index, given))
+
+    @property
+    def has_only_readings(self) -> bool:
+        """Then one of them stands in as the only attribute."""
+        may_lack = all(each.kind is Kind.TEXT for each in self.choices.candidates)
+        may_lack |= "_encoding" in vars(self)
+        return may_lack and self.attributes[0].column.reading is not None
+
+    def check_own_columns(self) -> None:
+        if self.has_only_readings:
+            raise RsqlError(
+                "No column is left to describe the rows: the papers' methods keep to plain "
+                f"columns, and {listing(self.left_out)} had to be left out. Use importance, "
+                "select_attributes or fit, which read them, or name some in include."
+            )
+
     def training_set(self) -> TrainingSet:
         return TrainingSet(self.backend, self.counts)
 
@@ -227,13 +275,17 @@ class Dataset:
     def _tallies(self, backend: Backend) -> Tallies:
         choices = self.choices
         with self.progress.step("Counting values"):
-            return backend.tally(choices.candidates, choices.binning, choices.possible_ids)
+            tallies = backend.tally(choices.candidates, choices.binning, choices.possible_ids)
+            if any(isinstance(each, Tally) for each in tallies):
+                return tallies
+            offers = Offers.of(self.backend, choices, (), self.source.by_name)
+            return [*tallies, *backend.tally(offers.columns[:1], choices.binning, ())]
 
     def _encoded(self, tallies: Tallies) -> _Encoding:
         choices, identifiers, resolved, size = self.choices, {}, [], 0
-        for column, each in zip(choices.candidates, tallies, strict=True):
+        for place, each in enumerate(tallies):
             if isinstance(each, str):
-                identifiers[column.name] = each
+                identifiers[choices.candidates[place].name] = each
             else:
                 resolved.append(each.resolve(choices.binning, len(self.classes)))
                 size += len(resolved[-1][1].counts)
@@ -323,9 +375,12 @@ class Dataset:
                 "classes, which have no order. If it is a rating or a count, use task='regression'."
             )
         reasons: dict[str, list[str]] = {}
+        wordy = {each.name for each in sources_of(self.offers.texts)}
         for name in (*self.choices.unasked, *self._encoding.identifiers):
-            reasons.setdefault(self.left_out[name], []).append(name)
-        notes += [f"Left out {listing(names)} ({reason})." for reason, names in reasons.items()]
+            but = ", but for any words that tell" if name in wordy else ""
+            reasons.setdefault(f"({self.left_out[name]}){but}", []).append(name)
+        notes += [f"Left out {listing(names)} {reason}." for reason, names in reasons.items()]
+        notes += self.offers.notes
         if self.target.column.kind is Kind.TEXT and self.choices.task == "auto":
             notes += mistyped_target(self.target.column.name, self.classes.symbols)
         notes += [*map(str, self.evidence_notes), *self._mistyped_text, *near_twins(self._labels())]

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from functools import cached_property
+from hashlib import blake2b
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 
+from rsql.encoding.kit import POLARS, Kit, Value
 from rsql.encoding.spelling import Spelling
 from rsql.errors import RsqlError
 
@@ -106,13 +110,55 @@ def canonical_frame(fetched: pl.DataFrame) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """A way to derive a column from others of its row. `readings.py` has the kinds.
+
+    If it `is_symbol`, its values have no order. If it `is_picked`, that is with the target in view.
+    """
+
+    name: ClassVar[str]
+    dtype: ClassVar[pl.DataType] = pl.Int64()
+    is_symbol: ClassVar[bool] = False
+    is_picked: ClassVar[bool] = False
+
+    def value(self, kit: Kit, column: Column, *inputs: Value) -> Value:
+        """Its `column` as it would be stored, from the canonical values of that one's inputs."""
+        raise NotImplementedError
+
+    def of(self, *inputs: Column) -> Column:
+        return self.named(f"{self.name}({', '.join(each.name for each in inputs)})", *inputs)
+
+    def named(self, name: str, *inputs: Column, dtype: pl.DataType | None = None) -> Column:
+        dtype, position = dtype or self.dtype, max(each.position for each in inputs)
+        return Column(name, position, dtype, Kind.of(dtype), reading=self, inputs=inputs)
+
+    def given(self, column: Column) -> tuple[Column, ...]:
+        """What `of` was given to make the column."""
+        return column.inputs
+
+    def label(self, value: Any) -> str | None:
+        """A value as text, unless it is written as any other of its kind."""
+        return None
+
+    @property
+    def phrase(self) -> str:
+        """It follows the name of the column that is read."""
+        return f"by {self.name.replace('_', ' ')}"
+
+    @property
+    def rivals(self) -> int:
+        """How many were tried in order to find it, if it is a word."""
+        return 0
+
+
+@dataclass(frozen=True)
 class Column:
     """`kind` is how the column is read; it follows `dtype` unless an option or model says so.
 
     `spelling` is that of the text file which it came from. `cleaning` is a model's, and is still
     to be applied. Where it is summed, a value beyond its `limits` counts as the nearer of them.
     A model reads floats of any width if it knows their `width` in training. It then takes a value
-    close to one of `snapped` for that.
+    close to one of `snapped` for that. A derived column is a `reading` of its `inputs`.
     """
 
     name: str
@@ -125,6 +171,8 @@ class Column:
     limits: tuple[float, float] | None = None
     width: int | None = None
     snapped: tuple[float, ...] = field(default=(), hash=False)
+    reading: Reading | None = None
+    inputs: tuple[Column, ...] = ()
 
     @staticmethod
     def of(name: str, position: int, dtype: pl.DataType) -> Column:
@@ -135,10 +183,39 @@ class Column:
         """Its name inside queries, which keeps `x` and `X` apart and users' text out of them."""
         return f"c{self.position}"
 
-    @property
+    @cached_property
     def value_alias(self) -> str:
         """The name of its canonical values."""
-        return f"v{self.position}"
+        if self.reading is None:
+            return f"v{self.position}"
+        return f"d{blake2b(f'{self.position} {self.name}'.encode(), digest_size=8).hexdigest()}"
+
+    @property
+    def sources(self) -> tuple[Column, ...]:
+        """The table's own columns that it reads."""
+        return tuple(x for each in self.inputs for x in each.sources) or (self,)
+
+    @property
+    def title(self) -> str:
+        """Its name as a person would say it."""
+        if self.reading is None or len(self.inputs) > 1 or self.inputs[0].kind is Kind.UNUSABLE:
+            return self.name
+        return f"{self.reading.given(self)[0].name}, {self.reading.phrase}"
+
+    def computed(self, kit: Kit, read: Callable[[Column], Value]) -> Value:
+        """A derived column as it would be stored. `read` gives an input's canonical values."""
+        assert self.reading
+        inputs, first = list(map(read, self.inputs)), self.inputs[0]
+        if first.kind is Kind.UNUSABLE and first.dtype == pl.Null:
+            return kit.blank(inputs[0], self.dtype)
+        return self.reading.value(kit, self, *inputs)
+
+    def derived(self, read: Callable[[Column], pl.Expr]) -> pl.Expr:
+        return self.computed(POLARS, read)  # type: ignore[no-any-return]
+
+    def stored(self, read: Callable[[Column], pl.Expr]) -> pl.Expr:
+        """Its values in its own type. `read` gives those of the table's own columns."""
+        return self.derived(lambda x: x.canonical(x.stored(read))) if self.reading else read(self)
 
     @property
     def is_in_seconds(self) -> bool:
@@ -167,6 +244,8 @@ class Column:
 
     def canonical(self, values: pl.Expr) -> pl.Expr:
         """NaN becomes null, -0.0 becomes 0.0, and times become UTC microseconds."""
+        if self.kind is Kind.UNUSABLE:
+            return values
         if self.dtype == pl.Time and self.kind is Kind.TEXT:  # The model read it as text.
             values = values.dt.to_string("%T%.6f").str.replace(r"\.?0{1,6}$", "")
         if self.cleaning and self.cleans_text:
@@ -220,6 +299,8 @@ class Column:
 
     def label(self, value: Any) -> str:
         """A canonical value or an edge as text. 1 and 1.0 get the same label."""
+        if self.reading and (own := self.reading.label(value)):
+            return own
         if self.kind is Kind.TEXT:
             return str(value)
         if self.kind is Kind.BOOLEAN:
@@ -236,3 +317,8 @@ class Column:
                 return str(moment.date())
             return str(moment.replace(tzinfo=UTC) if self.kind is Kind.INSTANT else moment)
         return repr(value).removesuffix(".0")
+
+
+def sources_of(columns: Iterable[Column]) -> list[Column]:
+    """The table's own columns that these read, each once."""
+    return list({x.name: x for each in columns for x in each.sources}.values())

@@ -53,7 +53,8 @@ class Binning:
         return self.special.get(column.name, ())
 
     def may_cut(self, column: Column) -> bool:
-        return column.kind.is_ordered and column.name not in self.categorical
+        is_symbol = column.name in self.categorical or (column.reading and column.reading.is_symbol)
+        return column.kind.is_ordered and not is_symbol
 
     def cuts(self, column: Column, distinct: float) -> bool:
         """Whether a column with this many distinct values, but for special ones, is binned."""

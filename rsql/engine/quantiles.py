@@ -45,7 +45,7 @@ class Extremes(NamedTuple):
 def stored_ends(engine: Engine, columns: Sequence[Column]) -> dict[Column, Ends]:
     """The ends over all rows, where both are finite. Parquet needs no scan for these."""
     found = {}
-    for batch in _batches(engine, columns):
+    for batch in _batches(engine, [each for each in columns if each.reading is None]):
         row = engine.fetch(counting.stored_extremes(batch)).row(0)
         for column, low, high in zip(batch, row[::2], row[1::2], strict=True):
             if low is not None and math.isfinite(low) and math.isfinite(high):
@@ -67,7 +67,7 @@ def extremes(
             by_fold = engine.fetch(counting.extremes(rows, batch, special, finite=finite))
             folds, figures = by_fold["fold"].to_numpy(), by_fold.drop("fold").to_numpy()
             for column, own in zip(batch, np.hsplit(figures, len(batch)), strict=True):
-                present = by_fold[f"low{column.position}"].is_not_null().to_numpy()
+                present = by_fold[f"low_{column.value_alias}"].is_not_null().to_numpy()
                 if finite or np.isfinite(own[present, :2]).all():
                     found[column] = _by_view(rows.holdouts, folds, *own.T)
     return found

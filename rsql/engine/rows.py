@@ -18,7 +18,7 @@ from rsql.encoding.attribute import (
     as_doubles,
     join_codes,
 )
-from rsql.encoding.columns import Column
+from rsql.encoding.columns import Column, Kind
 from rsql.encoding.target import NO_CLASS, Classes, class_totals
 from rsql.io.workspace import Frame
 from rsql.scoring.form import AdditiveForm
@@ -34,7 +34,8 @@ class Rows:
     """`frame` has canonical values under each column's `value_alias`.
 
     `classes` are those of the whole table, even when these rows are a sample. `places` picks the
-    rows out of the frame, which spares a copy for each fold.
+    rows out of the frame, which spares a copy for each fold. A reading that the frame lacks is
+    computed when it is first needed, and kept in `derived`.
     """
 
     frame: Frame
@@ -43,6 +44,7 @@ class Rows:
     weights: Codes
     folds: Codes
     places: Codes | None = None
+    derived: dict[str, pl.Series] = field(default_factory=dict, repr=False)
     _codes: dict[Attribute, NDArray[np.integer]] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -83,7 +85,7 @@ class Rows:
     def gather(self, rows: Codes) -> Rows:
         parts = (self.labels[rows], self.weights[rows], self.folds[rows])
         places = rows if self.places is None else self.places[rows]
-        return Rows(self.frame, self.classes, *parts, places)
+        return Rows(self.frame, self.classes, *parts, places, self.derived)
 
     def in_fold(self, fold: int) -> Rows:
         return self.labelled.take(self.labelled.folds == fold)
@@ -96,11 +98,22 @@ class Rows:
         return pl.Series(self.places, dtype=pl.get_index_type())
 
     def to_frame(self, columns: Sequence[Column]) -> pl.DataFrame:
-        frame = pl.DataFrame([self.frame.get_column(each.value_alias) for each in columns])
+        frame = pl.DataFrame(list(map(self._whole, columns)))
         return frame if self.places is None else frame[self._indices]
 
+    def _whole(self, column: Column) -> pl.Series:
+        name = column.value_alias
+        if column.reading is None or name in self.frame:
+            return self.frame.get_column(name)
+        if name not in self.derived:
+            inputs = pl.DataFrame(list(map(self._whole, column.inputs)))
+            found = inputs.select(column.derived(lambda x: pl.col(x.value_alias)).alias(name))
+            own = found.to_series()
+            self.derived[name] = own.shrink_dtype() if column.kind is Kind.INTEGER else own
+        return self.derived[name].cast(column.kind.canonical)
+
     def values(self, column: Column) -> pl.Series:
-        values = self.frame.get_column(column.value_alias)
+        values = self._whole(column)
         values = values if self.places is None else values[self._indices]
         return values.cast(pl.Float64).clip(*column.limits) if column.limits else values
 

@@ -19,7 +19,7 @@ import polars as pl
 
 from rsql import limits
 from rsql.encoding.attribute import Attribute, AttributeSet, Floats
-from rsql.encoding.columns import Column, canonical_frame
+from rsql.encoding.columns import Column, canonical_frame, sources_of
 from rsql.encoding.target import (
     NO_CLASS,
     Classes,
@@ -150,7 +150,7 @@ class Session:
         symbols = values.drop_nulls().unique().sort()
         target.check_measure(len(symbols))  # Refuse before the engine groups by every value.
         if self.source.frame is None and isinstance(self.source.scan, RelationScan):
-            self._watch_relation(wanted)
+            self._watch_relation(sources_of(wanted))
 
         def head(classes: Classes) -> Rows:
             labels = classes.encode(values)
@@ -316,7 +316,13 @@ def _start_engine(source: Source) -> Engine:
 
 
 def _canonical(stored: Frame, columns: Sequence[Column], limit: int) -> pl.DataFrame:
-    frame = pl.DataFrame({c.value_alias: stored.get_column(c.alias) for c in columns}).head(limit)
+    def read(column: Column) -> pl.Series:
+        if column.reading is None:
+            return stored.get_column(column.alias).head(limit)
+        own = pl.DataFrame({x.alias: read(x) for x in column.sources})
+        return own.select(column.stored(lambda x: pl.col(x.alias))).to_series()
+
+    frame = pl.DataFrame({each.value_alias: read(each) for each in columns})
     unlike = [
         each
         for each in columns

@@ -174,6 +174,10 @@ def relation_columns(names: Sequence[str], types: Sequence[Any]) -> list[Column]
 def _dtype(duckdb_type: Any) -> pl.DataType:
     if duckdb_type.id == "decimal":
         return pl.Decimal(*(size for _, size in duckdb_type.children))
+    if duckdb_type.id == "list":
+        return pl.List(_dtype(duckdb_type.child))
+    if duckdb_type.id == "struct":
+        return pl.Struct({name: _dtype(inner) for name, inner in duckdb_type.children})
     return _DTYPES.get(duckdb_type.id, pl.Object())  # type: ignore[no-any-return]
 
 
@@ -231,4 +235,8 @@ def open_spark(frame: Any, workspace: Workspace) -> Source:
 def _spark_dtype(spark_type: Any) -> pl.DataType:
     if spark_type.typeName() == "decimal":
         return pl.Decimal(spark_type.precision, spark_type.scale)
+    if spark_type.typeName() == "array":
+        return pl.List(_spark_dtype(spark_type.elementType))
+    if spark_type.typeName() == "struct":
+        return pl.Struct({each.name: _spark_dtype(each.dataType) for each in spark_type.fields})
     return _SPARK_DTYPES.get(spark_type.typeName(), pl.Object())

@@ -189,17 +189,23 @@ def arrow_orders(schema: Any, first_rows: Callable[[list[str]], Any]) -> dict[st
 
 
 def arrow_columns(schema: Any) -> list[Column]:
+    dtypes = {arrow_type: _dtype_of(arrow_type) for arrow_type in set(schema.types)}
+    return [Column.of(field.name, i, dtypes[field.type]) for i, field in enumerate(schema)]
+
+
+def _dtype_of(arrow_type: Any) -> pl.DataType:
     import pyarrow as pa
 
-    dtypes: dict[Any, pl.DataType] = {}
-    for arrow_type in set(schema.types):
-        plain = arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
-        try:
-            is_usable = not pa.types.is_nested(plain) and not pa.types.is_interval(plain)
-            dtypes[arrow_type] = pl.Series(pa.array([], plain)).dtype if is_usable else pl.Object()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException):
-            dtypes[arrow_type] = pl.Object()
-    return [Column.of(field.name, i, dtypes[field.type]) for i, field in enumerate(schema)]
+    plain = arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
+    if pa.types.is_list(plain) or pa.types.is_large_list(plain):
+        return pl.List(_dtype_of(plain.value_type))
+    if pa.types.is_struct(plain):
+        return pl.Struct({each.name: _dtype_of(each.type) for each in plain})
+    try:
+        is_usable = not pa.types.is_nested(plain) and not pa.types.is_interval(plain)
+        return pl.Series(pa.array([], plain)).dtype if is_usable else pl.Object()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException):
+        return pl.Object()
 
 
 def _open_arrow_table(table: Any, workspace: Workspace) -> MemorySource:

@@ -126,6 +126,9 @@ class ColumnFile:
             self._pieces[column.name].append((self._file.seek(0, io.SEEK_END), len(piece)))
             self._file.write(piece)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._pieces
+
     def get_column(self, name: str) -> pl.Series:
         with self._lock:
             pieces = [self._read(*each) for each in self._pieces[name]]

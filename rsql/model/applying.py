@@ -11,7 +11,7 @@ import polars as pl
 from rsql._util import checks
 from rsql.data.dataset import Dataset
 from rsql.encoding.attribute import Attribute, join_codes, split_codes
-from rsql.encoding.columns import is_missing
+from rsql.encoding.columns import is_missing, sources_of
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, first_line, listing
 from rsql.io.opening import is_file_source
@@ -21,15 +21,15 @@ from rsql.model.schema import TrainingSchema, bind, check_free, match, rebound
 from rsql.notes import NoteKind, noted
 from rsql.scoring import in_polars
 from rsql.scoring.card import Card
-from rsql.scoring.form import AdditiveForm, Outputs
-from rsql.scoring.routes import Plan
+from rsql.scoring.form import AdditiveForm, Outputs, title_of
+from rsql.scoring.routes import Plan, Term
 from rsql.validation.evaluation import Evaluation, evaluation_of
 
 _TEXTS = pl.List(pl.String)
 
 
 def open_data(fitted: Fitted, data: Any, read_options: object, workspace: Workspace) -> Session:
-    return fitted.schema.open(data, fitted.form.columns, read_options, workspace)
+    return fitted.schema.open(data, fitted.form.sources, read_options, workspace)
 
 
 def predict(
@@ -57,7 +57,8 @@ def _extended(
     """The rows with the plan's outputs: the `first` in one type, and the `others` in another."""
     free_name, *rest = plan.outputs
     if not isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return session.extended(plan, [first, *(others for _ in rest)])
+        types = [others] * (len(rest) - len(plan.features)) + [x.dtype for x in plan.features]
+        return session.extended(plan, [first, *types])
     try:
         added = data.with_columns(in_polars.outputs(plan).alias(free_name))
     except pl.exceptions.InvalidOperationError as error:
@@ -84,7 +85,8 @@ def evaluate_in(fitted: Fitted, session: Session, sample_weight: object = None) 
 @contextmanager
 def open_test(dataset: Dataset, data: Any) -> Iterator[Session]:
     """Rows on which to judge any model of the dataset. A fault shows now, before any is fitted."""
-    columns, schema = [each.column for each in dataset.attributes], TrainingSchema.of(dataset)
+    columns = sources_of([*(each.column for each in dataset.attributes), *dataset.offers.sources])
+    schema = TrainingSchema.of(dataset)
     options = dataset.read_options if is_file_source(data) else None
     with schema.open(data, columns, options, dataset.source.workspace.sibling()) as session:
         needed = [*columns, schema.target]
@@ -124,18 +126,18 @@ def terms(form: AdditiveForm) -> pl.DataFrame:
 
 def summary(form: AdditiveForm) -> pl.DataFrame:
     """Each term, and how far it moves the average training row's score."""
-    rows = []
-    for term in form.terms:
+
+    def mean(term: Term) -> float:
         spread = np.abs(term.contributions).max(axis=1)
-        name = " + ".join(attribute.name for attribute in term.attributes)
-        mean = float(np.average(spread, weights=term.rows)) if len(spread) else 0.0
-        rows.append((name, len(term.values), mean))
+        return float(np.average(spread, weights=term.rows)) if len(spread) else 0.0
+
+    rows = [(title_of(x), sum(len(t.values) for t in x), sum(map(mean, x))) for x in form.tables]
     return pl.DataFrame(rows, ["term", "cells", "mean effect"], orient="row")
 
 
 def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
     if isinstance(row, Mapping) or (hasattr(row, "items") and not hasattr(row, "columns")):
-        wanted = checks.matches([c.name for c in fitted.form.columns], list(map(str, row.keys())))
+        wanted = checks.matches([c.name for c in fitted.form.sources], list(map(str, row.keys())))
         cells = {
             str(name): [value if str(name) in wanted.values() and not is_missing(value) else None]
             for name, value in row.items()

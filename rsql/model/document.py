@@ -15,6 +15,7 @@ import polars as pl
 
 from rsql import limits
 from rsql._util.lazy import LazyList
+from rsql.data.nested import item_kind
 from rsql.encoding.attribute import (
     MISSING,
     Attribute,
@@ -26,10 +27,12 @@ from rsql.encoding.attribute import (
     split_codes,
 )
 from rsql.encoding.columns import Column, Kind
+from rsql.encoding.readings import Field
 from rsql.encoding.spelling import BLANKS, Spelling
 from rsql.encoding.target import Classes, Measure
 from rsql.encoding.widths import for_any_width
 from rsql.errors import RsqlError, first_line, listing
+from rsql.model import recipes
 from rsql.model.baseline import Baseline
 from rsql.model.fitted import Fitted
 from rsql.model.schema import TrainingSchema
@@ -41,8 +44,6 @@ FORMAT = "rsql-model"
 VERSION = 3
 # The format has room for these: see `docs/architecture.md`.
 _RESERVED = {
-    "recipe",
-    "sources",
     "related",
     "slope",
     "standard_error",
@@ -80,6 +81,7 @@ def _with_lazy_terms(fitted: Fitted) -> Document:
         classes = [{"value": _plain(v), "rows": rows, "constant": c} for v, rows, c in described]
         for place, weight in enumerate([] if target.weights is None else target.weights.tolist()):
             classes[place]["weight"] = weight
+    others = recipes.inputs_only(form.columns)
     specials = {attribute.column: attribute.specials for attribute in form.attributes}
     return {
         "format": FORMAT,
@@ -103,6 +105,7 @@ def _with_lazy_terms(fitted: Fitted) -> Document:
             }
             for column in form.columns
         ],
+        **({"sources": list(map(_column_entry, others))} if others else {}),
         "terms": LazyList(_term_entry, form.terms),
         "baseline": fitted.baseline and _baseline_entries(fitted.baseline),
     }
@@ -117,6 +120,8 @@ def _column_entry(column: Column) -> Document:
     options = {option: getattr(column.dtype, option) for option in TYPE_OPTIONS.get(name, ())}
     if isinstance(column.dtype, pl.Enum):
         options = {"categories": column.dtype.categories.to_list()}
+    if isinstance(column.dtype, pl.List):
+        options = {"items": item_kind(column.dtype)}
     spelling = column.spelling and {
         **vars(column.spelling),
         "missing": list(column.spelling.missing),
@@ -127,6 +132,7 @@ def _column_entry(column: Column) -> Document:
         "kind": str(column.kind),
         "type": {"name": name, **options},
         "spelling": spelling,
+        **({"recipe": recipes.recipe_of(column)} if column.reading else {}),
     }
 
 
@@ -218,6 +224,7 @@ def fitted_from(document: Any, origin: str) -> Fitted:
         ValueError,
         AttributeError,
         ArithmeticError,
+        RecursionError,
         pl.exceptions.PolarsError,
     ) as error:
         raise damaged(origin, error) from error
@@ -298,7 +305,17 @@ def _fitted(document: Document) -> Fitted:
     )
     # The other classifiers have their costs in their scores already.
     priced = costs if classifier == "additive" else None
-    blanks = {e["name"]: _blank(e, place) for place, e in enumerate(document["attributes"])}
+    entries = {
+        each["name"]: each for each in [*document.get("sources", []), *document["attributes"]]
+    }
+    places = {each["name"]: place for place, each in enumerate(document["attributes"])}
+
+    def column_named(name: str) -> Column:
+        entry = entries[name]
+        own = _blank(entry, places[name]).column if name in places else _source(entry)
+        return recipes.following(entry["recipe"], own, column_named) if "recipe" in entry else own
+
+    blanks = {x: replace(_blank(entries[x], 0), column=column_named(x)) for x in places}
     _require(len(blanks) == len(document["attributes"]), "an attribute is repeated")
     floor = None if document["floor"] is None else _numbers([document["floor"]], 1).item()
     _require(floor is None or is_number, "classes have a floor")
@@ -400,6 +417,16 @@ def _numbers(values: Any, *shape: int) -> Any:
     )
     _require(np.isfinite(numbers).all(), "a number is not finite")
     return numbers.reshape(shape)
+
+
+def _source(entry: Document) -> Column:
+    """It is a column that only recipes read. Of a nested one, they need to know little."""
+    if entry["kind"] != Kind.UNUSABLE:
+        return _column(entry, -1)
+    if entry["type"]["name"] == "Struct":
+        return Column.of(entry["name"], -1, pl.Struct({}))
+    items = {"text": pl.String, "integer": pl.Int64, None: pl.Float64}[entry["type"]["items"]]
+    return Column.of(entry["name"], -1, pl.List(items))
 
 
 def _column(entry: Document, position: int) -> Column:
@@ -506,9 +533,13 @@ def _loosened(column: Column, is_huge: bool) -> Column:
     spelling = column.spelling
     is_hidden = column.kind.is_number and spelling and spelling.hides_numbers
     may_be_text = is_hidden or (column.kind is Kind.TIME and spelling)
+    is_stored = column.reading is None or isinstance(column.reading, Field)
     return replace(
         column,
-        kind=Kind.FLOAT if column.kind is Kind.INTEGER and not is_huge else column.kind,
+        kind=Kind.FLOAT
+        if column.kind is Kind.INTEGER and is_stored and not is_huge
+        else column.kind,
         dtype=pl.String() if may_be_text else column.dtype,
         cleaning=spelling,
+        inputs=tuple(_loosened(each, False) for each in column.inputs),
     )

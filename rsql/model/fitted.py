@@ -12,7 +12,8 @@ from rsql.additive.learner import AdditiveLearner
 from rsql.data.dataset import Dataset
 from rsql.data.training import Fit, Learner
 from rsql.encoding.attribute import Attribute, Floats, as_doubles
-from rsql.encoding.columns import Kind
+from rsql.encoding.columns import Column, Kind
+from rsql.encoding.readings import Code
 from rsql.encoding.widths import of_any_width
 from rsql.errors import RsqlError, listing
 from rsql.model.baseline import Baseline
@@ -54,6 +55,7 @@ def learner_name(dataset: Dataset, name: str, options: Mapping[str, Any]) -> tup
     ]
     if name == "additive" or (name == "auto" and not asking):
         return "additive", []
+    dataset.check_own_columns()
     if dataset.target.is_number:
         asked = f"The classifier {name!r}" if name != "auto" else f"The classifier of {asking[0]!r}"
         raise RsqlError(
@@ -110,14 +112,19 @@ class Fitted:
             uses = [
                 each for each in (*form.attributes, *baseline.attributes) if each.column == column
             ]
-            spelt = respelt(column, attributes[column.name].symbols)
-            if column.kind is Kind.FLOAT:
+            spelt = column if column.reading else respelt(column, attributes[column.name].symbols)
+            if column.kind is Kind.FLOAT and not isinstance(column.reading, Code):
                 seen = as_doubles(dataset.backend.head.labelled.values(column))
                 spelt = of_any_width(spelt, uses, seen)
-            columns[column] = spelt
+            columns[column.name] = spelt
+
+        def as_saved(column: Column) -> Column:
+            return replace(
+                columns.get(column.name, column), inputs=(*map(as_saved, column.inputs),)
+            )
 
         def listed(attribute: Attribute) -> Attribute:
-            return replace(attribute, column=columns[attribute.column])
+            return replace(attribute, column=as_saved(attribute.column))
 
         form = replace(form.over(listed), target=replace(form.target, column=schema.target))
         baseline = replace(baseline, attributes=list(map(listed, baseline.attributes)))
@@ -129,6 +136,7 @@ class Fitted:
         likelihoods: object = False,
         probabilities: object = False,
         contributions: object = False,
+        features: object = False,
     ) -> Outputs:
         form, names = self.form, [checks.text("output", name)]
         wanted = {
@@ -153,5 +161,7 @@ class Fitted:
                     f"contributions are for a number or two classes, and this model has "
                     f"{len(form.constants)} classes. Use explain, which gives them by class."
                 )
-            names += [f"contribution_{column.name}" for column in form.columns]
-        return Outputs(names, wanted["likelihood"], wanted["probability"], bool(contributions))
+            names += [f"contribution_{column.name}" for column in form.sources]
+        if checks.flag("features", features):
+            names += [column.name for column in form.features]
+        return Outputs(names, *map(bool, (likelihoods, probabilities, contributions, features)))

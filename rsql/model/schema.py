@@ -12,8 +12,10 @@ import polars as pl
 
 from rsql._util import checks
 from rsql.data.dataset import Dataset
+from rsql.data.nested import item_kind
 from rsql.encoding.attribute import Attribute
-from rsql.encoding.columns import Column, Kind
+from rsql.encoding.columns import Column, Kind, sources_of
+from rsql.encoding.readings import Field
 from rsql.encoding.spelling import BLANKS, Spelling, as_read
 from rsql.encoding.target import Target
 from rsql.encoding.widths import for_any_width
@@ -92,6 +94,8 @@ class TrainingSchema:
 def match(wanted: Column, session: Session) -> Column:
     """The source's column of that name, if its meaning is plainly the same."""
     source = session.source
+    if wanted.reading:
+        return _derived(wanted, session)
     found = source.find(wanted.name)
     if found is None:
         raise RsqlError(
@@ -100,7 +104,41 @@ def match(wanted: Column, session: Session) -> Column:
             "or rename it."
         )
     source.check_readable([found.name])
-    cleaning = wanted.spelling
+    if wanted.kind is Kind.UNUSABLE:
+        return _nested(wanted, found, session)
+    return _as_trained(wanted, found, session)
+
+
+def _derived(wanted: Column, session: Session) -> Column:
+    """A field that the struct lacks is missing."""
+    inputs = tuple(match(each, session) for each in wanted.inputs)
+    found = replace(wanted, inputs=inputs, position=max(each.position for each in inputs))
+    if not isinstance(wanted.reading, Field):
+        return found
+    if (dtype := wanted.reading.type_in(inputs[0].dtype)) in (None, pl.Null):
+        return found
+    found = replace(found, dtype=dtype, kind=Kind.of(dtype))
+    return (_nested if wanted.kind is Kind.UNUSABLE else _as_trained)(wanted, found, session)
+
+
+def _nested(wanted: Column, found: Column, session: Session) -> Column:
+    """A list's items must still be text, or whole numbers."""
+    is_alike = found.dtype.base_type() == wanted.dtype.base_type()
+    if is_alike and (item_kind(wanted.dtype) in (None, item_kind(found.dtype))):
+        return found
+    if found.dtype == pl.List(pl.Null) and isinstance(wanted.dtype, pl.List):
+        return found
+    if found.dtype == pl.Null or (found.kind is not Kind.UNUSABLE and session.is_blank(found)):
+        return replace(found, dtype=pl.Null(), kind=Kind.UNUSABLE)
+    items = f" of {item_kind(wanted.dtype)}" if item_kind(wanted.dtype) else ""
+    raise RsqlError(
+        f"The column {wanted.name!r} held a {wanted.dtype.base_type().__name__.lower()}{items} in "
+        f"training, but here it holds {found.dtype}. Cast it to the type that it had."
+    )
+
+
+def _as_trained(wanted: Column, found: Column, session: Session) -> Column:
+    source, cleaning = session.source, wanted.spelling
     if cleaning and source.is_text:  # The reader has trimmed the cells.
         cleaning = replace(cleaning, padding="")
     found, spelling = replace(found, cleaning=cleaning), wanted.spelling or Spelling()
@@ -146,9 +184,10 @@ def bind(form: AdditiveForm, session: Session) -> AdditiveForm:
 
 def rebound(attributes: Sequence[Attribute], session: Session) -> list[Attribute]:
     columns = dict.fromkeys(attribute.column for attribute in attributes)
-    names = checks.matches([each.name for each in columns], session.source.by_name)
+    needed = [each.name for each in sources_of(columns)]
+    names = checks.matches(needed, session.source.by_name)
     uses = Counter(names.values())
-    lacking = [each.name for each in columns if uses[names.get(each.name, "")] != 1]
+    lacking = [name for name in needed if uses[names.get(name, "")] != 1]
     if len(lacking) > 1 or (lacking and session.source.find(lacking[0])):
         raise RsqlError(
             f"The model needs {'the columns' if len(lacking) > 1 else 'the column'} "
@@ -182,7 +221,8 @@ def check_free(names: Sequence[str], source: Source) -> None:
 
 
 def deployment_notes(dataset: Dataset, form: AdditiveForm) -> list[str]:
-    attributes = (dataset.attributes[dataset.positions[each.name]] for each in form.columns)
+    places = (dataset.positions.get(each.name) for each in form.sources)
+    attributes = (dataset.attributes[place] for place in places if place is not None)
     names: dict[str, list[str]] = {}
     for attribute in attributes:
         for risk in _risks(attribute):

@@ -83,6 +83,7 @@ def frame_of(document: Document) -> pl.DataFrame:
     for position, entry in enumerate(document["attributes"], 1):
         row = {"role": "attribute", "position": position, "edges": first_edges[entry["name"]]}
         rows.append({**row, **_column_row(entry, {name: entry[name] for name in _OF_ATTRIBUTES})})
+    rows += ({"role": "source", **_column_row(entry, {})} for entry in document.get("sources", ()))
     for position, term in enumerate(document["terms"], 1):
         rows += _term_rows(term, position, labels)
     specials = {entry["name"]: entry["special_values"] for entry in document["attributes"]}
@@ -153,6 +154,7 @@ def _members(row: Document) -> list[Document]:
 
 def _column_row(entry: Document, details: Document) -> Document:
     details = {**details, "type": entry["type"], "spelling": entry["spelling"]}
+    details |= {"recipe": entry["recipe"]} if "recipe" in entry else {}
     return {"attribute": entry["name"], "kind": entry["kind"], "details": json.dumps(details)}
 
 
@@ -214,6 +216,7 @@ def _document(frame: pl.DataFrame) -> Document:
         "classes": [{"value": _value(model["kind"], r["value"]), **_constant(r)} for r in classes],
         "measure": next(iter(measures), None),
         "attributes": list(attributes.values()),
+        "sources": list(map(_column_entry, rows("source"))),
         "terms": [_term(row, cells[_names(row)], attributes, places) for row in rows("term")],
         "baseline": baseline or None,
     }
@@ -293,4 +296,5 @@ def _column_entry(row: Document) -> Document:
         "kind": row["kind"],
         "type": dtype,
         "spelling": details.get("spelling"),
+        **({"recipe": details["recipe"]} if "recipe" in details else {}),
     }

@@ -12,10 +12,11 @@ import vl_convert
 
 from rsql._util.display import amount, brief
 from rsql.encoding.attribute import Attribute, Codes, Floats, split_codes
+from rsql.encoding.readings import Has
 from rsql.errors import plural
 from rsql.report import values
 from rsql.report.values import Label, Slots
-from rsql.scoring.form import AdditiveForm
+from rsql.scoring.form import AdditiveForm, title_of
 from rsql.scoring.routes import Term
 
 BLUE, GREY = "#2b6cb0", "#a0aec0"
@@ -136,8 +137,10 @@ class Effects:
 
     def __init__(self, form: AdditiveForm, most: int) -> None:
         self.form, self.multiplies = form, bool(form.link and form.link.multiplies)
-        ranked = sorted(form.terms, key=lambda term: -self._strengths(term).max())
-        self.shown = [self._effect(term) for term in ranked[:most] if len(term.values)]
+        strengths = [sum(self._strengths(x).max() for x in each) for each in form.tables]
+        ranked = [form.tables[place] for place in np.argsort(np.negative(strengths), stable=True)]
+        self.shown = [self._table(each) for each in ranked[:most] if len(each[0].values)]
+        self.hidden = len(ranked) - len(self.shown)
         sizes = (abs(x) for e in self.shown for cell in e.cells for x in cell.effects)
         self.limit = max(sizes, default=0) or 1
 
@@ -170,7 +173,7 @@ class Effects:
 
     def partners(self, effect: Effect) -> list[str]:
         """The attributes with which a lone one shares some other term."""
-        terms = ([each.name for each in term.attributes] for term in self.form.terms)
+        terms = ([each.column.title for each in term.attributes] for term in self.form.terms)
         joint = (name for names in terms if effect.names[0] in names for name in names)
         return [] if effect.names[1:] else [x for x in dict.fromkeys(joint) if x != effect.names[0]]
 
@@ -190,6 +193,22 @@ class Effects:
     def _strengths(self, term: Term) -> Floats:
         weights = _weights(term)
         return weights @ np.abs(self._scores(term.contributions)) / (weights.sum() or 1)
+
+    def _table(self, terms: Sequence[Term]) -> Effect:
+        """A text's words are one table, of what having each adds."""
+        column = terms[0].attributes[0].column
+        if not isinstance(column.reading, Has):
+            return self._effect(terms[0])
+        drawn = np.argsort(-sum(map(self._strengths, terms)), kind="stable")[:MOST_CLASSES]
+        classes, colours = self._keyed(drawn) if len(self.form.constants) > 2 else ([], [])
+        cells = []
+        for term in terms:
+            word, (lacks, has) = term.attributes[0].column.reading, self._scores(term.contributions)
+            assert isinstance(word, Has)
+            rows = None if term.rows is None else float(term.rows[-1])
+            cells.append(Cell([Label(word.text)], (has - lacks)[drawn].tolist(), rows))
+        cells.sort(key=lambda cell: -cell.effects[0])
+        return Effect([title_of(terms)], classes, colours, cells, (), (), False)
 
     def _effect(self, term: Term) -> Effect:
         layout, weights = _layout(term), _weights(term)
@@ -261,11 +280,11 @@ def _layout(term: Term) -> _Layout:
         most = MOST_VALUES if term.attributes[0].edges is None else MOST_STEPS
         axis, places = slots(*parts[0], most)
         starts = axis.starts if len(axis.starts) > MOST_VALUES else []
-        return _Layout([parts[0][0].name], [[each] for each in axis.labels], places, starts)
+        return _Layout([parts[0][0].column.title], [[each] for each in axis.labels], places, starts)
     parts.sort(key=lambda part: -len(np.unique(part[1])))  # A phone has more room downwards.
     (down, lines), (across, columns) = slots(*parts[0], MOST_VALUES), slots(*parts[1], MOST_COLUMNS)
     labels = list(map(list, product(down.labels, across.labels)))
-    names = [attribute.name for attribute, _ in parts]
+    names = [attribute.column.title for attribute, _ in parts]
     return _Layout(names, labels, lines * len(across.labels) + columns, columns=across.labels)
 
 
@@ -279,7 +298,7 @@ def _listed(term: Term, codes: list[Codes]) -> _Layout:
     ]
     if rest := len(order) - kept:
         labels.append([Label(f"other ({plural(rest, 'combination')})", is_ours=True)])
-    return _Layout([each.name for each in attributes], labels, np.minimum(order.argsort(), kept))
+    return _Layout([x.column.title for x in attributes], labels, np.minimum(order.argsort(), kept))
 
 
 def _times(factor: float) -> str:

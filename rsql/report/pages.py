@@ -69,10 +69,7 @@ def write_analysis(path: str | os.PathLike[str], summary: Summary) -> None:
     counts, labels = scored.counts, values.class_labels(scored.counts.classes)
     places = {subset[0].name: place for place, subset in enumerate(counts.subsets)}
     colours = _colours(scored, labels)
-    profiles = {
-        name: _profile(counts.subsets[places[name]][0], counts.cells[places[name]], colours)
-        for name in list(found.directions)[:PROFILED]
-    }
+    profiles = {a.column.title: _profile(a, own, colours) for a, own in found._leading[:PROFILED]}
     ruled = [places[name] for name in found.directions if name in found.significance.selected]
     write(
         path,

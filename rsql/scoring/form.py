@@ -12,7 +12,8 @@ import polars as pl
 
 from rsql import limits
 from rsql.encoding.attribute import Attribute, Codes, Edges, Floats
-from rsql.encoding.columns import Column
+from rsql.encoding.columns import Column, sources_of
+from rsql.encoding.readings import Has
 from rsql.encoding.target import Classes, Measure
 from rsql.errors import RsqlError
 from rsql.scoring.families import Link
@@ -26,13 +27,14 @@ GRID_SHIFT = 0.381966011250105
 
 
 class Outputs(NamedTuple):
-    """The new columns: the prediction, then as asked each class's likelihood and probability, and
-    each column's contribution."""
+    """The new columns: the prediction, then as asked each class's likelihood and probability,
+    each column's contribution, and the derived columns."""
 
     names: list[str]
     likelihoods: bool = False
     probabilities: bool = False
     contributions: bool = False
+    features: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,16 +73,37 @@ class AdditiveForm:
         return list(dict.fromkeys(attribute.column for attribute in self.attributes))
 
     @cached_property
+    def sources(self) -> list[Column]:
+        """The table's own columns that it reads."""
+        return sources_of(self.columns)
+
+    @property
+    def features(self) -> list[Column]:
+        return [column for column in self.columns if column.reading]
+
+    @cached_property
     def attributes(self) -> list[Attribute]:
         """Those that the terms use, in column order. A column may be binned in several ways."""
         used = dict.fromkeys(attribute for term in self.terms for attribute in term.attributes)
         return sorted(used, key=lambda attribute: attribute.column.position)
 
+    @cached_property
+    def tables(self) -> list[list[Term]]:
+        """The terms as they are shown: each alone, but a text's words together."""
+        tables: dict[object, list[Term]] = {}
+        for place, term in enumerate(self.terms):
+            column = term.attributes[0].column
+            key = column.inputs[0].name if isinstance(column.reading, Has) else place
+            tables.setdefault(key, []).append(term)
+        return list(tables.values())
+
     def over(self, change: Callable[[Attribute], Attribute]) -> AdditiveForm:
-        """The same contributions, with each attribute changed."""
+        """The same contributions, with each attribute changed and in its place."""
         changed = {attribute: change(attribute) for attribute in self.attributes}
         terms = [replace(t, attributes=tuple(changed[a] for a in t.attributes)) for t in self.terms]
-        return replace(self, terms=terms)
+        form = replace(self, terms=terms)
+        vars(form)["attributes"] = list(changed.values())  # Outputs are named in this order.
+        return form
 
     def relative(self) -> AdditiveForm:
         """Each score less the first class's: the same winners and probabilities, with one sum
@@ -131,21 +154,36 @@ class AdditiveForm:
         if wanted.probabilities:
             outputs += self.means(scores, route).each
         if wanted.contributions:
-            owns = ([*map(self._shared, self.terms_of(column))] for column in self.columns)
+            owns = map(self._shares_of, self.sources)
             shares = Formulas([route.lookup(np.zeros(1), own).each[0] for own in owns])
             outputs += route.let("share", shares).each
+        if wanted.features:
+            route.plan.features = self.features
+            outputs += [Formula("read", f"feature_{index}") for index in range(len(self.features))]
         route.plan.outputs = dict(zip(wanted.names, outputs, strict=True))
         return route.plan
 
-    def _shared(self, term: Term) -> Term:
-        """What each of its attributes adds to the number's score, or to the second class's over
-        the first's. An interaction is shared equally."""
-        adds = term.contributions
-        lead = adds if self.is_number else adds[:, 1:] - adds[:, :1]
-        return replace(term, contributions=lead / len(term.attributes))
+    def _shares_of(self, source: Column) -> list[Term]:
+        """What a column adds to the number's score, or to the second class's over the first's. A
+        term is shared equally among the columns that it reads."""
+        shares = []
+        for term in self.terms:
+            names = [each.name for each in sources_of(a.column for a in term.attributes)]
+            if source.name in names:
+                adds = term.contributions
+                lead = adds if self.is_number else adds[:, 1:] - adds[:, :1]
+                shares.append(replace(term, contributions=lead / len(names)))
+        return shares
 
     def terms_of(self, column: Column) -> list[Term]:
         return [term for term in self.terms if any(a.column == column for a in term.attributes)]
+
+
+def title_of(table: Sequence[Term]) -> str:
+    column = table[0].attributes[0].column
+    if isinstance(column.reading, Has):
+        return f"{column.reading.given(column)[0].name}, by its {column.reading.parts.name}"
+    return " + ".join(attribute.name for attribute in table[0].attributes)
 
 
 def winners(scores: Floats, classes: Classes) -> Codes:

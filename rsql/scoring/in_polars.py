@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from rsql.encoding.attribute import MISSING, Attribute
-from rsql.encoding.columns import Kind
+from rsql.encoding.columns import Column, Kind
 from rsql.scoring.routes import Formula, Plan, Term
 
 _OPERATORS = {
@@ -29,6 +29,8 @@ def outputs(plan: Plan) -> pl.Expr:
             fields[f"lookup_{index}"] = _total(added)
     for index, attribute in enumerate(plan.pointed):
         fields[f"code_{index}"] = _code(attribute)
+    for index, column in enumerate(plan.features):
+        fields[f"feature_{index}"] = column.stored(_by_name)
     # If the plan reads nothing, any column gives the expression its length.
     fields = fields or {"nothing": pl.first().is_null()}
     stage = pl.struct(each.alias(name) for name, each in fields.items())
@@ -89,9 +91,13 @@ def _translated(formula: Formula | float | None, plan: Plan) -> pl.Expr:
     return combined
 
 
+def _by_name(column: Column) -> pl.Expr:
+    return pl.selectors.by_name(column.name).as_expr()
+
+
 def _code(attribute: Attribute) -> pl.Expr:
     column = attribute.column
-    values = column.canonical(pl.selectors.by_name(column.name).as_expr())
+    values = column.canonical(column.stored(_by_name))
     if attribute.edges is not None:
         numbers = values.cast(pl.Float64)
         bins = (

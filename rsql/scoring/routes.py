@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from rsql.encoding.attribute import Attribute, AttributeSet, Codes, Floats, n_codes
+from rsql.encoding.columns import Column
 
 # Scores that are this close tie.
 TIE = 1e-9
@@ -169,12 +170,14 @@ class Lookup(NamedTuple):
 @dataclass
 class Plan:
     """New columns for a table's rows. Each stage names some formulas, which later ones may read.
-    `pointed` are the attributes whose points a scorecard looks up."""
+    `pointed` are the attributes whose points a scorecard looks up. The derived columns in
+    `features` may be read as `feature_0` and so on."""
 
     lookups: list[Lookup] = field(default_factory=list)
     pointed: list[Attribute] = field(default_factory=list)
     stages: dict[str, dict[str, Formula]] = field(default_factory=dict)
     outputs: dict[str, Formula] = field(default_factory=dict)
+    features: list[Column] = field(default_factory=list)
 
 
 class Planner:

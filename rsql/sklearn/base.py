@@ -26,7 +26,7 @@ from rsql.encoding.columns import is_missing
 from rsql.errors import RsqlError
 
 Columns = str | int | Iterable[str | int]
-TABLE_OPTIONS = {"categorical", "bins", "binning", "special_values"}
+TABLE_OPTIONS = {"categorical", "bins", "binning", "special_values", "derive"}
 
 STAND_IN = "constant"
 

@@ -186,6 +186,8 @@ class AdditiveClassifier(ModelClassifier):
         Columns, by name or position, that are neither binned nor left out as identifiers.
     special_values : dict, optional
         `{name: [codes]}`, for values that stay outside the bins. By default there are none.
+    derive : bool, default True
+        Whether columns get readings, such as a date's weekday or a text's words.
 
     Attributes
     ----------
@@ -217,6 +219,7 @@ class AdditiveClassifier(ModelClassifier):
     seed: int = 0
     categorical: Columns = ()
     special_values: Mapping[str, Any] | None = None
+    derive: bool = True
 
     def _learn(self, opened: DecisionTable, weight: str | None) -> Iterable[str]:
         return self._fit_model(
@@ -248,6 +251,8 @@ class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
         Columns, by name or position, that are neither binned nor left out as identifiers.
     special_values : dict, optional
         `{name: [codes]}`, for values that stay outside the bins. By default there are none.
+    derive : bool, default True
+        Whether columns get readings, such as a date's weekday or a text's words.
 
     Attributes
     ----------
@@ -277,6 +282,7 @@ class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
     seed: int = 0
     categorical: Columns = ()
     special_values: Mapping[str, Any] | None = None
+    derive: bool = True
 
     @property
     def _task(self) -> str:

@@ -226,6 +226,8 @@ class AdditiveSelector(_Selector):
         Fixes the folds and any sample.
     categorical : str, int or list of them, default ()
         Columns, by name or position, that are neither binned nor left out as identifiers.
+    derive : bool, default True
+        Whether columns get readings, such as a date's weekday or a text's words.
 
     Attributes
     ----------
@@ -256,6 +258,7 @@ class AdditiveSelector(_Selector):
     task: str = "auto"
     seed: int = 0
     categorical: Columns = ()
+    derive: bool = True
 
     @property
     def _task(self) -> str:

@@ -229,9 +229,9 @@ def extremes(
         )
         reach = f"MAX(ABS({name}))" if finite else "CAST(NULL AS DOUBLE)"
         ends += [
-            fill(f"MIN({kept}) AS low{each.position}"),
-            fill(f"MAX({kept}) AS high{each.position}"),
-            fill(f"{reach} AS reach{each.position}"),
+            fill(f"MIN({kept}) AS low_{name}"),
+            fill(f"MAX({kept}) AS high_{name}"),
+            fill(f"{reach} AS reach_{name}"),
         ]
     last = select([*ends, column("fold") if rows.folds else named(integer(0), "fold")], "valued")
     return pipeline(rows.valued(values), last.group_by("fold", copy=False) if rows.folds else last)
@@ -298,7 +298,7 @@ def coded_with(
 ) -> tuple[Steps, list[Node]]:
     """Steps whose last has the keys, the strata and `weight`, and the summands over that step.
     There can be one `Derivatives` among them."""
-    read = [c for s in sums for c in ([s.column] if isinstance(s, Moment) else s.form.columns)]
+    read = [c for s in sums for c in ([s.column] if isinstance(s, Moment) else s.form.sources)]
     read += filter(None, (summand.factor for summand in sums))
     carry = list(dict.fromkeys(c.alias for c in [*read, *([rows.target.column] if sums else [])]))
     steps, nodes = rows.coded(keys, carry=carry, unlabelled=rows.by_class), []

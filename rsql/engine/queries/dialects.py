@@ -228,7 +228,7 @@ class SQLite(Dialect):
         node = self.trimmed(node, source.cleaning.padding) if source.cleaning else node
         node = _on_the_first_day(node) if source.kind is Kind.TIME else node
         whole = fill("SUBSTRING($x, 1, 19) || LTRIM(SUBSTRING($x, 20), '.0123456789')", x=node)
-        fraction = "ROUND(CAST('0' || SUBSTRING($x, 20) AS DOUBLE) * 1000000)"
+        fraction = "CAST(ROUND(CAST('0' || SUBSTRING($x, 20) AS DOUBLE) * 1000000) AS BIGINT)"
         seconds = call("STRFTIME", text("%s"), whole)
         return fill(f"(CAST($s AS BIGINT) * 1000000 + {fraction})", s=seconds, x=node.copy())
 

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 from sqlglot import exp
 
-from rsql.encoding.attribute import Attribute
-from rsql.encoding.columns import Kind
+from rsql.encoding.columns import Column, Kind, sources_of
 from rsql.engine.queries.dialects import DUCKDB, TESTED, Dialect, dialect_named
 from rsql.engine.queries.scoring import Scoring
 from rsql.engine.queries.statements import lookup, statement
@@ -65,8 +64,8 @@ def _query(rule: AdditiveForm | Card, origin: Node, dialect: Dialect, wanted: Ou
         lookups.extend(lookup(name, frame, dialect))
         return name
 
-    def read(attribute: Attribute) -> Node:
-        return column(attribute.name, "data", quoted=True)
+    def read(source: Column) -> Node:
+        return column(source.name, "data", quoted=True)
 
     plan = rule.plan(wanted.names) if isinstance(rule, Card) else rule.plan(wanted)
     guard = _names_are_free(origin.copy(), wanted.names)
@@ -89,7 +88,7 @@ def _names_are_free(origin: Node, names: Sequence[str]) -> Node:
 
 def _check(rule: AdditiveForm | Card, dialect: Dialect) -> None:
     """Refuse what the database would get wrong."""
-    names = [each.name for each in rule.columns]
+    names = [each.name for each in sources_of(rule.columns)]
     folded = [name.lower() for name in names]
     if dialect.ignores_case and len(set(folded)) < len(folded):
         twins = [name for name in names if folded.count(name.lower()) > 1]

@@ -32,7 +32,7 @@ from rsql.stats.outcome import LEAST_CHANCE, SUMMED
 
 def results(rows: Labelled, form: AdditiveForm, store: Store, fold: int) -> Query:
     """The results of one fold's rows or, if there are no folds, of all."""
-    read = [*(each.alias for each in form.columns), rows.target.column.alias]
+    read = [*(each.alias for each in form.sources), rows.target.column.alias]
     factor = rows.target.sample_weight
     mass = fill("COALESCE($w, 0e0)", w=as_double(factor, rows.dialect)) if factor else integer(1)
     steps = rows.valued([*columns(read), named(mass, "factor")], unlabelled=True)
@@ -169,7 +169,7 @@ def _united(stored: Sequence[str]) -> Query:
 def score_counts(rows: Labelled, bins: ScoreBins, store: Store, by: Column | None) -> Query:
     """The rows `n` in each `bin`, and for each `period`, which is a value of `by`."""
     period = canonical(by, rows.dialect) if by else integer(0)
-    read = columns(each.alias for each in bins.form.columns)
+    read = columns(each.alias for each in bins.form.sources)
     steps = rows.valued([*read, named(period, "period")])
     route = Planner()
     scores = bins.form.scores(route)

@@ -11,7 +11,7 @@ import polars as pl
 from sqlglot import exp
 
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, n_codes, split_codes
-from rsql.encoding.columns import Kind
+from rsql.encoding.columns import Column, Kind
 from rsql.encoding.grid import Binner
 from rsql.encoding.target import Classes
 from rsql.engine.queries.dialects import DUCKDB, Dialect
@@ -35,7 +35,16 @@ from rsql.engine.queries.syntax import (
     text,
     total,
 )
-from rsql.engine.queries.values import bin_key, binners, code_of, comparable, is_among, key_inputs
+from rsql.engine.queries.values import (
+    Read,
+    bin_key,
+    binners,
+    code_of,
+    comparable,
+    is_among,
+    key_inputs,
+    stored_value,
+)
 from rsql.scoring.routes import Formula, Lookup, Plan, Term
 
 # A term with more values is looked up by a join: a CASE of 50,000 branches is a thousand times
@@ -52,10 +61,6 @@ _OPERATORS = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul, "%": exp.Mod, "<": exp.L
 
 # A store keeps a lookup table, and gives its name.
 Store = Callable[[pl.DataFrame], str]
-
-
-# A reader gives an attribute's column in the table aliased `data`.
-Read = Callable[[Attribute], Node]
 
 
 @dataclass
@@ -76,7 +81,7 @@ class Scoring:
             value
             for a, index in self._slots.items()
             for value in key_inputs(
-                a, self._binners[index], self.dialect, f"rsql_value_{index}", self.read(a)
+                a, self._binners[index], self.dialect, f"rsql_value_{index}", self._stored(a.column)
             )
         ]
         for index, (constants, terms) in enumerate(self.plan.lookups):
@@ -85,6 +90,8 @@ class Scoring:
                 adds = (column(f"adds_{index}_{t}", alias) for alias in aliases)
                 found = total([call("COALESCE", each, double(0)) for each in adds])
                 values.append(named(found, f"rsql_joined_{index}_{t}"))
+        features = enumerate(self.plan.features)
+        values += (named(self._stored(x), f"rsql_feature_{index}") for index, x in features)
         coded = () if self.plan.pointed else self._slots.items()
         stages = {"code": [named(self._code(a), f"rsql_code_{index}") for a, index in coded]}
         for name, formulas in self.plan.stages.items():
@@ -147,6 +154,9 @@ class Scoring:
             return exp.Div(this=left, expression=right, typed=True)
         return _OPERATORS[sign](this=left, expression=right)
 
+    def _stored(self, source: Column) -> Node:
+        return stored_value(source, self.dialect, self.read)
+
     def _first(self, tests: Sequence[Formula], results: Sequence[Node]) -> Node:
         return case(zip(map(self.sql, tests), results[:-1], strict=True), results[-1])
 
@@ -203,7 +213,7 @@ class Scoring:
         probes: dict[str, tuple[Node, Any]] = {}
         for place, codes in enumerate(split_codes(term.attributes, term.values)):
             attribute = term.attributes[place]
-            value = comparable(attribute, self.dialect, self.read(attribute))
+            value = comparable(attribute, self.dialect, self._stored(attribute.column))
             if not attribute.is_plain:
                 probes[f"code_{place}"] = code_of(attribute, value, self.dialect), codes
                 continue
@@ -244,7 +254,7 @@ def over_source(plan: Plan, dialect: Dialect, store: Store) -> Scoring:
     if is_tuned and len(plan.lookups) == 1:
         ((constants, terms),) = plan.lookups
         plan = replace(plan, lookups=[Lookup(constants, _merged(terms))])
-    return Scoring(plan, dialect, lambda a: column(a.column.alias, "data"), store, is_tuned)
+    return Scoring(plan, dialect, lambda x: column(x.alias, "data"), store, is_tuned)
 
 
 def _merged(terms: Sequence[Term]) -> list[Term]:

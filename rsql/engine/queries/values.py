@@ -14,8 +14,10 @@ from sqlglot import exp
 from rsql.encoding.attribute import MISSING, Attribute, Specials
 from rsql.encoding.columns import SINGLE, Column, Kind
 from rsql.encoding.grid import Binner, CellLookup, Grid, IntegerLookup
+from rsql.encoding.readings import Items, Words
 from rsql.encoding.spelling import Spelling
 from rsql.engine.queries.dialects import DUCKDB, Dialect
+from rsql.engine.queries.kit import SqlKit
 from rsql.engine.queries.syntax import (
     Node,
     call,
@@ -35,11 +37,32 @@ RANDOM_KEYS = 2**53
 SHORT_LIST = 100
 # With more attributes in one query, planning the arithmetic costs more than it saves.
 MOST_GRIDS = 100
+# A reader gives one of the table's own columns.
+Read = Callable[[Column], Node]
+
+
+def stored_value(source: Column, dialect: Dialect, read: Read = lambda x: column(x.alias)) -> Node:
+    """The SQL twin of `Column.stored`. A refusal names the reading that is wanted."""
+    kit = SqlKit(dialect, source)
+
+    def of(each: Column) -> Node:
+        if each.reading is None:
+            return read(each)
+        # What one reading hands to the next is canonical already, and may be long.
+        return each.computed(
+            kit, lambda x: of(x) if _is_a_step(x) else canonical(x, dialect, of(x))
+        )
+
+    return of(source)
+
+
+def _is_a_step(source: Column) -> bool:
+    return source.kind is Kind.UNUSABLE or isinstance(source.reading, Words | Items)
 
 
 def canonical(source: Column, dialect: Dialect, node: Node = None) -> Node:
     """The SQL twin of `Column.canonical`, over the column's alias unless `node` is given."""
-    node = node or column(source.alias)
+    node = node or stored_value(source, dialect)
     if source.dtype == pl.Null:
         return cast(exp.Null(), "TEXT" if source.kind is Kind.TEXT else "BIGINT")
     if source.kind is Kind.TEXT:
@@ -81,7 +104,9 @@ def rough(source: Column, dialect: Dialect, node: Node = None) -> Node:
     """The canonical value, but a number as it is stored: NaN and -0.0 cost time to mend."""
     is_cleaned = source.cleans_text or source.gaps or source.snapped or source.is_in_seconds
     is_stored = source.kind.is_number and source.dtype != pl.Null and not is_cleaned
-    return (node or column(source.alias)) if is_stored else canonical(source, dialect, node)
+    return (
+        (node or stored_value(source, dialect)) if is_stored else canonical(source, dialect, node)
+    )
 
 
 def comparable(attribute: Attribute, dialect: Dialect, node: Node = None) -> Node:

@@ -4,6 +4,7 @@ Of n rows, T have the value v, and M have that value and a given class.
 """
 
 import math
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -75,14 +76,15 @@ def information(counts: Counts) -> pl.DataFrame:
     return by_attribute.agg(relevance=relevance(n), gain=gains, gain_ratio=gain_ratio(gains, n))
 
 
-def costs_of(dataset: Dataset, given: object) -> Floats:
-    """Each attribute's cost: 1, unless given."""
-    costs = np.ones(len(dataset.attributes))
+def costs_of(dataset: Dataset, given: object, names: Sequence[str] = ()) -> Floats:
+    """The cost of each of these columns, or else of each attribute: 1, unless given."""
+    places = {name: place for place, name in enumerate(names)} or dataset.positions
+    costs = np.ones(len(places))
     for name, cost in checks.mapping("attribute_costs", given, "{'x_ray': 40}").items():
         known = checks.name("attribute_costs", name, dataset.source.by_name)
         amount = checks.number(f"The cost of {known!r}", cost, 0)
-        if known in dataset.positions:
-            costs[dataset.positions[known]] = amount
+        if known in places:
+            costs[places[known]] = amount
     return costs
 
 

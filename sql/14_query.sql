@@ -31,16 +31,41 @@ CREATE OR REPLACE TEMP MACRO _rsql_sql_sum(items) AS array_to_string(list_transf
 CREATE OR REPLACE TEMP MACRO _rsql_sql_place(text, known) AS
     format('enum_code(TRY_CAST({} AS ENUM({})))::BIGINT + 1', text, _rsql_sql_texts(known)[2:-2]);
 
+-- A struct's field, which it may lack.
+CREATE OR REPLACE TEMP MACRO _rsql_sql_field(recipe, kind) AS list_reduce(
+    list_transform((recipe -> 'path')::VARCHAR[], lambda name: _rsql_sql_text(name)),
+    lambda inner_sql, name: 'variant_extract(' || inner_sql || ', ' || name || ')', _rsql_sql_name(recipe ->> '$.columns[0]') || '::VARIANT'
+) || '::' || coalesce((MAP {'integer': 'DOUBLE', 'float': 'DOUBLE', 'duration': 'INTERVAL', 'unusable': 'VARCHAR[]'})[kind],
+                      list_filter(['text', 'boolean', 'date', 'timestamp', 'timestamptz', 'time'], lambda known: known = kind)[1]);
+
+-- A reading, from the SQL of its columns: see _rsql_reading.
+CREATE OR REPLACE TEMP MACRO _rsql_sql_reading(recipe, x, y) AS format(CASE recipe ->> 'kind'
+    WHEN 'has_word' THEN 'coalesce(contains('' '' || lower(translate(regexp_replace(({0})[:10000], {4}, '' '', ''g''), ''İΣς'', ''iσσ'')) || '' '', '' '' || {2} || '' ''), false)'
+    WHEN 'has_item' THEN 'coalesce(contains((chr(31) || array_to_string({0}::VARCHAR[], chr(31)) || chr(31))[:10000], chr(31) || {2} || chr(31)), false)'
+    WHEN 'length' THEN 'length({0})'
+    WHEN 'code' THEN '({0})'
+    WHEN 'seconds_between' THEN '(floor({1} / 1e6) - floor({0} / 1e6))'
+    WHEN 'days_between' THEN '(floor({1} / 86400e6) - floor({0} / 86400e6))'
+    WHEN 'weekday' THEN 'isodow({3})'
+    WHEN 'day_of_month' THEN 'dayofmonth({3})'
+    WHEN 'day_of_year' THEN 'dayofyear({3})'
+    WHEN 'time_of_day' THEN '(60 * hour({3}) + minute({3}))'
+    ELSE error(format('The model reads a column by ''{}'', which is new. Upgrade rsql.', recipe ->> 'kind'))
+END, x, coalesce(y, ''), _rsql_sql_text(recipe ->> 'text'), format(
+    'timezone({}, to_timestamp(floor({} / 1e6)))', _rsql_sql_text(coalesce(recipe ->> 'zone', 'UTC')), x), _rsql_sql_text(_rsql_separators())
+) || '::DOUBLE';
+
 -- Each attribute's value as text or as a double, cleaned as in training. Long whole numbers stay as they are.
 CREATE OR REPLACE TEMP MACRO _rsql_sql_values(parts, members) AS TABLE
 WITH __rsql_read AS (
-    SELECT *, _rsql_sql_name(attribute) AS name,
+    SELECT *, CASE WHEN (recipe ->> 'kind') = 'field' THEN _rsql_sql_field(recipe, kind) ELSE _rsql_sql_name(attribute) END AS name,
            format(CASE WHEN padding = '' THEN '({0}::VARCHAR COLLATE C)' ELSE 'trim({0}::VARCHAR COLLATE C, {1})' END,
                   name, _rsql_sql_blanks(padding)) AS trimmed,
            CASE WHEN len(spelt) = 0 THEN trimmed ELSE format('(CASE {0} {1} ELSE {0} END)', trimmed, array_to_string(list_transform(
                spelt, lambda each, i: 'WHEN ' || _rsql_sql_text(each) || ' THEN ' || _rsql_sql_text(meant[i])), ' ')) END AS respelt,
            kind = 'integer' AND has_long_keys IS NOT NULL AS is_long,
            CASE WHEN kind = 'text' THEN respelt
+                WHEN kind = 'unusable' THEN name
                 WHEN is_long THEN name || '::HUGEINT'
                 WHEN kind = 'time' THEN format('epoch_us({}::TIME)::DOUBLE', name)
                 WHEN kind = 'timestamptz' AND (details::JSON ->> '$.type.time_unit') = 'ns' THEN format('(epoch_ns({}) // 1000)::DOUBLE', name)
@@ -52,12 +77,19 @@ WITH __rsql_read AS (
                 ELSE format('CASE WHEN NOT list_contains({1}, {0}) THEN {0} END', typed, _rsql_sql_numbers(gaps)) END AS present
     FROM query_table(parts)
     LEFT JOIN (SELECT DISTINCT slot, true AS has_long_keys FROM query_table(members) WHERE regexp_full_match(key, '-?\d{16,}')) USING (slot)
-    WHERE role = 'attribute'
+    WHERE role IN ('attribute', 'source')
+), __rsql_snapped AS MATERIALIZED (
+    SELECT role, attribute, recipe, slot, kind, is_long,
+           CASE WHEN len(snapped) = 0 THEN present ELSE format('CASE {} ELSE {} END', array_to_string(list_transform(snapped, lambda mark: format(
+               'WHEN abs({0} - {1}) <= {2} THEN {1}', present, _rsql_sql_number(mark), _rsql_sql_number(_rsql_single(mark)))), ' '), present) END AS sql
+    FROM __rsql_read
 )
-SELECT slot, kind, is_long,
-       CASE WHEN len(snapped) = 0 THEN present ELSE format('CASE {} ELSE {} END', array_to_string(list_transform(snapped, lambda mark: format(
-           'WHEN abs({0} - {1}) <= {2} THEN {1}', present, _rsql_sql_number(mark), _rsql_sql_number(_rsql_single(mark)))), ' '), present) END AS sql
-FROM __rsql_read;
+SELECT own.slot, own.kind, own.is_long AND own.recipe IS NULL AS is_long,
+       CASE WHEN (own.recipe ->> 'kind') <> 'field' THEN _rsql_sql_reading(own.recipe, one.sql, other.sql) ELSE own.sql END AS sql
+FROM __rsql_snapped AS own
+LEFT JOIN __rsql_snapped AS one ON one.attribute = (own.recipe ->> '$.columns[0]')
+LEFT JOIN __rsql_snapped AS other ON other.attribute = (own.recipe ->> '$.columns[1]')
+WHERE own.role = 'attribute';
 
 -- The number of a value's bin from 1, by two searches of up to eight steps.
 CREATE OR REPLACE TEMP MACRO _rsql_sql_below(value, edge, twin) AS coalesce(

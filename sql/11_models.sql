@@ -31,7 +31,7 @@ WITH __rsql_given AS MATERIALIZED (
     SELECT *, coalesce(details::JSON ->> '$.spelling.padding', '') COLLATE C AS padding,
            coalesce((details::JSON -> '$.spelling.missing')::VARCHAR[], []) AS missing,
            coalesce((details::JSON -> '$.spelling.others')::MAP(VARCHAR, VARCHAR), MAP {}) AS others,
-           (details::JSON ->> 'width')::INTEGER AS width,
+           (details::JSON ->> 'width')::INTEGER AS width, details::JSON -> 'recipe' AS recipe,
            coalesce((details::JSON -> 'snapped')::DOUBLE[], []) AS snapped,
            kind = 'float' AND (details::JSON ->> '$.type.name') IS NOT DISTINCT FROM 'Duration' AS is_in_seconds
     FROM __rsql_given
@@ -57,22 +57,27 @@ FROM __rsql_spellings
 UNION ALL BY NAME
 SELECT error(problem)::VARCHAR AS role FROM __rsql_damage WHERE problem IS NOT NULL;
 
--- The same, with the `slot` of each needed column in the source. `roles` says which are needed.
+-- The same, with the `slot` of each needed column in the source. `roles` says which are needed. The slots of fields
+-- follow those of the source, and then come those of the other readings.
 CREATE OR REPLACE TEMP MACRO _rsql_model(source, model, roles) AS TABLE
 WITH __rsql_matched AS MATERIALIZED (
-    SELECT given.*, found.position AS slot, found.kind AS found_kind, found.type_name
+    SELECT given.*, found.kind AS found_kind, found.type_name,
+           CASE WHEN recipe IS NULL THEN found.position ELSE (SELECT count(*) FROM _rsql_schema(source)) + row_number() OVER (
+               PARTITION BY recipe IS NULL ORDER BY (recipe ->> 'kind') <> 'field' ASC, given.attribute ASC) END AS slot
     FROM _rsql_parts(model) AS given LEFT JOIN _rsql_schema(source) AS found
-        ON _rsql_folded(given.attribute) = found.folded AND list_contains(roles, role)
+        ON _rsql_folded(given.attribute) = found.folded AND recipe IS NULL AND list_contains(roles || ['source'], role)
 ), __rsql_problem AS (
     SELECT coalesce(
         any_value(format('The model needs the column ''{}'', which the data lacks. Add or rename it.', attribute))
-            FILTER (list_contains(roles, role) AND slot IS NULL),
+            FILTER (list_contains(roles || ['source'], role) AND slot IS NULL),
         any_value(format('The column ''{}'' held {} in training, but here it holds {}. Cast it to the type that it had.',
                          attribute, kind, found_kind))
             FILTER (_rsql_family(CASE WHEN is_in_seconds THEN 'duration' ELSE kind END) <> _rsql_family(found_kind)
                     AND type_name NOT IN ('NULL', '"NULL"')
                     AND NOT (found_kind = 'text' AND may_be_text) AND NOT (_rsql_family(found_kind) = 'number' AND may_be_number)
-                    AND NOT (found_kind = 'time' AND kind = 'text'))
+                    AND NOT (found_kind = 'time' AND kind = 'text')),
+        any_value(format('The column ''{}'' is nested in another way than in training. Cast it to the type that it had.', attribute))
+            FILTER (found_kind = 'unusable' AND ends_with(type_name, ']') <> ((details::JSON ->> '$.type.name') = 'List'))
     ) AS problem
     FROM __rsql_matched
 )
@@ -103,8 +108,8 @@ CREATE OR REPLACE TEMP MACRO _rsql_cleaned_text(number, text, how) AS CASE
     ELSE text
 END COLLATE C;
 
--- _rsql_listed with a __rsql_id, and with its cells cleaned as those of the training file were.
-CREATE OR REPLACE TEMP MACRO _rsql_cleaned(source, parts) AS TABLE
+-- _rsql_with_fields, with its cells cleaned as those of the training file were.
+CREATE OR REPLACE TEMP MACRO _rsql_as_trained(source, parts) AS TABLE
 WITH __rsql_cleaning AS (
     SELECT list({'padding': padding, 'spelt': spelt, 'meant': meant, 'gaps': gaps, 'is_text': kind = 'text',
                  'snapped': snapped, 'found': found_kind} ORDER BY slot ASC) AS __rsql_hows,
@@ -119,7 +124,19 @@ SELECT * EXCLUDE (__rsql_hows, __rsql_slots, __rsql_numbers, __rsql_texts),
        CASE WHEN __rsql_slots IS NULL THEN __rsql_texts ELSE list_transform(__rsql_texts, lambda __rsql_x, __rsql_i:
            _rsql_cleaned_text(__rsql_numbers[__rsql_i], __rsql_x, __rsql_hows[list_position(__rsql_slots, __rsql_i)])
        ) END AS __rsql_texts
-FROM (SELECT *, row_number() OVER () AS __rsql_id FROM _rsql_listed(source, '')), __rsql_cleaning;
+FROM _rsql_with_fields(source, parts), __rsql_cleaning;
+
+-- The same, with a number for each of the other readings.
+CREATE OR REPLACE TEMP MACRO _rsql_cleaned(source, parts) AS TABLE
+SELECT * EXCLUDE (__rsql_numbers, __rsql_readings, __rsql_parted, __rsql_split),
+       __rsql_numbers || coalesce(list_transform(__rsql_readings, lambda __rsql_how: _rsql_reading(
+           __rsql_how, __rsql_numbers[__rsql_how['first']], __rsql_numbers[__rsql_how['second']],
+           __rsql_texts[__rsql_how['first']], __rsql_split[__rsql_how['first']])), []) AS __rsql_numbers
+FROM (
+    SELECT *, CASE WHEN __rsql_parted IS NOT NULL THEN list_transform(__rsql_texts, lambda __rsql_x, __rsql_i:
+        _rsql_parts_of(__rsql_parted[__rsql_i], __rsql_x)) END AS __rsql_split
+    FROM _rsql_as_trained(source, parts)
+);
 
 -- The rows of _rsql_cleaned as a model sees them, each with its `weight`. That of the training table counts, if it is there.
 CREATE OR REPLACE TEMP MACRO _rsql_weighted(source, parts) AS TABLE

@@ -1,0 +1,210 @@
+"""The operations from which readings are made, in each dialect: see `encoding/kit.py`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+
+import polars as pl
+from sqlglot import exp
+
+from rsql.encoding.columns import Column, Kind
+from rsql.encoding.kit import ITEM_MARK, LETTERS, THEIR_LOWER_CASES, UNLIKE_CASES, letters
+from rsql.engine.queries.dialects import Dialect
+from rsql.engine.queries.syntax import Node, call, case, cast, integer
+from rsql.errors import RsqlError
+from rsql.limits import MAX_CHARACTERS
+
+_SPARK = "spark databricks"
+_TRINO = "trino presto athena"
+_DUCKDB_DATE = "DATE '1970-01-01' + CAST($x AS INTEGER)"
+# For each operation, its SQL in the dialects that are named. Any other is refused.
+_FORMS = {
+    "quotient": {
+        "duckdb": "$x // $y",
+        f"{_SPARK} mysql": "$x DIV $y",
+        "clickhouse": "intDiv($x, $y)",
+        "bigquery": "DIV($x, $y)",
+        "postgres sqlite": "CAST($x AS BIGINT) / $y",
+        "snowflake": "($x - MOD($x, $y)) / $y",
+        f"redshift tsql {_TRINO}": "$x / $y",
+    },
+    "zone": {
+        "duckdb": "EPOCH_MS(TIMEZONE($y, MAKE_TIMESTAMPTZ($x * 1000000))) // 1000",
+        _SPARK: "UNIX_SECONDS(FROM_UTC_TIMESTAMP(TIMESTAMP_SECONDS($x), $y))",
+        "postgres": "CAST(EXTRACT(EPOCH FROM TO_TIMESTAMP($x) AT TIME ZONE $y) AS BIGINT)",
+    },
+    "month": {
+        "duckdb": f"DAYOFMONTH({_DUCKDB_DATE})",
+        _SPARK: "DAYOFMONTH(DATE_FROM_UNIX_DATE(CAST($x AS INT)))",
+        "postgres": f"EXTRACT(DAY FROM {_DUCKDB_DATE})",
+        "sqlite": "STRFTIME('%d', $x * 86400, 'unixepoch')",
+        "mysql": "DAYOFMONTH(FROM_DAYS($x + 719528))",
+        "clickhouse": "toDayOfMonth(addDays(toDate32('1970-01-01'), $x))",
+        "bigquery": "EXTRACT(DAY FROM DATE_FROM_UNIX_DATE($x))",
+        "snowflake redshift": "DATE_PART(day, DATEADD(day, $x, CAST('1970-01-01' AS DATE)))",
+        "tsql": "DATEPART(day, DATEADD(day, $x, CAST('1970-01-01' AS DATE)))",
+        _TRINO: "DAY_OF_MONTH(DATE_ADD('day', $x, DATE '1970-01-01'))",
+    },
+    "year": {
+        "duckdb": f"DAYOFYEAR({_DUCKDB_DATE})",
+        _SPARK: "DAYOFYEAR(DATE_FROM_UNIX_DATE(CAST($x AS INT)))",
+        "postgres": f"EXTRACT(DOY FROM {_DUCKDB_DATE})",
+        "sqlite": "STRFTIME('%j', $x * 86400, 'unixepoch')",
+        "mysql": "DAYOFYEAR(FROM_DAYS($x + 719528))",
+        "clickhouse": "toDayOfYear(addDays(toDate32('1970-01-01'), $x))",
+        "bigquery": "EXTRACT(DAYOFYEAR FROM DATE_FROM_UNIX_DATE($x))",
+        "snowflake redshift": "DATE_PART(doy, DATEADD(day, $x, CAST('1970-01-01' AS DATE)))",
+        "tsql": "DATEPART(dayofyear, DATEADD(day, $x, CAST('1970-01-01' AS DATE)))",
+        _TRINO: "DAY_OF_YEAR(DATE_ADD('day', $x, DATE '1970-01-01'))",
+    },
+    "length": {
+        f"duckdb {_SPARK} postgres sqlite bigquery snowflake {_TRINO}": "LENGTH($x)",
+        "mysql": "CHAR_LENGTH(CONVERT($x USING utf8mb4))",
+        "clickhouse": "lengthUTF8($x)",
+    },
+    "start": {
+        f"duckdb {_SPARK} postgres sqlite": "SUBSTR($x, 1, $y)",
+        "mysql": "LEFT(CONVERT($x USING utf8mb4), $y)",
+        "clickhouse": "substringUTF8($x, 1, $y)",
+    },
+    # These can put any script in lower case. The others match each letter's cases instead.
+    "spaced": {"duckdb": "REGEXP_REPLACE($x, $y, ' ', 'g')", _SPARK: "REGEXP_REPLACE($x, $y, ' ')"},
+    "matches": {
+        "postgres": "$x ~ $y",
+        "sqlite": "(' ' || $x || ' ') GLOB $y",
+        "mysql": "$x REGEXP $y",
+        "clickhouse": "match($x, $y)",
+    },
+    "size": {"duckdb": "LEN($x)", _SPARK: "ARRAY_SIZE($x)"},
+    "joined": {
+        "duckdb": "ARRAY_TO_STRING(CAST($x AS TEXT[]), CHR(31))",
+        _SPARK: "ARRAY_JOIN(CAST($x AS ARRAY<STRING>), CHR(31))",
+    },
+    "field": {"duckdb": "STRUCT_EXTRACT($x, $y)", _SPARK: "$x[$y]"},
+}
+_TYPES = {
+    Kind.INTEGER: "BIGINT",
+    Kind.FLOAT: "DOUBLE",
+    Kind.DURATION: "INTERVAL",
+    Kind.UNUSABLE: "TEXT[]",
+}
+
+
+@dataclass(frozen=True)
+class SqlKit:
+    """It is for one `column`, which a refusal names."""
+
+    dialect: Dialect
+    column: Column
+
+    def _form(self, operation: str) -> str | None:
+        forms = _FORMS[operation].items()
+        return next((form for names, form in forms if self.dialect.name in names.split()), None)
+
+    def _written(self, operation: str, x: Node, y: Node = None) -> Node:
+        """Our own words go as they are, so that sqlglot does not translate them."""
+        if (form := self._form(operation)) is None:
+            raise RsqlError(
+                f"The model reads {self.column.name}, and rsql knows no exact way to do that in "
+                f"{self.dialect.name}. Fit again with derive=False or without that column, or give "
+                "the table a plain column that holds what matters in it."
+            )
+        given = {"$x": exp.Paren(this=x) if isinstance(x, exp.Binary) else x, "$y": y}
+        parts = (
+            given[part].copy() if part in given else exp.Var(this=part.strip())
+            for part in re.split(r"(\$[xy])", form)
+            if part.strip()
+        )
+        return exp.Paren(this=reduce(lambda a, b: exp.Introducer(this=a, expression=b), parts))
+
+    def quotient(self, number: Node, divisor: int) -> Node:
+        return self._written("quotient", number, integer(divisor))
+
+    def on_the_clock(self, seconds: Node, zone: str) -> Node:
+        return self._written("zone", seconds, self.dialect.text(zone))
+
+    def day_of(self, period: str, days: Node) -> Node:
+        return cast(self._written(period, days), "BIGINT")
+
+    def length(self, text: Node) -> Node:
+        return cast(self._written("length", text), "BIGINT")
+
+    def words(self, text: Node) -> Node:
+        start, literal = self._written("start", text, integer(MAX_CHARACTERS)), self.dialect.text
+        if self._form("spaced") is None:
+            return start
+        spaced = self._written("spaced", start, literal(f"[^{letters()}]+"))
+        alike = call("TRANSLATE", spaced, literal(UNLIKE_CASES), literal(THEIR_LOWER_CASES))
+        return _between(literal(" "), call("LOWER", alike))
+
+    def has_word(self, words: Node, word: str) -> Node:
+        if self._form("spaced"):
+            return self._contains(words, f" {word} ")
+        spelt = "".join(f"[{letter}{_other_cases()[letter]}]" for letter in word)
+        if self.dialect.name == "sqlite":
+            gap = f"[^{''.join(f'{chr(first)}-{chr(last)}' for first, last in LETTERS)}]"
+            pattern = f"*{gap}{spelt}{gap}*"
+        else:
+            gap = letters(r"\U{:08X}") if self.dialect.name == "postgres" else letters()
+            pattern = f"{'(?-i)' * (self.dialect.name == 'mysql')}(^|[^{gap}]){spelt}([^{gap}]|$)"
+        matches = self._written("matches", words, self.dialect.text(pattern))
+        return case([(matches, integer(1))], integer(0))
+
+    def size(self, items: Node) -> Node:
+        return cast(self._written("size", items), "BIGINT")
+
+    def joined(self, items: Node) -> Node:
+        whole = _between(call("CHR", integer(ord(ITEM_MARK))), self._written("joined", items))
+        return self._written("start", whole, integer(MAX_CHARACTERS))
+
+    def has_item(self, joined: Node, item: str) -> Node:
+        mark = call("CHR", integer(ord(ITEM_MARK)))
+        return _as_flag(call("CONTAINS", joined, _between(mark, self.dialect.text(item))))
+
+    def _contains(self, text: Node, part: str) -> Node:
+        return _as_flag(call("CONTAINS", text, self.dialect.text(part)))
+
+    def field(self, struct: Node, path: Sequence[str], or_blank: pl.DataType | None) -> Node:
+        names = map(self.dialect.text, path)
+        if or_blank is None or self.dialect.name != "duckdb":
+            return reduce(lambda outer, name: self._written("field", outer, name), names, struct)
+        loose = call("CAST", exp.Introducer(this=struct, expression=exp.Var(this="AS VARIANT")))
+        found = reduce(lambda outer, name: call("VARIANT_EXTRACT", outer, name), names, loose)
+        return _typed(found, or_blank)
+
+    def blank(self, beside: Node, dtype: pl.DataType) -> Node:
+        return _typed(exp.Null(), dtype)
+
+    def double(self, number: Node) -> Node:
+        return cast(number, "DOUBLE")
+
+
+def _typed(node: Node, dtype: pl.DataType) -> Node:
+    kind = Kind.of(dtype)
+    return cast(node, _TYPES.get(kind, kind.upper()))
+
+
+def _between(mark: Node, text: Node) -> Node:
+    return exp.Paren(
+        this=exp.DPipe(this=exp.DPipe(this=mark, expression=text), expression=mark.copy())
+    )
+
+
+def _as_flag(test: Node) -> Node:
+    """With a CASE, DuckDB would find a text's words again for each word."""
+    return call("COALESCE", cast(test, "BIGINT"), integer(0))
+
+
+@cache
+def _other_cases() -> dict[str, str]:
+    """For a letter in lower case, the others that become it."""
+    found, unlike = (
+        defaultdict[str, str](str),
+        dict(zip(UNLIKE_CASES, THEIR_LOWER_CASES, strict=True)),
+    )
+    for letter in (chr(x) for first, last in LETTERS[:9] for x in range(first, last + 1)):
+        if (lower := unlike.get(letter, letter.lower())) != letter:
+            found[lower] += letter
+    return found
