@@ -219,8 +219,6 @@ class Dataset:
 
     @cached_property
     def offers(self) -> Offers:
-        if self._wider and self._wider.choices is self.choices:
-            return self._wider.offers
         return Offers.of(self.backend, self.choices, self.attributes, self.source.by_name)
 
     def picked(self, offers: Offers, rows: Rows, most: int = limits.MAX_WORDS) -> Picks:

@@ -168,7 +168,7 @@ def test_the_commands_importance_and_select(run, tmp_path):
     on, table = (tmp_path / "t.csv", "-t", "y"), rsql.table(loans(), "y")
     found = json.loads(run("importance", *on, "--top", 2, "--json").out)
     assert found["importance"] == table.importance()[:2].to_dicts()
-    assert run("importance", *on).out.split()[:5] == [*table.importance().columns, "debt"]
+    assert run("importance", *on).out.split()[:5] == [*table.importance().columns[:4], "debt"]
     flags = ("--top", 2, "--keep", "noise", "--attribute-costs", "debt=100")
     found = json.loads(run("select", *on, *flags, "--json").out)
     assert found["selection"]["attributes"] == ["noise", "home"]

@@ -29,6 +29,7 @@ def test_classes(seed, route):
     wanted, found = reference.Table(messy(seed)), rsql.table(messy(seed), "class").importance()
     outcomes = np.equal.outer(wanted.labels, sorted(set(wanted.labels))).astype(float)
     baseline = -(outcomes * np.log(outcomes.mean(0))).sum()
+    assert found.drop_in_place("reading").is_null().all()
     assert found.columns == ["attribute", "information", "information_value", "missing_share"]
     assert found["information"].is_sorted(descending=True)
     assert sorted(found["attribute"]) == sorted(wanted.names)
@@ -126,6 +127,6 @@ def test_directions():
     assert direction(x >= 30, bad(x < 30)) == "true: less bad"
     assert direction(np.where(x < 30, "rent", "own"), bad(x < 30)) == "rent: more bad"
     assert direction((x // 20).astype(str), bad(x // 20 == 3)) == "3: more bad"
-    assert direction(x, np.where(x >= 80, "c", np.where(x % 2, "a", "b"))) == "higher: more c"
+    assert direction(x, np.where(x >= 80, "c", np.repeat(["a", "b"], 500))) == "higher: more c"
     assert direction(x, 500 - 3.0 * x) == "higher: y down"
     assert direction(np.where(x < 30, "", "own"), bad(x < 30)) == "empty: more bad"

@@ -219,11 +219,12 @@ def test_nested_binary_and_repeated_columns(tmp_path, refused, either_size_in_fu
     frame = alternating(x=[1, 2] * 20, tags=[[1]] * 40, blob=[b"\0"] * 40, point=[{"a": 1}] * 40)
     frame.write_parquet(tmp_path / "t.parquet")
     for source in (frame, frame.to_arrow(), frame.to_pandas(), tmp_path / "t.parquet"):
-        table = rsql.table(source, "class")
+        assert "Left out 'blob' (nested or binary)." in rsql.table(source, "class").notes
+        table = rsql.table(source, "class", derive=False)
         assert "Left out 'tags', 'blob', 'point' (nested or binary)." in table.notes
         assert len(pl.DataFrame(table.fit(classifier="likelihood").predict(source)).columns) == 6
         with refused("'tags' is nested", "Flatten"):
-            rsql.table(source, "class", include=["tags"])
+            rsql.table(source, "class", include=["tags"], derive=False)
     twins = pa.table([[1, 2], [3, 4], ["a", "b"]], names=["x", "x", "class"])
     pq.write_table(twins, tmp_path / "twins.parquet")
     for source in (twins, twins.to_pandas(), tmp_path / "twins.parquet"):

@@ -40,7 +40,7 @@ def features(model, frame):
     return model.predict(frame[:1], features=True).columns[frame.width + 1 :]
 
 
-def test_a_weekend_effect_is_found_from_the_weekday(either_size):
+def test_a_weekend_effect_is_found_from_the_weekday(either_size_in_full):
     table = rsql.table(weekends(), "y")
     model = table.fit()
     assert model.evaluate(weekends(1)).auc > 0.8
@@ -85,7 +85,7 @@ def test_store_numbers_are_codes_and_an_age_is_a_quantity(dtype):
     assert table.importance()["reading"].to_list() == ["code(store)", None]
 
 
-def test_a_text_alone_is_enough(either_size):
+def test_a_text_alone_is_enough(either_size_in_full):
     table = rsql.table(reviews(), "y")
     model = table.fit()
     words = set(features(model, reviews()))
@@ -142,6 +142,7 @@ def test_a_rare_name_is_not_copied_into_a_model():
     assert "smith" not in rsql.table(frame, "y", task="regression").fit().to_sql("t")
 
 
+@pytest.mark.full
 def test_the_time_between_two_is_read():
     random, frame = np.random.default_rng(1), weekends(rows=600)
     waits = pl.Series(random.integers(0, 20, 600))

@@ -134,7 +134,7 @@ def nested_model():
     return rsql.table(orders(0, 800), "y", task="regression").fit(interactions=0)
 
 
-def test_lists_and_structs_are_read(either_size, tmp_path):
+def test_lists_and_structs_are_read(either_size_in_full, tmp_path):
     orders(0, 800).write_parquet(path := tmp_path / "orders.parquet")
     for source in (path, duckdb.read_parquet(str(path)), orders(0, 800).to_arrow()):
         table = rsql.table(source, "y", task="regression")

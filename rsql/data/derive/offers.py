@@ -70,8 +70,8 @@ class Offers:
 
     @staticmethod
     def of(backend: Backend, choices: Choices, own: AttributeSet, taken: Collection[str]) -> Offers:
-        """`own` are the attributes. No reading has one of the `taken` names, and a column that the user has shaped has
-        none."""
+        """`own` are the attributes. No reading has one of the `taken` names, and a column that
+        the user has shaped has none."""
         if not choices.derive:
             return Offers()
         binning, head, notes = choices.binning, backend.head, [*choices.cut_off]
