@@ -89,6 +89,8 @@ class Axis:
             starts = np.array([0, *np.searchsorted(distinct, edges), len(distinct)])
             gaps = (distinct[x - 1 : x + 1].tolist() for x in jumps.find(is_finite, places, starts))
             added = [roundest(low, high, high, kind) for low, high in gaps]
+            if kind.is_time:  # All later rows would take the effect of a few last hours.
+                added = [edge for edge in added if edges and edge < edges[-1]]
             edges = tuple(sorted([*edges, *added]))
             attribute = Attribute(attribute.column, edges, specials=attribute.specials)
         codes = np.arange(int(not has_missing), attribute.unseen)

@@ -236,7 +236,8 @@ class Dataset:
 
     def places(self, option: str, names: object) -> list[int]:
         """Like `indices`, among the `described`."""
-        given, known = checks.names(option, names, self.source.by_name), self.described
+        given = checks.names(option, names, self.source.by_name)
+        known = self.described if given else []
         self.indices(option, [name for name in given if name not in known])
         return list(map(known.index, given))
 

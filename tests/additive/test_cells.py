@@ -240,3 +240,11 @@ def test_a_duration_is_predicted_alike_on_every_route(tmp_path, refused):
     assert rmse == pytest.approx(model.evaluate(frame).rmse)
     with refused("predicts a duration", "number of seconds"):
         model.to_sql("given", dialect="sqlite")
+
+
+def test_the_last_hours_of_a_table_do_not_decide_all_later_rows():
+    random, hours = np.random.default_rng(0), pl.int_range(6000, eager=True)
+    y = 10.0 * (hours < 5970) + random.normal(size=6000)
+    frame = pl.DataFrame({"at": pl.from_epoch(hours * 3600, "s"), "y": y})
+    model = rsql.table(frame, "y", derive=False).fit()
+    assert model.predict(frame[-1:].with_columns(pl.col("at").dt.offset_by("9d")))[0, -1] > 5

@@ -28,6 +28,7 @@ from rsql.stats.folds import Holdout
 from tests import runners
 from tests.model import test_scorecard
 from tests.model.test_additive_deployment import KINDS, model_and_rows, wanted_outputs
+from tests.readings import test_reading_routes as readings
 from tests.tables import (
     LATE,
     alternating,
@@ -500,3 +501,27 @@ class TestSparkAlone:
             [sys.executable, "-c", program], env=variables, capture_output=True, text=True
         )
         assert "pyspark.sql.connect.dataframe 0 []" in done.stdout, done.stderr[-3000:]
+
+
+@pytest.mark.parametrize("kind", ["messy", "nested"])
+@pytest.mark.cases(quick=0, longer=2, spark=2)
+def test_readings_are_computed_in_the_engine(kind, engine):
+    if kind == "messy":
+        frame, model = readings.messy(4, 200, "Europe/London"), readings.model_of("Europe/London")
+    else:
+        frame, model = readings.orders(4, 200).drop("y"), readings.nested_model()
+    wanted = model.predict(frame, features=True)[:, frame.width :]
+    found = engine.rows(model.predict(engine.source(frame), features=True))[:, frame.width :]
+    assert_frame_equal(found.sort("prediction"), wanted.sort("prediction"), check_dtypes=False)
+    if engine.spark:
+        engine.source(frame).createOrReplaceTempView("given")
+        exported = engine.rows(engine.spark.sql(model.to_sql("given", dialect="spark")))[
+            "prediction"
+        ]
+        engine.spark.catalog.dropTempView("given")
+        assert exported.sort().to_list() == pytest.approx(wanted["prediction"].sort().to_list())
+    label = "has(say, 'café')" if kind == "messy" else "length(tags)"
+    labelled = frame.with_columns((wanted[label] > 0).alias("class"))
+    table, held = engine.tables(labelled)
+    assert_frame_equal(table.importance()[:1], held.importance()[:1])
+    assert table.fit(interactions=0).evaluate(labelled).error == 0
