@@ -521,7 +521,7 @@ def test_readings_are_computed_in_the_engine(kind, engine):
         engine.spark.catalog.dropTempView("given")
         assert exported.sort().to_list() == pytest.approx(wanted["prediction"].sort().to_list())
     label = "has(say, 'café')" if kind == "messy" else "length(tags)"
-    labelled = frame.with_columns((wanted[label] > 0).alias("class"))
+    labelled = frame.with_columns((wanted[label] > 0).alias("class"), n=pl.int_range(200) % 2)
     table, held = engine.tables(labelled)
     assert_frame_equal(table.importance()[:1], held.importance()[:1])
     assert table.fit(interactions=0).evaluate(labelled).error == 0
