@@ -177,3 +177,13 @@ def test_each_limit_says_what_it_cut_off(monkeypatch):
     assert noted(table, "no word of 'again'")
     assert noted(table, "first 10,000 characters of 'review'")
     assert noted(table, "'deep.e' join no pair")
+
+
+@pytest.mark.full
+def test_a_text_alone_can_be_analysed(either_size):
+    table = rsql.table(reviews(rows=600), "y")
+    found = table.analyze(folds=2)
+    assert (found.selection.attributes, list(found.evaluations)) == (["review"], ["additive"])
+    assert "review" in str(found)
+    assert table.analyze(test=reviews(1, 600)).evaluations["additive"].auc > 0.65
+    assert table.select_attributes(keep="review", attribute_costs={"review": 2}).explained > 0.05
