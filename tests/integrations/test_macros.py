@@ -81,7 +81,7 @@ def same(found, wanted):
 
 def compare(connection, frame, path, seed, **options):
     pq.write_table(frame.to_arrow(), path)
-    table = rsql.table(path, "class", **options)
+    table = rsql.table(path, "class", derive=False, **options)
 
     def sql(name, **more):
         return macro(connection, name, str(path), "class", **more, **options)

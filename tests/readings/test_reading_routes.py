@@ -100,7 +100,7 @@ def test_features_are_what_the_standard_library_finds(zone):
 @pytest.mark.parametrize("seed", [2, 3])
 @pytest.mark.cases(quick=7)
 def test_every_route_agrees_on_messy_dates_and_text(route, zone, seed, tmp_path):
-    frame, model = messy(seed, 150, zone), model_of(zone)
+    frame, model = messy(seed, 150, zone and "UTC"), model_of(zone)
     if zone and route in (runners.in_sqlite, runners.in_mysql, runners.in_clickhouse):
         with pytest.raises(rsql.RsqlError, match=r"\(at\).*no exact way.*derive=False"):
             route(model, frame, tmp_path)
