@@ -164,11 +164,16 @@ def test_the_zone_of_the_training_rows_is_kept():
     assert np.array_equal(chances(model, moved), chances(model, frame))
 
 
-def test_each_limit_says_what_it_cut_off(monkeypatch):
+def test_a_note_says_when_more_words_matter_than_are_tried(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_WORDS", 1)
+    assert noted(rsql.table(reviews(rows=600), "y").fit(), "More words of 'review'")
+
+
+def test_each_limit_says_what_it_cut_off(monkeypatch, either_size_in_full):
     monkeypatch.setattr(limits, "MAX_FIELDS", 1)
     monkeypatch.setattr(limits, "MAX_TEXTS", 1)
     frame, day = reviews(rows=100), weekends(rows=100)["ordered_at"]
-    frame[0, "review"] = "long " * 500_000
+    frame[99, "review"] = "long " * 500_000
     deep = pl.struct(a=pl.struct(b=pl.struct(c=pl.struct(d="y"))), e=day, f=day)
     frame = frame.with_columns(deep=deep, again="review", **{f"t{n}": day for n in range(6)})
     table = rsql.table(frame, "y")

@@ -94,7 +94,7 @@ class Offers:
         if unread := [each.inputs[0].name for each in texts[limits.MAX_TEXTS :]]:
             notes.append(f"Past {limits.MAX_TEXTS} texts, no word of {listing(unread)} is read.")
         texts = texts[: limits.MAX_TEXTS]
-        if long := [each.inputs[0].name for each in texts if _is_long(each, head)]:
+        if long := _too_long(texts, backend):
             notes.append(
                 f"Words are read from the first {limits.MAX_CHARACTERS:,} characters of "
                 f"{listing(long)}."
@@ -223,9 +223,11 @@ def _is_free_text(column: Column, texts: pl.Series) -> bool:
     return wordy >= WORDY_SHARE * len(different) and has_shared
 
 
-def _is_long(parts: Column, head: Rows) -> bool:
-    whole = parts.inputs[0] if isinstance(parts.reading, Words) else parts
-    return bool((head.values(whole).str.len_chars() >= limits.MAX_CHARACTERS).any())
+def _too_long(texts: Sequence[Column], backend: Backend) -> list[str]:
+    wholes = (each.inputs[0] if isinstance(each.reading, Words) else each for each in texts)
+    names = {Length().of(x): each.inputs[0].name for x, each in zip(wholes, texts, strict=True)}
+    found = backend.ranges(list(names), {}) if names else {}
+    return [names[each] for each, (_, most) in found.items() if most >= limits.MAX_CHARACTERS]
 
 
 def _may_be_code(column: Column, attribute: Attribute | None, head: Rows) -> bool:
