@@ -89,10 +89,10 @@ def find_copies(
 def _repeats_of_copies(rows: Rows, columns: tuple[Column, ...], is_whole: bool) -> float:
     """How often the average row is there, or 0 if equal rows are no copies. Rows that are equal
     only in part may be one subject's, and really differ. So their targets must never do."""
-    blocks = np.unique(rows.equals(columns), return_inverse=True)[1]
-    sizes = np.bincount(blocks, rows.weights).astype(np.float64)
     if not _has_many_repeats(rows):
         return 0
+    blocks = np.unique(rows.equals(columns), return_inverse=True)[1]
+    sizes = np.bincount(blocks, rows.weights).astype(np.float64)
     is_measured = _are_measured(rows, columns, sizes)
     if not (is_measured or (is_whole and _are_beyond_chance(rows, columns, sizes))):
         return 0

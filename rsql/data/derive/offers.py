@@ -122,8 +122,9 @@ class Offers:
         def kept(columns: Sequence[Column]) -> list[Column]:
             return [each for each in columns if all(is_wanted(x.name) for x in each.sources)]
 
-        own = {name: kept(getattr(self, name)) for name in ("columns", "texts", "numbers")}
-        return replace(self, **own)  # type: ignore[arg-type]
+        return replace(
+            self, columns=kept(self.columns), texts=kept(self.texts), numbers=kept(self.numbers)
+        )
 
     def rows_to_pick_from(self, backend: Backend, extra: Sequence[Column]) -> Rows:
         """The first rows spare a scan, unless they may be sorted by the class or by a code."""

@@ -141,7 +141,7 @@ class SqlKit:
 
     def has_word(self, words: Node, word: str) -> Node:
         if self._form("spaced"):
-            return self._contains(words, f" {word} ")
+            return _has(words, self.dialect.text(f" {word} "))
         spelt = "".join(f"[{letter}{_other_cases()[letter]}]" for letter in word)
         if self.dialect.name == "sqlite":
             gap = f"[^{''.join(f'{chr(first)}-{chr(last)}' for first, last in LETTERS)}]"
@@ -161,10 +161,7 @@ class SqlKit:
 
     def has_item(self, joined: Node, item: str) -> Node:
         mark = call("CHR", integer(ord(ITEM_MARK)))
-        return _as_flag(call("CONTAINS", joined, _between(mark, self.dialect.text(item))))
-
-    def _contains(self, text: Node, part: str) -> Node:
-        return _as_flag(call("CONTAINS", text, self.dialect.text(part)))
+        return _has(joined, _between(mark, self.dialect.text(item)))
 
     def field(self, struct: Node, path: Sequence[str], or_blank: pl.DataType | None) -> Node:
         names = map(self.dialect.text, path)
@@ -192,9 +189,9 @@ def _between(mark: Node, text: Node) -> Node:
     )
 
 
-def _as_flag(test: Node) -> Node:
+def _has(text: Node, part: Node) -> Node:
     """With a CASE, DuckDB would find a text's words again for each word."""
-    return call("COALESCE", cast(test, "BIGINT"), integer(0))
+    return call("COALESCE", cast(call("CONTAINS", text, part), "BIGINT"), integer(0))
 
 
 @cache
