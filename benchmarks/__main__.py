@@ -29,6 +29,7 @@ GROUPS = (
     "accuracy",
     "additive",
     "readings",
+    "later",
     "selection",
     "scorecard",
     "papers",

@@ -58,3 +58,14 @@ def rich_split(name: str) -> Split:
         frame = frame[np.random.default_rng(0).permutation(len(frame))]
     cut = len(frame) - len(frame) // 4
     return Split(frame[:cut], frame[cut:], entry["task"])
+
+
+def later_split(name: str, most: int = 40_000) -> tuple[Split, str]:
+    """So many rows at most, in order of the table's time, which is second. The last quarter is
+    held out."""
+    folder = "real" if name in real_names() else "rich"
+    entry = json.loads(file(f"{folder}/index.json").read_text())[name]
+    frame = pl.read_parquet(file(f"{folder}/{entry['file']}"))
+    frame = frame[np.random.default_rng(0).permutation(len(frame))[:most]]
+    frame, cut = frame.sort(entry["time_column"], maintain_order=True), len(frame) - len(frame) // 4
+    return Split(frame[:cut], frame[cut:], entry["task"]), entry["time_column"]

@@ -13,11 +13,11 @@ history = every_loan.filter(pl.col("issued") < date(2026, 4, 1))
 applications = every_loan.filter(pl.col("issued") >= date(2026, 4, 1)).drop("defaulted")
 
 codes = {"months_since_late": [-9, -8]}
-table = rsql.table(history, "defaulted", exclude="issued", special_values=codes)
+table = rsql.table(history, "defaulted", exclude="issued", order_by="issued", special_values=codes)
 print(table.importance())
 
 shape = {"interactions": 0, "max_bins": 6, "monotone": {"income": -1, "debt_ratio": 1}}
-tested = table.cross_validate(classifier="additive", order_by="issued", folds=4, **shape)
+tested = table.cross_validate(folds=4, **shape)
 print(f"On later months than it learnt from: AUC {tested.auc:.3f}, KS {tested.ks:.3f}")
 
 model = table.fit_additive(**shape)

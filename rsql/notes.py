@@ -7,10 +7,12 @@ from enum import Enum, auto
 
 class NoteKind(Enum):
     READING = auto()  # How the source was read, and what was dropped or left out.
+    TIME = auto()  # The column over which the rows were taken to run.
     SAMPLED = auto()
     LEFT_UNDONE = auto()
     CAUTION = auto()
     LEAK = auto()
+    SUBJECT = auto()  # The model leans on a column that looks like a subject.
     NO_SIGNAL = auto()
     NO_BETTER_THAN_GUESSING = auto()
     SINGLE_CLASS = auto()

@@ -32,6 +32,7 @@ WITH __rsql_given AS MATERIALIZED (
            coalesce((details::JSON -> '$.spelling.missing')::VARCHAR[], []) AS missing,
            coalesce((details::JSON -> '$.spelling.others')::MAP(VARCHAR, VARCHAR), MAP {}) AS others,
            (details::JSON ->> 'width')::INTEGER AS width, details::JSON -> 'recipe' AS recipe,
+           (details::JSON ->> 'slope')::DOUBLE AS slope,
            coalesce((details::JSON -> 'snapped')::DOUBLE[], []) AS snapped,
            kind = 'float' AND (details::JSON ->> '$.type.name') IS NOT DISTINCT FROM 'Duration' AS is_in_seconds
     FROM __rsql_given
@@ -167,16 +168,16 @@ FROM query_table(parts), _rsql_target(parts) AS of_target WHERE role = 'class';
 
 -- Each attribute of each term and cell. In version 1 a term's edges are its attributes'.
 CREATE OR REPLACE TEMP MACRO _rsql_members(parts) AS TABLE
-SELECT id, role, class, contribution, place, member.attribute, member.low, member.high, found.slot,
+SELECT id, role, class, contribution, slope, place, member.attribute, member.low, member.high, found.slot,
        CASE WHEN found.version = 1 THEN found.edges ELSE member.edges END AS edges,
        CASE WHEN found.version = 1 THEN found.edges ELSE _rsql_starts(member.edges, found.width) END AS starts,
        _rsql_twins(member.edges, found.width) AS twins,
        CASE WHEN member.edges IS NOT NULL THEN found.specials END AS specials,
        _rsql_stored_key(found.kind, member.value, member.low, member.high) AS key
 FROM (
-    SELECT id, role, class, contribution, unnest(members) AS member, generate_subscripts(members, 1) AS place
+    SELECT id, role, class, contribution, slope, unnest(members) AS member, generate_subscripts(members, 1) AS place
     FROM (
-        SELECT row_number() OVER () AS id, role, class, contribution, [
+        SELECT row_number() OVER () AS id, role, class, contribution, slope, [
             {'attribute': attribute, 'value': value, 'low': low, 'high': high, 'edges': edges},
             {'attribute': second_attribute, 'value': second_value, 'low': second_low, 'high': second_high, 'edges': second_edges}
         ] || coalesce(more, []) AS members

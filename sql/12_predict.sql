@@ -11,12 +11,12 @@ CREATE OR REPLACE TEMP MACRO _rsql_scored(numbered, parts) AS TABLE
 WITH __rsql_members AS MATERIALIZED (
     FROM _rsql_members(parts)
 ), __rsql_listed_parts AS MATERIALIZED (
-    SELECT role, class, contribution, list(slot ORDER BY place ASC) AS slots,
+    SELECT role, class, contribution, slope, any_value(low) AS low, list(slot ORDER BY place ASC) AS slots,
            list(edges ORDER BY place ASC) AS cuts, list(starts ORDER BY place ASC) AS starts,
            list(twins ORDER BY place ASC) AS twins, list(specials ORDER BY place ASC) AS specials, list(key ORDER BY place ASC) AS keys
-    FROM __rsql_members GROUP BY id, role, class, contribution
+    FROM __rsql_members GROUP BY id, role, class, contribution, slope
 ), __rsql_keys AS (
-    SELECT __rsql_id, slots,
+    SELECT __rsql_id, slots, __rsql_numbers[slots[1]] AS x,
            list_transform(slots, lambda slot, i: CASE
                WHEN list_contains(specials[i], __rsql_numbers[slot]) THEN 'special ' || __rsql_numbers[slot]
                ELSE _rsql_applied_key(cuts[i], starts[i], twins[i], __rsql_numbers[slot], __rsql_texts[slot])
@@ -25,7 +25,7 @@ WITH __rsql_members AS MATERIALIZED (
     WHERE role = 'term'
 ), __rsql_contributions AS (
     -- Equations 4.1 and 4.2. A value that training did not see adds nothing.
-    SELECT __rsql_id, class, contribution, NULL AS n_rows
+    SELECT __rsql_id, class, contribution + coalesce(slope * (x - low), 0) AS contribution, NULL AS n_rows
     FROM __rsql_keys AS asked JOIN __rsql_listed_parts AS known
         ON asked.slots = known.slots AND asked.keys IS NOT DISTINCT FROM known.keys
     WHERE role = 'cell'
@@ -126,7 +126,9 @@ WITH __rsql_parts AS MATERIALIZED (
     )
 ), __rsql_measured AS (
     SELECT coalesce(sum(weight), 0)::BIGINT AS n_numbers, weighted_avg(pow(y - __rsql_number, 2), weight) AS squared,
-           weighted_avg(abs(y - __rsql_number), weight) AS absolute, weighted_avg(pow(y - value::DOUBLE, 2), weight) AS spread
+           weighted_avg(abs(y - __rsql_number), weight) AS absolute, weighted_avg(pow(y - value::DOUBLE, 2), weight) AS spread,
+           weighted_avg(y - value::DOUBLE, weight) AS moved, weighted_avg(__rsql_number - y, weight) AS bias,
+           weighted_avg(abs(y - value::DOUBLE), weight) AS guessing
     FROM __rsql_labelled, (SELECT value FROM __rsql_parts WHERE role = 'measure')
 ), __rsql_summed AS (
     SELECT coalesce(sum(weight), 0)::BIGINT AS n_classed, count(number) AS n_known,
@@ -147,5 +149,8 @@ SELECT CASE WHEN isinf(squared) THEN error('The target holds an infinite value. 
        loss AS log_loss,
        (SELECT max(abs(gap)) FROM __rsql_margins) AS ks,
        sqrt(squared) AS rmse,
-       absolute AS mae
+       absolute AS mae,
+       CASE WHEN spread - moved * moved > 1e-12 * spread THEN 1 - squared / (spread - moved * moved) END AS r2,
+       bias,
+       guessing AS baseline_mae
 FROM __rsql_summed, __rsql_measured;

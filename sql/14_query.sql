@@ -140,19 +140,22 @@ WITH __rsql_named AS MATERIALIZED (
     SELECT slots, max(size * stride) AS n_cells, string_agg(format('__rsql_code_{}::BIGINT * {}', way, stride), ' + ' ORDER BY place ASC) AS cell
     FROM __rsql_digits GROUP BY slots
 ), __rsql_filled AS (
-    SELECT slots, class, sum(coalesce(code, 0) * stride)::BIGINT AS number, any_value(contribution) AS adds
+    SELECT slots, class, sum(coalesce(code, 0) * stride)::BIGINT AS number, any_value(contribution) AS adds,
+           any_value(' * (__rsql_value_' || slot || ' - ' || _rsql_sql_number(low) || ')') AS run, any_value(slope) AS rise
     FROM __rsql_named JOIN __rsql_digits USING (slots, place)
     LEFT JOIN (SELECT way, unnest(known) AS key, generate_subscripts(known, 1) AS code FROM query_table(coded)) USING (way, key)
-    WHERE role = 'cell' AND contribution <> 0
+    WHERE role = 'cell' AND (contribution <> 0 OR slope IS NOT NULL)
     GROUP BY id, slots, class
 ), __rsql_tables AS (
-    SELECT slots, class, list(number ORDER BY number ASC) AS numbers, list(adds ORDER BY number ASC) AS amounts FROM __rsql_filled GROUP BY ALL
+    SELECT slots, class, list(number ORDER BY number ASC) AS numbers, list(adds ORDER BY number ASC) AS amounts,
+           string_agg(' WHEN ' || number || ' THEN ' || _rsql_sql_number(rise) || run, '' ORDER BY number ASC) AS lines
+    FROM __rsql_filled GROUP BY slots, class
 )
 SELECT slots, class, CASE
     WHEN n_cells <= 4096 THEN format('{}[{} + 1]', _rsql_sql_numbers(list_transform(
         range(least(n_cells, 4096)), lambda each: coalesce(amounts[list_position(numbers, each)], 0))), cell)
     ELSE format('coalesce({}[{}], 0e0)', _rsql_sql_numbers(amounts), _rsql_sql_place('(' || cell || ')::VARCHAR', numbers::VARCHAR[]))
-END AS sql
+END || coalesce(' + CASE ' || cell || lines || ' ELSE 0e0 END', '') AS sql
 FROM __rsql_tables JOIN __rsql_numbers USING (slots);
 
 -- Each class, or the number, with its score and its label. With costs, the class of most merit saves the most.

@@ -68,7 +68,7 @@ def _real_tables(suite: Suite) -> None:
 
 def _figures(suite: Suite, split: real.Split) -> Figures:
     start = time.perf_counter()
-    model = rsql.table(split.train, "target").fit_additive()
+    model = rsql.table(split.train, "target", order_by=None).fit_additive()
     figures = {"ours s": time.perf_counter() - start, "terms": model.terms()["term"].n_unique()}
     if split.task == "regression":
         predicted = model.predict(split.test)["prediction"].to_numpy()

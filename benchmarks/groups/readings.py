@@ -21,10 +21,10 @@ def run(suite: Suite) -> None:
         _other_tables(suite)
 
 
-def _fitted(split: real.Split, *, derive: bool) -> tuple[float, float]:
+def _fitted(split: real.Split, **options: object) -> tuple[float, float]:
     """What it explains of the test rows, and the seconds that it takes to fit."""
     start = time.perf_counter()
-    model = rsql.table(split.train, "target", task=split.task, derive=derive).fit()
+    model = rsql.table(split.train, "target", task=split.task, **options).fit()
     seconds = time.perf_counter() - start
     return model.evaluate(split.test).explained, seconds
 
@@ -47,7 +47,10 @@ def _rich_tables(suite: Suite) -> None:
 def _other_tables(suite: Suite) -> None:
     for name in ("concrete",) if suite.quick else real.real_names():
         split = real.split(name)
-        runs = [[_fitted(split, derive=x) for x in (True, False)] for _ in range(suite.repeats)]
+        runs = [
+            [_fitted(split, derive=x, order_by=None) for x in (True, False)]
+            for _ in range(suite.repeats)
+        ]
         gain = runs[0][0][0] - runs[0][1][0]
         ratio = min(run[0][1] for run in runs) / min(run[1][1] for run in runs)
         text = f"{gain:+.4f} explained, target >= -{MOST_LOST}; in {ratio:.2f}x the time"

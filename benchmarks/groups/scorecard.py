@@ -36,7 +36,7 @@ def run(suite: Suite) -> None:
 def _figures(suite: Suite, split: real.Split) -> dict[str, float]:
     good = split.train["target"].max()
     is_good, start = split.test["target"] == good, time.perf_counter()
-    table = rsql.table(split.train, "target")
+    table = rsql.table(split.train, "target", order_by=None)
     model = table.fit_additive(interactions=0, max_terms=MOST_ATTRIBUTES, max_bins=MOST_BINS)
     card = model.scorecard(good)
     seconds, bins = time.perf_counter() - start, card.table.drop_nulls("value")["attribute"]

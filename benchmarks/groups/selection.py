@@ -42,7 +42,7 @@ def _real_tables(suite: Suite) -> None:
 
 def _figures(suite: Suite, split: real.Split) -> dict[str, float]:
     """What the additive model explains of the test rows, from each choice of columns."""
-    table, start = rsql.table(split.train, "target"), time.perf_counter()
+    table, start = rsql.table(split.train, "target", order_by=None), time.perf_counter()
     few = table.select_attributes()
     seconds, count = time.perf_counter() - start, len(few.attributes)
 

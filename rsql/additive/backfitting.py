@@ -75,6 +75,7 @@ class Backfit(Estimate):
             assert term.values is not None
             self._add(term.values, term.cells)
         self._update()
+        self._correlations = response.discounts.correlations(self.gradients)
 
     def estimate(self) -> Estimate:
         parts = self.constant, self.singles, self.interactions
@@ -100,10 +101,16 @@ class Backfit(Estimate):
         fitted = 1 + sum(term.last.effective_dof for term in self.terms if term.last)
         return float(max(1 - fitted / self.loss.weights.sum(), self.settings.min_residual_share))
 
+    def discount(self, candidate: Candidate, thinning: float = 1) -> float:
+        """So many of its rows are worth one independent row. The table has `thinning` times as
+        many rows in each cluster as the sample."""
+        return self.response.discounts.of(candidate.attributes, self._correlations * thinning)
+
     def weigh(self, candidate: Candidate, *, reshape: bool = True) -> Posterior:
         cells, size = candidate.cells.astype(np.intp, copy=False), len(candidate.codes)
+        noise = self.dispersion * self.discount(candidate)
         gradients, curvatures = (
-            np.array([np.bincount(cells, output, size) for output in each]) / self.dispersion
+            np.array([np.bincount(cells, output, size) for output in each]) / noise
             for each in (self.gradients, self.curvatures)
         )
         return candidate.weigh(gradients, curvatures, reshape=reshape)
@@ -120,6 +127,7 @@ class Backfit(Estimate):
         fit = np.clip(np.vdot(moves, self.gradients) / self.dispersion, 0, 0.999 * free)
         # With the dispersion unknown, the likelihood is Student's and no longer Gauss's.
         gain = -max(free - found.effective_dof, 0) * math.log1p(-fit / free) - fit
+        gain /= self.discount(candidate)
         left = self.gradients - self.curvatures * found.values.take(candidate.cells, axis=1)
         left /= self._unpulled([candidate])
         noise = self.loss.dispersion_along(moves, left, self.curvatures)
@@ -185,7 +193,7 @@ class Backfit(Estimate):
         moves, _ = self._departures(candidate.values, candidate.cells)
         rise = self.loss.total(self.scores - moves) - self.loss.total(self.scores)
         quadratic = np.vdot(moves, self.gradients) + np.vdot(moves**2, self.curvatures) / 2
-        return float(rise - quadratic) / self.dispersion
+        return float(rise - quadratic) / self.dispersion / self.discount(candidate)
 
     def sweep(self, candidates: Sequence[Candidate], rate: float = 1) -> float:
         """Step each in the shape that it has, strongest first, and say how many nats that gains."""
@@ -194,6 +202,9 @@ class Backfit(Estimate):
 
     def choose(self, candidates: Sequence[Candidate], rate: float, *, reshape: bool = True) -> None:
         """A sweep that first asks whether each belongs in the model, and in which shape."""
+        if self.response.discounts.clusters:
+            self._correlations = self.response.discounts.correlations(self.gradients)
+            self._weighed.clear()
         for candidate in strongest_first(candidates):
             posterior = self._weighed.get(candidate) or self.weigh(candidate, reshape=reshape)
             shortfall = self.threshold(candidate) - self.robust_evidence(candidate)

@@ -54,7 +54,7 @@ def _keeping_the_mean(form: AdditiveForm, design: Design, settings: Settings) ->
     for place, term in reversed(list(enumerate(terms))):
         together = form.terms_of(term.attributes[0].column) if len(term.attributes) == 1 else [term]
         blanked = (terms[form.terms.index(each)] for each in together)
-        without = scores - sum(each.at(rows.codes(each.attributes)) for each in blanked)
+        without = scores - sum(each.of(rows) for each in blanked)
         shift = np.zeros_like(constants)
         for _ in range(settings.most_centring_steps):
             step = np.log(mean / (rates @ form.means(without + shift) + TINY))

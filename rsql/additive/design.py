@@ -3,23 +3,25 @@ back from that loss's scores to a model's."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rsql.additive.axes import Axis
+from rsql.additive.discounts import Discounts
 from rsql.additive.evidence import TINY
 from rsql.additive.jumps import Jumps
 from rsql.additive.settings import Settings
+from rsql.additive.timeline import Timeline
 from rsql.additive.weighting import Weighting
 from rsql.data.dataset import Dataset
+from rsql.data.dependence import Dependence
 from rsql.data.training import TrainingSet
-from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats, as_doubles
-from rsql.encoding.columns import Kind
+from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats, Mask, as_doubles
+from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import Binning, even_edges, halfway, round_edges
 from rsql.encoding.target import Classes, Measure
 from rsql.engine.rows import Rows
@@ -30,7 +32,6 @@ from rsql.scoring.routes import Term
 
 # A row of this weight is scored as the fit goes, and teaches it nothing.
 VANISHING = 1e-12
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,7 @@ class Loss:
 class Response:
     """A model's score is its `offsets`, plus, in its `columns`, the loss's outputs times `unit`.
 
-    `scale` is what the target was divided by.
+    `scale` is what the target was divided by. The `discounts` are for rows that hang together.
     """
 
     target: Classes | Measure
@@ -86,6 +87,7 @@ class Response:
     columns: Codes
     offsets: Floats
     scale: float = 1.0
+    discounts: Discounts = field(default_factory=Discounts)
 
     @property
     def unit(self) -> float:
@@ -101,10 +103,11 @@ class Response:
         table[:, self.columns] = values.T * self.unit
         return table
 
-    def only(self, trains: NDArray[np.bool_]) -> Response:
+    def only(self, trains: Mask) -> Response:
         """The same response, of which only these rows are learnt from."""
         weights = self.loss.weights * np.where(trains, 1, VANISHING)
-        return replace(self, loss=replace(self.loss, weights=weights))
+        loss = replace(self.loss, weights=weights)
+        return replace(self, loss=loss, discounts=self.discounts.weighted(weights))
 
     def cautions(self, settings: Settings) -> list[str]:
         weights = self.loss.weights
@@ -159,7 +162,7 @@ class Design:
 
     Cells are counted on the `table`. It is these same rows, unless they are a sample that passes
     over the whole table are to follow. The solver takes the one of the `responses` that predicts
-    best.
+    best. Rows that run over time have a `timeline`.
     """
 
     rows: Rows
@@ -168,11 +171,17 @@ class Design:
     weighting: Weighting
     axes: Sequence[Axis]
     responses: Sequence[Response]
+    timeline: Timeline | None = None
     is_sample: bool = False
+
+    @property
+    def clocks(self) -> Collection[Column]:
+        return self.timeline.directions if self.timeline else ()
 
     def only(self, trains: Mask) -> Design:
         responses = [each.only(trains) for each in self.responses]
-        return replace(self, teaches=self.teaches & trains, responses=responses)
+        timeline = self.timeline and self.timeline.only(trains)
+        return replace(self, teaches=self.teaches & trains, responses=responses, timeline=timeline)
 
 
 def outputs_of(classes: Classes) -> int:
@@ -213,7 +222,13 @@ def design_of(
         responses = [
             of_numbers(measure, each, weighting.classes, rows, factors) for each in families
         ]
-    return Design(rows, np.ones(len(rows), bool), table, weighting, axes, responses)
+    dependence = Dependence(dataset, rows)
+    timeline = Timeline.of(dependence, axes, settings) if dataset.order else None
+    clocks = timeline.directions if timeline else {}
+    by_column = {axis.attribute.column: axis for axis in axes}
+    discounts = Discounts(dependence.clusters(responses[0].loss.weights), by_column, clocks)
+    responses = [replace(each, discounts=discounts) for each in responses]
+    return Design(rows, np.ones(len(rows), bool), table, weighting, axes, responses, timeline)
 
 
 def _axes(

@@ -10,6 +10,7 @@ from rsql._util import blas, checks
 from rsql.additive.backfitting import Backfit
 from rsql.additive.centring import centred
 from rsql.additive.design import Design, design_of, floor_of, outputs_of
+from rsql.additive.forecast import forecast
 from rsql.additive.monotone import OWN_TREND, directions_of
 from rsql.additive.settings import DEFAULT, Settings
 from rsql.additive.solver import Solver
@@ -113,7 +114,8 @@ class AdditiveLearner:
             design, cut = self._design(training)
             solver = Solver(design, self._settings, self.seed, self.dataset.progress)
             fit = solver.fit(range(len(design.axes)), own_trends)
-        form = centred(fit, design)
+        later = forecast(centred(fit, design), fit, design)
+        form = later.form
         notes = noted(NoteKind.SAMPLED, self._on_the_sample(fit, design))
         if not fit.terms and self.attributes != []:
             notes.append(Note(NoteKind.NO_SIGNAL, NO_SIGNAL))
@@ -124,11 +126,13 @@ class AdditiveLearner:
             *([MORE_WORDS.format(listing(cut), limits.MAX_WORDS)] if cut else []),
         ]
         notes += noted(NoteKind.CAUTION, [*fit.response.cautions(self._settings), *idle])
+        notes += noted(NoteKind.CAUTION, later.notes)
         target = replace(form.target, column=self.dataset.target.column)  # It has no limits.
         costs, floor = cost_matrix(self.error_costs, training.classes), floor_of(self.dataset, form)
         form = replace(form, target=target, costs=costs, floor=floor)
         is_whole = design.rows.class_counts.sum() >= training.classes.n_rows
-        return Fit(form, notes, every_row=design.rows if is_whole else None)
+        spans = {column.name: (x.start, x.horizon) for column, x in later.clocks.items()}
+        return Fit(form, notes, every_row=design.rows if is_whole else None, spans=spans)
 
     @cached_property
     def _offers(self) -> Offers:

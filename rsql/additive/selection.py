@@ -23,7 +23,7 @@ from rsql.additive.settings import DEFAULT
 from rsql.additive.trials import Indices, Trial, Trials
 from rsql.additive.weighting import Weighting
 from rsql.data.dataset import Dataset
-from rsql.data.folds import Splitting, TooFewUnits
+from rsql.data.folds import TooFewUnits, folded, rows_by_fold
 from rsql.encoding.attribute import Floats
 from rsql.engine.rows import Rows
 from rsql.errors import listing, plural
@@ -31,6 +31,7 @@ from rsql.notes import Note, Noted, NoteKind, noted
 from rsql.papers.roughsets.measures import costs_of
 from rsql.stats.folds import NO_HOLDOUT, FoldRule, Holdout
 from rsql.validation.cross_validation import notes_on_order
+from rsql.validation.subjects import likely_subjects
 
 NO_COLUMNS = "No column, alone or with others, clearly predicts held-out rows."
 FALLS_SHORT = (
@@ -74,11 +75,13 @@ class Selection(Noted, Shown):
     path: pl.DataFrame
     n_rows: int
     _notes: Sequence[Note]
+    _r2: tuple[float, float] | None = None  # For a number: that of these attributes, and of all.
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
+        r2 = "R²: {:z.3f}, against {:z.3f} with all. ".format(*self._r2) if self._r2 else ""
         title = (
             f"Selection of {plural(len(self.attributes), 'attribute')}: "
-            f"[{listing(self.attributes, 20)}]. Explained: {self.explained:z.1%}, against "
+            f"[{listing(self.attributes, 20)}]. {r2}Explained: {self.explained:z.1%}, against "
             f"{self.explained_all:z.1%} with all"
         )
         path = self.path if self.attributes else None
@@ -87,7 +90,6 @@ class Selection(Noted, Shown):
 
 def select(
     dataset: Dataset,
-    splitting: Splitting,
     seed: int,
     top: object = None,
     tolerance: object = 0.05,
@@ -100,9 +102,13 @@ def select(
         tuple(dataset.places("keep", keep)),
         costs_of(dataset, attribute_costs, dataset.described),
     )
-    rows, rule, notes = _rows(dataset, splitting, seed)
+    rows, rule, notes = _rows(dataset, seed)
     dataset.room.for_selection(len(rows), outputs_of(dataset.classes), dataset.attributes)
-    holdouts = [each for each in rule.holdouts if (rows.folds == each.fold).any()]
+    holdouts = [
+        each
+        for each in rule.holdouts
+        if (rows.folds == each.fold).any() and each.trains(rows.folds).any()
+    ]
     weighting = Weighting.of(dataset, dataset.training_set(), rows)
 
     def choice(choosing: Rows, tested: list[Holdout]) -> Indices:
@@ -111,7 +117,7 @@ def select(
             return Search(trials, kept, costs, allowed, most, dataset.progress).run()
 
     with blas.one_thread():
-        if is_small := _is_small(dataset, splitting):
+        if is_small := _is_small(dataset) or len(holdouts) < 2:
             chosen = choice(rows, [NO_HOLDOUT])
             by_fold = [choice(rows.training(each), [NO_HOLDOUT]) for each in holdouts if chosen]
         else:
@@ -124,19 +130,20 @@ def select(
             return _measured(dataset, trials, chosen, steps, math.inf if most else allowed, notes)
 
 
-def _is_small(dataset: Dataset, splitting: Splitting) -> bool:
-    """The evidence takes rows to be independent, so it cannot choose for groups or over time."""
+def _is_small(dataset: Dataset) -> bool:
     counts = (dataset.copies.backend if dataset.copies else dataset.backend).classes.counts
-    return counts.sum() - counts.max() < DEFAULT.fewest_rows_to_hold_out and not any(splitting)
+    return bool(counts.sum() - counts.max() < DEFAULT.fewest_rows_to_hold_out)
 
 
-def _rows(dataset: Dataset, splitting: Splitting, seed: int) -> tuple[Rows, FoldRule, list[Note]]:
+def _rows(dataset: Dataset, seed: int) -> tuple[Rows, FoldRule, list[Note]]:
     """A bounded sample in folds."""
     try:
-        fewest = 2 if splitting.order else 3
-        backend, rule = splitting.folded(dataset, DEFAULT.selection_folds, seed, fewest=fewest)
+        fewest = 2 if dataset.order else 3
+        backend, rule = folded(dataset, DEFAULT.selection_folds, seed, fewest=fewest)
     except TooFewUnits as error:
-        by = splitting.order or splitting.group
+        if dataset.order and dataset.group:
+            raise
+        by = dataset.order or dataset.group
         units = f"distinct values of {by.name!r}" if by else "rows"
         raise TooFewUnits(
             f"Choosing columns needs at least 3 {units}: to fit, to choose, and to test the "
@@ -146,16 +153,14 @@ def _rows(dataset: Dataset, splitting: Splitting, seed: int) -> tuple[Rows, Fold
     attributes = dataset.offers.counted(dataset.training_set()).attributes
     columns = [*(each.column for each in attributes), *target, *dataset.weighing_columns]
     columns += dataset.offers.texts
-    rows, notes = backend.sample(list(dict.fromkeys(columns)), seed), dataset.evidence_notes
+    rows, notes = backend.sample(list(dict.fromkeys(columns)), seed), [*dataset.timing.notes]
+    notes += dataset.evidence_notes
     if not rows.is_whole:
         text = f"The columns were chosen and measured on a sample of {len(rows):,} rows."
         notes.append(Note(NoteKind.SAMPLED, text))
     if rule.order:
-        (found,) = backend.aggregate([()], ("class", "fold"))
-        counts = np.zeros((rule.size, len(dataset.classes)), np.int64)
-        counts[found.folds, found.classes] = found.counts
-        notes += noted(NoteKind.CAUTION, notes_on_order(dataset, rule.order.name, counts))
-        rows = rows.take(rows.folds < rule.size - 1)
+        notes += noted(NoteKind.CAUTION, notes_on_order(dataset, rule, rows_by_fold(backend, rule)))
+        rows = rows.take(rows.folds < rule.size - rule.parts)
     return rows, rule, notes
 
 
@@ -197,6 +202,8 @@ def _measured(
         (name, trials.explained(step), trials.standard_error_of_explained(step))
         for name, step in zip(names, steps[1:], strict=True)
     ]
+    notes = [*notes, *_on_subjects(dataset, names)]
+    spread = trials.own_spread() if dataset.target.is_number else 0
     errors = [None if dataset.target.is_number else trials.mean(t.mistakes) for t in (few, whole)]
     return Selection(
         attributes=names,
@@ -207,7 +214,20 @@ def _measured(
         path=pl.DataFrame(path, _PATH, orient="row"),
         n_rows=trials.tested_rows,
         _notes=[*notes, *_cautions(trials, few, tolerance)],
+        _r2=(1 - trials.mean(few.losses) / spread, 1 - trials.mean(whole.losses) / spread)
+        if spread
+        else None,
     )
+
+
+def _on_subjects(dataset: Dataset, names: list[str]) -> list[Note]:
+    if not (found := [each.name for each in likely_subjects(dataset) if each.name in names]):
+        return []
+    text = (
+        f"{listing(found)} may name the subject of several rows, and these figures are for known "
+        "subjects. If new ones will come, name it in group_by (--group-by)."
+    )
+    return [Note(NoteKind.CAUTION, text)]
 
 
 def _cautions(trials: Trials, few: Trial, tolerance: float) -> list[Note]:

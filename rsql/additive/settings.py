@@ -167,6 +167,29 @@ class Settings:
     outlying_share: float = 0.002
     fewest_rows_for_outliers: int = 30
 
+    # The past is summed in so many stretches, from which later rows get the level or the trend of
+    # these last shares of the rows.
+    forecast_stretches: int = 200
+    level_windows: tuple[float, ...] = (1.0, 0.5, 0.25, 0.1, 0.05, 0.02, 0.01)
+    trend_windows: tuple[float, ...] = (1.0, 0.5, 0.25)
+    # Each rule is tried from these shares of the rows, on the share that follows.
+    origins: tuple[float, ...] = (0.35, 0.45, 0.55, 0.65, 0.75, 0.83, 0.9, 0.95)
+    tested_share: float = 0.25
+    # A trend must halve the best level's usual miss. From no more than so many origins may it miss
+    # by so much more. Misses are in twice their nats.
+    trend_miss: float = 0.5
+    lost_origins: int = 1
+    clear_miss: float = 8.0
+    # A break makes this share of the variance between stretches, where a steady rise would give
+    # 0.75. It is beyond luck, in twice its nats, and has lasted for this share of the rows.
+    break_share: float = 0.85
+    least_break: float = 30.0
+    lasting_share: float = 0.05
+    # Those trials reach half as far as their training, and so does the horizon.
+    horizon_share: float = 0.5
+    # A value this far beyond the others, as a share of their span, is a slip.
+    stray_reach: float = 0.25
+
     # The selection chooses on four of its folds and measures on two. It tests its choices on no
     # more folds than it takes to hold so many rows, since more would not change them.
     selection_folds: int = 6

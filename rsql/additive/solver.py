@@ -78,6 +78,7 @@ class Solver:
         present, axes = [*earlier, *places], self.design.axes
         singles = [terms.single(axes[place]) for place in places]
         fit.singles += singles
+        self._begin(fit, singles, ())
         fit.choose(singles, rate)
         fit.enter_together()
         fit.sweep(fit.terms, rate)
@@ -138,11 +139,26 @@ class Solver:
             fit.singles = [each for place, each in enumerate(fit.singles) if place not in twins]
             # Trying every shape is most of a step's cost, so that waits for the last sweep.
             *early, last = self.settings.first_rates
-            for rate in early:
-                fit.choose(fit.singles, rate, reshape=False)
+            self._begin(fit, fit.singles, early)
             fit.choose(fit.singles, last)
             fit.enter_together()
         return fit
+
+    def _begin(self, fit: Backfit, singles: Sequence[Candidate], rates: Sequence[float]) -> None:
+        """The first sweeps. A clock could take up a season or the weather, which later rows would
+        then lose. So it is a straight line until the others have had their turn. The time goes
+        before the other clocks, which get only what it cannot tell."""
+        clocks = [each for each in singles if each.attributes[0].column in self.design.clocks]
+        time = self.design.timeline and self.design.timeline.time
+        leading = [each for each in clocks if each.attributes[0].column == time] or clocks
+        for clock in leading:
+            clock.last = fit.weigh(replace(clock, bases=clock.bases[:1]))
+            fit.choose([clock], 1, reshape=False)
+        for rate in rates:
+            fit.choose([x for x in singles if x in leading or x not in clocks], rate, reshape=False)
+        if leading:
+            fit.choose([each for each in singles if each not in clocks], 1)
+            fit.choose(leading, self.settings.choosing_rate)
 
     def _directed(self, fit: Backfit, axes: Sequence[Axis], names: Collection[str]) -> list[Axis]:
         fit.converge(fit.terms)
@@ -211,6 +227,8 @@ def add_interactions(fit: Backfit, axes: Sequence[Axis], design: Design, seed: i
         # A reduct is sought in the table's own bins, unless there are to be fewer.
         own = {a.column: a for a in design.table.attributes} if settings.max_bins is None else {}
         searched = tuple(own.get(axis.attribute.column, axis.attribute) for axis in leading)
+        # Later rows would be in none of the blocks of a clock.
+        searched = tuple(each for each in searched if each.column not in design.clocks)
         for candidate in terms.reduct_blocks(searched, design, settings, seed):
             if len(fit.interactions) < room:
                 offer(fit, candidate, len(searched))
@@ -266,7 +284,12 @@ def add_best(fit: Backfit, offered: Sequence[Sides], room: int) -> int:
     def screened(sides: Sides) -> float:
         grid = settings.grids[len(sides)][0]
         is_taken = {side.attribute.column for side in sides} in taken
-        if is_taken or terms.n_product_cells(sides, grid) > settings.most_interaction_cells:
+        n_clocks = sum(side.attribute.column in fit.response.discounts.clocks for side in sides)
+        if (
+            is_taken
+            or n_clocks > 1
+            or terms.n_product_cells(sides, grid) > settings.most_interaction_cells
+        ):
             return -math.inf
         candidate = terms.product(sides, grid, settings)
         candidate.variances = settings.screening_variances

@@ -123,6 +123,8 @@ def reduct_blocks(
 
     Pairs cannot see that three or more columns decide only together.
     """
+    if len(attributes) < 2:
+        return
     taught = design.rows.take(design.teaches)
     drawn = np.random.default_rng(seed).permutation(len(taught)) < settings.reduct_rows
     searched = _as_table(attributes, taught.take(drawn))

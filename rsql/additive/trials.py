@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from rsql.additive.backfitting import Backfit, Estimate
-from rsql.additive.design import Mask, design_of, floor_of
+from rsql.additive.design import design_of, floor_of
+from rsql.additive.forecast import forecast
 from rsql.additive.settings import DEFAULT
 from rsql.additive.solver import Solver
 from rsql.additive.weighting import Weighting
 from rsql.data.dataset import Dataset
-from rsql.encoding.attribute import Floats, as_doubles
+from rsql.data.dependence import Dependence
+from rsql.encoding.attribute import Codes, Floats, as_doubles
 from rsql.encoding.target import Measure
 from rsql.engine.in_memory import MemoryBackend
 from rsql.engine.rows import Rows
@@ -126,9 +128,23 @@ class Trials:
         return float(self._weights @ by_row)
 
     def standard_error(self, by_row: Floats) -> float:
-        """That of the mean."""
-        squares = (by_row - self.mean(by_row)) ** 2
-        return float(np.sqrt((self._weights**2 / self._repeats) @ squares))
+        """That of the mean. A subject's rows stand or fall together."""
+        parts = self._weights * (by_row - self.mean(by_row))
+        if self._subjects is not None:
+            return float(np.linalg.norm(np.bincount(self._subjects, parts)))
+        return float(np.sqrt((parts**2 / self._repeats).sum()))
+
+    @cached_property
+    def _subjects(self) -> Codes | None:
+        subjects = Dependence(self._dataset, self._rows).subjects
+        return None if subjects is None else self._of_tested(subjects).astype(np.int64)
+
+    def own_spread(self) -> float:
+        """A number's variance in the tested rows or, over time, within their stretches."""
+        values = self._of_tested(as_doubles(self._rows.values(self._dataset.limited_target.column)))
+        folds = self._of_tested(self._rows.folds) * bool(self._dataset.order)
+        sums, sizes = (np.bincount(folds.astype(int), self._weights * x) for x in (values, 1))
+        return self.mean((values - (sums / (sizes + 1e-300))[folds.astype(int)]) ** 2)
 
     def explained(self, trial: Trial) -> float:
         baseline = self.mean(self.nothing.losses)
@@ -196,14 +212,26 @@ class Trials:
 
     def _tested(self, indices: Indices, fits: Iterable[Backfit]) -> Trial:
         """It holds one fold's fit at a time, since with many classes one takes much memory."""
-        estimates, results = zip(*map(self._results, fits, self._tests), strict=True)
+        estimates, results = zip(*map(self._results, fits, range(len(self._tests))), strict=True)
         return Trial(indices, estimates, *np.hstack(results))
 
-    def _results(self, fit: Backfit, tested: Mask) -> tuple[Estimate, Floats]:
-        response = fit.response
+    @cached_property
+    def _tested_rows(self) -> list[Rows]:
+        return list(map(self._rows.take, self._tests))
+
+    def _scores(self, fit: Backfit, fold: int) -> Floats:
+        """Later rows get what the model would give them, and not what the fit has in its bins."""
+        design, response = self._solvers[fold].design, fit.response
+        columns = (attribute.column for term in fit.terms for attribute in term.attributes)
+        if self.is_held_out and any(column in design.clocks for column in columns):
+            later = forecast(fit.form(), fit, design).form
+            return replace(self._tested_rows[fold]).scores(later)
+        return response.offsets + response.as_contributions(fit.scores[:, self._tests[fold]])
+
+    def _results(self, fit: Backfit, fold: int) -> tuple[Estimate, Floats]:
+        response, tested, scores = fit.response, self._tests[fold], self._scores(fit, fold)
         form = response.form(fit.constant)
         form = replace(form, floor=floor_of(self._dataset, form))
-        scores = response.offsets + response.as_contributions(fit.scores[:, tested])
         if form.is_number:
             actual = as_doubles(self._rows.values(form.target.column))[tested]
             return fit.estimate(), np.array([(actual - form.means(scores)[:, 0]) ** 2, 0 * actual])

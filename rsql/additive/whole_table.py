@@ -80,20 +80,25 @@ class WholeTable:
                 return
 
     def _derivatives(self, candidates: Sequence[Candidate]) -> list[tuple[Floats, Floats]]:
-        """Each one's G and H by cell, in the units of the sample's loss."""
-        response, family = self.fit.response, self.fit.loss.family
-        factor = self.design.weighting.column
-        summand = Derivatives(self.fit.form(), family, response.columns.tolist(), factor)
-        keys, held_out = [each.attributes for each in candidates], self.design.table.held_out
-        found = self.design.table.backend.scorer.derivatives(keys, summand, held_out)
-        outputs = len(response.columns)
-        stiffness = family.stiffness(outputs) * response.unit
-        tables = (
-            _by_cell(each, sums, sums.totals).T
-            for each, sums in zip(candidates, found, strict=True)
-        )
-        divisor = self.fit.dispersion * response.scale / self.design.weighting.scale
-        return [(each[:outputs] / divisor, each[outputs:] * stiffness / divisor) for each in tables]
+        thinning = self.design.table.classes.n_rows / self.design.rows.class_counts.sum()
+        discounts = (self.fit.discount(each, thinning) for each in candidates)
+        found = zip(derivatives_by_cell(self.design, self.fit, candidates), discounts, strict=True)
+        return [(gradients / x, curvatures / x) for (gradients, curvatures), x in found]
+
+
+def derivatives_by_cell(
+    design: Design, fit: Backfit, candidates: Sequence[Candidate]
+) -> list[tuple[Floats, Floats]]:
+    """Each one's G and H on the whole table, in the units of the sample's loss."""
+    response, family = fit.response, fit.loss.family
+    summand = Derivatives(fit.form(), family, response.columns.tolist(), design.weighting.column)
+    keys = [each.attributes for each in candidates]
+    found = design.table.backend.scorer.derivatives(keys, summand, design.table.held_out)
+    outputs = len(response.columns)
+    stiffness = family.stiffness(outputs) * response.unit
+    tables = (_by_cell(x, sums, sums.totals).T for x, sums in zip(candidates, found, strict=True))
+    divisor = fit.dispersion * response.scale / design.weighting.scale
+    return [(each[:outputs] / divisor, each[outputs:] * stiffness / divisor) for each in tables]
 
 
 def cell_counts(

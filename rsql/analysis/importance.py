@@ -1,7 +1,8 @@
 """Importance (ours): the share of the uncertainty about the target that a column removes alone.
 
 σ weighs a value seen once as much as one seen a million times. Here each row is predicted from the
-other rows that have its value, shrunk toward the average, so a rare value earns nothing.
+other rows that have its value, shrunk toward the average, so a rare value earns nothing. Rows of
+the same subject, or of the same stretch of time, do not count among the others.
 """
 
 import math
@@ -15,61 +16,34 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rsql._util.ordering import best_first
+from rsql.analysis.directions import class_direction, number_direction
+from rsql.analysis.information import (
+    Sample,
+    class_information,
+    information_value,
+    number_information,
+)
 from rsql.data.choices import NESTED
 from rsql.data.dataset import Dataset
-from rsql.encoding.attribute import MISSING, Attribute, Codes, Floats
-from rsql.encoding.columns import DAY, Column, Kind
-from rsql.encoding.readings import Code, Has, OfClock, Weekday
-from rsql.encoding.target import Classes
+from rsql.data.dependence import STRETCHES, Dependence
+from rsql.data.timing import names_periods
+from rsql.encoding.attribute import MISSING, Attribute, Floats, as_doubles
+from rsql.encoding.columns import Kind
+from rsql.encoding.readings import Has
 from rsql.engine.protocols import Backend
+from rsql.notes import Note, NoteKind
 from rsql.papers.significance.result import giveaways, leak_notes
-from rsql.stats.blocks import block_sizes
-from rsql.stats.counts import Cells, Counts, Moment, Sums, sum_by
+from rsql.stats.clusters import Clusters
+from rsql.stats.counts import Cells, Counts, Moment, Sums
 
-# α is how many average rows are added to each value.
-SHRINKAGES = 4.0 ** np.arange(6)[:, None]
 # The chance that any of a table's columns seems to matter, if none does.
 FALSE_ALARMS = 0.025
 
 # A leak tells this share of the variance. Ten bins of a copy of the target tell about 0.95.
 GIVES_NUMBER_AWAY = 0.9
-# With more ordered values, ranges are tried at every few of them.
-MOST_ENDS = 256
-# An inner range must part the target this much better than any that reaches an end.
-INNER_MARGIN = 1.25
 # So many of a text's words, the best in a sample, are counted on all the rows.
 COUNTED_WORDS = 8
-
-
-def class_information(cells: Cells, classes: Classes) -> float:
-    """max(0, 1 - loss(α) / loss(∞)) for the best α, with
-    loss(α) = -Σ M · log((M - 1 + α·π) / (T - 1 + α))."""
-    shares = classes.counts[cells.classes] / classes.n_rows
-    chances = (cells.counts - 1 + SHRINKAGES * shares) / (block_sizes(cells) - 1 + SHRINKAGES)
-    return _share_removed(-np.log(chances) @ cells.counts, float(-np.log(shares) @ cells.counts))
-
-
-def number_information(sums: Sums) -> float:
-    """The same for the squared error of (S - y) / (T - 1 + α), where y is centred, and `sums` has
-    each value's S = Σ y and Σ y²."""
-    rows, (firsts, squares) = sums.counts, sums.totals.T
-    others = rows - 1 + SHRINKAGES
-    errors = (others + 1) ** 2 * squares - (2 * (others + 1) - rows) * firsts**2
-    return _share_removed((errors / others**2).sum(axis=1), squares.sum())
-
-
-def _share_removed(losses: Floats, baseline: float) -> float:
-    share = float(1 - losses.min() / baseline) if baseline > 0 else 0.0
-    return share if share > 1e-12 else 0.0
-
-
-def information_value(cells: Cells) -> float:
-    """Σ (p - q) · ln(p/q) over a value's shares of two classes, with 0.5 added to every cell."""
-    values, places = np.unique(cells.values, return_inverse=True)
-    counts = np.full((2, len(values)), 0.5)
-    counts[cells.classes, places] += cells.counts
-    p, q = counts / counts.sum(axis=1, keepdims=True)
-    return float((p - q) @ np.log(p / q))
+ONLY_A_CLOCK = "only moves with time"
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +98,69 @@ class Importance:
         return list(members.values())
 
     @cached_property
+    def _dependence(self) -> Dependence | None:
+        dataset = self.dataset
+        if not (apart := [*filter(None, (dataset.order, dataset.group))]):
+            return None
+        target = [dataset.target.column] if dataset.target.is_number else []
+        own = (attribute.column for (attribute,) in self._counts.subsets)
+        columns = [x.inputs[0] if isinstance(x.reading, Has) else x for x in own]
+        return Dependence(
+            dataset, self._backend.sample([*dict.fromkeys([*columns, *target, *apart])], 0)
+        )
+
+    @cached_property
+    def _sample(self) -> Sample:
+        assert self._dependence
+        rows, values = self._dependence.rows, None
+        if self.dataset.target.is_number:
+            values = as_doubles(rows.values(self.dataset.limited_target.column))
+            values = values - np.average(values, weights=rows.weights)
+        return Sample(rows.labels, rows.weights, values)
+
+    @cached_property
+    def _clusters(self) -> list[Clusters]:
+        """Of time, the longest stretches are the hardest test."""
+        known = self._dependence
+        return known.clusters(known.rows.weights.astype(np.float64), STRETCHES[:1]) if known else []
+
+    @property
+    def notes(self) -> list[Note]:
+        if self._dependence is None or self._dependence.rows.is_whole:
+            return []
+        text = (
+            "The importance is of all the rows, less what rows of one subject or time tell about "
+            f"each other. That was measured on a sample of {len(self._dependence.rows):,} rows."
+        )
+        return [Note(NoteKind.SAMPLED, text)]
+
+    def _optimism(self, place: int) -> float:
+        """What a row gains from its own cluster. A sample that thins the clusters thins the cells
+        alike, so it shows as much as the table would."""
+        assert self._dependence
+        cells = self._dependence.rows.codes(self._counts.subsets[place])
+        apart = min(self._sample.information(cells, each.codes) for each in self._clusters)
+        return self._sample.information(cells) - apart
+
+    def _discount(self, place: int | None) -> float:
+        """So many rows are worth one independent row, for what this attribute tells."""
+        if self._dependence is None or place is None:
+            return 1
+        rows, (attribute,) = self._dependence.rows, self._counts.subsets[place]
+        cells, outcomes = rows.codes((attribute,)), self._sample.outcomes
+        sizes = np.bincount(cells, rows.weights).clip(1)
+        explained = np.array([(np.bincount(cells, each) / sizes)[cells] for each in outcomes])
+        # Labels with few clusters each would explain away what those share.
+        is_ordered = attribute.edges is not None
+        left = outcomes - explained * rows.weights if is_ordered else outcomes
+        thinning = rows.classes.n_rows / rows.weights.sum()
+        excess = (
+            each.correlation(left) * each.companions(cells, is_ordered=is_ordered)
+            for each in self._clusters
+        )
+        return float(1 + thinning * max(excess))
+
+    @cached_property
     def _best(self) -> list[tuple[float, int | None]]:
         """Each column's information, and its place in the counts. The best of many readings gains
         about the log of their number by luck, and that is taken off."""
@@ -131,6 +168,8 @@ class Importance:
             found = [number_information(each) for each in self._moments]
         else:
             found = [class_information(each, self._backend.classes) for each in self._cells]
+        if self._dependence:
+            found = [x and max(x - self._optimism(place), 0) for place, x in enumerate(found)]
         best: list[tuple[float, int | None]] = []
         for places in self._members:
             readings = {x: self._counts.subsets[x][0].column.reading for x in places}
@@ -168,7 +207,8 @@ class Importance:
         it has."""
         shares = -np.log1p(-self.information) if self.dataset.target.is_number else self.information
         luck = NormalDist().inv_cdf(FALSE_ALARMS / len(shares)) ** 2
-        return np.asarray(shares * self._nats > luck)
+        discounts = [self._discount(place) if x else 1 for x, place in self._best]
+        return np.asarray(shares * self._nats / discounts > luck)
 
     @cached_property
     def beyond_chance(self) -> list[int]:
@@ -198,7 +238,26 @@ class Importance:
         return pl.DataFrame(columns, nan_to_null=True)
 
     def directions(self, indices: Sequence[int]) -> dict[str, str]:
-        return {self.dataset.described[index]: self._direction(index) for index in indices}
+        return {
+            self.dataset.described[index]: f"{ONLY_A_CLOCK}; {self._direction(index)}"
+            if index in self.clocks
+            else self._direction(index)
+            for index in indices
+        }
+
+    @cached_property
+    def clocks(self) -> set[int]:
+        """Of those that beat luck, the ones that only move with the time."""
+        return {index for index in self.beyond_chance if self._is_clock(self.counted(index)[0])}
+
+    def _is_clock(self, attribute: Attribute) -> bool:
+        if self._dependence is None or self.dataset.order is None:
+            return False
+        known, column = self._dependence, attribute.column
+        ranks = known.rows.ranks(column)
+        if column.kind is Kind.TEXT:
+            return names_periods(ranks, known.finest)
+        return column == self.dataset.order or bool(known.direction(ranks, ranks > 0))
 
     def _direction(self, index: int) -> str:
         attribute, place = self.counted(index)[0], self._best[index][1] or 0
@@ -222,103 +281,6 @@ def leak_cautions(importance: Importance) -> list[str]:
     if dataset.target.is_number:
         telling = np.flatnonzero(importance.information >= GIVES_NUMBER_AWAY)
         names += [dataset.described[index] for index in telling]
-    return leak_notes(list(dict.fromkeys(names)), dataset.counts)
-
-
-def class_direction(attribute: Attribute, cells: Cells, classes: Classes) -> str:
-    """It speaks of the rarer of two classes or, of more, the one that the column tells most
-    about."""
-    shares = classes.counts / classes.n_rows
-    told = classes.precedence[1]
-    if len(classes) > 2:
-        lifts = cells.counts / block_sizes(cells) / shares[cells.classes]
-        told = int(np.bincount(cells.classes, cells.counts * np.log(lifts)).round(6).argmax())
-    excess = cells.counts * ((cells.classes == told) - shares[told])
-    where, is_more = _split(attribute, *sum_by(cells.values, cells.counts, excess))
-    return (
-        f"{_read(attribute.column, where)}: {'more' if is_more else 'less'} {classes.labels[told]}"
-    )
-
-
-def number_direction(attribute: Attribute, centred: Sums, target: Column) -> str:
-    where, is_more = _split(attribute, centred.values, centred.counts, centred.totals[:, 0])
-    return f"{_read(attribute.column, where)}: {target.name} {'up' if is_more else 'down'}"
-
-
-def _read(column: Column, where: str) -> str:
-    """The words for a reading's values follow the name of its column."""
-    if column.reading is None:
-        return where
-    if isinstance(column.reading, Has):
-        return column.reading.phrase
-    if len(column.inputs) > 1:
-        return f"by the time since {column.inputs[0].name}, {where}"
-    return f"{column.reading.phrase}, {'weekends' if where == 'Saturday to Sunday' else where}"
-
-
-def _split(attribute: Attribute, codes: Codes, rows: Codes, excess: Floats) -> tuple[str, bool]:
-    """Some values in words, and whether they are above the average. `excess` sums to 0."""
-    total, is_present = rows.sum(), attribute.is_ordinary[codes]
-    alone = _parting(rows, excess, total)
-    best = int(np.lexsort((excess, alone))[-1])
-    if len(codes) == 2 and attribute.column.kind is not Kind.TEXT:
-        # A flag is described by its being set.
-        best = 1 if is_present.all() else int(is_present[0])
-    is_ordered = attribute.edges is not None or (
-        attribute.column.kind.is_ordered
-        and is_present.sum() > 2
-        and not isinstance(attribute.column.reading, Code)
-    )
-    if is_ordered and is_present.sum() > 1:
-        parting, words = _range(attribute, codes[is_present], rows[is_present], excess[is_present])
-        best = int(np.where(is_present, -1, alone).argmax())
-        if is_present.all() or parting >= alone[best]:
-            return words
-    label = "missing" if codes[best] == MISSING else attribute.labels[codes[best]]
-    return label or "empty", bool(excess[best] > 0)
-
-
-def _range(
-    attribute: Attribute, codes: Codes, rows: Codes, excess: Floats
-) -> tuple[float, tuple[str, bool]]:
-    ends = np.unique(np.linspace(0, len(codes), MOST_ENDS).astype(np.int64))
-    below, sums = (
-        np.append(0, np.cumsum(each))[ends]
-        for each in (rows, excess - rows * excess.sum() / rows.sum())
-    )
-    inside = sums - sums[:, None]
-    parting = np.triu(_parting(below - below[:, None], inside, rows.sum()))
-    start, stop = np.unravel_index(np.argmax(parting), parting.shape)
-    upper = int(np.argmax(parting[:, -1]))
-    kind, reading = attribute.column.kind, attribute.column.reading
-    reaches_an_end = parting[start, stop] <= INNER_MARGIN * parting[upper, -1]
-    if reaches_an_end and isinstance(reading, Weekday):
-        start, stop = np.intp(upper), np.intp(len(ends) - 1)
-    elif reaches_an_end:
-        is_time = kind.is_time or kind is Kind.TIME or isinstance(reading, OfClock)
-        words = "later" if is_time else "higher"
-        return float(parting[upper, -1]), (words, bool(inside[upper, -1] > 0))
-    first, last = codes[ends[start]], codes[ends[stop] - 1]
-    if attribute.edges is None:
-        low, high = attribute.labels[first], attribute.labels[last]
-    else:
-        lows, highs = attribute.rounded().bounds
-        edges = float(lows[first]), float(highs[last])
-        if attribute.column.kind is Kind.INTEGER:
-            edges = float(np.ceil(edges[0])), float(np.ceil(edges[1])) - 1
-        low, high = (_short(attribute.column, each, edges[1] - edges[0]) for each in edges)
-    words = str(low) if low == high else f"{low} to {high}"
-    return float(parting[start, stop]), (words, bool(inside[start, stop] > 0))
-
-
-def _parting(rows: Codes, excess: Floats, total: int) -> Floats:
-    """The variance between some rows and the others, rounded so that equals tie."""
-    between = excess**2 / np.maximum(rows * (1 - rows / total), 0.5)
-    scale = between.max() or 1
-    return np.asarray((between / scale).round(9) * scale)
-
-
-def _short(column: Column, edge: float, width: float) -> str:
-    """Only a time's day, if the range is of several days."""
-    label = column.label(edge)
-    return label[:10] if column.kind.is_time and width > 2 * DAY else label
+    # A table's own time is known before the outcome, and so is whatever only moves with it.
+    timely = {dataset.described[index] for index in importance.clocks}
+    return leak_notes([name for name in dict.fromkeys(names) if name not in timely], dataset.counts)

@@ -14,8 +14,9 @@ from rsql.additive.learner import AdditiveLearner
 from rsql.additive.selection import Selection, select
 from rsql.additive.settings import FIRST_LOOK
 from rsql.analysis.importance import Importance, leak_cautions
+from rsql.data.choices import AUTO
 from rsql.data.dataset import Dataset
-from rsql.data.folds import Splitting, TooFewUnits
+from rsql.data.folds import TooFewUnits, folded
 from rsql.data.training import Learner
 from rsql.encoding.attribute import Attribute
 from rsql.engine.session import Session
@@ -31,6 +32,7 @@ from rsql.papers.significance.scores import score
 from rsql.stats.counts import Cells, describe_cells
 from rsql.validation.cross_validation import CrossValidation
 from rsql.validation.evaluation import Evaluation
+from rsql.validation.subjects import judged
 
 # A table of up to so many rows gets so many folds. More would not change the figures.
 FOLDS = {20_000: 10, 100_000: 5, math.inf: 3}
@@ -72,6 +74,7 @@ class Findings(Noted):
     directions: dict[str, str]
     selection: Selection | None
     order_by: str | None
+    group_by: str | None
     _fitted: dict[str, Fitted]
     _notes: Sequence[Note]
     _warnings: Sequence[Note]
@@ -85,28 +88,34 @@ class Findings(Noted):
 
 
 def analyze(
-    dataset: Dataset, splitting: Splitting, rank_by: str, folds: int | None, seed: int, test: Any
+    dataset: Dataset, rank_by: str, folds: int | None, seed: int, test: Any
 ) -> tuple[Dataset, Findings]:
     """The dataset comes back with its counts."""
     if test is not None and folds is not None:
         raise RsqlError("A test table takes the place of the folds. Give test or folds, not both.")
-    dataset, notes = splitting.narrowed(dataset), list[Note]()
+    notes, subject = list[Note](), None
     # The counts by fold come first, since they serve the rest too.
-    validation = _validation(dataset, splitting, folds, seed) if test is None else None
+    validation = _validation(dataset, folds, seed) if test is None else None
     dataset = validation.dataset if validation else dataset
     learners = _learners(dataset, seed, notes)
     with nullcontext() if test is None else open_test(dataset, test) as tested:
         with dataset.training_set() as training:
             fits = {name: learner.fit(training) for name, learner in learners.items()}
+        if fit := fits.get("additive"):
+            fits["additive"] = replace(fit, notes=[*dataset.timing.notes, *fit.notes])
         fitted = {name: Fitted.of(dataset, name, None, fit) for name, fit in fits.items()}
-        selection = _selection(dataset, splitting, seed, notes) if "additive" in fits else None
+        if validation:
+            found, subject = judged(validation, list(learners.values()))
+            evaluations = dict(zip(learners, found, strict=True))
+        chosen_from = (
+            dataset.arranged(subject.name, AUTO) if subject and not subject.reading else dataset
+        )
+        selection = _selection(chosen_from, seed, notes) if "additive" in fits else None
         if tested:
             evaluations = {name: evaluate_in(each, tested) for name, each in fitted.items()}
             if selection:
                 selection = _on_test(selection, dataset, seed, tested, evaluations["additive"])
-    if validation:
-        evaluations = dict(zip(learners, validation.evaluate(*learners.values()), strict=True))
-    n_folds = validation.rule.count if validation else 0
+    n_folds = validation.n_folds if validation else 0
     del validation  # Its counts by fold may be large.
     with dataset.progress.step("Searching for a reduct"):
         reduct = searches.ExactSearch(dataset, "positive_region", None).briefly()
@@ -116,16 +125,24 @@ def analyze(
     significance = significance_of(scored, rank_by)
     warnings = _warnings(importance, evaluations.get("additive"), selection)
     said = {name: [*fit.notes, *evaluations[name]._notes] for name, fit in fits.items()}
+    said = {name: [x for x in own if x.kind is not NoteKind.TIME] for name, own in said.items()}
     notes = [
-        *noted(NoteKind.READING, dataset.notes),
+        *noted(
+            NoteKind.READING, [x for x in dataset.notes if x not in map(str, dataset.timing.notes)]
+        ),
+        *dataset.timing.notes,
         *noted(NoteKind.CAUTION, bin_cautions(dataset.counts)),
         *notes,
+        *importance.notes,
         *(selection._notes if selection else ()),
         *_by_model(said),
         *noted(NoteKind.CAUTION, significance.notes, "significance"),
     ]
     # A warning says that there is no signal, or why it cannot be trusted.
     notes = [*warnings, *(x for x in notes if not warnings or x.kind is not NoteKind.NO_SIGNAL)]
+    directions = importance.directions(importance.beyond_chance)
+    if subject and subject.name in directions:
+        directions[subject.name] = "looks like a subject; no help for new ones"
     points = [(name, *point) for name, fit in fits.items() for point in fit.curve.items()]
     return dataset, Findings(
         target=dataset.choices.target.column.name,
@@ -145,10 +162,11 @@ def analyze(
         curve=pl.DataFrame(points, _CURVE, orient="row"),
         _notes=list(dict.fromkeys(notes)),
         importance=importance.frame(),
-        directions=importance.directions(importance.beyond_chance),
+        directions=directions,
         selection=selection,
         _warnings=warnings,
-        order_by=splitting.order.name if splitting.order and n_folds else None,
+        order_by=dataset.order.name if dataset.order and n_folds else None,
+        group_by=by.name if (by := subject or dataset.group) and n_folds else None,
         _source=dataset.source.name,
         _leading=list(map(importance.counted, importance.beyond_chance[:LEADING])),
     )
@@ -167,23 +185,19 @@ def _learners(dataset: Dataset, seed: int, notes: list[Note]) -> dict[str, Learn
     return learners
 
 
-def _validation(
-    dataset: Dataset, splitting: Splitting, folds: int | None, seed: int
-) -> CrossValidation:
+def _validation(dataset: Dataset, folds: int | None, seed: int) -> CrossValidation:
     if folds is not None:
         count = checks.whole("folds", folds, 2, limits.MAX_FOLDS)
-        return CrossValidation(dataset, *splitting.folded(dataset, count, seed))
+        return CrossValidation(dataset, *folded(dataset, count, seed))
     size = dataset.stored_rows * max(1, len(dataset.choices.candidates) / USUAL_WIDTH)
     count = next(count for rows, count in FOLDS.items() if size <= rows)
-    count = max(count, FEWEST_STRETCHES) if splitting.order else count
-    return CrossValidation(dataset, *splitting.folded(dataset, count, seed, fewest=2))
+    count = max(count, FEWEST_STRETCHES) if dataset.order else count
+    return CrossValidation(dataset, *folded(dataset, count, seed, fewest=2))
 
 
-def _selection(
-    dataset: Dataset, splitting: Splitting, seed: int, notes: list[Note]
-) -> Selection | None:
+def _selection(dataset: Dataset, seed: int, notes: list[Note]) -> Selection | None:
     try:
-        return select(dataset, splitting, seed)
+        return select(dataset, seed)
     except TooFewUnits as error:
         notes.append(Note(NoteKind.LEFT_UNDONE, str(error)))
         return None
@@ -202,17 +216,20 @@ def _on_test(
         explained_all=whole.explained or 0.0,
         error_all=whole.error,
         n_rows=whole.n_rows,
+        _r2=None if few.r2 is None or whole.r2 is None else (few.r2, whole.r2),
     )
 
 
 def _warnings(
-    importance: Importance, judged: Evaluation | None, few: Selection | None
+    importance: Importance, quality: Evaluation | None, few: Selection | None
 ) -> list[Note]:
     leaks = noted(NoteKind.LEAK, leak_cautions(importance))
-    explained = judged.explained if judged else None
+    explained = quality.explained if quality else None
+    if quality and (leaning := of_kind(NoteKind.SUBJECT, quality._notes)):
+        return [*leaning, *leaks]
     if not importance.beyond_chance and (explained or 0) < SLIGHT:
         return [Note(NoteKind.NO_SIGNAL, NOTHING_FOUND)]
-    if judged and (single := of_kind(NoteKind.SINGLE_CLASS, judged._notes)):
+    if quality and (single := of_kind(NoteKind.SINGLE_CLASS, quality._notes)):
         return [*leaks, *single]
     if explained is not None and explained <= 0:
         text = (
@@ -220,7 +237,8 @@ def _warnings(
             "what these columns show may not carry over to new rows."
         )
         return [*leaks, Note(NoteKind.NO_BETTER_THAN_GUESSING, text)]
-    if not leaks and few and few.attributes and (explained or 0) >= NEARLY_ALL:
+    told = explained if quality is None or quality.r2 is None else quality.r2
+    if not leaks and few and few.attributes and (told or 0) >= NEARLY_ALL and not importance.clocks:
         text = (
             f"{listing(few.attributes, 5)}: together, these nearly give the target away. Are they "
             "all known before the outcome?"

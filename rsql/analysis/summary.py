@@ -103,13 +103,12 @@ class Summary:
     @cached_property
     def ranking(self) -> list[Ranked]:
         """The columns that do better than chance, best first."""
-        information, directions = self.found.importance["information"], self.found.directions
-        pairs = zip(directions.items(), information, strict=False)
-        return [Ranked(name, removed, direction) for (name, direction), removed in pairs]
+        removed = dict(self.found.importance.select("attribute", "information").rows())
+        return [Ranked(name, removed[name], words) for name, words in self.found.directions.items()]
 
     @property
     def no_better_than_chance(self) -> list[str]:
-        return self.found.importance["attribute"][len(self.ranking) :].to_list()
+        return [x for x in self.found.importance["attribute"] if x not in self.found.directions]
 
     @property
     def overlaps(self) -> list[tuple[str, str]]:
@@ -135,10 +134,11 @@ class Summary:
     def method(self) -> str:
         """How the figures of `quality` were measured."""
         found = self.found
+        new = "" if found.group_by is None else f", for new values of {found.group_by}"
         if found.order_by is not None:
-            return f"{found.folds} folds in order of {found.order_by}"
+            return f"on later rows, in {found.folds} stretches of {found.order_by}{new}"
         if found.folds:
-            return f"{found.folds}-fold cross-validation"
+            return f"{found.folds}-fold cross-validation{new}"
         return f"on the test table's {plural(self.judged.n_rows, 'row')}"
 
     @property
@@ -152,8 +152,12 @@ class Summary:
         """Each model's figures, and then those of guessing."""
         keys = [key for key in MODEL_NAMES if key in self.found.evaluations]
         judged = [self.found.evaluations[key] for key in keys]
-        columns = _of_numbers(self.judged) if self.form.is_number else self._of_classes(judged)
-        return Figures([*(MODEL_NAMES[key] for key in keys), "guessing"], columns)
+        names = [MODEL_NAMES[key] for key in keys]
+        if known := self.judged.known_subjects:
+            judged.insert(1, known)
+            names.insert(1, "the same, on known values")
+        columns = _of_numbers(judged) if self.form.is_number else self._of_classes(judged)
+        return Figures([*names, "guessing"], columns)
 
     def _of_classes(self, judged: list[Evaluation]) -> dict[str, list[str]]:
         first = judged[0]
@@ -181,6 +185,7 @@ class Summary:
         found = self.found
         is_short = len(found.reduct.attributes) <= min(LONGEST_REDUCT, self.width - 1)
         has_signal = bool(found.selection and found.selection.attributes)
+        has_signal &= found.group_by not in found.reduct.attributes
         return found.reduct if is_short and has_signal and found.why_approximate is None else None
 
     def document(self) -> dict[str, Any]:
@@ -201,6 +206,7 @@ class Summary:
             "why_approximate": found.why_approximate,
             "folds": found.folds,
             "order_by": found.order_by,
+            "group_by": found.group_by,
             "models": {
                 name: {
                     "attributes": [column.name for column in fitted.form.sources],
@@ -217,13 +223,18 @@ def selection_figures(few: Selection, width: int) -> Figures:
     count = len(few.attributes)
     names = [{0: "none", 1: "this one"}.get(count, f"these {count:,}"), f"all {width:,}"]
     columns = {"explained": [percent(few.explained), percent(few.explained_all)]}
+    if few._r2 is not None:
+        columns = {"R²": [f"{each:z.3f}" for each in few._r2]} | columns
     if few.error is not None:
         columns["error"] = [percent(few.error), percent(few.error_all)]
     return Figures(names, columns)
 
 
 def public_fields(result: Evaluation | Selection) -> dict[str, Any]:
-    return {name: value for name, value in vars(result).items() if not name.startswith("_")}
+    public = {name: value for name, value in vars(result).items() if not name.startswith("_")}
+    return {
+        name: public_fields(x) if isinstance(x, Evaluation) else x for name, x in public.items()
+    }
 
 
 def reduct_fields(reduct: Reduct) -> dict[str, Any]:
@@ -231,13 +242,16 @@ def reduct_fields(reduct: Reduct) -> dict[str, Any]:
     return {"attributes": reduct.attributes, "dependency": reduct.dependency, **proven}
 
 
-def _of_numbers(judged: Evaluation) -> dict[str, list[str]]:
-    left = 1 - (judged.explained or 0)
-    guessing = amount((judged.rmse or 0) / left**0.5) if left > 1e-6 and judged.explained else ""
+def _of_numbers(judged: list[Evaluation]) -> dict[str, list[str]]:
+    """Guessing is the training rows' mean, which on later rows can be far from their own."""
+    first = judged[0]
+    left = 1 - (first.explained or 0)
+    guessing = None if first.r2 is None or left < 1e-9 else 1 - (1 - first.r2) / left
+    shares = [*(each.r2 for each in judged), guessing]
     return {
-        "explained": [percent(judged.explained), percent(0)],
-        "RMSE": [amount(judged.rmse), guessing],
-        "MAE": [amount(judged.mae), ""],
+        "R²": ["" if each is None else f"{each:z.3f}" for each in shares],
+        "usual miss": [*(amount(each.mae) for each in judged), amount(first.baseline_mae)],
+        "explained": [*(percent(each.explained) for each in judged), percent(0)],
     }
 
 

@@ -57,6 +57,8 @@ class Analysis(Findings, Shown):
         Those of the notes that may void the rest: a likely leak, or no signal.
     order_by : str or None
         The column in whose order the models were validated.
+    group_by : str or None
+        The column of which the models were validated on new values.
     """
 
     @cached_property
@@ -80,6 +82,8 @@ class Analysis(Findings, Shown):
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
         summary = Summary(self)
         parts = [f"Analysis of {self.target!r}, {plural(self.n_rows, 'row')}.", *self.warnings]
+        if summary.form.is_number:
+            parts.append(f"{summary.judged._miss}.")
         if few := self.selection:
             parts.append(
                 f"Enough: [{listing(few.attributes)}], which explain {few.explained:z.1%} where "

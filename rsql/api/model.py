@@ -292,16 +292,18 @@ class Model(Shown):
         Returns
         -------
         polars.DataFrame
-            `term, attributes, values, class, contribution, rows`, with a row for each term, cell
-            and class. `term` counts from 1, `attributes` and `values` are lists of text, and `rows`
-            are the cell's in training. For a number, `class` is null.
+            `term, attributes, values, class, contribution, rows, low, high, slope`, with a row for
+            each term, cell and class. `term` counts from 1, `attributes` and `values` are lists of
+            text, and `rows` are the cell's in training. For a number, `class` is null. A bin of a
+            term of one number runs from `low` to under `high`, and adds `contribution + slope *
+            (x - low)`. Times are in UTC microseconds.
 
         Examples
         --------
         >>> import polars as pl, rsql
         >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "y": ["a", "b"] * 3})
         >>> rsql.table(frame, "y").fit(classifier="likelihood").terms().row(1)
-        (1, ['x'], ['blue'], 'b', 1.0, 3)
+        (1, ['x'], ['blue'], 'b', 1.0, 3, None, None, 0.0)
         """
         return applying.terms(self._fitted.form)
 

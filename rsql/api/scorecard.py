@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from rsql.model import applying, document
 from rsql.model.document import portable
 from rsql.model.fitted import Fitted
 from rsql.scoring import in_polars
-from rsql.scoring.card import Card
+from rsql.scoring.card import Card, in_steps
 from rsql.scoring.form import Outputs
 
 _TABLE = {
@@ -50,12 +51,13 @@ class Scorecard(Shown):
 
     def __init__(self, fitted: Fitted, good: Any, points: float, odds: float, pdo: float) -> None:
         _check_model(fitted)
-        self._fitted, self._good = fitted, fitted.form.classes.index("good", good)
+        self._good = fitted.form.classes.index("good", good)
         self._scale = (
             checks.number("points", points, -limits.MAX_POINTS, limits.MAX_POINTS),
             checks.number("odds", odds, 1e-9, 1e9),
             checks.number("pdo", pdo, 1, limits.MAX_POINTS),
         )
+        self._fitted = fitted = replace(fitted, form=in_steps(fitted.form, self._scale[2]))
         self._card = Card.of(fitted.form, self._good, *self._scale)
 
     @property

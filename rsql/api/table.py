@@ -21,7 +21,7 @@ from rsql.api.model import Model
 from rsql.api.neighbor_model import NeighborModel
 from rsql.data.choices import choose
 from rsql.data.dataset import Dataset
-from rsql.data.folds import Splitting
+from rsql.data.folds import folded
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, machine_faults, plural
 from rsql.io.opening import is_file_source, open_source
@@ -36,8 +36,9 @@ from rsql.papers.roughsets.searches import ExactSearch, Reduct, Reducts
 from rsql.papers.roughsets.umda import Evolution
 from rsql.papers.significance.result import Significance, significance_of, table_cautions
 from rsql.papers.significance.scores import MISSING_RULES, RANKINGS, count_pairs, score
-from rsql.validation.cross_validation import CrossValidation
+from rsql.validation.cross_validation import CrossValidation, unlike_the_fit
 from rsql.validation.evaluation import Evaluation
+from rsql.validation.subjects import judged
 
 Names = str | Sequence[str]
 Result = TypeVar("Result", bound=Shown)
@@ -59,6 +60,8 @@ def table(
     edges: Mapping[str, Sequence[Any]] | None = None,
     special_values: Mapping[str, Any] | None = None,
     derive: bool = True,
+    order_by: str | None = "auto",
+    group_by: str | None = None,
     read_options: Mapping[str, Any] | None = None,
     connection: Any = None,
     memory_limit: str | int | None = None,
@@ -101,6 +104,13 @@ def table(
     derive : bool, default True
         Whether columns get readings, such as a date's weekday or a text's words. The papers'
         methods never use them.
+    order_by : str or None, default "auto"
+        The time or number over which the rows run. Models are then made for later rows, and judged
+        on those. "auto" takes a date that can be the rows' own time, if there is one. None
+        shuffles.
+    group_by : str, optional
+        The subject of which there are several rows. It is then no attribute, evidence counts
+        subjects, and models are judged on new ones. By default each row stands alone.
     read_options : dict, optional
         How to read files: `format`, `delimiter`, `quote`, `header`, `skip`, `encoding`, `decimal`,
         `date_format`, `missing_values`, `sheet`, `table`. By default this is detected.
@@ -154,6 +164,8 @@ def table(
             edges=edges,
             special_values=special_values,
             derive=derive,
+            order_by=order_by,
+            group_by=group_by,
         )
     except BaseException:
         workspace.close()
@@ -297,7 +309,8 @@ class DecisionTable:
         """Rank the attributes by the share of the uncertainty that each removes alone.
 
         Each row is predicted from the other rows that have its value, so rare values and columns
-        with many values gain nothing by chance.
+        with many values gain nothing by chance. Rows of its own subject or stretch of time are
+        left out of those.
 
         Returns
         -------
@@ -315,6 +328,7 @@ class DecisionTable:
         (['x', 'z'], [0.99, 0.0])
         """
         with self._working(reads=True):
+            self._result_notes.update(dict.fromkeys(map(str, self._importance.notes)))
             return self._importance.frame()
 
     @cached_property
@@ -330,7 +344,7 @@ class DecisionTable:
         attribute_costs: Mapping[str, float] | None = None,
         sample_weight: str | None = None,
         group_by: str | None = None,
-        order_by: str | None = None,
+        order_by: str | None = "auto",
         seed: int = 0,
     ) -> Selection:
         """Find the few attributes from which the additive model predicts about as well as from all.
@@ -353,10 +367,9 @@ class DecisionTable:
             A column of numbers from 0 up: how much each row matters. It is then no attribute. By
             default all matter alike.
         group_by : str, optional
-            A column whose equal values stay in one fold. By default each row is its own group.
-        order_by : str, optional
-            A time or number by which to validate, each stretch on the rows before it. It is then no
-            attribute. By default the rows are shuffled.
+            The subject of several rows, in place of the table's. It is then no attribute.
+        order_by : str or None, default "auto"
+            The time or number over which the rows run. "auto" is the table's, and None shuffles.
         seed : int, default 0
             Fixes the folds and any sample.
 
@@ -374,10 +387,9 @@ class DecisionTable:
         (['a', 'b'], 0.0)
         """
         with self._working("Selecting", reads=True) as dataset:
-            splitting, seed = Splitting.of(dataset, group_by, order_by), checks.seed(seed)
+            dataset = dataset.arranged(group_by, order_by).weighted_by(sample_weight)
             options = top, tolerance, keep, attribute_costs
-            dataset = splitting.narrowed(dataset).weighted_by(sample_weight)
-            return self._noted(select(dataset, splitting, seed, *options))
+            return self._noted(select(dataset, checks.seed(seed), *options))
 
     def significance(
         self, *, missing: str = "value", rank_by: str = "significance", pairs: bool = False
@@ -876,7 +888,9 @@ class DecisionTable:
             name, notes = learner_name(dataset, asked, options)
             learner = learner_for(dataset, name, options, seed)
             fit = learner.fit(dataset.training_set())
-            evidence = dataset.evidence_notes if name == "additive" else []
+            evidence = (
+                [*dataset.timing.notes, *dataset.evidence_notes] if name == "additive" else []
+            )
             fit = replace(fit, notes=[*notes, *evidence, *fit.notes])
             return self._noted(Model(Fitted.of(dataset, name, learner.costs, fit)))
 
@@ -1001,7 +1015,7 @@ class DecisionTable:
         folds: int = 10,
         seed: int = 0,
         group_by: str | None = None,
-        order_by: str | None = None,
+        order_by: str | None = "auto",
         **fit_options: Any,
     ) -> Evaluation:
         """Measure the error on rows that a model has not seen, over stratified or ordered folds.
@@ -1015,10 +1029,9 @@ class DecisionTable:
         seed : int, default 0
             Fixes the folds, and each fit.
         group_by : str, optional
-            A column whose equal values stay in one fold. By default each row is its own group.
-        order_by : str, optional
-            A time or number by which to validate, each stretch on the rows before it. It is then no
-            attribute. By default the rows are shuffled.
+            The subject of several rows, in place of the table's. It is then no attribute.
+        order_by : str or None, default "auto"
+            The time or number over which the rows run. "auto" is the table's, and None shuffles.
         **fit_options
             The options of `fit` or, with `classifier="neighbors"`, of `fit_neighbors`. A
             `sample_weight` counts in the measures too.
@@ -1039,16 +1052,17 @@ class DecisionTable:
             count, seed = checks.whole("folds", folds, 2, limits.MAX_FOLDS), checks.seed(seed)
             asked = fit_options.pop("classifier", "auto")
             name = checks.choice("classifier", asked, ("auto", *LEARNERS))
-            splitting = Splitting.of(dataset, group_by, order_by)
-            dataset = splitting.narrowed(dataset).weighted_by(fit_options.get("sample_weight"))
+            dataset = dataset.arranged(group_by, order_by)
+            unlike = unlike_the_fit(dataset, self._dataset)
+            dataset = dataset.weighted_by(fit_options.get("sample_weight"))
             name, notes = learner_name(dataset, name, fit_options)
             # This refuses a bad option before any work.
             learner_for(dataset, name, fit_options, seed)
-            validation = CrossValidation(dataset, *splitting.folded(dataset, count, seed))
+            validation = CrossValidation(dataset, *folded(dataset, count, seed))
             self._keep_counts(validation.dataset)
             learner = learner_for(validation.dataset, name, fit_options, seed)
-            (found,) = validation.evaluate(learner)
-            return self._noted(replace(found, _notes=[*notes, *found._notes]))
+            (found,) = judged(validation, [learner]).evaluations
+            return self._noted(replace(found, _notes=[*notes, *unlike, *found._notes]))
 
     def analyze(
         self,
@@ -1057,7 +1071,7 @@ class DecisionTable:
         folds: int | None = None,
         seed: int = 0,
         group_by: str | None = None,
-        order_by: str | None = None,
+        order_by: str | None = "auto",
         test: Any = None,
     ) -> Analysis:
         """Find which attributes matter, which few are enough, and how well they predict.
@@ -1075,10 +1089,9 @@ class DecisionTable:
         seed : int, default 0
             Fixes the folds and any sample.
         group_by : str, optional
-            A column whose equal values stay in one fold. By default each row is its own group.
-        order_by : str, optional
-            A time or number by which to validate, each stretch on the rows before it. It is then no
-            attribute. By default the rows are shuffled.
+            The subject of several rows, in place of the table's. It is then no attribute.
+        order_by : str or None, default "auto"
+            The time or number over which the rows run. "auto" is the table's, and None shuffles.
         test : path, list of paths, frame, relation or table name, optional
             Rows on which to judge the models, in place of folds. Files take the table's
             `read_options`.
@@ -1097,7 +1110,7 @@ class DecisionTable:
         """
         checks.choice("rank_by", rank_by, RANKINGS)
         with self._working("Analysing", reads=True) as dataset:
-            splitting = Splitting.of(dataset, group_by, order_by)
-            counted, found = analyze(dataset, splitting, rank_by, folds, checks.seed(seed), test)
+            dataset = dataset.arranged(group_by, order_by)
+            counted, found = analyze(dataset, rank_by, folds, checks.seed(seed), test)
             self._keep_counts(counted)
             return self._noted(Analysis(**vars(found)))

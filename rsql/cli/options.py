@@ -145,21 +145,10 @@ missing = choice(
 )
 pairs = option("--pairs", is_flag=True, default=None, help="Use pairs of columns.")
 rank_by = choice("--rank-by", RANKINGS, "The score that orders the columns.")
-splitting = together(
-    option(
-        "--group-by", metavar="COL", help="Keep rows that share this column's value in one fold."
-    ),
-    option(
-        "--order-by", metavar="COL", help="Test each stretch of this time on the rows before it."
-    ),
-)
-folding = together(
-    option(
-        "--folds",
-        type=int,
-        help="Folds of the cross-validation.  [default: 10, or fewer to analyze a large table]",
-    ),
-    splitting,
+folding = option(
+    "--folds",
+    type=int,
+    help="Folds of the cross-validation.  [default: 10, or fewer to analyze a large table]",
 )
 reading = together(
     choice(
@@ -205,6 +194,12 @@ def labelled(*, required: bool = True) -> Decorator:
             default=None,
             help="Whether to read weekdays, words, fields and so on.  [default: derive]",
         ),
+        option(
+            "--order-by",
+            metavar="COL",
+            help="The time over which the rows run, or 'none'.  [default: a date, if there is one]",
+        ),
+        option("--group-by", metavar="COL", help="The subject of which there are several rows."),
         option("--weight", metavar="COL", help="The column that says how often each row occurred."),
         option(
             "--bins",
@@ -255,7 +250,10 @@ def read_arguments(flags: Flags) -> Flags:
 
 def open_table(files: Iterable[str], flags: Flags) -> rsql.DecisionTable:
     bins, reading = flags.pop("bins"), read_arguments(flags)  # Here None means no bins.
-    return rsql.table(list(files), bins=bins, **reading, **take_for(rsql.table, flags))
+    given = take_for(rsql.table, flags)
+    if given.get("order_by", "").lower() == "none":
+        given["order_by"] = None
+    return rsql.table(list(files), bins=bins, **reading, **given)
 
 
 def open_rows(fitted: Fitted, files: Iterable[str], reading: Flags) -> Session:

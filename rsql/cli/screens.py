@@ -46,9 +46,9 @@ def evaluation(found: Evaluation) -> None:
 
 
 def _number_evaluation(found: Evaluation) -> None:
-    errors = f"RMSE {amount(found.rmse)} and MAE {amount(found.mae)}"
-    explained = "" if found.explained is None else f", which explains {found.explained:.1%}"
-    say(f"{errors} on {plural(found.n_rows, 'row')}{explained}.", "bold")
+    say(f"{found._miss}.", "bold")
+    explained = "" if found.explained is None else f", explained {found.explained:.1%}"
+    say(f"RMSE {amount(found.rmse)}, bias {amount(found.bias)}{explained}.")
     say()
     assert found.calibration is not None
     means = enumerate(found.calibration.select("predicted", "actual").rows(), 1)

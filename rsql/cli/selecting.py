@@ -101,7 +101,6 @@ def importance(files: tuple[str, ...], top: int | None, as_json: bool, **flags: 
     help="Costs, or a JSON or CSV file of them.",
 )
 @options.sample_weight
-@options.splitting
 @options.seed
 @options.as_json
 @options.reading
@@ -123,7 +122,7 @@ def select(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
             return
         rows = plural(few.n_rows, "row")
         printing.say(f"Enough, as measured on {rows} that took no part in the choice:", "bold")
-        width = len({*table.attributes} - {given.get("order_by"), given.get("sample_weight")})
+        width = len({*table.attributes} - {given.get("sample_weight")})
         screens.selection(few, selection_figures(few, width))
         if few.attributes:
             printing.heading("What each explains together with those before it")

@@ -19,6 +19,8 @@ from rsql.errors import RsqlError, listing, suggestion
 from rsql.io.source import Source
 
 TASKS = ("auto", "classification", "regression")
+AUTO = "auto"
+SUBJECT = "the subject of group_by"
 NESTED = "nested, so that only its readings are used"
 
 
@@ -28,7 +30,8 @@ class Choices:
 
     `left_out` gives the reason for each other column, and `unasked` those that the user did not
     leave out. If it is to `derive`, `nested` has the readings of lists and structs, and `cut_off`
-    says where limits stopped those.
+    says where limits stopped those. The rows run over `order`, which may be left to a guess, and
+    those of one `group` are one subject's.
     """
 
     target: Target
@@ -41,6 +44,9 @@ class Choices:
     derive: bool
     nested: list[Column]
     cut_off: list[str]
+    order: Column | None
+    guesses_order: bool
+    group: Column | None
 
 
 def choose(
@@ -58,10 +64,13 @@ def choose(
     edges: object,
     special_values: object,
     derive: object,
+    order_by: object,
+    group_by: object,
 ) -> Choices:
     known = source.by_name
     target_column = _target(source, str(target))
     weight_column = None if weight is None else _weight(source, weight, target_column)
+    group = None if group_by is None else named_column(source, "group_by", group_by, target_column)
     included = set(checks.names("include", include, known))
     excluded = set(checks.names("exclude", exclude, known))
     symbolic = frozenset(checks.names("categorical", categorical, known))
@@ -87,7 +96,9 @@ def choose(
     for column in source.columns:
         if column in (target_column, weight_column):
             continue
-        if column.name in excluded or (include is not None and column.name not in included):
+        if column == group:
+            left_out[column.name] = SUBJECT
+        elif column.name in excluded or (include is not None and column.name not in included):
             left_out[column.name] = "excluded"
         elif (
             is_derived and column.name not in symbolic | binned and (own := _nested(column, known))
@@ -102,6 +113,7 @@ def choose(
             check_usable(column)
             candidates.append(_as_number(column) if column.name in binned else column)
     source.check_readable(column.name for column in candidates)
+    order = order_column(source, order_by, target_column, candidates)
     return Choices(
         Target(target_column, weight_column, task == "classification"),
         task,
@@ -121,7 +133,40 @@ def choose(
         is_derived,
         nested,
         cut_off,
+        order,
+        is_auto(order_by),
+        group,
     )
+
+
+def is_auto(option: object) -> bool:
+    return isinstance(option, str) and option == AUTO
+
+
+def named_column(
+    source: Source, option: str, name: object, target: Column, candidates: Iterable[Column] = ()
+) -> Column:
+    """The one that an option names, as the table reads it. It may be no attribute."""
+    column = source.by_name[checks.name(option, name, source.by_name)]
+    if column == target:
+        raise RsqlError(f"{option} cannot be the target. Name another column.")
+    check_usable(column)
+    source.check_readable([column.name])
+    return next((each for each in candidates if each.name == column.name), column)
+
+
+def order_column(
+    source: Source, name: object, target: Column, candidates: Iterable[Column]
+) -> Column | None:
+    if name is None or is_auto(name):
+        return None
+    order = named_column(source, "order_by", name, target, candidates)
+    if not order.kind.is_ordered:
+        raise RsqlError(
+            f"order_by needs times or numbers, but {order.name!r} holds {order.kind}. Cast it "
+            "or, for a text file, give its date_format."
+        )
+    return order
 
 
 def _nested(column: Column, taken: Collection[str]) -> Nested | None:

@@ -13,7 +13,7 @@ import polars as pl
 from rsql import limits
 from rsql._util import checks
 from rsql._util.progress import Progress
-from rsql.data.choices import Choices, check_usable
+from rsql.data.choices import SUBJECT, Choices, is_auto, named_column, order_column
 from rsql.data.copies import Copies, find_copies
 from rsql.data.derive.offers import Offers, Picks
 from rsql.data.doubts import (
@@ -24,6 +24,7 @@ from rsql.data.doubts import (
     suspects,
 )
 from rsql.data.outliers import Limited, limited_target, limited_weight
+from rsql.data.timing import Timing, guess_timing
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import MISSING, Attribute, AttributeSet, Codes
 from rsql.encoding.columns import Column, Kind, sources_of
@@ -58,6 +59,7 @@ class _Opened(NamedTuple):
     backend: Backend
     target: Target
     has_negatives: bool
+    fetched: list[Column]
 
 
 class _Encoding(NamedTuple):
@@ -94,27 +96,33 @@ class Dataset:
 
     @cached_property
     def _opened(self) -> _Opened:
-        if self._wider and self._wider.choices.target == self.choices.target:
-            return self._wider._opened
-        choices, target = self.choices, self.choices.target
+        choices, target, fetched = self.choices, self.choices.target, self._fetched
+        if self._wider and self._wider.choices.target == target:
+            opened = self._wider._opened
+            if set(fetched) <= set(opened.fetched):
+                return opened
+            backend = self.session.backend(fetched, opened.target)
+            return opened._replace(backend=backend, fetched=fetched)
         with self.progress.step("Counting the classes"):
             try:
                 if choices.task != "regression":
-                    backend = self.session.backend(self._fetched, target)
+                    backend = self.session.backend(fetched, target)
                     if target.is_categorical or not is_measure(backend.classes):
-                        return _Opened(backend, target, False)
+                        return _Opened(backend, target, False, fetched)
             except LooksLikeAMeasure:
                 if not target.column.kind.is_amount:
                     raise
             if target.column.kind is Kind.DURATION:
                 target = replace(target, column=replace(target.column, kind=Kind.FLOAT))
             target, has_negatives = cut_target(self.session, target)
-            return _Opened(self.session.backend(self._fetched, target), target, has_negatives)
+            return _Opened(self.session.backend(fetched, target), target, has_negatives, fetched)
 
     @property
     def _fetched(self) -> list[Column]:
         """The other readings are computed from these."""
-        return [*self.choices.candidates, *self.choices.nested]
+        choices = self.choices
+        apart = filter(None, (choices.order, choices.group))
+        return list(dict.fromkeys([*choices.candidates, *choices.nested, *apart]))
 
     @property
     def backend(self) -> Backend:
@@ -129,24 +137,43 @@ class Dataset:
     def target_has_negatives(self) -> bool:
         return self._opened.has_negatives
 
-    def backend_with(self, extra: Column | None) -> Backend:
-        """The backend, with one more column at hand."""
-        if self._wider and self._wider.choices.target == self.choices.target:
-            return self._wider.backend_with(extra)
-        if extra is None or extra in (*self.choices.candidates, *self.target.columns):
-            return self.backend
-        return self.session.backend([*self._fetched, extra], self.target)
+    @cached_property
+    def timing(self) -> Timing:
+        if not self.choices.guesses_order:
+            return Timing(self.choices.order)
+        if self._wider:
+            return self._wider.timing
+        return guess_timing(self.backend, self.choices.candidates, self.choices.binning)
+
+    @property
+    def order(self) -> Column | None:
+        """The time over which the rows run."""
+        return self.timing.column
+
+    @property
+    def group(self) -> Column | None:
+        """The subject of which there are several rows."""
+        return self.choices.group
+
+    def arranged(self, group_by: object, order_by: object) -> Dataset:
+        """The same rows, with a call's own options in place of the table's."""
+        choices, source, target = self.choices, self.source, self.choices.target.column
+        if group_by is not None:
+            group = self.column("group_by", group_by)
+            # If nothing else is left, it stays, and is found to tell nothing of new subjects.
+            others = self.without(group, SUBJECT) if choices.candidates != [group] else self
+            choices = replace(others.choices, group=group)
+        if not is_auto(order_by):
+            order = order_column(source, order_by, target, self.choices.candidates)
+            choices = replace(choices, order=order, guesses_order=False)
+        is_same = choices is self.choices
+        return self if is_same else Dataset(self.session, choices, self.read_options, self)
 
     def column(self, option: str, name: object) -> Column:
-        """The one that an option names, as the table reads it. It may be no attribute."""
         if self._wider:
             return self._wider.column(option, name)
-        column = self.source.by_name[checks.name(option, name, self.source.by_name)]
-        if column == self.choices.target.column:
-            raise RsqlError(f"{option} cannot be the target. Name another column.")
-        check_usable(column)
-        self.source.check_readable([column.name])
-        return next((each for each in self.choices.candidates if each.name == column.name), column)
+        choices = self.choices
+        return named_column(self.source, option, name, choices.target.column, choices.candidates)
 
     def without(self, column: Column | None, role: str) -> Dataset:
         """The same rows, with a column that has another role as no attribute."""
@@ -164,7 +191,9 @@ class Dataset:
         column = self.column("sample_weight", name)
         choices = self.without(column, "the sample_weight").choices
         choices = replace(choices, target=choices.target.weighted_by(column))
-        (signs,) = self.backend_with(column).aggregate([(weight_ranges(column),)])
+        is_at_hand = column in self._opened.fetched
+        backend = self.backend if is_at_hand else self.session.backend([column], self.target)
+        (signs,) = backend.aggregate([(weight_ranges(column),)])
         check_sample_weights(column, signs.values)
         if not self.target.is_number:
             check_weighted_classes(column, signs.values, signs.classes, self.classes)
@@ -181,8 +210,13 @@ class Dataset:
 
     @cached_property
     def copies(self) -> Copies | None:
-        if self._wider and self._wider.choices is self.choices:
-            return self._wider.copies
+        wider = self._wider
+        if (
+            wider
+            and wider.backend is self.backend
+            and wider.choices.candidates is self.choices.candidates
+        ):
+            return wider.copies
         with self.progress.step("Looking for copies"):
             return find_copies(self.backend, self.choices.candidates, self.choices.possible_ids)
 
@@ -194,7 +228,8 @@ class Dataset:
     @property
     def weighing_columns(self) -> list[Column]:
         """A sample needs these beside its attributes, to know how much each row counts."""
-        return [*filter(None, [self.target.sample_weight]), *self.copied_columns]
+        own = self.target.sample_weight, self.order, self.group
+        return [*filter(None, own), *self.copied_columns]
 
     @property
     def copy_notes(self) -> list[Note]:
@@ -379,7 +414,7 @@ class Dataset:
             but = ", but for any words that tell" if name in wordy else ""
             reasons.setdefault(f"({self.left_out[name]}){but}", []).append(name)
         notes += [f"Left out {listing(names)} {reason}." for reason, names in reasons.items()]
-        notes += self.offers.notes
+        notes += [*self.offers.notes, *map(str, self.timing.notes)]
         if self.target.column.kind is Kind.TEXT and self.choices.task == "auto":
             notes += mistyped_target(self.target.column.name, self.classes.symbols)
         notes += [*map(str, self.evidence_notes), *self._mistyped_text, *near_twins(self._labels())]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -24,42 +23,50 @@ BALANCED_UNITS = 200_000
 MOST_SHARES = 1_000_000
 
 
-class Splitting(NamedTuple):
-    """What the folds must respect: a `group`'s rows stay together, or rows come in `order`."""
+def folded(
+    dataset: Dataset, count: int, seed: int, *, fewest: int | None = None, by: Column | None = None
+) -> tuple[Backend, FoldRule]:
+    """The rows in `count` folds or, if rows, groups or times are too few, down to `fewest`. A
+    column to group them `by` stays an attribute."""
+    backend, subject, order = dataset.backend, by or dataset.group, dataset.order
+    group = (subject,) if subject else () if order else dataset.copied_columns
+    fewest = fewest or (2 if dataset.timing.is_guessed else count)
+    try:
+        rule = assign_folds(backend, count, seed, group, order)
+    except TooFewUnits as error:
+        if count <= fewest:
+            raise
+        return folded(
+            dataset, max(min(error.most_folds, count - 1), fewest), seed, fewest=fewest, by=by
+        )
+    if order and (group or (dataset.timing.is_guessed and not dataset.target.is_number)):
+        rule = _without_idle_folds(backend.with_folds(rule), rule, dataset.timing.is_guessed)
+    return backend.with_folds(rule), rule
 
-    group: Column | None = None
-    order: Column | None = None
 
-    @staticmethod
-    def of(dataset: Dataset, group_by: object, order_by: object) -> "Splitting":
-        if group_by is not None and order_by is not None:
-            raise RsqlError("group_by and order_by both decide the folds. Give only one of them.")
-        if order_by is None:
-            return Splitting(None if group_by is None else dataset.column("group_by", group_by))
-        order = dataset.column("order_by", order_by)
-        if not order.kind.is_ordered:
-            raise RsqlError(
-                f"order_by needs times or numbers, but {order.name!r} holds {order.kind}. Cast it "
-                "or, for a text file, give its date_format."
-            )
-        return Splitting(order=order)
+def rows_by_fold(backend: Backend, rule: FoldRule) -> Codes:
+    """Folds by classes."""
+    (found,) = backend.aggregate([()], ("class", "fold"))
+    rows = np.zeros((rule.size, len(backend.classes)), np.int64)
+    rows[found.folds, found.classes] = found.counts
+    return rows
 
-    def narrowed(self, dataset: Dataset) -> Dataset:
-        return dataset.without(self.order, "the order of the folds")
 
-    def folded(
-        self, dataset: Dataset, count: int, seed: int, *, fewest: int | None = None
-    ) -> tuple[Backend, FoldRule]:
-        """The rows in `count` folds or, if rows, groups or times are too few, down to `fewest`."""
-        backend = dataset.backend_with(self.group or self.order)
-        try:
-            group = (self.group,) if self.group else () if self.order else dataset.copied_columns
-            rule = assign_folds(backend, count, seed, group, self.order)
-        except TooFewUnits as error:
-            if fewest is None or count <= fewest:
-                raise
-            return self.folded(dataset, max(error.most_folds, fewest), seed, fewest=fewest)
-        return backend.with_folds(rule), rule
+def _without_idle_folds(backend: Backend, rule: FoldRule, is_guessed: bool) -> FoldRule:
+    """A fold needs rows on both sides. If nobody asked for an order, it is also not tested on a
+    class that it has never seen, since those rows would swamp every other."""
+    rows = rows_by_fold(backend, rule)
+    sides = {x: (rows[x.trains(np.arange(rule.size))].sum(0), rows[x.fold]) for x in rule.holdouts}
+    kept = [each for each, (trained, tested) in sides.items() if trained.any() and tested.any()]
+    fair = [each for each in kept if sides[each][0][sides[each][1] > 0].all()]
+    if not kept:
+        assert rule.order
+        raise TooFewUnits(
+            f"No stretch of {rule.order.name!r} has both new values of {rule.group[0].name!r} and "
+            "others before it. Give only one of order_by and group_by."
+        )
+    is_enough = is_guessed and len(fair) > 1 and not backend.classes.bins
+    return replace(rule, skipped=frozenset(sides).difference(fair if is_enough else kept))
 
 
 class TooFewUnits(RsqlError):
@@ -85,9 +92,10 @@ def assign_folds(
             f"Use at most {rows} folds, or more rows.",
             rows,
         )
-    if order:
-        return FoldRule(count, seed, order=_stretches(backend, order, count + 1))
-    rule, rarest = FoldRule(count, seed, group), np.argsort(stored, kind="stable")
+    rule = FoldRule(count, seed, group, _stretches(backend, order, count + 1) if order else None)
+    if rule.parts == 1:
+        return rule
+    rarest = np.argsort(stored, kind="stable")
     if not group and rows > stored.sum():
         units = backend.fold_units(rule, None, min(BALANCED_UNITS, MOST_SHARES // count))
         return replace(rule, assigned=_shares(units.sort("unit"), count, seed))
@@ -104,7 +112,7 @@ def assign_folds(
         places = units["unit"].rle_id().to_numpy()
         turns = np.random.default_rng(seed).permutation(int(places[-1]) + 1)[places]
     if group:
-        folds = _balance_groups(turns, classes, units["n"].to_numpy(), count, group)
+        folds = _balance_groups(turns, classes, units["n"].to_numpy(), rule.parts, group)
     else:
         folds = _dealt(turns, classes, count)
     return replace(rule, assigned=units.select("key", fold=folds).unique("key"))

@@ -64,13 +64,15 @@ class TrainingSet:
 class Fit(Generic[M]):
     """`model` is `metrics.Tested`. `curve` maps a number of attributes to its error in the
     validation that chose them. `cautions` are further notes, which a fold need not work out.
-    `every_row` is the whole table, if the fit had it in memory."""
+    `every_row` is the whole table, if the fit had it in memory. `spans` has each clock's first
+    value in training, and its horizon."""
 
     model: M
     notes: Sequence[Note] = ()
     curve: Mapping[int, float] = field(default_factory=dict)
     cautions: Callable[[], list[str]] = list
     every_row: Rows | None = None
+    spans: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
 
 class Learner(Protocol[M]):

@@ -18,6 +18,7 @@ from rsql.encoding.grid import Grid
 
 Codes = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 Edges = tuple[float, ...]
 Specials = tuple[Any, ...]  # They are canonical values, sorted.
 

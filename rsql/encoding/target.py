@@ -80,6 +80,9 @@ class Classes:
         )
 
 
+NO_CLASSES = Classes(Column.of("", 0, pl.Null()), pl.Series(), np.empty(0, np.int64))
+
+
 @dataclass(frozen=True)
 class Measure:
     """A numeric target, with its mean over so many training rows."""

@@ -107,19 +107,23 @@ class MemoryBackend:
         return units.top_k(limit, by="n") if len(units) > limit else units
 
     def with_folds(self, rule: FoldRule) -> MemoryBackend:
-        rows = self.head
+        rows = self._in_parts(rule) if rule.parts > 1 else self.head
         if rule.order:
             codes = rows.codes((rule.order,))
-            folds = np.where(codes == MISSING, rule.size, codes) - 1
-            return MemoryBackend(replace(rows, folds=folds))
+            stretches = np.where(codes == MISSING, rule.stretches, codes) - 1
+            rows = replace(rows, folds=stretches * rule.parts + rows.folds % rule.parts)
+        return MemoryBackend(rows)
+
+    def _in_parts(self, rule: FoldRule) -> Rows:
+        rows = self.head
         assert rule.assigned is not None  # So few rows are always assigned one by one.
         own = pl.DataFrame({"key": self._fold_keys(rule), "weight": rows.weights}).with_row_index()
         dealt = own.join(rule.assigned, "key", how="left", maintain_order="left_right")
         if rule.shares_rows:
             weights = dealt["share"].fill_null(dealt["weight"]).to_numpy()
             rows = replace(rows.gather(dealt["index"].to_numpy().astype(int)), weights=weights)
-        unlisted = dealt["key"] % rule.count
-        return MemoryBackend(replace(rows, folds=dealt["fold"].fill_null(unlisted).to_numpy()))
+        unlisted = dealt["key"] % rule.parts
+        return replace(rows, folds=dealt["fold"].fill_null(unlisted).to_numpy())
 
     def _fold_keys(self, rule: FoldRule) -> Codes:
         if len(rule.group) == 1:

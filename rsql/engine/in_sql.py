@@ -7,6 +7,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -164,32 +165,34 @@ class SqlScorer:
     def outcome(
         self, forms: Mapping[int, AdditiveForm], sample_weight: Column | None = None
     ) -> Outcome:
-        read = [attribute for form in forms.values() for attribute in form.attributes]
-        if held := self._in_memory(read, sample_weight):
+        if held := self._in_memory(forms.values(), (), sample_weight):
             return held.outcome(forms, sample_weight)
         target = replace(self.rows.target, sample_weight=sample_weight)
         return outcome(self.engine, replace(self.rows, target=target), forms)
 
     def score_counts(self, bins: ScoreBins) -> Sums:
-        if held := self._in_memory(bins.form.attributes):
+        if held := self._in_memory([bins.form]):
             return held.score_counts(bins)
         return score_counts(self.engine, self.rows, bins)
 
     def derivatives(
         self, keys: Sequence[AttributeSet], of: Derivatives, held_out: Holdout = NO_HOLDOUT
     ) -> list[Sums]:
-        read = [*of.form.attributes, *(attribute for key in keys for attribute in key)]
-        if held := self._in_memory(read, of.factor):
+        if held := self._in_memory([of.form], keys, of.factor):
             return held.derivatives(keys, of, held_out)
         return aggregate(self.engine, self.rows, self.classes, keys, (), [of], held_out)
 
     def _in_memory(
-        self, attributes: Sequence[Attribute], factor: Column | None = None
+        self,
+        forms: Collection[AdditiveForm],
+        keys: Sequence[AttributeSet] = (),
+        factor: Column | None = None,
     ) -> MemoryScorer | None:
         """If the attributes' codes have few combinations, one scan merges the rows that agree, and
-        then each pass is free. A number or a sample weight differs from row to row."""
-        if factor or self.rows.target.is_number:
+        then each pass is free. A number, a sample weight or a line differs from row to row."""
+        if factor or self.rows.target.is_number or any(form.has_lines for form in forms):
             return None
+        attributes = [*chain(*(form.attributes for form in forms), *keys)]
         if not (self._merged and all(map(self._merged.covers, attributes))):
             merged = MergedRows.of(Aggregator(self.engine, self.rows, self.classes), attributes)
             if merged is None:

@@ -19,7 +19,7 @@ from rsql.encoding.attribute import (
     join_codes,
 )
 from rsql.encoding.columns import Column, Kind
-from rsql.encoding.target import NO_CLASS, Classes, class_totals
+from rsql.encoding.target import NO_CLASS, NO_CLASSES, Classes, class_totals
 from rsql.io.workspace import Frame
 from rsql.scoring.form import AdditiveForm
 from rsql.scoring.routes import Arrays
@@ -49,6 +49,11 @@ class Rows:
         default_factory=dict, init=False, repr=False
     )
     _equals: dict[tuple[Column, ...], Codes] = field(default_factory=dict, init=False, repr=False)
+
+    @staticmethod
+    def unlabelled(frame: pl.DataFrame) -> Rows:
+        zeros = np.zeros(len(frame), np.int64)
+        return Rows(frame, NO_CLASSES, zeros + NO_CLASS, zeros + 1, zeros)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -151,4 +156,4 @@ class Rows:
         return replace(self.gather(firsts), weights=class_totals(places, self.weights, 0))
 
     def scores(self, form: AdditiveForm) -> Floats:
-        return np.asarray(form.scores(Arrays(codes_of=self.codes, n_rows=len(self))))
+        return np.asarray(form.scores(Arrays(rows=self)))

@@ -22,6 +22,7 @@ from rsql.encoding.attribute import Attribute, AttributeSet, Floats
 from rsql.encoding.columns import Column, canonical_frame, sources_of
 from rsql.encoding.target import (
     NO_CLASS,
+    NO_CLASSES,
     Classes,
     Target,
     check_row_count,
@@ -45,8 +46,6 @@ from rsql.stats.outcome import Outcome
 if TYPE_CHECKING:
     from rsql.engine.queries.tables import Labelled
     from rsql.engine.runner import Engine
-
-_NO_CLASSES = Classes(Column.of("", 0, pl.Null()), pl.Series(), np.empty(0, np.int64))
 
 
 class Session:
@@ -222,7 +221,7 @@ class Session:
         return self.labelled(target)
 
     def _every_row(self, weight: Column | None) -> Labelled:
-        return replace(self._checked(Target(_NO_CLASSES.column, weight)), may_lack_class=False)
+        return replace(self._checked(Target(NO_CLASSES.column, weight)), may_lack_class=False)
 
     def first_rows(
         self, columns: Sequence[Column], limit: int, *, numbered: bool = False
@@ -254,7 +253,7 @@ class Session:
         """Count every row, with or without a target."""
         from rsql.engine.aggregation import aggregate
 
-        return aggregate(self.engine, self._every_row(weight), _NO_CLASSES, keys, ())
+        return aggregate(self.engine, self._every_row(weight), NO_CLASSES, keys, ())
 
     def score_counts(self, bins: ScoreBins, weight: Column | None, by: Attribute | None) -> Sums:
         from rsql.engine import in_sql
@@ -268,7 +267,7 @@ class Session:
         rows = self._checked(target)
         if factor := target.sample_weight:
             every = replace(rows, target=replace(target, sample_weight=None))
-            (signs,) = aggregate(self.engine, every, _NO_CLASSES, [(weight_ranges(factor),)], ())
+            (signs,) = aggregate(self.engine, every, NO_CLASSES, [(weight_ranges(factor),)], ())
             check_sample_weights(factor, signs.values)
         return in_sql.outcome(self.engine, rows, {0: form})
 

@@ -1,6 +1,6 @@
 """Running a model on new data, and showing what each of its terms adds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -10,8 +10,9 @@ import polars as pl
 
 from rsql._util import checks
 from rsql.data.dataset import Dataset
-from rsql.encoding.attribute import Attribute, join_codes, split_codes
+from rsql.encoding.attribute import Attribute, Floats, split_codes
 from rsql.encoding.columns import is_missing, sources_of
+from rsql.engine.rows import Rows
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, first_line, listing
 from rsql.io.opening import is_file_source
@@ -107,21 +108,33 @@ def _by_class(form: AdditiveForm, cells: pl.DataFrame, adds: Any) -> pl.DataFram
 
 def terms(form: AdditiveForm) -> pl.DataFrame:
     schema = {"term": pl.Int64(), "attributes": _TEXTS, "values": _TEXTS, "rows": pl.Int64()}
-    parts = [pl.DataFrame(schema=schema)]
+    parts = [pl.DataFrame(schema=schema | {"low": pl.Float64(), "high": pl.Float64()})]
     for number, term in enumerate(form.terms, 1):
         codes = zip(term.attributes, split_codes(term.attributes, term.values), strict=True)
         labels = pl.DataFrame(
             {a.name: pl.Series(a.labels, dtype=pl.String).gather(c) for a, c in codes}
+        )
+        first, *others = term.attributes
+        ends = (
+            np.full((2, len(labels)), np.nan) if others else np.array(first.bounds)[:, term.values]
         )
         cells = labels.select(values=pl.concat_list(pl.all())).select(
             term=pl.lit(number, pl.Int64),
             attributes=pl.lit(labels.columns, _TEXTS),
             values="values",
             rows=pl.lit(None, pl.Int64) if term.rows is None else pl.Series(term.rows),
+            low=pl.Series(ends[0], nan_to_null=True),
+            high=pl.Series(ends[1], nan_to_null=True),
         )
         parts.append(cells)
-    adds = np.vstack([np.empty((0, len(form.constants))), *(t.contributions for t in form.terms)])
-    return _by_class(form, pl.concat(parts), adds).select(pl.exclude("rows"), "rows")
+
+    def stacked(tables: Iterable[Floats]) -> Floats:
+        return np.vstack([np.empty((0, len(form.constants))), *tables]).ravel()
+
+    found = _by_class(form, pl.concat(parts), stacked(t.contributions for t in form.terms))
+    slopes = stacked(t.lines.slopes if t.lines else 0 * abs(t.contributions) for t in form.terms)
+    last = "rows", "low", "high"
+    return found.select(pl.exclude(last), *last, slope=pl.Series(slopes))
 
 
 def summary(form: AdditiveForm) -> pl.DataFrame:
@@ -167,8 +180,7 @@ def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
         named.append(
             [first.name, label(first), ", ".join(names) or None, second if others else None]
         )
-        codes = [each.encode(values[each.column.value_alias]) for each in term.attributes]
-        adds.append(term.at(join_codes(term.attributes, codes))[0])
+        adds.append(term.of(Rows.unlabelled(values))[0])
     if form.constants.any() or not adds:
         named.append([None] * 4)
         adds.append(form.constants)

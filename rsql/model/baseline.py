@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsql.data.dataset import Dataset
+from rsql.data.training import Fit
 from rsql.encoding.attribute import Attribute, Codes, Edges, split_codes
 from rsql.encoding.columns import Column
 from rsql.encoding.edges import coarser, even_edges
 from rsql.engine.in_memory import MemoryBackend
 from rsql.engine.protocols import Backend
-from rsql.engine.rows import Rows
 from rsql.scoring.form import AdditiveForm, ScoreBins
 
 GROUPS = 10
@@ -27,26 +27,39 @@ MOST_LOOKUPS = 1_000
 class Baseline:
     """For each of a model's columns, an attribute whose codes are its groups, and their `rows`.
     A binned attribute has its least and greatest value in `ranges`. The score's groups are those of
-    `ScoreBins`; a model that was fitted in SQL may lack them."""
+    `ScoreBins`; a model that was fitted in SQL may lack them.
+
+    New rows are meant to be later than training. So each of the `clocks` has one bin, and its range
+    runs on to its horizon.
+    """
 
     attributes: Sequence[Attribute]
     rows: Sequence[Codes]
     ranges: Mapping[str, tuple[float, float]]
     score_edges: Edges | None
     score_rows: Codes | None
+    clocks: Collection[str] = ()
 
     @staticmethod
-    def of(dataset: Dataset, form: AdditiveForm, every_row: Rows | None) -> Baseline:
-        grouped = [_groups(*_finest(dataset, form, column)) for column in form.columns]
+    def of(dataset: Dataset, fit: Fit[AdditiveForm]) -> Baseline:
+        form, every_row = fit.model, fit.every_row
+        grouped = [
+            _groups(*_finest(dataset, form, column), 1 if column.name in fit.spans else GROUPS)
+            for column in form.columns
+        ]
         with dataset.progress.step("Counting the scores"):
             backend = dataset.backend if every_row is None else MemoryBackend(every_row)
             score = _score_groups(backend, ScoreBins.of(form))
             binned = [each.column for each, _ in grouped if each.edges is not None]
             found = backend.ranges(binned, dataset.choices.binning.special)
         ranges = {column.name: ends for column, ends in found.items()}
-        return Baseline(
-            [each for each, _ in grouped], [rows for _, rows in grouped], ranges, *score
-        )
+        for name, span in fit.spans.items():
+            (low, high), own = sorted(span), ranges.get(name, span)
+            ranges[name] = (
+                (min(low, own[0]), high) if span[0] < span[1] else (low, max(high, own[1]))
+            )
+        attributes, rows = [each for each, _ in grouped], [rows for _, rows in grouped]
+        return Baseline(attributes, rows, ranges, *score, list(fit.spans))
 
 
 def _finest(dataset: Dataset, form: AdditiveForm, column: Column) -> tuple[Attribute, Codes]:
@@ -63,9 +76,11 @@ def _finest(dataset: Dataset, form: AdditiveForm, column: Column) -> tuple[Attri
     return attribute, np.bincount(codes, counts, attribute.size).astype(np.int64)
 
 
-def _groups(fine: Attribute, rows: Codes) -> tuple[Attribute, Codes]:
-    is_binned = fine.edges is not None
-    return _joined(fine, rows, coarser(fine, rows[fine.is_ordinary], GROUPS) if is_binned else fine)
+def _groups(fine: Attribute, rows: Codes, most: int) -> tuple[Attribute, Codes]:
+    if fine.edges is None:
+        return _joined(fine, rows, fine)
+    joined = coarser(fine, rows[fine.is_ordinary], most) if most > 1 else replace(fine, edges=())
+    return _joined(fine, rows, joined)
 
 
 def are_small(attribute: Attribute, rows: Codes) -> NDArray[np.bool_]:

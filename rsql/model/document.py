@@ -22,6 +22,7 @@ from rsql.encoding.attribute import (
     AttributeSet,
     Codes,
     Edges,
+    Floats,
     join_codes,
     n_codes,
     split_codes,
@@ -38,14 +39,13 @@ from rsql.model.fitted import Fitted
 from rsql.model.schema import TrainingSchema
 from rsql.scoring.families import LINKS
 from rsql.scoring.form import AdditiveForm
-from rsql.scoring.routes import Term
+from rsql.scoring.routes import Lines, Term
 
 FORMAT = "rsql-model"
 VERSION = 3
 # The format has room for these: see `docs/architecture.md`.
 _RESERVED = {
     "related",
-    "slope",
     "standard_error",
     "intervals",
     "exposure",
@@ -154,6 +154,9 @@ def _term_entry(term: Term) -> Document:
         entries = [
             {**e, "weights": w} for e, w in zip(entries, term.by_class.tolist(), strict=True)
         ]
+    if term.lines:
+        for cell in term.lines.sloped:
+            entries[cell]["slope"] = term.lines.slopes[cell].tolist()
     return {
         "attributes": [attribute.name for attribute in term.attributes],
         "edges": [None if a.edges is None else list(a.edges) for a in term.attributes],
@@ -178,7 +181,7 @@ def _baseline_entries(baseline: Baseline) -> list[Document]:
         cuts = None if edges is None else list(edges)
         ends = list(baseline.ranges[name]) if name and name in baseline.ranges else None
         listed = {"edges": cuts, "groups": groups, "range": ends, "rows": rows.tolist()}
-        return {"attribute": name, **listed}
+        return {"attribute": name, **listed, **({"clock": True} if name in baseline.clocks else {})}
 
     pairs = zip(baseline.attributes, baseline.rows, strict=True)
     entries = [
@@ -353,11 +356,12 @@ def _baseline(
             rows[place] = rows[place][[MISSING, *each.groups, each.unseen]]
     ranged = (e for e in own if e["range"] is not None and e["edges"] is not None)
     ranges = {e["attribute"]: tuple(_numbers(e["range"], 2).tolist()) for e in ranged}
+    clocks = [e["attribute"] for e in own if e.get("clock") and e["attribute"] in ranges]
     if score is None:
-        return Baseline(attributes, rows, ranges, None, None)
+        return Baseline(attributes, rows, ranges, None, None, clocks)
     edges = None if len(form.constants) > 2 else _edges(score["edges"])
     groups = len(form.constants) if edges is None else len(edges) + 1
-    return Baseline(attributes, rows, ranges, edges, _group_rows(score["rows"], groups))
+    return Baseline(attributes, rows, ranges, edges, _group_rows(score["rows"], groups), clocks)
 
 
 def _group_rows(values: list[Any], groups: int) -> Any:
@@ -508,7 +512,17 @@ def _term(cells: list[Document], subset: AttributeSet, width: int) -> Term:
     weights = [cell["weights"] for cell in cells if "weights" in cell]
     _require(not weights or (counts is not None and counts.any()), "a term has no rows")
     by_class = _amounts(weights, len(codes), 2)[order] if weights else None
-    return Term(subset, codes, adds[order], counts, by_class)
+    slopes = _numbers([cell.get("slope", [0] * width) for cell in cells], len(codes), width)
+    return Term(subset, codes, adds[order], counts, by_class, _lines(subset, codes, slopes[order]))
+
+
+def _lines(subset: AttributeSet, codes: Codes, slopes: Floats) -> Lines | None:
+    if not (is_sloped := slopes.any(axis=1)).any():
+        return None
+    _require(len(subset) == 1, "an interaction has a slope")
+    lows, highs = (each[codes] for each in subset[0].bounds)
+    _require(np.isfinite((highs - lows)[is_sloped]).all(), "a sloped cell has no end")
+    return Lines(slopes, np.where(is_sloped, lows, 0))
 
 
 def portable(fitted: Fitted) -> AdditiveForm:

@@ -11,7 +11,7 @@ import polars as pl
 
 from rsql import limits
 from rsql._util import checks
-from rsql._util.display import unused_name
+from rsql._util.display import share, unused_name
 from rsql.data.choices import check_usable
 from rsql.data.doubts import misspelt
 from rsql.encoding.attribute import MISSING, Attribute, Codes
@@ -19,7 +19,7 @@ from rsql.encoding.columns import SINGLE, Kind
 from rsql.encoding.identifiers import MOST_TEXT_VALUES
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing
-from rsql.model.baseline import RARE_PERCENT, are_small, pooled
+from rsql.model.baseline import RARE_PERCENT, Baseline, are_small, pooled
 from rsql.model.fitted import Fitted
 from rsql.model.schema import bind, rebound
 from rsql.scoring.form import ScoreBins
@@ -81,11 +81,12 @@ def drift(fitted: Fitted, session: Session, by: object) -> Drift:
         for attribute, trained in zip(baseline.attributes, baseline.rows, strict=True)
     ]
     tables = _counts(fitted, [each for each, _ in watched], baseline.ranges, session, period)
-    lines, counts = list[dict[str, Any]](), {}
+    lines, counts, notes = list[dict[str, Any]](), {}, list(session.source.notes)
     for (attribute, trained), (now, outside) in zip(watched, tables, strict=True):
         counts[attribute] = trained, now[present]
         lines += (_line(attribute, trained, now[x], outside[:, x]) | {"period": x} for x in present)
-    notes = list(session.source.notes)
+        if attribute.name in baseline.clocks and outside.any():
+            notes.append(_past_the_horizon(attribute, baseline, outside.sum() / now.sum()))
     if baseline.score_rows is None:
         notes.append(
             "There is no row for the score, because rsql_fit stores the training shares of the "
@@ -98,6 +99,14 @@ def drift(fitted: Fitted, session: Session, by: object) -> Drift:
             found = Stability.of(baseline.score_rows, now[x])
             lines.append(_judged(found, now[x]) | {"period": x})
     return Drift(*_frame(lines, period), notes, counts)
+
+
+def _past_the_horizon(clock: Attribute, baseline: Baseline, part: float) -> str:
+    low, high = map(clock.column.label, baseline.ranges[clock.name])
+    return (
+        f"{share(part)} of the rows are past the model's horizon, or before its training: it is "
+        f"meant for {clock.name!r} from {low} to {high}. Fit it again on recent rows."
+    )
 
 
 def _line(attribute: Attribute, trained: Codes, now: Codes, outside: Codes) -> dict[str, Any]:
@@ -189,9 +198,12 @@ def unfamiliar_values(fitted: Fitted, session: Session) -> list[str]:
     if baseline is None:
         return notes
     watched = list(map(pooled, baseline.attributes, baseline.rows))
-    tables = _counts(fitted, [each for each, _ in watched], {}, session, None)
-    for (attribute, trained), ((now,), _) in zip(watched, tables, strict=True):
+    spans = {name: baseline.ranges[name] for name in baseline.clocks}
+    tables = _counts(fitted, [each for each, _ in watched], spans, session, None)
+    for (attribute, trained), ((now,), outside) in zip(watched, tables, strict=True):
         total, name = int(now.sum()), listing([attribute.name])
+        if outside.any():
+            notes.append(_past_the_horizon(attribute, baseline, outside.sum() / total))
         usual = trained[MISSING] / trained.sum()
         if _is_far_above(now[MISSING], total, usual):
             notes.append(

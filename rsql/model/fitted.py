@@ -105,7 +105,7 @@ class Fitted:
     ) -> Fitted:
         notes = (*map(str, fit.notes), *fit.cautions(), *deployment_notes(dataset, fit.model))
         schema = TrainingSchema.of(dataset)
-        baseline = Baseline.of(dataset, fit.model, fit.every_row)
+        baseline = Baseline.of(dataset, fit)
         form, attributes = fit.model, {each.name: each for each in dataset.attributes}
         columns = {}
         for column in form.columns:

@@ -90,9 +90,13 @@ def frame_of(document: Document) -> pl.DataFrame:
     for entry in document["baseline"] or ():
         rows += _share_rows(entry, specials.get(entry["attribute"], []), labels)
         if ends := entry["range"]:
-            rows.append(
-                {"role": "range", "attribute": entry["attribute"], "low": ends[0], "high": ends[1]}
-            )
+            row = {
+                "role": "range",
+                "attribute": entry["attribute"],
+                "low": ends[0],
+                "high": ends[1],
+            }
+            rows.append({**row, "kind": "clock" if entry.get("clock") else None})
     return pl.DataFrame(rows, SCHEMA).with_columns(version=pl.lit(VERSION, pl.Int32))
 
 
@@ -103,10 +107,12 @@ def _term_rows(term: Document, position: int, labels: list[str | None]) -> Itera
     yield {"role": "term", "position": position, "details": details, **described}
     for cell in term["cells"]:
         shared = {"role": "cell", "n_rows": cell["rows"], "weights": cell.get("weights")}
-        adding = [pair for pair in zip(labels, cell["adds"], strict=True) if pair[1]]
+        slopes = cell.get("slope", [0.0] * len(labels))
+        adding = [x for x in zip(labels, cell["adds"], slopes, strict=True) if x[1] or x[2]]
         for each in product(*(_held(*m, v) for m, v in zip(members, cell["values"], strict=True))):
-            for label, adds in adding or [(labels[0], 0.0)]:
-                yield {**_spread(list(each)), **shared, "class": label, "contribution": adds}
+            for label, adds, slope in adding or [(labels[0], 0.0, 0.0)]:
+                row = {**_spread(list(each)), **shared, "class": label, "contribution": adds}
+                yield {**row, "details": json.dumps({"slope": slope}) if slope else None}
 
 
 def _share_rows(entry: Document, specials: list[Any], labels: list[str | None]) -> list[Document]:
@@ -205,8 +211,13 @@ def _document(frame: pl.DataFrame) -> Document:
     for row in rows("share"):
         shares[row["attribute"]].append(row)
     details = _details(model)
-    ranges = {row["attribute"]: [row["low"], row["high"]] for row in rows("range")}
-    baseline = [{**_baseline(x, attributes), "range": ranges.get(k)} for k, x in shares.items()]
+    ranges = {
+        row["attribute"]: {"range": [row["low"], row["high"]], "clock": row["kind"] == "clock"}
+        for row in rows("range")
+    }
+    baseline = [
+        _baseline(x, attributes) | ranges.get(k, {"range": None}) for k, x in shares.items()
+    ]
     measures = [{"mean": float(row["value"]), **_constant(row)} for row in rows("measure")]
     return {
         "format": FORMAT,
@@ -230,7 +241,10 @@ def _term(term: Document, rows: list[Document], attributes: Document, places: An
         values = list(map(_key, _members(row), kinds, edges))
         empty = {"values": values, "adds": [0.0] * len(places), "rows": row["n_rows"]}
         empty |= {"weights": row["weights"]} if row["weights"] else {}
-        cells.setdefault(repr(values), empty)["adds"][places[row["class"]]] += row["contribution"]
+        cell, place = cells.setdefault(repr(values), empty), places[row["class"]]
+        cell["adds"][place] += row["contribution"]
+        if slope := _details(row).get("slope"):
+            cell.setdefault("slope", [0.0] * len(places))[place] = slope
     groups = _details(term).get("groups") or [None] * len(names)
     merged = _by_group(list(cells.values()), groups, kinds) if any(groups) else [*cells.values()]
     return {"attributes": list(names), "edges": edges, "groups": groups, "cells": merged}

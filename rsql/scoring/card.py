@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from rsql.encoding.attribute import Attribute, Codes
 from rsql.encoding.columns import Column
+from rsql.encoding.edges import halfway
 from rsql.scoring.form import AdditiveForm
-from rsql.scoring.routes import Formula, Formulas, Plan, Planner
+from rsql.scoring.routes import Formula, Formulas, Plan, Planner, Term
+
+# A line is cut into at most so many steps.
+MOST_STEPS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,3 +91,34 @@ class Card:
         return Plan(
             [], [*self.attributes], route.plan.stages, dict(zip(names, outputs, strict=True))
         )
+
+
+def in_steps(form: AdditiveForm, pdo: float) -> AdditiveForm:
+    """A card has only whole points, so each line is cut into steps of about one point."""
+    terms = [_stepped(term, pdo / math.log(2)) if term.lines else term for term in form.terms]
+    return replace(form, terms=terms)
+
+
+def _stepped(term: Term, points: float) -> Term:
+    """A step has its line's value at its middle, and an equal share of its rows."""
+    assert term.lines
+    (old,), rises = term.attributes, term.ends - term.contributions
+    counts = np.ceil(points * np.ptp(rises, axis=1)).clip(1, MOST_STEPS).astype(np.int64)
+    edges = set(old.edges or ())
+    for cell in term.lines.sloped:
+        low, high = (float(each[term.values[cell]]) for each in old.bounds)
+        marks = np.linspace(low, high, 2 * counts[cell] + 1).tolist()
+        edges |= {halfway(*pair, old.column.kind) for pair in pairwise(marks[1::2])}
+    new = replace(old, edges=tuple(sorted(edges)), grid=None)
+    sources = new.codes_in(old)
+    codes = np.flatnonzero(np.isin(sources, term.values))
+    cells = np.searchsorted(term.values, sources[codes])
+    is_sloped, middles = term.lines.slopes[cells].any(axis=1), np.zeros(len(codes))
+    middles[is_sloped] = np.array(new.bounds)[:, codes[is_sloped]].mean(axis=0)
+    runs = (middles - term.lines.lows[cells])[:, None]
+    assert term.rows is not None
+    assert term.by_class is not None
+    sizes, places = np.bincount(cells)[cells], np.arange(len(cells)) - np.searchsorted(cells, cells)
+    rows = (term.rows[cells] + places) // sizes
+    adds = term.contributions[cells] + term.lines.slopes[cells] * runs
+    return Term((new,), codes, adds, rows, term.by_class[cells] / sizes[:, None])

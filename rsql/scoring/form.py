@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +78,10 @@ class AdditiveForm:
         return sources_of(self.columns)
 
     @property
+    def has_lines(self) -> bool:
+        return any(term.lines for term in self.terms)
+
+    @property
     def features(self) -> list[Column]:
         return [column for column in self.columns if column.reading]
 
@@ -110,10 +114,7 @@ class AdditiveForm:
         fewer."""
         if self.is_number:
             return self
-        terms = [
-            replace(term, contributions=term.contributions - term.contributions[:, :1])
-            for term in self.terms
-        ]
+        terms = [term.mapped(lambda adds: adds - adds[:, :1]) for term in self.terms]
         return replace(self, constants=self.constants - self.constants[0], terms=terms)
 
     def scores(self, route: Route) -> Value:
@@ -170,9 +171,8 @@ class AdditiveForm:
         for term in self.terms:
             names = [each.name for each in sources_of(a.column for a in term.attributes)]
             if source.name in names:
-                adds = term.contributions
-                lead = adds if self.is_number else adds[:, 1:] - adds[:, :1]
-                shares.append(replace(term, contributions=lead / len(names)))
+                lead = np.array([[1.0]] if self.is_number else [[-1.0], [1.0]]) / len(names)
+                shares.append(term.mapped(partial(np.dot, b=lead)))
         return shares
 
     def terms_of(self, column: Column) -> list[Term]:
@@ -212,7 +212,7 @@ class ScoreBins:
     @cached_property
     def grid(self) -> tuple[float, float]:
         """Where its first cell starts, and a cell's width."""
-        adds = [term.contributions[:, -1] for term in self.form.terms]
+        adds = [np.append(t.contributions[:, -1], t.ends[:, -1]) for t in self.form.terms]
         low = self.form.constants[-1] + sum(each.min(initial=0) for each in adds)
         span = sum(each.max(initial=0) - each.min(initial=0) for each in adds)
         step = max(span / GRID_CELLS, abs(low) * 1e-9) or 1.0

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 import polars as pl
 
-from rsql.encoding.attribute import MISSING, Attribute
+from rsql.encoding.attribute import MISSING, Attribute, Floats
 from rsql.encoding.columns import Column, Kind
 from rsql.scoring.routes import Formula, Plan, Term
 
@@ -123,13 +123,25 @@ def _code(attribute: Attribute) -> pl.Expr:
 
 def _adds(term: Term) -> pl.Expr:
     """What the term adds in a row's cell: a number, or an array with one for each class."""
-    table = term.contributions if term.contributions.shape[1] > 1 else term.contributions[:, 0]
     code = _code(term.attributes[0])
     for attribute in term.attributes[1:]:
         code = code * attribute.size + _code(attribute)
-    adds = pl.Series(table)
-    zeros = pl.lit(np.zeros(table.shape[1:]).tolist(), adds.dtype)
-    return code.replace_strict(pl.Series(term.values), adds, default=zeros, return_dtype=adds.dtype)
+
+    def looked_up(table: Floats) -> pl.Expr:
+        cells = pl.Series(table if table.shape[1] > 1 else table[:, 0])
+        zeros = pl.lit(np.zeros(table.shape[1]).squeeze().tolist(), cells.dtype)
+        keys = pl.Series(term.values)
+        return code.replace_strict(keys, cells, default=zeros, return_dtype=cells.dtype)
+
+    if term.lines is None:
+        return looked_up(term.contributions)
+    column, is_sloped = (
+        term.attributes[0].column,
+        code.is_in(term.values[term.lines.sloped].tolist()),
+    )
+    run = column.canonical(column.stored(_by_name)) - looked_up(term.lines.lows[:, None])
+    rise = looked_up(term.lines.slopes) * pl.when(is_sloped).then(run).otherwise(0.0)
+    return looked_up(term.contributions) + rise
 
 
 def _total(terms: list[pl.Expr]) -> pl.Expr:

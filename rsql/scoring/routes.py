@@ -7,12 +7,13 @@ writes it down as a `Plan`, which `in_polars.py` and `engine/queries/scoring.py`
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+import polars as pl
 
-from rsql.encoding.attribute import Attribute, AttributeSet, Codes, Floats, n_codes
+from rsql.encoding.attribute import Attribute, AttributeSet, Codes, Floats, as_doubles, n_codes
 from rsql.encoding.columns import Column
 
 # Scores that are this close tie.
@@ -22,12 +23,34 @@ TIE = 1e-9
 Value: TypeAlias = Any
 
 
+class Coded(Protocol):
+    """Rows in memory."""
+
+    def __len__(self) -> int: ...
+
+    def codes(self, subset: AttributeSet) -> Codes: ...
+
+    def values(self, column: Column) -> pl.Series: ...
+
+
+class Lines(NamedTuple):
+    """Cell i adds `slopes[i, t]` · (x - `lows[i]`) more. A sloped cell has finite ends."""
+
+    slopes: Floats
+    lows: Floats
+
+    @property
+    def sloped(self) -> Codes:
+        return np.flatnonzero(self.slopes.any(axis=1))
+
+
 @dataclass(frozen=True, eq=False)
 class Term:
     """What one subset adds: `contributions[i, t]` to class t where its code is `values[i]`.
 
     `values` is sorted, and any other code adds nothing. `rows` are the cells' training rows, where
     they are known. For a scorecard, `by_class` splits those between two classes, as weighted.
+    A term of one number may have `lines`.
     """
 
     attributes: AttributeSet
@@ -35,9 +58,35 @@ class Term:
     contributions: Floats
     rows: Codes | None = None
     by_class: Floats | None = None
+    lines: Lines | None = None
+
+    def mapped(self, change: Callable[[Floats], Floats]) -> Term:
+        """The same cells, after a linear change of what they add."""
+        lines = self.lines and self.lines._replace(slopes=change(self.lines.slopes))
+        return replace(self, contributions=change(self.contributions), lines=lines)
+
+    @property
+    def ends(self) -> Floats:
+        """What each cell adds at its upper edge."""
+        if self.lines is None:
+            return self.contributions
+        widths, sloped = np.zeros(len(self.values)), self.lines.sloped
+        widths[sloped] = self.attributes[0].bounds[1][self.values[sloped]] - self.lines.lows[sloped]
+        return np.asarray(self.contributions + self.lines.slopes * widths[:, None])
+
+    def of(self, rows: Coded) -> Floats:
+        """What it adds to each row: rows by classes."""
+        codes = rows.codes(self.attributes)
+        adds = self.at(codes)
+        if self.lines:
+            values = as_doubles(rows.values(self.attributes[0].column))
+            for cell in self.lines.sloped:
+                own = codes == self.values[cell]
+                adds[own] += np.outer(values[own] - self.lines.lows[cell], self.lines.slopes[cell])
+        return adds
 
     def at(self, codes: Codes) -> Floats:
-        """The contributions of each row: rows by classes."""
+        """What it adds at the start of each code's cell."""
         padded: Floats = np.vstack([self.contributions, np.zeros(self.contributions.shape[1])])
         if n_codes(self.attributes) <= len(codes):
             slots = np.full(n_codes(self.attributes), len(self.values))
@@ -80,17 +129,16 @@ class Route(Protocol):
 
 @dataclass(frozen=True)
 class Arrays:
-    """A value is an array whose outputs lie along `axis`. A lookup needs the rows' codes."""
+    """A value is an array whose outputs lie along `axis`. A lookup needs the `rows`."""
 
     axis: int = 1
-    codes_of: Callable[[AttributeSet], Codes] | None = None
-    n_rows: int = 0
+    rows: Coded | None = None
 
     def lookup(self, constants: Floats, terms: Sequence[Term]) -> Floats:
-        assert self.codes_of
-        scores = np.tile(constants, (self.n_rows, 1))
+        assert self.rows is not None
+        scores = np.tile(constants, (len(self.rows), 1))
         for term in terms:
-            scores += term.at(self.codes_of(term.attributes))
+            scores += term.of(self.rows)
         return scores
 
     def let(self, name: str, value: Floats) -> Floats:

@@ -26,7 +26,8 @@ from rsql.encoding.columns import is_missing
 from rsql.errors import RsqlError
 
 Columns = str | int | Iterable[str | int]
-TABLE_OPTIONS = {"categorical", "bins", "binning", "special_values", "derive"}
+ARRANGING = ("order_by", "group_by")
+TABLE_OPTIONS = {"categorical", "bins", "binning", "special_values", "derive", *ARRANGING}
 
 STAND_IN = "constant"
 
@@ -186,6 +187,9 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             options = self._parameters(TABLE_OPTIONS & self.get_params().keys())
             given = checks.several(options["categorical"])
             options["categorical"] = [self._name("categorical", each) for each in given]
+            for option in ARRANGING:  # Rows come from a splitter, so no time is guessed.
+                named = options.get(option)
+                options[option] = None if named is None else self._name(option, named)
             options["weight"] = weight if self._counts_rows else None
             with table(frame, target, task=task, **options) as opened:
                 chosen = set(self._learn(opened, weight))

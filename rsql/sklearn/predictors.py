@@ -188,6 +188,10 @@ class AdditiveClassifier(ModelClassifier):
         `{name: [codes]}`, for values that stay outside the bins. By default there are none.
     derive : bool, default True
         Whether columns get readings, such as a date's weekday or a text's words.
+    group_by : str or int, optional
+        The subject of which there are several rows. It is never used as an attribute.
+    order_by : str or int, optional
+        The time or number over which the rows run. By default they are shuffled.
 
     Attributes
     ----------
@@ -220,6 +224,8 @@ class AdditiveClassifier(ModelClassifier):
     categorical: Columns = ()
     special_values: Mapping[str, Any] | None = None
     derive: bool = True
+    group_by: str | int | None = None
+    order_by: str | int | None = None
 
     def _learn(self, opened: DecisionTable, weight: str | None) -> Iterable[str]:
         return self._fit_model(
@@ -253,6 +259,10 @@ class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
         `{name: [codes]}`, for values that stay outside the bins. By default there are none.
     derive : bool, default True
         Whether columns get readings, such as a date's weekday or a text's words.
+    group_by : str or int, optional
+        The subject of which there are several rows. It is never used as an attribute.
+    order_by : str or int, optional
+        The time or number over which the rows run. By default they are shuffled.
 
     Attributes
     ----------
@@ -283,6 +293,8 @@ class AdditiveRegressor(RegressorMixin, ModelEstimator):  # type: ignore[misc]
     categorical: Columns = ()
     special_values: Mapping[str, Any] | None = None
     derive: bool = True
+    group_by: str | int | None = None
+    order_by: str | int | None = None
 
     @property
     def _task(self) -> str:

@@ -217,9 +217,9 @@ class AdditiveSelector(_Selector):
     attribute_costs : dict, optional
         Costs by name or position. Each pick is then the best for its cost. Other columns cost 1.
     group_by : str or int, optional
-        A column whose equal values stay in one fold.
+        The subject of which there are several rows. It is never used as an attribute.
     order_by : str or int, optional
-        A column of times or numbers in whose order to validate. It is never kept.
+        The time or number over which the rows run. By default they are shuffled.
     task : {"auto", "classification", "regression"}, default "auto"
         "auto" takes `y` for a number if it has fractions, or if `rsql.table` would.
     seed : int, default 0
@@ -275,8 +275,6 @@ class AdditiveSelector(_Selector):
             keep=[self._name("keep", each) for each in checks.several(self.keep)],
             attribute_costs=self._costs(self.attribute_costs),
             sample_weight=weight,
-            group_by=None if self.group_by is None else self._name("group_by", self.group_by),
-            order_by=None if self.order_by is None else self._name("order_by", self.order_by),
             seed=self.seed,
         )
         return self.selection_.attributes

@@ -10,15 +10,23 @@ from numpy.typing import NDArray
 from rsql.encoding.attribute import Attribute, Codes
 from rsql.encoding.columns import Column
 
+# Over time, subjects are dealt into so many parts. With more, too few rows would be tested.
+PARTS_OVER_TIME = 3
+
 
 class Holdout(NamedTuple):
-    """The fold to test. The others train or, if the folds are in order, those before it."""
+    """The fold to test. The others train or, if the folds are in order, those before it. Where
+    each stretch of time is in `parts` by subject, only the other parts train."""
 
     fold: int
     is_ordered: bool = False
+    parts: int = 1
 
     def trains(self, folds: Codes) -> NDArray[np.bool_]:
-        return folds < self.fold if self.is_ordered else np.not_equal(folds, self.fold)
+        if not self.is_ordered:
+            return np.not_equal(folds, self.fold)
+        is_earlier = folds < self.fold - self.fold % self.parts
+        return is_earlier & ((folds - self.fold) % self.parts > 0) if self.parts > 1 else is_earlier
 
 
 NO_HOLDOUT = Holdout(-1)
@@ -26,12 +34,13 @@ NO_HOLDOUT = Holdout(-1)
 
 @dataclass(frozen=True, eq=False)
 class FoldRule:
-    """A row's fold is the remainder of its random key, unless `assigned` (a frame of `key` and
+    """A row's *part* is the remainder of its random key, unless `assigned` (a frame of `key` and
     `fold`) lists that key. Rows that agree on the columns of `group` have one key. A weighted row
-    may be listed in several folds, each with its `share` of the weight.
+    may be listed in several parts, each with its `share` of the weight.
 
-    With an `order`, the folds are that attribute's bins. The first only trains, and rows with no
-    value come in one more fold, which neither trains nor is tested.
+    A row's *stretch* is its bin of the `order`. The first only trains, and rows with no value come
+    in one more, which neither trains nor is tested. Each part of each stretch is a fold, and of
+    each later stretch one is tested, unless it is `skipped`.
     """
 
     count: int
@@ -39,11 +48,20 @@ class FoldRule:
     group: tuple[Column, ...] = ()
     order: Attribute | None = None
     assigned: pl.DataFrame | None = None
+    skipped: frozenset[Holdout] = frozenset()
+
+    @property
+    def parts(self) -> int:
+        return self.count if self.order is None else PARTS_OVER_TIME if self.group else 1
+
+    @property
+    def stretches(self) -> int:
+        return self.count + 2 if self.order else 1
 
     @property
     def size(self) -> int:
         """The number of folds, tested or not."""
-        return self.count + 2 if self.order else self.count
+        return self.stretches * self.parts
 
     @property
     def shares_rows(self) -> bool:
@@ -51,5 +69,8 @@ class FoldRule:
 
     @property
     def holdouts(self) -> list[Holdout]:
-        is_ordered = self.order is not None
-        return [Holdout(fold + is_ordered, is_ordered) for fold in range(self.count)]
+        if self.order is None:
+            return list(map(Holdout, range(self.count)))
+        parts, later = self.parts, range(1, self.count + 1)
+        every = (Holdout(x * parts + (x + 1) % parts, True, parts) for x in later)
+        return [each for each in every if each not in self.skipped]

@@ -16,7 +16,8 @@ from rsql.scoring.routes import TIE
 # Each times the row's weight, and 0 unless its label is `known` to the model. `actual` is the
 # number, or whether the class is the second of two, or the chosen one of many; `predicted` is its
 # mean. `loss` is the log loss or the squared error, and `baseline` that of the training mean.
-SUMMED = ("known", "predicted", "actual", "loss", "absolute", "baseline")
+# `absolute` is the size of a number's miss, and `guessing` that of the training mean.
+SUMMED = ("known", "predicted", "actual", "loss", "absolute", "baseline", "guessing")
 # As in scikit-learn, so that one impossible row leaves the log loss finite.
 LEAST_CHANCE = float(np.finfo(float).eps)
 
@@ -49,7 +50,7 @@ class Outcome(NamedTuple):
             )
             .with_columns(concordant=actual * pl.col("outranked"))
             .group_by("fold", "label", "chosen")
-            .agg(pl.col("rows", "n", "loss", "absolute", "baseline", "concordant").sum())
+            .agg(pl.col("rows", "n", *SUMMED[1:], "concordant").sum())
         )
         sums = pl.col("known", "actual", "predicted")
         points = results.filter(known > 0)
@@ -102,6 +103,7 @@ def number_results(
         "loss": (actual - predicted) ** 2,
         "absolute": np.abs(actual - predicted),
         "baseline": (actual - mean) ** 2,
+        "guessing": np.abs(actual - mean),
     }
     zeros = np.zeros(len(weights), np.int64)
     return _results(fold, pl.Series(zeros), zeros, predicted, weights, weights, parts)

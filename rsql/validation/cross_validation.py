@@ -1,10 +1,12 @@
 """Cross-validation. One count by fold serves every fold, and nothing is learnt from test rows."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from rsql.data.dataset import Dataset
 from rsql.data.training import Learner, TrainingSet
@@ -29,16 +31,20 @@ class CrossValidation:
         for held_out in self.rule.holdouts:
             yield TrainingSet(self.backend, self.dataset.resolve(self._tallies, held_out), held_out)
 
-    def evaluate(self, *learners: Learner[Any]) -> list[Evaluation]:
-        """Several learners on the same folds and counts."""
+    def fitted(self, *learners: Learner[Any]) -> list[dict[int, Any]]:
+        """Each learner's model for each fold. They share the folds' counts."""
         models: list[dict[int, Any]] = [{} for _ in learners]
         for number, training in enumerate(self.training_sets(), 1):
-            label = f"Validating fold {number} of {self.rule.count}"
+            label = f"Validating fold {number} of {self.n_folds}"
             with self.dataset.progress.step(label), training:
                 for learner, by_fold in zip(learners, models, strict=True):
                     by_fold[training.held_out.fold] = learner.fit(training).model
             self._require_room(learners, models, training)
-        return list(map(self._evaluation, learners, models))
+        return models
+
+    @property
+    def n_folds(self) -> int:
+        return len(self.rule.holdouts)
 
     def _require_room(
         self, learners: Sequence[Learner[Any]], models: list[dict[int, Any]], latest: TrainingSet
@@ -52,22 +58,27 @@ class CrossValidation:
             whole, now = (
                 sum(a.size for a in x.attributes) for x in (self.dataset.training_set(), latest)
             )
-            self.dataset.room.for_validation(self._tallies, sizes, self.rule.count, whole / now)
+            self.dataset.room.for_validation(self._tallies, sizes, self.n_folds, whole / now)
 
-    def _evaluation(self, learner: Learner[Any], by_fold: dict[int, Any]) -> Evaluation:
-        outcome = learner.test(by_fold, self.backend)
-        return evaluation_of(outcome, by_fold, self.dataset.classes, learner.costs, self._notes)
+    def evaluation(self, learner: Learner[Any], by_fold: dict[int, Any]) -> Evaluation:
+        outcome, rule = learner.test(by_fold, self.backend), self.rule
+        found = evaluation_of(
+            outcome, by_fold, self.dataset.classes, learner.costs, self._notes, bool(rule.order)
+        )
+        stretches = found.per_fold.with_columns(pl.col("fold") // rule.parts)
+        return replace(found, per_fold=stretches) if rule.order else found
 
     @cached_property
     def _notes(self) -> list[Note]:
         classes = self.dataset.classes
         small = np.array(classes.labels, object)[classes.counts < self.rule.count]
         notes = []
-        if order := self.rule.order:
-            notes += notes_on_order(self.dataset, order.name, self._rows_by_fold_and_class())
+        if self.rule.order:
+            notes += notes_on_order(self.dataset, self.rule, self._rows_by_fold_and_class())
         if len(small) and not self.dataset.target.is_number:
             notes.append(f"Fewer rows than folds, so some folds lack the classes {listing(small)}.")
-        return [*self.dataset.evidence_notes, *noted(NoteKind.CAUTION, notes)]
+        own = [*self.dataset.timing.notes, *self.dataset.evidence_notes]
+        return [*own, *noted(NoteKind.CAUTION, notes)]
 
     def _rows_by_fold_and_class(self) -> Codes:
         tally = next(each for each in self._tallies if isinstance(each, Tally))
@@ -76,9 +87,16 @@ class CrossValidation:
         return rows[:, :-1]  # The last column has the rows with no class.
 
 
-def notes_on_order(dataset: Dataset, name: str, rows: Codes) -> list[str]:
-    """`rows` is folds by classes. The last fold has the rows with no value of the column `name`."""
-    (*stretches, timeless), notes = rows, []
+def notes_on_order(dataset: Dataset, rule: FoldRule, rows: Codes) -> list[str]:
+    """`rows` is folds by classes."""
+    assert rule.order
+    *stretches, timeless = rows.reshape(rule.stretches, rule.parts, -1).sum(axis=1)
+    name, notes = rule.order.name, []
+    if rule.skipped:
+        notes.append(
+            f"{len(rule.skipped)} of the {rule.count} later stretches of {name!r} were not tested, "
+            "since the rows before them lack a class or a subject to learn from."
+        )
     if timeless.any():
         lacking = plural(int(timeless.sum()), "row")
         notes.append(f"Dropped {lacking} with no {name!r} from the validation.")
@@ -91,10 +109,22 @@ def notes_on_order(dataset: Dataset, name: str, rows: Codes) -> list[str]:
             "gathered class by class, and that the latest outcomes are known yet."
         )
     is_late = (stretches[0] == 0) & np.any(stretches, axis=0)
-    if is_late.any():
+    if is_late.any() and not rule.skipped:
         late = listing(np.array(dataset.classes.labels, object)[is_late])
         notes.append(
             f"The first stretch of {name!r} lacks the classes {late}. A model is wrong on a "
             "class until it has seen it, and those rows swamp the log loss."
         )
     return notes
+
+
+def unlike_the_fit(validated: Dataset, table: Dataset) -> list[Note]:
+    """A call's own time or subject shapes the models that it validates, and not that of `fit`."""
+    pairs = {"order_by": (validated.order, table.order), "group_by": (validated.group, table.group)}
+    given = [
+        f"{option}={own.name!r}" for option, (own, usual) in pairs.items() if own and own != usual
+    ]
+    text = (
+        f"For fit to give the model that was validated, open the table with {' and '.join(given)}."
+    )
+    return [Note(NoteKind.CAUTION, text)] if given else []

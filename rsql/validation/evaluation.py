@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 import polars as pl
@@ -69,6 +69,16 @@ class Evaluation(Noted, Shown):
         `flagged_share, score, precision, recall, lift`, for the rarer of two classes, if the rows
         likeliest to be of it are flagged. `score` is its probability, or its lead in likelihood,
         at the cut. It is null in a validation of likelihoods, whose folds share no scale.
+    r2 : float or None
+        For a number, 1 less the squared error over that of the tested rows' own mean. Over time,
+        each stretch has its own mean. On later rows it can be far under `explained`.
+    bias : float or None
+        For a number, the mean prediction less the mean of the actual values.
+    baseline_mae : float or None
+        For a number, the mean absolute error of always guessing the training rows' mean.
+    known_subjects : Evaluation or None
+        If the model leans on a column that looks like a subject, the other figures are for new
+        subjects, and this is the validation in which most subjects are known.
     """
 
     n_rows: int
@@ -88,13 +98,26 @@ class Evaluation(Noted, Shown):
     mae: float | None = None
     calibration: pl.DataFrame | None = None
     thresholds: pl.DataFrame | None = None
+    r2: float | None = None
+    bias: float | None = None
+    baseline_mae: float | None = None
+    known_subjects: "Evaluation | None" = None
+
+    @property
+    def _miss(self) -> str:
+        """A number's quality, in words."""
+        r2 = "" if self.r2 is None else f"R² {self.r2:z.3f}, and "
+        return (
+            f"{r2}{'a' if r2 else 'A'} usual miss of {amount(self.mae)} against "
+            f"{amount(self.baseline_mae)} for guessing, on {plural(self.n_rows, 'row')}"
+        )
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
         rows = plural(self.n_rows, "row")
         explained = "" if self.explained is None else f", explained {self.explained:.1%}"
         if self.error is None:
-            title = f"RMSE {amount(self.rmse)} and MAE {amount(self.mae)} on {rows}{explained}"
-            return title, self.calibration, ".explained, .per_fold"
+            title = f"{self._miss}. RMSE {amount(self.rmse)}{explained}"
+            return title, self.calibration, ".r2, .bias, .per_fold"
         title = f"Error {self.error:.1%} on {rows} (baseline {self.baseline_error:.1%}){explained}"
         return title, self.per_class, ".confusion, .auc, .calibration, .thresholds, .per_fold"
 
@@ -118,6 +141,7 @@ def evaluation_of(
     target: Classes | Measure,
     costs: Floats | None,
     notes: Sequence[Note],
+    is_over_time: bool = False,
 ) -> Evaluation:
     """`models` are by fold, and `target` is that of all the training rows."""
     notes, cells = list(notes), outcome.cells.sort("fold", "label", "chosen")
@@ -131,12 +155,16 @@ def evaluation_of(
         raise RsqlError("Every tested row has a sample_weight of 0. Give some of them more.")
     outcome = outcome._replace(cells=outcome.cells.filter(pl.col("n").sum().over("fold") > 0))
     if is_number or isinstance(target, Measure):
-        return _of_numbers(outcome, models, target.column, notes)
+        return _of_numbers(outcome, models, target.column, notes, is_over_time)
     return _of_classes(outcome, models, target, costs, notes)
 
 
 def _of_numbers(
-    outcome: Outcome, models: Mapping[int, Tested], target: Column, notes: list[Note]
+    outcome: Outcome,
+    models: Mapping[int, Tested],
+    target: Column,
+    notes: list[Note],
+    is_over_time: bool,
 ) -> Evaluation:
     cells = outcome.cells
     n_rows, total = int(cells["rows"].sum()), float(cells["n"].sum())
@@ -146,7 +174,7 @@ def _of_numbers(
     if not n_rows or not math.isfinite(loss):
         fault = "holds an infinite value" if n_rows else "has no values"
         raise RsqlError(f"The target {target.name!r} {fault}. Give rows with a finite number.")
-    rows = pl.col("n").sum()
+    rows, spread = pl.col("n").sum(), _own_spread(cells, models, by_fold=is_over_time)
     means = {"rmse": (pl.col("loss").sum() / rows).sqrt(), "mae": pl.col("absolute").sum() / rows}
     return Evaluation(
         n_rows=n_rows,
@@ -156,7 +184,19 @@ def _of_numbers(
         rmse=math.sqrt(loss / total),
         mae=absolute / total,
         calibration=calibration(outcome.curve),
+        r2=1 - loss / spread if spread > 1e-12 * baseline else None,
+        bias=float((cells["predicted"] - cells["actual"]).sum()) / total,
+        baseline_mae=float(cells["guessing"].sum()) / total,
     )
+
+
+def _own_spread(cells: pl.DataFrame, models: Mapping[int, Tested], *, by_fold: bool) -> float:
+    """The tested rows' sum of squares about their own mean, from that about each training mean."""
+    folds = cells.group_by("fold").agg(pl.col("n", "actual", "baseline").sum()).sort("fold")
+    trained = np.array([cast(Measure, models[fold].target).mean for fold in folds["fold"]])
+    rows, means = folds["n"].to_numpy(), (folds["actual"] / folds["n"]).to_numpy()
+    within = float(folds["baseline"].sum()) - rows @ (means - trained) ** 2
+    return float(within + (0 if by_fold else rows @ (means - rows @ means / rows.sum()) ** 2))
 
 
 def _of_classes(

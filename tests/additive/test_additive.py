@@ -54,7 +54,8 @@ def test_it_recovers_the_true_means(target, mean, link):
 
 def test_terms_are_centred_and_count_their_rows():
     terms = additive("number").terms()
-    assert terms.columns == ["term", "attributes", "values", "class", "contribution", "rows"]
+    assert terms.columns[:6] == ["term", "attributes", "values", "class", "contribution", "rows"]
+    assert terms.columns[6:] == ["low", "high", "slope"]
     summed = terms.group_by("term").agg(
         pl.col("rows").sum(), mean=pl.col("rows").dot("contribution")
     )

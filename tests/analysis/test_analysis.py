@@ -85,12 +85,12 @@ def test_a_bad_test_table_is_refused(refused):
             table.analyze(**options)
 
 
-def test_the_order_is_no_attribute_and_limits_the_folds():
+def test_the_order_stays_an_attribute_and_limits_the_folds():
     found = rsql.table(loans().with_columns(year=pl.int_range(450) % 3), "y").analyze(
         order_by="year"
     )
     assert (found.folds, found.order_by, found.evaluations["additive"].n_rows) == (2, "year", 300)
-    assert "year" not in found.importance["attribute"]
+    assert "year" in found.importance["attribute"]
 
 
 def test_the_screen_answers_in_order(screen):

@@ -79,7 +79,8 @@ def test_one_odd_row_does_not_come_first():
 
 @needs_shared
 def test_email_spam():
-    found = rsql.table(SHARED / "data/real/email_spam.parquet", "target").importance()
+    path = SHARED / "data/real/email_spam.parquet"
+    found = rsql.table(path, "target", order_by=None).importance()
     wanted = {"line_breaks": 0.135598, "num_char": 0.130343, "from": 0.004134, "viagra": 0}
     shown = found.filter(pl.col("attribute").is_in(list(wanted))).select("attribute", "information")
     assert_frame_equal(
@@ -122,7 +123,7 @@ def test_directions():
     assert direction(x, bad((x >= 40) & (x < 60))) == "40 to 59: more bad"
     assert direction(x, bad((x < 20) | (x >= 80))) == "20 to 79: less bad"
     assert direction(x // 20, bad(x // 20 == 2)) == "2: more bad"
-    assert direction(days, bad(x >= 70)) == "later: more bad"
+    assert direction(days, bad(x >= 70)) == "only moves with time; later: more bad"
     assert direction(np.where(x < 10, np.nan, x), bad(x < 10)) == "missing: more bad"
     assert direction(x >= 30, bad(x < 30)) == "true: less bad"
     assert direction(np.where(x < 30, "rent", "own"), bad(x < 30)) == "rent: more bad"

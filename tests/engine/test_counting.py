@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rsql
-from rsql.data.folds import Splitting
+from rsql.data.folds import folded
 from rsql.engine import quantiles
 from rsql.validation.cross_validation import CrossValidation
 from tests import reference, runners
@@ -103,9 +103,7 @@ def test_each_folds_counts_are_those_of_the_other_rows(seed, binning, tmp_path, 
         patch.setattr("rsql.engine.encoder.FEW_VALUES", 10)
         patch.setattr(quantiles, "ROUND_CELLS", 2 ** (7 + 3 * seed))
         dataset = rsql.table(saved(frame, tmp_path), "class", binning=binning)._dataset
-        validation = CrossValidation(
-            dataset, *Splitting.of(dataset, None, None).folded(dataset, 3, seed)
-        )
+        validation = CrossValidation(dataset, *folded(dataset, 3, seed))
         found = [tallied(each.counts) for each in (validation.dataset, *validation.training_sets())]
         rows = validation.backend.sample([dataset.source.by_name["id"]], 0, 10**6)
     folds = rows.folds[rows.values(dataset.source.by_name["id"]).arg_sort()]

@@ -40,6 +40,7 @@ from tests.tables import (
     planted,
     tiny,
 )
+from tests.validation.test_time import series
 
 # One cluster serves all of them, so they must not be spread over test processes.
 on_spark = [pytest.mark.spark, pytest.mark.filterwarnings("ignore")]
@@ -525,3 +526,15 @@ def test_readings_are_computed_in_the_engine(kind, engine):
     table, held = engine.tables(labelled)
     assert_frame_equal(table.importance()[:1], held.importance()[:1])
     assert table.fit(interactions=0).evaluate(labelled).error == 0
+
+
+def test_later_rows_of_new_subjects_and_a_trend(engine, monkeypatch):
+    past, future = series(0, rows=1536)
+    past = past.with_columns(shop=pl.int_range(len(past)) % 40).rename({"y": "class"})
+    table, held = engine.tables(past, group_by="shop")
+    monkeypatch.setattr(limits, "SAMPLE_ROWS", 5000)
+    model, found = table.fit(), table.cross_validate(folds=2)
+    assert model.terms()["slope"].max() > 0
+    scored = engine.rows(model.predict(engine.source(future)))["prediction"].sort()
+    assert scored.to_list() == pytest.approx(held.fit().predict(future)["prediction"].to_list())
+    assert (found.r2 > 0.8, 200 < found.n_rows < 450) == (True, True)

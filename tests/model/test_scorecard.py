@@ -62,7 +62,7 @@ KINDS = ("loans", "ties", "constant")
 def test_points_rates_and_weights_of_evidence():
     model, training = loan_model(), loan_table(12_000)[0]
     card, factor = model.scorecard("no", points=500, odds=20, pdo=40), 40 / math.log(2)
-    adds = {(a, v): x for _, (a,), (v,), c, x, _ in model.terms().rows() if c == "yes"}
+    adds = {(a, v): x for _, (a,), (v,), c, x, *_ in model.terms().rows() if c == "yes"}
     constant = model.explain(training[:1])["contribution"][-1]
     assert card.base == round(500 + factor * (-constant - math.log(20)))
     bads = (training["defaulted"] == "yes").to_numpy()

@@ -234,7 +234,7 @@ def test_without_scikit_learn_the_import_names_the_extra(monkeypatch):
 
 def test_the_additive_selector_takes_a_number_and_an_order():
     cells = np.random.default_rng(0).normal(size=(200, 3))
-    selector = AdditiveSelector(order_by=0).fit(cells, (cells[:, 0] + cells[:, 2] > 0) + 0.5)
+    selector = AdditiveSelector(order_by=0).fit(cells, (cells[:, 2] > 0) + 0.5)
     assert (selector.get_support(indices=True).tolist(), selector.selection_.error) == ([2], None)
 
 

@@ -30,7 +30,7 @@ def test_each_stretch_is_tested_on_a_fit_to_those_before(classifier, either_size
     stretch = (pl.col("issued") - date(2024, 1, 1)).dt.total_days() // 10
     wanted = []
     for number in (1, 2, 3):
-        before = rsql.table(frame.filter(stretch < number), "class", exclude="issued")
+        before = rsql.table(frame.filter(stretch < number), "class", order_by="issued")
         model = (
             before.fit_neighbors()
             if classifier == "neighbors"
@@ -86,11 +86,6 @@ def test_what_cannot_be_an_order(refused):
         ({"order_by": "word"}, ["times or numbers", "date_format"]),
         ({"order_by": "class"}, ["order_by", "target"]),
         ({"order_by": "isued"}, ["order_by", "'issued'"]),
-        ({"order_by": "issued", "group_by": "x"}, ["only one"]),
-        (
-            {"order_by": "issued", "attributes": "issued"},
-            ["not an attribute", "order of the folds"],
-        ),
     ):
         with refused(*words):
             table.cross_validate(**options)

@@ -7,14 +7,14 @@ import polars as pl
 import pytest
 
 import rsql
-from rsql.data.folds import Splitting
+from rsql.data.folds import folded
 from tests.tables import alternating, messy
 
 
 def folds_of(table, count, seed=0, group_by=None):
     """Each row's fold, by its `id`."""
     dataset = table._dataset
-    backend, _ = Splitting.of(dataset, group_by, None).folded(dataset, count, seed)
+    backend, _ = folded(dataset.arranged(group_by, None), count, seed)
     id_column = dataset.source.by_name["id"]
     rows = backend.sample([id_column], 0, 10**6)
     return dict(zip(rows.values(id_column), rows.folds.tolist(), strict=True))
@@ -68,7 +68,8 @@ def test_groups_stay_together(either_size):
     table = rsql.table(frame, "class", include=["id", "mark"])
     folds = folds_of(table, 4, group_by="patient")
     assert all(len({folds[row] for row in range(4 * p, 4 * p + 4)}) == 1 for p in range(120))
-    assert table.cross_validate(classifier="likelihood", folds=4, attributes="mark").error < 0.1
+    ungrouped = table.cross_validate(classifier="likelihood", folds=4, attributes="mark")
+    assert ungrouped.known_subjects.error < 0.1
     assert (
         table.cross_validate(
             classifier="likelihood", folds=4, attributes="mark", group_by="patient"

@@ -87,6 +87,7 @@ def _of_numbers(predicted: Node, y: Node, mean: float) -> dict[str, Node]:
         "loss": fill("POWER($y - $x, 2)", y=y.copy(), x=predicted.copy()),
         "absolute": fill("ABS($y - $x)", y=y.copy(), x=predicted.copy()),
         "baseline": fill("POWER($y - $mean, 2)", y=y.copy(), mean=double(mean)),
+        "guessing": fill("ABS($y - $mean)", y=y.copy(), mean=double(mean)),
     }
 
 
@@ -117,8 +118,8 @@ def cells(stored: Sequence[str], *, is_binary: bool, is_weighted: bool) -> Query
     ranked = fill(f"SELECT *, {outranked if is_binary else '0e0'} AS outranked FROM results")
     last = fill(
         'SELECT fold, label, chosen, CAST(SUM(n_rows) AS BIGINT) AS "rows",'
-        f" CAST(SUM(n) AS {'DOUBLE' if is_weighted else 'BIGINT'}) AS n, SUM(loss) AS loss,"
-        " SUM(absolute) AS absolute, SUM(baseline) AS baseline,"
+        f" CAST(SUM(n) AS {'DOUBLE' if is_weighted else 'BIGINT'}) AS n,"
+        f" {', '.join(f'SUM({name}) AS {name}' for name in SUMMED[1:])},"
         " SUM(actual * outranked) AS concordant FROM ranked GROUP BY fold, label, chosen"
     )
     return pipeline({"results": _united(stored), "ranked": ranked}, last)

@@ -172,7 +172,7 @@ class Scoring:
             is_quick = all(len(a.symbols) <= INLINE_VALUES for a in term.attributes)
             return self.dialect == DUCKDB and is_quick and n_codes(term.attributes) <= LIST_SLOTS
 
-        terms = self._terms.values()
+        terms = (term for term in self._terms.values() if term.lines is None)
         large = [term for term in terms if len(term.values) > INLINE_VALUES and not is_listed(term)]
         largest = sorted(large, key=lambda term: -len(term.values))[:MOST_JOINS]
         return {term.attributes: f"lookup_{index}" for index, term in enumerate(largest)}
@@ -232,7 +232,22 @@ class Scoring:
         if len(inline) < len(terms):
             parts.append(column(f"rsql_joined_{index}_{t}"))
         parts += (self._adds(term, t) for term in inline if term.contributions[:, t].any())
+        parts += (
+            self._rise(term, t) for term in inline if term.lines and term.lines.slopes[:, t].any()
+        )
         return total(parts or [constant])
+
+    def _rise(self, term: Term, t: int) -> Node:
+        """What the lines add, beyond the starts of their cells."""
+        assert term.lines
+        slot, (slopes, lows) = self._slots[term.attributes[0]], term.lines
+        x = cast(column(f"rsql_value_{slot}"), "DOUBLE")
+        line = "$slope * ($x - $low)"
+        branches = [
+            (integer(term.values[i]), fill(line, slope=slopes[i, t], x=x.copy(), low=lows[i]))
+            for i in np.flatnonzero(slopes[:, t])
+        ]
+        return case(branches, double(0), column(f"rsql_code_{slot}"))
 
     def _adds(self, term: Term, t: int) -> Node:
         subset, adds = term.attributes, term.contributions[:, t]
@@ -261,12 +276,12 @@ def _merged(terms: Sequence[Term]) -> list[Term]:
     """The same scores from fewer look-ups, since small terms are joined."""
     merged: list[Term] = []
     most = min(MERGED_SLOTS, INLINE_VALUES)
-    for term in sorted(terms, key=lambda term: n_codes(term.attributes)):
+    for term in sorted((x for x in terms if not x.lines), key=lambda x: n_codes(x.attributes)):
         if merged and n_codes(merged[-1].attributes + term.attributes) <= most:
             merged[-1] = merged[-1].joined(term)
         else:
             merged.append(term)
-    return merged
+    return [*merged, *(term for term in terms if term.lines)]
 
 
 def _greatest(nodes: list[Node], dialect: Dialect) -> Node:

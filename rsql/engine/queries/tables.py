@@ -210,20 +210,21 @@ class Labelled:
             return {"copies": rows, "valued": firsts}
         if not self.folds:
             return {"valued": rows}
-        if order := self.folds.order:
+        folds, fold, joined = self.folds, [], ""
+        if order := folds.order:
             code = code_of(order, comparable(order, self.dialect), self.dialect)
-            key = fill("$code + $last", code=code, last=self.folds.size - 1)
-        else:
-            key = self.random_key(self.folds.seed, self.folds.group)
-        rows.append("expressions", named(key, "fold_key"))
-        template = "SELECT drawn.*, fold_key % $count AS fold FROM drawn"
+            key = fill("$code + $last", code=code, last=folds.stretches - 1)
+            rows.append("expressions", named(key, "stretch_key"))
+            fold.append(f"stretch_key % {folds.stretches} * {folds.parts}")
+        if folds.parts > 1:
+            rows.append("expressions", named(self.random_key(folds.seed, folds.group), "fold_key"))
+            part = f"fold_key % {folds.parts}"
+            fold.append(f"COALESCE(assigned.fold, {part})" if self.assigned else part)
         if self.assigned:
-            share = ", COALESCE(assigned.share, whole_weight) AS weight" if is_shared else ""
-            template = (
-                f"SELECT drawn.*, COALESCE(assigned.fold, fold_key % $count) AS fold{share}"
-                f" FROM drawn LEFT JOIN {self.assigned} AS assigned ON fold_key = assigned.key"
-            )
-        return {"drawn": rows, "valued": fill(template, count=self.folds.size)}
+            joined = f" LEFT JOIN {self.assigned} AS assigned ON fold_key = assigned.key"
+        share = ", COALESCE(assigned.share, whole_weight) AS weight" if is_shared else ""
+        valued = fill(f"SELECT drawn.*, {' + '.join(fold)} AS fold{share} FROM drawn{joined}")
+        return {"drawn": rows, "valued": valued}
 
     def coded(
         self,

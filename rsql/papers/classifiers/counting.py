@@ -246,13 +246,16 @@ class CountingLearner(ABC):
         self.dataset.room.for_inner_folds(counts, len(rows), FOLDS, FEW_CELLS)
         key = (InnerFolds, self.pairs, self.missing, self.seed)
         if key not in training.shared:
-            training.shared[key] = InnerFolds.of(
-                counts, rows, self.seed, self.dataset.copied_columns
-            )
+            training.shared[key] = InnerFolds.of(counts, rows, self.seed, self._together)
         return scored, self.choose(scored, training.shared[key], costs)
 
+    @property
+    def _together(self) -> tuple[Column, ...]:
+        """Rows that agree on these stay in one inner fold."""
+        return (self.dataset.group,) if self.dataset.group else self.dataset.copied_columns
+
     def _sample(self, training: TrainingSet, purpose: str, notes: list[Note]) -> Rows:
-        rows = training.sample(self.seed, extra=self.dataset.copied_columns)
+        rows = training.sample(self.seed, extra=self._together)
         if rows.class_counts.sum() < training.classes.n_rows:
             text = f"{purpose} on a sample of {len(rows):,} rows. Its counts are of all rows."
             notes.append(Note(NoteKind.SAMPLED, text))
