@@ -537,4 +537,4 @@ def test_later_rows_of_new_subjects_and_a_trend(engine, monkeypatch):
     assert model.terms()["slope"].max() > 0
     scored = engine.rows(model.predict(engine.source(future)))["prediction"].sort()
     assert scored.to_list() == pytest.approx(held.fit().predict(future)["prediction"].to_list())
-    assert (found.r2 > 0.8, 200 < found.n_rows < 450) == (True, True)
+    assert (found.explained > 0.95, 200 < found.n_rows < 450) == (True, True)

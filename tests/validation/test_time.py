@@ -188,7 +188,7 @@ def test_a_calls_own_order_says_how_to_fit_alike():
 
 
 def test_a_large_table_knows_its_last_rows(as_if_large, monkeypatch):
-    monkeypatch.setattr(rsql.limits, "ADDITIVE_ROWS", 400)
+    monkeypatch.setattr(rsql.limits, "ADDITIVE_ROWS", 2000)
     past, future = series(2, rows=9600)
     model = rsql.table(past, "y").fit()
     assert noted(model, "a sample of")
