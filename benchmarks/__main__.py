@@ -30,6 +30,7 @@ GROUPS = (
     "additive",
     "readings",
     "later",
+    "related",
     "selection",
     "scorecard",
     "papers",

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+import rsql
 from benchmarks.job import ROOT
 from benchmarks.suite import Unavailable
 
@@ -69,3 +70,11 @@ def later_split(name: str, most: int = 40_000) -> tuple[Split, str]:
     frame = frame[np.random.default_rng(0).permutation(len(frame))[:most]]
     frame, cut = frame.sort(entry["time_column"], maintain_order=True), len(frame) - len(frame) // 4
     return Split(frame[:cut], frame[cut:], entry["task"]), entry["time_column"]
+
+
+def related_tables(name: str) -> dict[str, rsql.Related]:
+    entry = json.loads(file("rich/index.json").read_text())[name]
+    return {
+        table: rsql.Related(file(f"rich/{own['file']}"), own["key"], own["time_column"])
+        for table, own in entry["children"].items()
+    }

@@ -13,10 +13,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from benchmarks.jobs import TARGET
+from benchmarks.jobs import TARGET, events_of
 
 PLANTED = ["i3", "i5", "t4", "t5", "d0"]
 NARROW_PLANTED = ["i2", "i3", "i5", "t4", "t5"]
+EVENTS_PLANTED = [
+    "count(events, 30 days)",
+    "sum(events.amount, 90 days)",
+    "days_since_last(events)",
+]
 CARDINALITIES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
 CHUNK_ROWS = 500_000
 SHOPS = 40_000
@@ -91,6 +96,54 @@ def shops(rows: int) -> Path:
             yield pa.table({**columns, "log_odds": log_odds, TARGET: labels("c", classes, 2)})
 
     return cached(f"shops-{rows}", chunks)
+
+
+def events(rows: int) -> Path:
+    """Each row has a key, an `as_of` in one of 12 months, and 50 rows in `events_of` it: over two
+    years, in no order. The class follows `EVENTS_PLANTED`."""
+    first, each = np.datetime64("2024-01-01", "us"), 50
+    day, path = np.timedelta64(1, "D"), FOLDER / f"events-{rows}.parquet"
+    mains: list[pa.Table] = []
+
+    def related() -> Iterator[pa.Table]:
+        random = np.random.default_rng(0)
+        for start in range(0, rows, CHUNK_ROWS // each):
+            size = min(CHUNK_ROWS // each, rows - start)
+            months = np.datetime64("2025-01") + random.integers(0, 12, size)
+            as_of, seconds = (
+                months.astype("datetime64[us]"),
+                random.integers(0, 730 * 86_400, (size, each)),
+            )
+            times = first + seconds.astype("timedelta64[s]")
+            amounts, ages = (
+                random.lognormal(3, 1, times.shape).round(2),
+                (as_of[:, None] - times) / day,
+            )
+            ages[ages <= 0] = np.inf
+            count, spent = (ages <= 30).sum(axis=1), (amounts * (ages <= 90)).sum(axis=1)
+            log_odds = (
+                0.5 * count + 0.006 * spent.clip(0, 600) - 0.05 * ages.min(axis=1).clip(0, 60)
+            )
+            classes = (random.logistic(size=size) < log_odds - 1.5).astype(np.int64)
+            keys, order = np.arange(start, start + size), random.permutation(size * each)
+            own = {"key": keys, "as_of": as_of.astype("datetime64[D]")}
+            mains.append(pa.table({**own, TARGET: labels("c", classes, 2)}))
+            yield pa.table(
+                {
+                    "key": np.repeat(keys, each)[order],
+                    "at": times.ravel()[order],
+                    "amount": amounts.ravel()[order],
+                    "items": random.integers(1, 10, len(order)),
+                    "score": random.normal(size=len(order)).round(3),
+                    "channel": labels("v", random.integers(0, 4, len(order)), 4),
+                    "kind": labels("v", random.integers(0, 20, len(order)), 20),
+                }
+            )
+
+    if not path.exists():
+        events_of(path).unlink(missing_ok=True)
+        cached(events_of(path).stem, related)
+    return cached(path.stem, lambda: iter([pa.concat_tables(mains)]))
 
 
 def wide(columns: int = 5_000, rows: int = 2_000) -> Path:

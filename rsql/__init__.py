@@ -10,6 +10,7 @@ from rsql.api.model import Model, load
 from rsql.api.neighbor_model import NeighborModel
 from rsql.api.scorecard import Scorecard
 from rsql.api.table import DecisionTable, table
+from rsql.data.related.options import Related
 from rsql.errors import RsqlError
 from rsql.papers.roughsets.searches import Reduct, Reducts
 from rsql.papers.significance.result import Significance
@@ -25,6 +26,7 @@ __all__ = [
     "NeighborModel",
     "Reduct",
     "Reducts",
+    "Related",
     "RsqlError",
     "Scorecard",
     "Selection",

@@ -12,6 +12,7 @@ MAX_GRADES = 100
 MAX_FOLDS = 1_000
 MAX_PERIODS = 1_000
 MAX_REASONS = 20
+MAX_SUMMARIES = 2_000
 MAX_POINTS = 100_000
 MAX_ROWS = 2**53 - 1  # Counts pass through doubles, which are exact up to here.
 MAX_MODEL_CELLS = 20_000_000

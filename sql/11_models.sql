@@ -44,6 +44,8 @@ WITH __rsql_given AS MATERIALIZED (
           OR (count(*) FILTER (role = 'class') < 2 AND count(*) FILTER (role = 'measure') <> 1)
           OR count(*) FILTER (role = 'cell' AND contribution IS NULL) > 0 THEN format(
             '''{}'' is not an rsql model. Give a table made by rsql_fit.', model)
+        WHEN bool_or((details::JSON -> 'summary') IS NOT NULL) THEN format(
+            '''{}'' sums up related tables, and the macros score one table. Get its query from `rsql sql --related`.', model)
     END AS problem
     FROM __rsql_given
 )

@@ -32,6 +32,11 @@ def numbered(frame):
     return frame.with_row_index("row number").cast({"row number": pl.Int64})
 
 
+def loaded(frame, beside):
+    """Each table by its name: the numbered rows, and any related tables."""
+    return {TABLE: numbered(frame), **(beside or {})}.items()
+
+
 def unusual_connection():
     """With every setting changed that could reach an answer."""
     return duckdb.connect().execute(
@@ -81,10 +86,11 @@ def in_duckdb(model, frame, folder):
         return connection.sql(query).pl().sort("row number")["prediction"].to_list()
 
 
-def duckdb_rows(query, frame):
+def duckdb_rows(query, frame, beside=None):
     with duckdb.connect() as connection:
-        connection.from_arrow(numbered(frame).to_arrow()).create_view("given")
-        connection.execute(f"CREATE TABLE {QUALIFIED} AS FROM given")
+        for name, rows in loaded(frame, beside):
+            connection.from_arrow(rows.to_arrow()).create_view("given")
+            connection.execute(f"CREATE TABLE {quoted(name)} AS FROM given")
         return in_order(connection.sql(query).fetchall())
 
 
@@ -92,17 +98,16 @@ def in_sqlite(model, frame, _):
     return [row[-1] for row in sqlite_rows(model.to_sql(QUALIFIED, dialect="sqlite"), frame)]
 
 
-def sqlite_rows(query, frame):
-    rows = numbered(frame)
+def sqlite_rows(query, frame, beside=None):
     with closing(sqlite3.connect(":memory:")) as connection:
-        connection.execute(f"CREATE TABLE {QUALIFIED} ({', '.join(map(quoted, rows.columns))})")
-        cells = (
-            [str(cell) if isinstance(cell, date | time) else cell for cell in row]
-            for row in rows.iter_rows()
-        )
-        connection.executemany(
-            f"INSERT INTO {QUALIFIED} VALUES ({', '.join('?' * rows.width)})", cells
-        )
+        for name, rows in loaded(frame, beside):
+            table, marks = quoted(name), ", ".join("?" * rows.width)
+            connection.execute(f"CREATE TABLE {table} ({', '.join(map(quoted, rows.columns))})")
+            cells = (
+                [str(cell) if isinstance(cell, date | time) else cell for cell in row]
+                for row in rows.iter_rows()
+            )
+            connection.executemany(f"INSERT INTO {table} VALUES ({marks})", cells)
         return in_order(connection.execute(query).fetchall())
 
 
@@ -126,27 +131,24 @@ def in_postgres(model, frame, _):
     return [row[-1] for row in postgres_rows(model.to_sql(QUALIFIED, dialect="postgres"), frame)]
 
 
-def postgres_rows(query, frame):
+def postgres_rows(query, frame, beside=None):
     address = os.environ.get("RSQL_POSTGRES")
     if not address:
         assert not os.environ.get("CI"), "CI must start PostgreSQL"
         pytest.skip("set RSQL_POSTGRES to a connection string")
     import psycopg
 
-    rows = numbered(frame)
-    types = {
-        name: next(sql for each, sql in POSTGRES_TYPES.items() if dtype == each)
-        for name, dtype in rows.schema.items()
-    }
     with psycopg.connect(address) as connection, connection.cursor() as cursor:
         cursor.execute("SET TIME ZONE 'Asia/Tokyo'")
-        cursor.execute(
-            f"CREATE TEMP TABLE {QUALIFIED} "
-            f"({', '.join(f'{quoted(n)} {t}' for n, t in types.items())})"
-        )
-        with cursor.copy(f"COPY {QUALIFIED} FROM STDIN") as copy:
-            for row in rows.iter_rows():
-                copy.write_row(row)
+        for table, rows in loaded(frame, beside):
+            described = ", ".join(
+                f"{quoted(name)} {next(s for t, s in POSTGRES_TYPES.items() if dtype == t)}"
+                for name, dtype in rows.schema.items()
+            )
+            cursor.execute(f"CREATE TEMP TABLE {quoted(table)} ({described})")
+            with cursor.copy(f"COPY {quoted(table)} FROM STDIN") as copy:
+                for row in rows.iter_rows():
+                    copy.write_row(row)
         return in_order(cursor.execute(query).fetchall())
 
 
@@ -162,7 +164,7 @@ def in_mysql(model, frame, _):
     return [row[-1] for row in mysql_rows(model.to_sql(QUALIFIED, dialect="mysql"), frame)]
 
 
-def mysql_rows(query, frame):
+def mysql_rows(query, frame, beside=None):
     """It has no NaN or infinity. Those become null and the largest double, which score alike."""
     socket = os.environ.get("RSQL_MYSQL")
     if not socket:
@@ -170,20 +172,21 @@ def mysql_rows(query, frame):
         pytest.skip("set RSQL_MYSQL to the socket of a MySQL or MariaDB server")
     import pymysql
 
-    rows = numbered(frame).with_columns(pl.col(pl.Float64).fill_nan(None).clip(-1e308, 1e308))
-    described = ", ".join(
-        f"`{name.replace('`', '``')}` {next(s for t, s in MYSQL_TYPES.items() if dtype == t)}"
-        for name, dtype in rows.schema.items()
-    )
     with pymysql.connect(unix_socket=socket, user="root") as connection:
         cursor = connection.cursor()
         cursor.execute("CREATE DATABASE IF NOT EXISTS rsql CHARACTER SET utf8mb4")
         cursor.execute("USE rsql")
-        engine = "InnoDB" if rows.width <= 1_017 else "MyISAM"  # InnoDB takes no more columns
-        cursor.execute(f"CREATE TEMPORARY TABLE `{TABLE}` ({described}) ENGINE = {engine}")
         cursor.execute("SET time_zone = '+00:00'")
-        marks = ", ".join(["%s"] * rows.width)
-        cursor.executemany(f"INSERT INTO `{TABLE}` VALUES ({marks})", rows.rows())
+        for table, given in loaded(frame, beside):
+            rows = given.with_columns(pl.col(pl.Float64).fill_nan(None).clip(-1e308, 1e308))
+            described = ", ".join(
+                f"`{name.replace('`', '``')}` {next(s for t, s in MYSQL_TYPES.items() if x == t)}"
+                for name, x in rows.schema.items()
+            )
+            engine = "InnoDB" if rows.width <= 1_017 else "MyISAM"  # InnoDB takes no more columns
+            cursor.execute(f"CREATE TEMPORARY TABLE `{table}` ({described}) ENGINE = {engine}")
+            marks = ", ".join(["%s"] * rows.width)
+            cursor.executemany(f"INSERT INTO `{table}` VALUES ({marks})", rows.rows())
         cursor.execute("SET time_zone = '+09:00', sql_mode = 'NO_BACKSLASH_ESCAPES'")
         cursor.execute(query)
         return in_order(cursor.fetchall())
@@ -204,9 +207,15 @@ def clickhouse():
     return session
 
 
-def clickhouse_rows(query, frame):
+def clickhouse_rows(query, frame, beside=None):
+    for table, rows in loaded(frame, beside):
+        load_in_clickhouse(table, rows)
+    found = clickhouse().query(query, "ArrowTable")
+    return in_order(zip(*(each.to_pylist() for each in found.columns), strict=True))
+
+
+def load_in_clickhouse(table, rows):
     """A time with no zone is in a column of the session's zone, as users have them."""
-    rows = numbered(frame)
     picked = ", ".join(
         f"toDateTime64(toString(toTimeZone(plain_{i}, 'UTC')), 6) AS "
         * (dtype == pl.Datetime("us"))
@@ -220,9 +229,7 @@ def clickhouse_rows(query, frame):
         plain = rows.to_arrow().rename_columns([f"plain_{i}" for i in range(rows.width)])
         pq.write_table(plain, f"{folder}/rows.parquet")
         origin = f"SELECT {picked} FROM file('{folder}/rows.parquet')"
-        clickhouse().query(f"CREATE OR REPLACE TABLE `{TABLE}` ENGINE = Memory AS {origin}")
-    found = clickhouse().query(query, "ArrowTable")
-    return in_order(zip(*(each.to_pylist() for each in found.columns), strict=True))
+        clickhouse().query(f"CREATE OR REPLACE TABLE `{table}` ENGINE = Memory AS {origin}")
 
 
 def by_macro(model, frame, _):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -12,9 +13,11 @@ import polars as pl
 from rsql._util import checks
 from rsql._util.display import Shown
 from rsql.api.scorecard import Scorecard
+from rsql.data.related.options import Given
+from rsql.engine.session import Session
 from rsql.errors import listing, machine_faults, plural
 from rsql.io.workspace import Workspace, check_connection
-from rsql.model import applying, document, drift, files, table_form
+from rsql.model import applying, document, drift, exporting, files, table_form
 from rsql.model.document import portable
 from rsql.model.fitted import Fitted
 from rsql.scoring import in_polars
@@ -53,8 +56,8 @@ class Model(Shown):
 
     @property
     def attributes(self) -> list[str]:
-        """The columns that it reads, in the training table's order."""
-        return [column.name for column in self._fitted.form.sources]
+        """The main table's columns that it reads, in the training table's order."""
+        return self._fitted.own_columns
 
     @property
     def classes(self) -> list[Any]:
@@ -87,6 +90,8 @@ class Model(Shown):
         probabilities: bool = False,
         contributions: bool = False,
         features: bool = False,
+        related: Mapping[str, Any] | None = None,
+        as_of: Any = None,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
         memory_limit: str | int | None = None,
@@ -110,6 +115,10 @@ class Model(Shown):
             second of two classes' over the first's. An interaction is shared equally.
         features : bool, default False
             Whether to add each derived column that the model uses, such as `weekday(ordered_at)`.
+        related : dict, optional
+            `{name: source}`, for each related table that the model sums up.
+        as_of : time or number, optional
+            The time of the prediction. By default it is in the same column as in training.
         connection : duckdb.DuckDBPyConnection, optional
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
@@ -137,7 +146,12 @@ class Model(Shown):
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
         wanted = self._fitted.outputs(output, likelihoods, probabilities, contributions, features)
-        return applying.predict(self._fitted, source, wanted, read_options, workspace)
+        session = self._open(source, read_options, workspace, Given(related, as_of))
+        add = partial(applying.predict_in, self._fitted, wanted=wanted)
+        return applying.added(session, source, add)
+
+    def _open(self, data: Any, read_options: object, workspace: Workspace, given: Given) -> Session:
+        return applying.open_data(self._fitted, data, read_options, workspace, given)
 
     @machine_faults()
     def evaluate(
@@ -145,6 +159,8 @@ class Model(Shown):
         source: Any,
         *,
         sample_weight: str | None = None,
+        related: Mapping[str, Any] | None = None,
+        as_of: Any = None,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
         memory_limit: str | int | None = None,
@@ -161,6 +177,10 @@ class Model(Shown):
         sample_weight : str, optional
             A column of numbers from 0 up: how much each row counts in every measure. By default
             all count alike.
+        related : dict, optional
+            `{name: source}`, for each related table that the model sums up.
+        as_of : time or number, optional
+            The time of the prediction. By default it is in the same column as in training.
         connection : duckdb.DuckDBPyConnection, optional
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
@@ -177,7 +197,7 @@ class Model(Shown):
         Evaluation
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
-        with applying.open_data(self._fitted, source, read_options, workspace) as session:
+        with self._open(source, read_options, workspace, Given(related, as_of)) as session:
             return applying.evaluate_in(self._fitted, session, sample_weight)
 
     @machine_faults()
@@ -186,6 +206,8 @@ class Model(Shown):
         source: Any,
         *,
         by: str | None = None,
+        related: Mapping[str, Any] | None = None,
+        as_of: Any = None,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
         memory_limit: str | int | None = None,
@@ -199,6 +221,10 @@ class Model(Shown):
             Rows with the model's attributes. They need no target.
         by : str, optional
             A column, such as the month, for each value of which to measure. By default, all rows.
+        related : dict, optional
+            `{name: source}`, for each related table that the model sums up.
+        as_of : time or number, optional
+            The time of the prediction. By default it is in the same column as in training.
         connection : duckdb.DuckDBPyConnection, optional
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
@@ -228,7 +254,8 @@ class Model(Shown):
         ('x', 'changed', 0.0, 0.5, None, 100)
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
-        with applying.open_data(self._fitted, source, read_options, workspace) as session:
+        session = self._open(source, read_options, workspace, Given(related, as_of))
+        with applying.warning(session):
             return drift.drift(self._fitted, session, by).frame
 
     def scorecard(
@@ -317,6 +344,8 @@ class Model(Shown):
         probabilities: bool = False,
         contributions: bool = False,
         features: bool = False,
+        related: Mapping[str, Any] | None = None,
+        as_of: Any = None,
     ) -> str:
         """Write the model as a query, which needs no rsql where it runs.
 
@@ -340,6 +369,10 @@ class Model(Shown):
             second of two classes' over the first's. An interaction is shared equally.
         features : bool, default False
             Whether to add each derived column that the model uses, such as `weekday(ordered_at)`.
+        related : dict, optional
+            `{name: the name of its table}`, for each related table that the model sums up.
+        as_of : time or number, optional
+            The time of the prediction. By default it is in the same column as in training.
 
         Returns
         -------
@@ -356,10 +389,9 @@ class Model(Shown):
         >>> connection.sql(query).fetchall()
         [('red', 'a')]
         """
-        from rsql.engine.queries import export
-
-        wanted = self._fitted.outputs(output, likelihoods, probabilities, contributions, features)
-        return export.select_statement(portable(self._fitted), str(table), str(dialect), wanted)
+        fitted, given = self._fitted, Given(related, as_of)
+        wanted = fitted.outputs(output, likelihoods, probabilities, contributions, features)
+        return exporting.query(fitted, portable(fitted), str(table), str(dialect), wanted, given)
 
     def to_polars(self) -> pl.Expr:
         """Write the model as a Polars expression.
@@ -370,6 +402,9 @@ class Model(Shown):
             Named `prediction`, for `with_columns` on a DataFrame or LazyFrame whose columns have
             the types used in training.
         """
+        exporting.check_alone(
+            self._fitted, "An expression", "Use predict, which keeps a LazyFrame lazy."
+        )
         wanted = self._fitted.outputs("prediction")
         return in_polars.outputs(portable(self._fitted).plan(wanted)).struct.field("prediction")
 
@@ -400,6 +435,7 @@ class Model(Shown):
         from rsql.io.connection import execute
 
         check_connection(connection)
+        exporting.check_alone(self._fitted, "The macro", "Use to_sql, and make that query a view.")
         checks.text("The macro's name", name)
         execute(
             connection,
@@ -459,7 +495,8 @@ class Model(Shown):
         return hash((self.target, *self.attributes))
 
     def _shown(self) -> tuple[str, pl.DataFrame | None, str]:
-        used = f"{plural(len(self.attributes), 'attribute')}: [{listing(self.attributes, 20)}]"
+        names = [column.name for column in self._fitted.form.sources]
+        used = f"{plural(len(names), 'attribute')}: [{listing(names, 20)}]"
         form, then = (
             self._fitted.form,
             ".terms(), .predict(data), .explain(row), .to_sql(table), .to_html(path), .save(path)",

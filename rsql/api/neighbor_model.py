@@ -9,12 +9,14 @@ import polars as pl
 from rsql import limits
 from rsql._util import checks
 from rsql._util.display import Shown
+from rsql.data.related.options import Given
 from rsql.encoding.attribute import Floats
 from rsql.encoding.columns import Column
 from rsql.encoding.target import weighed
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, machine_faults, plural
 from rsql.io.workspace import Workspace
+from rsql.model.applying import warning
 from rsql.model.schema import TrainingSchema, check_free, match, respelt
 from rsql.papers.classifiers.neighbors import Space
 from rsql.scoring.form import winners
@@ -65,6 +67,8 @@ class NeighborModel(Shown):
         source: Any,
         *,
         output: str = "prediction",
+        related: Mapping[str, Any] | None = None,
+        as_of: Any = None,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
     ) -> Any:
@@ -76,6 +80,10 @@ class NeighborModel(Shown):
             Anything that `rsql.table` reads, except Spark. Columns are matched by name.
         output : str, default "prediction"
             The name of the added column, which must not be taken.
+        related : dict, optional
+            `{name: source}`, for each related table that the model sums up.
+        as_of : time or number, optional
+            The time of the prediction. By default it is in the same column as in training.
         connection : duckdb.DuckDBPyConnection, optional
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
@@ -88,7 +96,7 @@ class NeighborModel(Shown):
             table names give a lazy DuckDB relation.
         """
 
-        with self._open(source, connection, read_options) as opened:
+        with warning(self._open(source, connection, read_options, Given(related, as_of))) as opened:
             check_free([checks.text("output", output)], opened.source)
             columns = [match(respelt(a.column, a.symbols), opened) for a in self._space.attributes]
             frame, classes = self._read(opened, columns, numbered=True), self._space.classes
@@ -97,7 +105,13 @@ class NeighborModel(Shown):
 
     @machine_faults()
     def evaluate(
-        self, source: Any, *, connection: Any = None, read_options: Mapping[str, Any] | None = None
+        self,
+        source: Any,
+        *,
+        related: Mapping[str, Any] | None = None,
+        as_of: Any = None,
+        connection: Any = None,
+        read_options: Mapping[str, Any] | None = None,
     ) -> Evaluation:
         """Compare its predictions with the target.
 
@@ -105,6 +119,10 @@ class NeighborModel(Shown):
         ----------
         source : path, frame, relation or table name
             Rows with the attributes and the target. For a fair error, not the training rows.
+        related : dict, optional
+            `{name: source}`, for each related table that the model sums up.
+        as_of : time or number, optional
+            The time of the prediction. By default it is in the same column as in training.
         connection : duckdb.DuckDBPyConnection, optional
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
@@ -114,7 +132,7 @@ class NeighborModel(Shown):
         -------
         Evaluation
         """
-        with self._open(source, connection, read_options) as opened:
+        with self._open(source, connection, read_options, Given(related, as_of)) as opened:
             columns = [match(respelt(a.column, a.symbols), opened) for a in self._space.attributes]
             target = self._schema.target_in(opened)
             frame, weights = weighed(self._read(opened, [*columns, *target.columns]), target.weight)
@@ -122,9 +140,11 @@ class NeighborModel(Shown):
         outcome = Outcome.of([space.results(0, values, target.labels(frame), weights)])
         return evaluation_of(outcome, {0: space}, space.classes, None, [])
 
-    def _open(self, data: Any, connection: Any, read_options: object) -> Session:
+    def _open(self, data: Any, connection: Any, read_options: object, given: Given) -> Session:
         columns = [attribute.column for attribute in self._space.attributes]
-        opened = self._schema.open(data, columns, read_options, Workspace(connection=connection))
+        opened = self._schema.open(
+            data, columns, read_options, Workspace(connection=connection), given
+        )
         opened.refuse_spark("Nearest neighbours are", "Use a model from fit.")
         return opened
 

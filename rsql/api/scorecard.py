@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ import polars as pl
 from rsql import limits
 from rsql._util import checks
 from rsql._util.display import Shown
+from rsql.data.related.options import Given
 from rsql.encoding.attribute import MISSING
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, machine_faults, plural
 from rsql.io.workspace import Workspace
-from rsql.model import applying, document
+from rsql.model import applying, document, exporting
 from rsql.model.document import portable
 from rsql.model.fitted import Fitted
 from rsql.scoring import in_polars
@@ -104,6 +106,8 @@ class Scorecard(Shown):
         *,
         reasons: int = 0,
         output: str = "score",
+        related: Mapping[str, Any] | None = None,
+        as_of: Any = None,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
         memory_limit: str | int | None = None,
@@ -120,6 +124,10 @@ class Scorecard(Shown):
             fall below its mean in training, furthest first, and is null when no more do.
         output : str, default "score"
             The name of the score's column, which must not be taken.
+        related : dict, optional
+            `{name: source}`, for each related table that the model sums up.
+        as_of : time or number, optional
+            The time of the prediction. By default it is in the same column as in training.
         connection : duckdb.DuckDBPyConnection, optional
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
@@ -137,14 +145,24 @@ class Scorecard(Shown):
             The source's rows and the added columns, as from `Model.predict`.
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
-        with applying.open_data(self._fitted, source, read_options, workspace) as session:
-            return self._scored(session, source, output, reasons)
+        given = Given(related, as_of)
+        session = applying.open_data(self._fitted, source, read_options, workspace, given)
+        return applying.added(
+            session, source, partial(self._scored, output=output, reasons=reasons)
+        )
 
     def _scored(self, session: Session, source: Any, output: str, reasons: int = 0) -> Any:
         return applying.score_in(self._card, session, source, _names(output, reasons))
 
     def to_sql(
-        self, table: str, *, dialect: str = "duckdb", reasons: int = 0, output: str = "score"
+        self,
+        table: str,
+        *,
+        dialect: str = "duckdb",
+        reasons: int = 0,
+        output: str = "score",
+        related: Mapping[str, Any] | None = None,
+        as_of: Any = None,
     ) -> str:
         """Write the card as a query, which needs no rsql where it runs.
 
@@ -159,16 +177,20 @@ class Scorecard(Shown):
             fall below its mean in training, furthest first, and is null when no more do.
         output : str, default "score"
             The name of the score's column, which must not be taken.
+        related : dict, optional
+            `{name: the name of its table}`, for each related table that the model sums up.
+        as_of : time or number, optional
+            The time of the prediction. By default it is in the same column as in training.
 
         Returns
         -------
         str
             A SELECT that gives the table's rows with the score added.
         """
-        from rsql.engine.queries import export
-
-        wanted = Outputs(_names(output, reasons))
-        return export.select_statement(self._portable, str(table), str(dialect), wanted)
+        wanted, given = Outputs(_names(output, reasons)), Given(related, as_of)
+        return exporting.query(
+            self._fitted, self._portable, str(table), str(dialect), wanted, given
+        )
 
     def to_polars(self, *, reasons: int = 0, output: str = "score") -> pl.Expr:
         """Write the card as a Polars expression.
@@ -186,6 +208,9 @@ class Scorecard(Shown):
         polars.Expr
             For `with_columns`, in which it gives the score and each reason as a column.
         """
+        exporting.check_alone(
+            self._fitted, "An expression", "Use score, which keeps a LazyFrame lazy."
+        )
         names = _names(output, reasons)
         struct = in_polars.outputs(self._portable.plan(names)).struct
         return struct.unnest() if reasons else struct.field(names[0])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
 import polars as pl
 
@@ -14,6 +14,7 @@ from rsql import limits
 from rsql._util import checks
 from rsql._util.display import Shown, printable
 from rsql.additive.selection import Selection, select
+from rsql.additive.shortlist import CHOSEN_ON_A_SAMPLE, narrowed_for_fit
 from rsql.analysis.importance import Importance
 from rsql.analysis.run import analyze
 from rsql.api.analysis import Analysis
@@ -22,12 +23,13 @@ from rsql.api.neighbor_model import NeighborModel
 from rsql.data.choices import choose
 from rsql.data.dataset import Dataset
 from rsql.data.folds import folded
+from rsql.data.related.options import Given, Related, as_of_in
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, machine_faults, plural
 from rsql.io.opening import is_file_source, open_source
 from rsql.io.request import ReadOptions, Request
 from rsql.io.workspace import Workspace
-from rsql.model.fitted import CLASSIFIERS, LEARNERS, Fitted, learner_for, learner_name
+from rsql.model.fitted import CLASSIFIERS, LEARNERS, Fitted, is_additive, learner_for, learner_name
 from rsql.model.schema import TrainingSchema
 from rsql.notes import Note
 from rsql.papers.classifiers.neighbors import NeighborLearner
@@ -39,6 +41,9 @@ from rsql.papers.significance.scores import MISSING_RULES, RANKINGS, count_pairs
 from rsql.validation.cross_validation import CrossValidation, unlike_the_fit
 from rsql.validation.evaluation import Evaluation
 from rsql.validation.subjects import judged
+
+if TYPE_CHECKING:
+    from rsql.data.joined import JoinedTable
 
 Names = str | Sequence[str]
 Result = TypeVar("Result", bound=Shown)
@@ -62,6 +67,8 @@ def table(
     derive: bool = True,
     order_by: str | None = "auto",
     group_by: str | None = None,
+    related: Mapping[str, Related] | None = None,
+    as_of: Any = None,
     read_options: Mapping[str, Any] | None = None,
     connection: Any = None,
     memory_limit: str | int | None = None,
@@ -111,6 +118,12 @@ def table(
     group_by : str, optional
         The subject of which there are several rows. It is then no attribute, evidence counts
         subjects, and models are judged on new ones. By default each row stands alone.
+    related : dict, optional
+        `{name: rsql.Related(...)}`: tables beside this one. Their summaries, such as
+        `sum(orders.amount, 30 days)`, are attributes for every method. By default there are none.
+    as_of : str, time or number, optional
+        The column that says when each row is to be predicted, or one time for all. A summary sees
+        only the related rows from strictly before it. A related table with a `time` needs it.
     read_options : dict, optional
         How to read files: `format`, `delimiter`, `quote`, `header`, `skip`, `encoding`, `decimal`,
         `date_format`, `missing_values`, `sheet`, `table`. By default this is detected.
@@ -148,10 +161,15 @@ def table(
     binned |= {str(target)} if task == "regression" else set()
     labels = frozenset(map(str, checks.several(categorical)))
     request = Request(ReadOptions.of(read_options), frozenset([str(target)]), {}, binned, labels)
-    opened = open_source(source, request, workspace)
+    session, given = Session(open_source(source, request, workspace)), Given(related, as_of)
     try:
+        if given.tables:
+            from rsql.data import joined
+
+            joiner = joined.joiner_of(session, given, as_of_in(session.source, as_of))
+            session = joiner.for_training(joiner.summaries)
         choices = choose(
-            opened,
+            session.source,
             target,
             task=task,
             include=include,
@@ -166,12 +184,13 @@ def table(
             derive=derive,
             order_by=order_by,
             group_by=group_by,
+            related=given,
         )
     except BaseException:
-        workspace.close()
+        session.close()
         raise
-    file_options = read_options if is_file_source(source) else None
-    return DecisionTable(Dataset(Session(opened), choices, file_options))
+    dataset = Dataset(session, choices, read_options if is_file_source(source) else None)
+    return DecisionTable(dataset, joined.JoinedTable(joiner, dataset) if given.tables else None)
 
 
 class DecisionTable:
@@ -196,8 +215,9 @@ class DecisionTable:
         What was dropped or guessed, and what may mislead.
     """
 
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
+    def __init__(self, dataset: Dataset, joined: JoinedTable | None = None) -> None:
+        self._dataset = self._fitted_on = dataset
+        self._joined = joined
         self._result_notes: dict[str, None] = {}
 
     def __enter__(self) -> Self:
@@ -231,6 +251,18 @@ class DecisionTable:
                 self._dataset.check_own_columns()
             yield self._dataset
 
+    @contextmanager
+    def _labelled(self) -> Iterator[Dataset]:
+        """It serves for questions on the target alone."""
+        with self._working(reads=True) as dataset:
+            yield self._joined.labelled if self._joined else dataset
+
+    def _to_fit(self, classifier: str, options: Mapping[str, Any], seed: int) -> Dataset:
+        """An additive fit to a large table has only the summaries that a sample shows to tell."""
+        if self._joined is None or not is_additive(classifier, options):
+            return self._dataset
+        return narrowed_for_fit(self._joined, options, seed)
+
     def _keep_counts(self, counted: Dataset) -> None:
         """Spare later calls a scan, unless the counts are of fewer columns than the table's."""
         if counted.choices is self._dataset.choices:
@@ -249,19 +281,19 @@ class DecisionTable:
     @property
     def n_rows(self) -> int:
         """The labelled rows, each counted by its weight."""
-        with self._working(reads=True) as dataset:
+        with self._labelled() as dataset:
             return dataset.classes.n_rows
 
     @property
     def classes(self) -> list[Any]:
         """The target's values, sorted."""
-        with self._working(reads=True) as dataset:
+        with self._labelled() as dataset:
             return dataset.classes.values.to_list()
 
     @property
     def task(self) -> str:
         """`"classification"`, or `"regression"` if the target is taken as a number."""
-        with self._working(reads=True) as dataset:
+        with self._labelled() as dataset:
             return "regression" if dataset.target.is_number else "classification"
 
     @property
@@ -275,6 +307,12 @@ class DecisionTable:
         """What was dropped, left out or guessed, and what may mislead, in the table and in its
         results so far."""
         return list(dict.fromkeys([*self._own_notes, *self._result_notes]))
+
+    @property
+    def _notes_of_the_fit(self) -> list[str]:
+        """Unlike `notes`, they need no summary that the last fit did without."""
+        own = DecisionTable(self._fitted_on)._own_notes
+        return list(dict.fromkeys([*own, *self._result_notes]))
 
     @cached_property
     def _own_notes(self) -> list[str]:
@@ -882,15 +920,18 @@ class DecisionTable:
         shaped = {"interactions": interactions, "max_terms": max_terms, "max_bins": max_bins}
         additive = {**shaped, "monotone": monotone, "sample_weight": sample_weight, "link": link}
         options = {**chosen, **counted, **additive}
-        with self._working("Fitting", reads=True) as dataset:
-            dataset = dataset.weighted_by(sample_weight)
-            asked = checks.choice("classifier", classifier, ("auto", *CLASSIFIERS))
+        asked = checks.choice("classifier", classifier, ("auto", *CLASSIFIERS))
+        with self._working("Fitting", reads=True):
+            self._fitted_on = self._to_fit(asked, options, checks.seed(seed))
+            dataset = self._fitted_on.weighted_by(sample_weight)
             name, notes = learner_name(dataset, asked, options)
             learner = learner_for(dataset, name, options, seed)
             fit = learner.fit(dataset.training_set())
             evidence = (
                 [*dataset.timing.notes, *dataset.evidence_notes] if name == "additive" else []
             )
+            if self._fitted_on is not self._dataset:
+                notes.append(CHOSEN_ON_A_SAMPLE)
             fit = replace(fit, notes=[*notes, *evidence, *fit.notes])
             return self._noted(Model(Fitted.of(dataset, name, learner.costs, fit)))
 

@@ -75,19 +75,20 @@ def fit(files: tuple[str, ...], output: str, as_json: bool, **flags: Any) -> Non
     Example:
       rsql fit examples/churn.csv --target churned --output churn.json
     """
-    writing.check_output(output, files)
+    writing.check_output(output, options.inputs(files, flags))
     is_saved_as_table(output)  # This refuses a misleading name before the work.
     with options.open_table(files, flags) as table:
         model = table.fit(**_fit_options(flags, table))
         model.save(output)
         if as_json:
             saved = {"n_rows": table.n_rows, "output": output, "attributes": model.attributes}
-            printing.emit_json({**saved, "notes": table.notes})
+            printing.emit_json({**saved, "notes": table._notes_of_the_fit})
         else:
             kind, rows = MODEL_NAMES[model.classifier], plural(table.n_rows, "row")
+            read = [column.name for column in model._fitted.form.sources]
             printing.say(f"Saved the {kind} of {model.target} to {output}.", "bold")
-            printing.say(f"It was fitted on {rows}, and reads: {screens.some(model.attributes)}")
-            printing.notes(table.notes)
+            printing.say(f"It was fitted on {rows}, and reads: {screens.some(read)}")
+            printing.notes(table._notes_of_the_fit)
 
 
 def _fit_options(flags: Flags, table: rsql.DecisionTable) -> Flags:
@@ -129,6 +130,7 @@ def _class_pair(text: str, table: rsql.DecisionTable) -> tuple[str, str]:
 )
 @writing.model_table
 @outputs
+@options.beside
 @options.raw
 @options.reading
 def predict(
@@ -143,7 +145,7 @@ def predict(
     fitted = writing.load(model, flags.pop("model_table"))._fitted
     reading = options.read_arguments(flags)
     if output:
-        writing.check_output(output, [model, *files], tables_only=True)
+        writing.check_output(output, options.inputs([model, *files], reading), tables_only=True)
     add = partial(predict_in, fitted, wanted=fitted.outputs(column, **flags))
     writing.write_scored(fitted, files, reading, add, output, raw)
 
@@ -202,6 +204,7 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 )
 @writing.model_table
 @outputs
+@options.related("NAME=TABLE", "The name in the database of a related table.")
 @option("--macros", is_flag=True, help="Print the macros, for `.read` in the DuckDB shell.")
 @option("--permanent", is_flag=True, help="With --macros: store them in the database.")
 def sql(
@@ -218,7 +221,8 @@ def sql(
         raise RsqlError("Give a model file, or else --macros (and, if you like, --permanent).")
     if model:
         loaded = writing.load(model, flags.pop("model_table"))
-        query = loaded.to_sql(table, output=column, **flags) + ";"
+        related = options.table_names(flags)
+        query = loaded.to_sql(table, output=column, **related, **flags) + ";"
     else:
         query = script(permanent=permanent)
     printing.emit_sql(query)

@@ -34,6 +34,7 @@ WIDEST_NAME, WIDEST_VALUE = 30, 44
 @option("--dialect", help="Of the query.  [default: duckdb]")
 @option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet, .sql or .html file.")
 @writing.model_table
+@options.beside
 @options.raw
 @options.as_json
 @options.reading
@@ -56,7 +57,8 @@ def scorecard(model: str, files: tuple[str, ...], output: str | None, **flags: A
         raise RsqlError("Give rows to score, or ask for SQL, but not both.")
     if output:
         is_page = _is_page(output) and not files
-        writing.check_output(output, [model, *files], tables_only=not (as_sql or is_page))
+        read = options.inputs([model, *files], flags if files else {})
+        writing.check_output(output, read, tables_only=not (as_sql or is_page))
     flags = {
         name: None if value is False and name != "header" else value
         for name, value in flags.items()
@@ -66,7 +68,7 @@ def scorecard(model: str, files: tuple[str, ...], output: str | None, **flags: A
         return
     wanted: options.Flags = take(flags, "reasons") | {"output": flags.pop("column") or "score"}
     if as_sql:
-        wanted |= {"table": "data"} | take(flags, "table", "dialect")
+        wanted |= {"table": "data"} | take(flags, "table", "dialect") | options.table_names(flags)
         options.refuse_unused(flags, "on SQL")
         _write_query(card.to_sql(**wanted) + ";", output)
     else:
@@ -134,6 +136,7 @@ def _write_card(card: rsql.Scorecard, output: str | None, flags: dict[str, Any])
     help=f"Exit with status {DRIFTED_STATUS} if any PSI is above this, beyond chance.",
 )
 @writing.model_table
+@options.beside
 @options.html
 @options.as_json
 @options.reading
@@ -155,7 +158,7 @@ def drift(
     limit = None if fail_above is None else checks.number("--fail-above", fail_above, 0)
     fitted = writing.load(model, flags.pop("model_table"))._fitted
     if html:
-        writing.check_page(html, [model, *files])
+        writing.check_page(html, options.inputs([model, *files], flags))
     with options.open_rows(fitted, files, options.read_arguments(flags)) as session:
         frame, excess, notes, counts = drifting.drift(fitted, session, by)
     if html:

@@ -14,6 +14,7 @@ from click import option
 
 import rsql
 from rsql.data.choices import TASKS
+from rsql.data.related.options import Given
 from rsql.encoding.edges import METHODS
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, first_line
@@ -128,6 +129,65 @@ def _special(_context: object, _parameter: object, values: tuple[str, ...]) -> d
     return found
 
 
+def _related(_context: object, _parameter: object, values: tuple[str, ...]) -> Flags:
+    """Read `NAME=PATH,on=KEY,time=COL`, whose further items are options of `Related` or of
+    reading."""
+    found: Flags = {}
+    for value in values:
+        (name, _, path), *items = (each.partition("=") for each in split([value]) or [""])
+        if not path or not all(mark for _, mark, _ in items) or name in found:
+            raise RsqlError(
+                f"--related {value!r} is not whole, or repeats a name. Write it like "
+                "orders=orders.parquet,on=customer_id,time=ordered_at."
+            )
+        listed = {x: [z for y, _, z in items if y == x] for x in ("on", "include", "exclude")}
+        others: Flags = {key.replace("-", "_"): text for key, _, text in items if key not in listed}
+        others = {key: _typed(key, text) for key, text in others.items()}
+        keys = (each.partition(":") for each in listed["on"])
+        found[name] = rsql.Related(
+            path,
+            {own: theirs or own for own, _, theirs in keys},
+            others.pop("time", None),
+            include=listed["include"] or None,
+            exclude=listed["exclude"],
+            read_options=others,
+        )
+    return found
+
+
+def _typed(key: str, text: str) -> object:
+    if key in ("time", "header") and text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    return int(text) if key == "skip" and text.isdecimal() else text
+
+
+def related(metavar: str, help_text: str) -> Decorator:
+    return together(
+        option("--related", multiple=True, callback=_related, metavar=metavar, help=help_text),
+        option(
+            "--as-of",
+            metavar="TIME",
+            help="A column or one time. Only related rows from before it count.",
+        ),
+    )
+
+
+def given(flags: Flags) -> Given:
+    return Given(**take(flags, "related", "as_of"))
+
+
+def inputs(files: Iterable[str], flags: Flags) -> list[str]:
+    """The files, and those of the related tables."""
+    return [*files, *(each.source for each in flags.get("related", {}).values())]
+
+
+def table_names(flags: Flags) -> Flags:
+    """The options of `to_sql` on related tables."""
+    found = given(flags)
+    return {"related": {x: y.source for x, y in found.tables.items()}, "as_of": found.as_of}
+
+
+beside = related("NAME=PATH", "A related table that the model sums up.")
 raw = option(
     "--raw",
     is_flag=True,
@@ -200,6 +260,7 @@ def labelled(*, required: bool = True) -> Decorator:
             help="The time over which the rows run, or 'none'.  [default: a date, if there is one]",
         ),
         option("--group-by", metavar="COL", help="The subject of which there are several rows."),
+        related("NAME=PATH,on=KEY,time=COL", "A table to sum up for each row."),
         option("--weight", metavar="COL", help="The column that says how often each row occurred."),
         option(
             "--bins",
@@ -245,21 +306,21 @@ def take_for(call: Callable[..., Any], flags: Flags) -> Flags:
 
 def read_arguments(flags: Flags) -> Flags:
     read_options = take(flags, *(field.name for field in fields(ReadOptions)))
-    return {"read_options": read_options, **take(flags, "memory_limit", "threads")}
+    return {"read_options": read_options, **take(flags, "memory_limit", "threads", *Given._fields)}
 
 
 def open_table(files: Iterable[str], flags: Flags) -> rsql.DecisionTable:
     bins, reading = flags.pop("bins"), read_arguments(flags)  # Here None means no bins.
-    given = take_for(rsql.table, flags)
-    if given.get("order_by", "").lower() == "none":
-        given["order_by"] = None
-    return rsql.table(list(files), bins=bins, **reading, **given)
+    facts = take_for(rsql.table, flags)
+    if facts.get("order_by", "").lower() == "none":
+        facts["order_by"] = None
+    return rsql.table(list(files), bins=bins, **reading, **facts)
 
 
 def open_rows(fitted: Fitted, files: Iterable[str], reading: Flags) -> Session:
     """New rows for a model. `reading` is from `read_arguments`."""
     workspace = Workspace(memory_limit=reading.get("memory_limit"), threads=reading.get("threads"))
-    return open_data(fitted, list(files), reading["read_options"], workspace)
+    return open_data(fitted, list(files), reading["read_options"], workspace, given({**reading}))
 
 
 def refuse_unused(flags: Flags, context: str) -> None:

@@ -46,7 +46,7 @@ def analyze(files: tuple[str, ...], html: str | None, as_json: bool, **flags: An
       rsql analyze examples/churn.csv --target churned --html report.html
     """
     if html:
-        writing.check_page(html, [*files, *flags["test"]])
+        writing.check_page(html, options.inputs([*files, *flags["test"]], flags))
     with options.open_table(files, flags) as table:
         found = table.analyze(**take(flags, *flags))
     if html:

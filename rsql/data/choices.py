@@ -11,6 +11,7 @@ import polars as pl
 from rsql import limits
 from rsql._util import checks
 from rsql.data.nested import Nested, nested_readings
+from rsql.data.related.options import Given, as_of_in
 from rsql.encoding.attribute import Edges, Specials
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import METHODS, Binning
@@ -31,7 +32,7 @@ class Choices:
     `left_out` gives the reason for each other column, and `unasked` those that the user did not
     leave out. If it is to `derive`, `nested` has the readings of lists and structs, and `cut_off`
     says where limits stopped those. The rows run over `order`, which may be left to a guess, and
-    those of one `group` are one subject's.
+    those of one `group` are one subject's. `given` has the options on related tables.
     """
 
     target: Target
@@ -47,6 +48,8 @@ class Choices:
     order: Column | None
     guesses_order: bool
     group: Column | None
+    as_of: Column | None
+    given: Given
 
 
 def choose(
@@ -66,6 +69,7 @@ def choose(
     derive: object,
     order_by: object,
     group_by: object,
+    related: Given,
 ) -> Choices:
     known = source.by_name
     target_column = _target(source, str(target))
@@ -73,6 +77,11 @@ def choose(
     group = None if group_by is None else named_column(source, "group_by", group_by, target_column)
     included = set(checks.names("include", include, known))
     excluded = set(checks.names("exclude", exclude, known))
+    tables = source.relations.tables if source.relations else ()
+    keys = {x.name: f"the key of {each.name!r}" for each in tables for x in each.keys}
+    summaries = {column.name for column in source.columns if column.summary}
+    # A list of the main table's columns says nothing of the related ones.
+    allowed = included | (set() if included & summaries else summaries)
     symbolic = frozenset(checks.names("categorical", categorical, known))
     given = {
         checks.name("edges", name, known): _edges(str(name), values)
@@ -98,7 +107,9 @@ def choose(
             continue
         if column == group:
             left_out[column.name] = SUBJECT
-        elif column.name in excluded or (include is not None and column.name not in included):
+        elif column.name in keys and column.name not in included:
+            left_out[column.name] = keys[column.name]
+        elif column.name in excluded or (include is not None and column.name not in allowed):
             left_out[column.name] = "excluded"
         elif (
             is_derived and column.name not in symbolic | binned and (own := _nested(column, known))
@@ -114,11 +125,13 @@ def choose(
             candidates.append(_as_number(column) if column.name in binned else column)
     source.check_readable(column.name for column in candidates)
     order = order_column(source, order_by, target_column, candidates)
+    if isinstance(as_of := as_of_in(source, related.as_of), Column):
+        as_of = named_column(source, "as_of", as_of.name, target_column, candidates)
     return Choices(
         Target(target_column, weight_column, task == "classification"),
         task,
         candidates,
-        {column.name for column in candidates} - named - declared,
+        {column.name for column in candidates if not column.is_aggregate} - named - declared,
         left_out,
         unasked,
         Binning(
@@ -136,6 +149,8 @@ def choose(
         order,
         is_auto(order_by),
         group,
+        as_of if isinstance(as_of, Column) else None,
+        related,
     )
 
 
@@ -197,6 +212,8 @@ def _target(source: Source, name: str) -> Column:
         raise RsqlError(f"The target {name!r} is not a column. {hint}")
     source.check_readable([name])
     check_usable(source.by_name[name])
+    if source.by_name[name].summary:
+        raise RsqlError(f"The target {name!r} is a summary. Name a column of the main table.")
     return source.by_name[name]
 
 

@@ -121,7 +121,7 @@ class Dataset:
     def _fetched(self) -> list[Column]:
         """The other readings are computed from these."""
         choices = self.choices
-        apart = filter(None, (choices.order, choices.group))
+        apart = filter(None, (choices.order, choices.group, choices.as_of))
         return list(dict.fromkeys([*choices.candidates, *choices.nested, *apart]))
 
     @property
@@ -143,7 +143,12 @@ class Dataset:
             return Timing(self.choices.order)
         if self._wider:
             return self._wider.timing
-        return guess_timing(self.backend, self.choices.candidates, self.choices.binning)
+        as_of, own = self.choices.as_of, self.choices.candidates
+        dates = [each for each in own if each.kind.is_time and not each.summary]
+        is_time = as_of and as_of.kind.is_ordered
+        return guess_timing(
+            self.backend, [as_of] if as_of and is_time else dates, self.choices.binning
+        )
 
     @property
     def order(self) -> Column | None:
@@ -447,7 +452,11 @@ class Dataset:
 
     @cached_property
     def suspected_codes(self) -> dict[Attribute, list[float]]:
-        return suspects(self.attributes, self.backend.head, self.choices.binning)
+        return suspects(
+            tuple(x for x in self.attributes if not x.column.is_aggregate),
+            self.backend.head,
+            self.choices.binning,
+        )
 
     def columns(self) -> pl.DataFrame:
         described = {

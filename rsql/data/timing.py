@@ -41,9 +41,9 @@ class Timing(NamedTuple):
     is_guessed: bool = False
 
 
-def guess_timing(backend: Backend, candidates: Sequence[Column], binning: Binning) -> Timing:
+def guess_timing(backend: Backend, dates: Sequence[Column], binning: Binning) -> Timing:
     """Of the dates that can be a row's own time, it takes the one with the latest values."""
-    if not (dates := [each for each in candidates if each.kind.is_time]):
+    if not dates:
         return Timing()
     rows = backend.sample(dates, 0)
     times = {each: times_of(rows, each, binning) for each in dates}
@@ -92,7 +92,7 @@ def _are_birthdays(column: Column, distinct: Floats, head: Rows) -> bool:
     """An old series is in order, or keeps to a calendar."""
     now = datetime.now(UTC).timestamp() * 1e6
     is_old = distinct[-1] - distinct[0] >= GENERATION and now - distinct[-1] >= CHILDHOOD
-    if not is_old or (distinct % DAY).any():
+    if not is_old or not column.kind.is_time or (distinct % DAY).any():
         return False
     steps = np.diff(as_doubles(head.values(column)))
     is_in_order = max((steps >= 0).mean(), (steps <= 0).mean()) > 0.9

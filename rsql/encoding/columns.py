@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import cached_property
@@ -152,13 +152,40 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Summary:
+    """What a related `table` says of a row: a `kind` of aggregate, maybe `of` one of its columns.
+
+    It may keep to the last so many `days`, or to the rows `where` a column has one value. Values
+    are rounded to so many `decimals` before they are added, so that no order of adding them changes
+    a sum. `summaries.py` has the kinds.
+    """
+
+    table: str
+    kind: str
+    of: Column | None = None
+    days: int | None = None
+    where: tuple[Column, str | int] | None = None
+    decimals: int | None = None
+
+    @property
+    def reads(self) -> list[Column]:
+        """The related table's columns."""
+        return [*filter(None, (self.of, self.where and self.where[0]))]
+
+    def over(self, change: Callable[[Column], Column]) -> Summary:
+        where = self.where and (change(self.where[0]), self.where[1])
+        return replace(self, of=self.of and change(self.of), where=where)
+
+
+@dataclass(frozen=True)
 class Column:
     """`kind` is how the column is read; it follows `dtype` unless an option or model says so.
 
     `spelling` is that of the text file which it came from. `cleaning` is a model's, and is still
     to be applied. Where it is summed, a value beyond its `limits` counts as the nearer of them.
     A model reads floats of any width if it knows their `width` in training. It then takes a value
-    close to one of `snapped` for that. A derived column is a `reading` of its `inputs`.
+    close to one of `snapped` for that. A derived column is a `reading` of its `inputs`. A
+    `summary` of a related table is one of the source's own columns, once the two are joined.
     """
 
     name: str
@@ -173,6 +200,7 @@ class Column:
     snapped: tuple[float, ...] = field(default=(), hash=False)
     reading: Reading | None = None
     inputs: tuple[Column, ...] = ()
+    summary: Summary | None = field(default=None, hash=False)
 
     @staticmethod
     def of(name: str, position: int, dtype: pl.DataType) -> Column:
@@ -194,6 +222,11 @@ class Column:
     def sources(self) -> tuple[Column, ...]:
         """The table's own columns that it reads."""
         return tuple(x for each in self.inputs for x in each.sources) or (self,)
+
+    @property
+    def is_aggregate(self) -> bool:
+        """Whether it sums up many related rows. A lookup's column is as any other."""
+        return self.summary is not None and self.summary.kind != "lookup"
 
     @property
     def title(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import logging
 import math
+import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +37,8 @@ BATCH_ROWS = 512  # Batches are small, since a row may hold long text.
 # Beside its attributes, a query reads the target, weights, and a group or a time.
 OTHER_COLUMNS = 4
 STRIP_ROWS = 4096
+# Each thread holds a whole row group while it writes.
+GROUP_ROWS, GROUP_CELLS = 122_880, 3_000_000
 
 
 class DuckDBEngine:
@@ -102,7 +105,18 @@ class DuckDBEngine:
         if isinstance(rows, pl.DataFrame):
             rows.write_parquet(path := self._workspace.new_path(), compression="uncompressed")
         else:
-            path = self._write(rows)
+            path = self._write(rows, row_group_size=_group_rows(rows))
+        return self._keep(path)
+
+    def adopt(self, other: DuckDBEngine, name: str) -> str:
+        """The file moves, since a lazy result keeps only this engine's folder."""
+        os.replace(other._stored[name], path := self._workspace.new_path())
+        return self._keep(path)
+
+    def snapshot(self, query: Query) -> ParquetScan:
+        return ParquetScan([self._write(query, row_group_size=_group_rows(query))])
+
+    def _keep(self, path: str) -> str:
         name = f"stored_{len(self._stored)}"
         self._stored[name] = path
         return name
@@ -160,6 +174,8 @@ class DuckDBEngine:
         if self.budget.is_set:
             self.budget.for_query(sum(1 for _ in query.walk()))
         needs, scan, relation = tables.needs(query), self._scan, None
+        # Any others are summaries, which a step of the query joins on.
+        needs = needs._replace(positions=[each for each in needs.positions if each < self._width])
         definitions = {
             name: tables.everything(tables.parquet([path]))
             for name, path in self._stored.items()
@@ -247,6 +263,10 @@ class WideParquet:
         keyed = [next(iter(strips.values()))] if needs.row_key else []
         paths = dict.fromkeys([*keyed, *(strips[position] for position in needs.positions)])
         return tables.positional_join(list(paths), needs)
+
+
+def _group_rows(query: Query) -> int:
+    return max(min(GROUP_ROWS, GROUP_CELLS // len(query.expressions)), STRIP_ROWS)
 
 
 def _leaves(arrow_type: Any) -> int:

@@ -339,12 +339,8 @@ class SqlBackend:
             size = min(size, self._most_rows(columns))
         key = (tuple(columns), seed, size)
         if key not in self._samples:
-            fair = size * self.stored / self.stored.sum()
-            chances = np.maximum(fair, size / 4 / len(self.classes)) / self.stored
-            random_keys = (np.minimum(chances, 1).round(12) * RANDOM_KEYS).astype(np.int64).tolist()
-            query = counting.sample(
-                self.sql, columns, seed, dict(zip(self.classes.symbols, random_keys, strict=True))
-            )
+            chances = counting.class_chances(self.classes, self.stored, size)
+            query = counting.sample(self.sql, columns, seed, chances)
             self._samples.clear()
             self._samples[key] = fetch_rows(self.engine, query, self.sql, self.classes)
         return self._samples[key]

@@ -7,6 +7,7 @@ import polars as pl
 
 from rsql.engine.queries.dialects import Dialect
 from rsql.engine.queries.syntax import Query
+from rsql.io.source import Scan
 from rsql.io.workspace import Frame
 from rsql.memory import Budget
 
@@ -35,6 +36,12 @@ class Engine(Protocol):
 
     def store(self, rows: Query | pl.DataFrame) -> str:
         """Keep rows in the engine until it closes, and return the name of their table."""
+
+    def adopt(self, other: Any, name: str) -> str:
+        """Take over a table that another engine of this kind has stored, under a new name."""
+
+    def snapshot(self, query: Query) -> Scan:
+        """The query's rows, computed once and in their order, as those of a new source."""
 
     def lazy(self, query: Query, names: Sequence[str]) -> Any:
         """The engine's own lazy result, with these column names. It outlives `close`."""

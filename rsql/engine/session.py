@@ -49,8 +49,16 @@ if TYPE_CHECKING:
 
 
 class Session:
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    """A source that is joined from `parts` has its own way to `start` an engine."""
+
+    def __init__(
+        self,
+        source: Source,
+        start: Callable[[], Engine] | None = None,
+        parts: Sequence[Session] = (),
+    ) -> None:
+        self.source, self._parts = source, parts
+        self._start = start or partial(start_engine, source)
         self._lock = RLock()
         self._engine: Engine | None = None
         self._is_closed = self._is_changed = self._is_in_use = False
@@ -60,8 +68,12 @@ class Session:
     @property
     def engine(self) -> Engine:
         if self._engine is None:
-            self._engine = _start_engine(self.source)
+            self._engine = self._start()
         return self._engine
+
+    def restart(self) -> None:
+        """Forget what the engine has worked out, since the data may have changed."""
+        self._engine = None
 
     def __enter__(self) -> Self:
         return self
@@ -75,6 +87,8 @@ class Session:
                 self._is_closed = True
                 if self._engine:
                     self._engine.close()
+                for part in self._parts:
+                    part.close()
                 self.source.workspace.close()
 
     def refuse_spark(self, problem: str, remedy: str) -> None:
@@ -291,7 +305,7 @@ class Session:
 
         engine, added = self.engine, dict(zip(plan.outputs, types, strict=True))
         staged = scoring.over_source(plan, engine.dialect, engine.store).staged()
-        build = partial(statements.extended, staged, engine.dialect)
+        build = partial(statements.extended, staged, engine.dialect, is_joined=bool(self._parts))
         return self.source.extended(engine, build, added)
 
     def beside(self, row_keys: pl.Series, added: pl.Series) -> Any:
@@ -303,7 +317,7 @@ class Session:
         return self.source.extended(self.engine, build, {added.name: added.dtype})
 
 
-def _start_engine(source: Source) -> Engine:
+def start_engine(source: Source) -> Engine:
     if isinstance(source.scan, SparkScan):
         from rsql.engine.spark import SparkEngine
 

@@ -17,6 +17,7 @@ from rsql.engine.queries import tables
 from rsql.engine.queries.dialects import SPARK, Dialect
 from rsql.engine.queries.syntax import Query, pipeline
 from rsql.errors import RsqlError, closed_table, first_line
+from rsql.io.source import SparkScan
 from rsql.io.workspace import Frame
 from rsql.memory import Budget
 
@@ -65,6 +66,16 @@ class SparkEngine:
             )
         else:
             frame = self._frame(rows)
+        return self._keep(frame)
+
+    def adopt(self, other: "SparkEngine", name: str) -> str:
+        return self._keep(other._tables[name])
+
+    def snapshot(self, query: Query) -> SparkScan:
+        """Without a checkpoint, each pass would repeat the joins, and shuffle the rows anew."""
+        return SparkScan(_guarded(self._frame(query).localCheckpoint))
+
+    def _keep(self, frame: Any) -> str:
         name = f"stored_{len(self._tables)}"
         self._tables[name] = frame
         return name

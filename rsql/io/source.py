@@ -15,6 +15,7 @@ import polars as pl
 from rsql import limits
 from rsql._util import checks
 from rsql.encoding.columns import Column
+from rsql.encoding.summaries import Relations
 from rsql.errors import RsqlError, listing
 from rsql.io.workspace import Frame, Workspace
 
@@ -94,7 +95,8 @@ class Source:
     differ.
 
     `problems` says why a column could not be read with certainty; it is raised only if that column
-    is used. `name` is what a page calls it.
+    is used. `name` is what a page calls it. With `relations`, its last columns are summaries, and
+    `alarms` are those of its notes which say that the join may have gone wrong.
     """
 
     columns: list[Column]
@@ -108,6 +110,8 @@ class Source:
     ignored: dict[str, str] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
     risks: list[str] = field(default_factory=list)
+    alarms: list[str] = field(default_factory=list)
+    relations: Relations | None = None
     stamps: dict[Path, object] = field(default_factory=dict)
     name: str = "a table"
     is_text: bool = False
@@ -124,6 +128,10 @@ class Source:
     @cached_property
     def by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
+
+    @property
+    def own_columns(self) -> list[Column]:
+        return [column for column in self.columns if column.summary is None]
 
     def find(self, name: str) -> Column | None:
         """The column of that name, maybe in another letter case."""
@@ -145,7 +153,7 @@ class Source:
 
     def extended(self, runner: Runner, build: Builder, added: Mapping[str, pl.DataType]) -> Any:
         """The source's rows with new columns, which the query puts after those that it keeps."""
-        kept = {column.alias: column.name for column in self.columns}
+        kept = {column.alias: column.name for column in self.own_columns}
         return self.table(runner, build(kept), [*kept.values(), *added])
 
 

@@ -1,15 +1,18 @@
 """Running a model on new data, and showing what each of its terms adds."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from rsql._util import checks
 from rsql.data.dataset import Dataset
+from rsql.data.related.options import Given
 from rsql.encoding.attribute import Attribute, Floats, split_codes
 from rsql.encoding.columns import is_missing, sources_of
 from rsql.engine.rows import Rows
@@ -29,15 +32,31 @@ from rsql.validation.evaluation import Evaluation, evaluation_of
 _TEXTS = pl.List(pl.String)
 
 
-def open_data(fitted: Fitted, data: Any, read_options: object, workspace: Workspace) -> Session:
-    return fitted.schema.open(data, fitted.form.sources, read_options, workspace)
+def open_data(
+    fitted: Fitted, data: Any, read_options: object, workspace: Workspace, given: Given | None
+) -> Session:
+    return fitted.schema.open(data, fitted.form.sources, read_options, workspace, given)
 
 
-def predict(
-    fitted: Fitted, data: Any, wanted: Outputs, read_options: object, workspace: Workspace
-) -> Any:
-    with open_data(fitted, data, read_options, workspace) as session:
-        return predict_in(fitted, session, data, wanted)
+@contextmanager
+def warning(session: Session) -> Iterator[Session]:
+    """Rows have no notes, so what may have gone wrong in a join is a warning."""
+    with session:
+        yield session
+        _warn(session)
+
+
+def _warn(session: Session) -> None:
+    for text in session.source.alarms:
+        warnings.warn(text, stacklevel=6)
+
+
+def added(session: Session, data: Any, add: Callable[[Session, Any], Any]) -> Any:
+    """What `add` gives. It closes the session, unless a LazyFrame is yet to be joined."""
+    if isinstance(data, pl.LazyFrame) and session.source.relations:
+        return add(session, data)
+    with warning(session):
+        return add(session, data)
 
 
 def predict_in(fitted: Fitted, session: Session, data: Any, wanted: Outputs) -> Any:
@@ -57,16 +76,36 @@ def _extended(
 ) -> Any:
     """The rows with the plan's outputs: the `first` in one type, and the `others` in another."""
     free_name, *rest = plan.outputs
-    if not isinstance(data, pl.DataFrame | pl.LazyFrame):
-        types = [others] * (len(rest) - len(plan.features)) + [x.dtype for x in plan.features]
-        return session.extended(plan, [first, *types])
+    types = [first, *[others] * (len(rest) - len(plan.features)), *(x.dtype for x in plan.features)]
+    if isinstance(data, pl.LazyFrame) and session.source.relations:
+        return _when_collected(session, data, plan, types)
+    if session.source.relations or not isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return session.extended(plan, types)
     try:
-        added = data.with_columns(in_polars.outputs(plan).alias(free_name))
+        extended = data.with_columns(in_polars.outputs(plan).alias(free_name))
     except pl.exceptions.InvalidOperationError as error:
         raise RsqlError(
             f"A value cannot be read as in training: {first_line(error)} Mend it."
         ) from error
-    return added.unnest(pl.selectors.by_name(free_name))
+    return extended.unnest(pl.selectors.by_name(free_name))
+
+
+def _when_collected(
+    session: Session, data: pl.LazyFrame, plan: Plan, types: list[pl.DataType]
+) -> pl.LazyFrame:
+    """The engine joins the tables each time that the result is collected, and streams the rows."""
+    schema = pl.Schema({**data.collect_schema(), **dict(zip(plan.outputs, types, strict=True))})
+
+    def batches(
+        names: list[str] | None, test: pl.Expr | None, most: int | None, _: object
+    ) -> Iterator[pl.DataFrame]:
+        session.restart()
+        rows = session.extended(plan, types).cast(schema).slice(0, most)
+        _warn(session)
+        rows = rows if test is None else rows.filter(test)
+        yield from rows.select(pl.selectors.by_name(names or list(schema))).collect_batches()
+
+    return register_io_source(batches, schema=schema)
 
 
 def evaluate_in(fitted: Fitted, session: Session, sample_weight: object = None) -> Evaluation:
@@ -89,7 +128,8 @@ def open_test(dataset: Dataset, data: Any) -> Iterator[Session]:
     columns = sources_of([*(each.column for each in dataset.attributes), *dataset.offers.sources])
     schema = TrainingSchema.of(dataset)
     options = dataset.read_options if is_file_source(data) else None
-    with schema.open(data, columns, options, dataset.source.workspace.sibling()) as session:
+    workspace = dataset.source.workspace.sibling()
+    with schema.open(data, columns, options, workspace, dataset.choices.given) as session:
         needed = [*columns, schema.target]
         if lacking := [each.name for each in needed if not session.source.find(each.name)]:
             remedy = "" if schema.target.name in lacking else ", or exclude it from the table"
@@ -149,6 +189,13 @@ def summary(form: AdditiveForm) -> pl.DataFrame:
 
 
 def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
+    names = row.keys() if hasattr(row, "keys") else getattr(row, "columns", ())
+    names = getattr(row, "column_names", names)
+    if lacking := [x.name for x in fitted.form.sources if x.summary and x.name not in names]:
+        raise RsqlError(
+            f"explain needs the row's summaries, and it lacks {listing(lacking)}. Give a row of "
+            "predict(..., features=True)."
+        )
     if isinstance(row, Mapping) or (hasattr(row, "items") and not hasattr(row, "columns")):
         wanted = checks.matches([c.name for c in fitted.form.sources], list(map(str, row.keys())))
         cells = {
@@ -156,7 +203,7 @@ def explain(fitted: Fitted, row: Any) -> pl.DataFrame:
             for name, value in row.items()
         }
         row = pl.DataFrame(cells or {"": [None]})
-    with open_data(fitted, row, None, Workspace()) as session:
+    with open_data(fitted, row, None, Workspace(), None) as session:
         bound = rebound(fitted.form.attributes, session)
         form = fitted.form.over(dict(zip(fitted.form.attributes, bound, strict=True)).__getitem__)
         values = session.first_rows(form.columns, 2) if form.terms else pl.DataFrame({"row": [0]})

@@ -7,6 +7,7 @@ import json
 import math
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -30,10 +31,11 @@ from rsql.encoding.attribute import (
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.readings import Field
 from rsql.encoding.spelling import BLANKS, Spelling
+from rsql.encoding.summaries import Relations
 from rsql.encoding.target import Classes, Measure
 from rsql.encoding.widths import for_any_width
 from rsql.errors import RsqlError, first_line, listing
-from rsql.model import recipes
+from rsql.model import recipes, related
 from rsql.model.baseline import Baseline
 from rsql.model.fitted import Fitted
 from rsql.model.schema import TrainingSchema
@@ -45,7 +47,6 @@ FORMAT = "rsql-model"
 VERSION = 3
 # The format has room for these: see `docs/architecture.md`.
 _RESERVED = {
-    "related",
     "standard_error",
     "intervals",
     "exposure",
@@ -81,7 +82,7 @@ def _with_lazy_terms(fitted: Fitted) -> Document:
         classes = [{"value": _plain(v), "rows": rows, "constant": c} for v, rows, c in described]
         for place, weight in enumerate([] if target.weights is None else target.weights.tolist()):
             classes[place]["weight"] = weight
-    others = recipes.inputs_only(form.columns)
+    others, ties = recipes.inputs_only(form.columns), fitted.schema.relations
     specials = {attribute.column: attribute.specials for attribute in form.attributes}
     return {
         "format": FORMAT,
@@ -106,6 +107,7 @@ def _with_lazy_terms(fitted: Fitted) -> Document:
             for column in form.columns
         ],
         **({"sources": list(map(_column_entry, others))} if others else {}),
+        **({"related": related.relations_entry(ties, _column_entry)} if ties else {}),
         "terms": LazyList(_term_entry, form.terms),
         "baseline": fitted.baseline and _baseline_entries(fitted.baseline),
     }
@@ -133,6 +135,11 @@ def _column_entry(column: Column) -> Document:
         "type": {"name": name, **options},
         "spelling": spelling,
         **({"recipe": recipes.recipe_of(column)} if column.reading else {}),
+        **(
+            {"summary": related.summary_entry(own, _column_entry)}
+            if (own := column.summary)
+            else {}
+        ),
     }
 
 
@@ -312,10 +319,14 @@ def _fitted(document: Document) -> Fitted:
         each["name"]: each for each in [*document.get("sources", []), *document["attributes"]]
     }
     places = {each["name"]: place for place, each in enumerate(document["attributes"])}
+    read = partial(_column, position=-1)
+    relations = related.relations_in(document["related"], read) if document.get("related") else None
 
     def column_named(name: str) -> Column:
         entry = entries[name]
         own = _blank(entry, places[name]).column if name in places else _source(entry)
+        if "summary" in entry:
+            return replace(own, summary=related.summary_in(entry["summary"], relations, read))
         return recipes.following(entry["recipe"], own, column_named) if "recipe" in entry else own
 
     blanks = {x: replace(_blank(entries[x], 0), column=column_named(x)) for x in places}
@@ -325,7 +336,8 @@ def _fitted(document: Document) -> Fitted:
     terms = _terms(document, blanks, len(scored))
     form = AdditiveForm(target, constants, terms, link, priced, floor)
     notes, baseline = tuple(map(str, document["notes"])), _baseline(document, blanks, form)
-    return Fitted(form, classifier, TrainingSchema(column, weight, width), costs, notes, baseline)
+    schema = TrainingSchema(column, weight, width, relations)
+    return Fitted(form, classifier, schema, costs, notes, baseline)
 
 
 def _blank(entry: Document, position: int) -> Attribute:
@@ -556,4 +568,12 @@ def _loosened(column: Column, is_huge: bool) -> Column:
         dtype=pl.String() if may_be_text else column.dtype,
         cleaning=spelling,
         inputs=tuple(_loosened(each, False) for each in column.inputs),
+        summary=column.summary and column.summary.over(partial(_loosened, is_huge=False)),
     )
+
+
+def portable_relations(fitted: Fitted) -> Relations | None:
+    """Those that its summaries need."""
+    relations = fitted.schema.relations
+    used = relations and relations.used_by(fitted.form.sources)
+    return related.changed(used, partial(_loosened, is_huge=True)) if used and used.tables else None

@@ -48,13 +48,19 @@ def _is_given(option: str, value: object) -> bool:
     return not (type(value) is type(usual) and value == usual)
 
 
-def learner_name(dataset: Dataset, name: str, options: Mapping[str, Any]) -> tuple[str, list[Note]]:
+def _asking(options: Mapping[str, Any]) -> list[str]:
+    return [x for x in _PAPERS_OPTIONS if x in options and _is_given(x, options[x])]
+
+
+def is_additive(name: str, options: Mapping[str, Any]) -> bool:
     """The name "auto" is the additive model, unless an option asks for the papers' classifier."""
-    asking = [
-        each for each in _PAPERS_OPTIONS if each in options and _is_given(each, options[each])
-    ]
-    if name == "additive" or (name == "auto" and not asking):
+    return name == "additive" or (name == "auto" and not _asking(options))
+
+
+def learner_name(dataset: Dataset, name: str, options: Mapping[str, Any]) -> tuple[str, list[Note]]:
+    if is_additive(name, options):
         return "additive", []
+    asking = _asking(options)
     dataset.check_own_columns()
     if dataset.target.is_number:
         asked = f"The classifier {name!r}" if name != "auto" else f"The classifier of {asking[0]!r}"
@@ -129,6 +135,13 @@ class Fitted:
         form = replace(form.over(listed), target=replace(form.target, column=schema.target))
         baseline = replace(baseline, attributes=list(map(listed, baseline.attributes)))
         return Fitted(form, classifier, schema, costs, notes, baseline)
+
+    @property
+    def own_columns(self) -> list[str]:
+        """The names of the main table's columns that it reads. Keys and `as_of` come last."""
+        read, relations = self.form.sources, self.schema.relations
+        ties = relations.used_by(read).columns if relations else []
+        return list(dict.fromkeys(each.name for each in (*read, *ties) if not each.summary))
 
     def outputs(
         self,

@@ -6,6 +6,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
 from typing import Any
 
 import polars as pl
@@ -13,10 +15,12 @@ import polars as pl
 from rsql._util import checks
 from rsql.data.dataset import Dataset
 from rsql.data.nested import item_kind
+from rsql.data.related.options import Given, about, as_of_in, check_fit, open_related
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Column, Kind, sources_of
 from rsql.encoding.readings import Field
 from rsql.encoding.spelling import BLANKS, Spelling, as_read
+from rsql.encoding.summaries import Relations, summary_column
 from rsql.encoding.target import Target
 from rsql.encoding.widths import for_any_width
 from rsql.engine.session import Session
@@ -47,15 +51,57 @@ class TrainingSchema:
     target: Column
     weight: str | None = None
     headerless_width: int | None = None
+    relations: Relations | None = None
 
     @staticmethod
     def of(dataset: Dataset) -> TrainingSchema:
         source, weight = dataset.source, dataset.choices.target.weight
-        width = len(source.columns) if source.is_headerless else None
+        width = len(source.own_columns) if source.is_headerless else None
         target = respelt(dataset.target.column, dataset.classes.symbols)
-        return TrainingSchema(target, weight.name if weight else None, width)
+        return TrainingSchema(target, weight.name if weight else None, width, source.relations)
 
     def open(
+        self,
+        data: Any,
+        columns: Sequence[Column],
+        read_options: object,
+        workspace: Workspace,
+        given: Given | None,
+    ) -> Session:
+        """New rows, with the summaries among these columns. With nothing `given`, the rows must
+        have those already."""
+        used = None if given is None else self.needs(columns, given)
+        if given is None or used is None:
+            return self._open(data, columns, read_options, workspace)
+        own = [*(each for each in columns if not each.summary), *used.columns]
+        main = self._open(data, own, read_options, workspace)
+        try:
+            return _joined(main, used, [each for each in columns if each.summary], given)
+        except BaseException:
+            main.close()
+            raise
+
+    def needs(self, columns: Sequence[Column], given: Given) -> Relations | None:
+        """What the summaries among these columns need, if there are any. It must all be given."""
+        known = [each.name for each in self.relations.tables] if self.relations else []
+        for name in set(given.tables).difference(known):
+            raise RsqlError(f"The model has no related table {name!r}. {suggestion(name, known)}")
+        if self.relations is None or not (used := self.relations.used_by(columns)).tables:
+            return None
+        if lacking := [each.name for each in used.tables if each.name not in given.tables]:
+            raise RsqlError(
+                f"The model sums up the related table {listing(lacking)}, which was not given. "
+                f"Give related={{{lacking[0]!r}: ...}} (--related {lacking[0]}=...)."
+            )
+        timed = [each.name for each in used.tables if each.time]
+        if timed and used.as_of is None and given.as_of is None:
+            raise RsqlError(
+                f"The model was fitted as of one fixed time, and sees only the rows of "
+                f"{listing(timed)} before it. Give as_of (--as-of), the time of this prediction."
+            )
+        return used if given.as_of is None else replace(used, as_of=None)
+
+    def _open(
         self, data: Any, columns: Sequence[Column], read_options: object, workspace: Workspace
     ) -> Session:
         options = ReadOptions.of(read_options)
@@ -89,6 +135,32 @@ class TrainingSchema:
         if self.weight is None or session.source.find(self.weight) is None:
             return None
         return match(Column.of(self.weight, 0, pl.Float64()), session)
+
+
+def _joined(main: Session, used: Relations, wanted: Sequence[Column], given: Given) -> Session:
+    from rsql.engine.joining import Joiner, Relative
+
+    as_of = match(used.as_of, main) if used.as_of else as_of_in(main.source, given.as_of)
+    relatives, places = [], count(len(main.source.columns))
+    for own in used.tables:
+        summaries = [(x, x.summary) for x in wanted if x.summary and x.summary.table == own.name]
+        read = [*own.their_keys, *filter(None, [own.time])]
+        read += (each for _, summary in summaries for each in summary.reads)
+        keys = tuple(match(each, main) for each in own.keys)
+        with about(own.name):
+            session = open_related(
+                given.tables[own.name], read, [x.name for x in read], main.source
+            )
+            bound = partial(match, session=session)
+            theirs, time = tuple(map(bound, own.their_keys)), own.time and bound(own.time)
+            relationship = replace(own, keys=keys, their_keys=theirs, time=time)
+            check_fit(relationship, as_of)
+            made = (
+                replace(summary_column(summary.over(bound), time, next(places)), name=column.name)
+                for column, summary in summaries
+            )
+            relatives.append(Relative(relationship, session, list(made)))
+    return Joiner(main, relatives, as_of).for_scoring()
 
 
 def match(wanted: Column, session: Session) -> Column:
@@ -209,7 +281,7 @@ def _undoing_the_reader(labels: set[str]) -> Spelling:
 
 
 def check_free(names: Sequence[str], source: Source) -> None:
-    taken = {name.lower() for name in source.by_name}
+    taken = {column.name.lower() for column in source.own_columns}
     clashing = [name for name in names if name.lower() in taken or names.count(name) > 1]
     if clashing:
         remedy = (

@@ -48,7 +48,7 @@ _DETAILS: Document = {
     "notes": [],
     "error_costs": None,
 }
-
+_OF_SOME_MODELS, _OF_SOME_COLUMNS = ("related",), ("recipe", "summary")
 _OF_ATTRIBUTES: Document = {"special_values": [], "width": None, "snapped": []}
 _USUAL_TYPES: dict[str, Document] = {
     Kind.TEXT: {"name": "String"},
@@ -65,7 +65,8 @@ _USUAL_TYPES: dict[str, Document] = {
 
 def frame_of(document: Document) -> pl.DataFrame:
     target, measure = document["target"], document["measure"]
-    rows = [{"role": "model", **_column_row(target, {name: document[name] for name in _DETAILS})}]
+    details = {name: document[name] for name in _DETAILS} | _optional(document, _OF_SOME_MODELS)
+    rows = [{"role": "model", **_column_row(target, details)}]
     labeller, labels = Column("", 0, pl.Null(), Kind(target["kind"])), []
     for each in [measure] if measure else document["classes"]:
         value = str(each["mean" if measure else "value"])
@@ -160,7 +161,7 @@ def _members(row: Document) -> list[Document]:
 
 def _column_row(entry: Document, details: Document) -> Document:
     details = {**details, "type": entry["type"], "spelling": entry["spelling"]}
-    details |= {"recipe": entry["recipe"]} if "recipe" in entry else {}
+    details |= _optional(entry, _OF_SOME_COLUMNS)
     return {"attribute": entry["name"], "kind": entry["kind"], "details": json.dumps(details)}
 
 
@@ -223,6 +224,7 @@ def _document(frame: pl.DataFrame) -> Document:
         "format": FORMAT,
         "version": model["version"],
         **{name: details.get(name, usual) for name, usual in _DETAILS.items()},
+        **_optional(details, _OF_SOME_MODELS),
         "target": _column_entry(model),
         "classes": [{"value": _value(model["kind"], r["value"]), **_constant(r)} for r in classes],
         "measure": next(iter(measures), None),
@@ -310,5 +312,9 @@ def _column_entry(row: Document) -> Document:
         "kind": row["kind"],
         "type": dtype,
         "spelling": details.get("spelling"),
-        **({"recipe": details["recipe"]} if "recipe" in details else {}),
+        **_optional(details, _OF_SOME_COLUMNS),
     }
+
+
+def _optional(entry: Document, names: tuple[str, ...]) -> Document:
+    return {name: entry[name] for name in names if name in entry}

@@ -83,7 +83,7 @@ class AdditiveForm:
 
     @property
     def features(self) -> list[Column]:
-        return [column for column in self.columns if column.reading]
+        return [column for column in self.columns if column.reading or column.summary]
 
     @cached_property
     def attributes(self) -> list[Attribute]:

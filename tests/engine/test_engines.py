@@ -29,6 +29,7 @@ from tests import runners
 from tests.model import test_scorecard
 from tests.model.test_additive_deployment import KINDS, model_and_rows, wanted_outputs
 from tests.readings import test_reading_routes as readings
+from tests.related import tables as related
 from tests.tables import (
     LATE,
     alternating,
@@ -538,3 +539,26 @@ def test_later_rows_of_new_subjects_and_a_trend(engine, monkeypatch):
     scored = engine.rows(model.predict(engine.source(future)))["prediction"].sort()
     assert scored.to_list() == pytest.approx(held.fit().predict(future)["prediction"].to_list())
     assert (found.explained > 0.95, 200 < found.n_rows < 450) == (True, True)
+
+
+@on_spark
+@pytest.mark.parametrize("most_paired", [32, 1])
+def test_related_tables_on_spark(spark, most_paired, monkeypatch, refused):
+    monkeypatch.setattr("rsql.engine.queries.joining.MOST_PAIRED", most_paired)
+    main, tables = related.customers(1, 30)
+    there, beside = to_spark(spark, main), {k: to_spark(spark, x) for k, x in tables.items()}
+    with refused("'orders'", "must be in Spark"):
+        related.opened(there, tables)
+    table = related.opened(there, beside)
+    assert_frame_equal(related.summaries(table), related.summaries(related.opened(main, tables)))
+    for checkpoint in spark.sparkContext._jsc.getPersistentRDDs().values():
+        checkpoint.unpersist()
+    wanted = related.model().predict(main, related=tables)["prediction"].sort().to_list()
+    frames = {"main": there, **beside}
+    query = related.model().to_sql("m", dialect="spark", related={x: x[0] for x in tables})
+    for name, frame in frames.items():
+        frame.createTempView(name[0])
+    for found in (related.model().predict(there, related=beside), spark.sql(query)):
+        assert pl.DataFrame(found.toArrow())["prediction"].sort().to_list() == pytest.approx(wanted)
+    for name in frames:
+        spark.catalog.dropTempView(name[0])

@@ -76,6 +76,7 @@ class Offers:
             return Offers()
         binning, head, notes = choices.binning, backend.head, [*choices.cut_off]
         shaped = {*binning.categorical, *binning.numeric, *binning.special, *binning.orders}
+        shaped |= {each.name for each in choices.candidates if each.is_aggregate}
         fields = [each for each in choices.nested if isinstance(each.reading, Field)]
         plain = [each for each in (*choices.candidates, *fields) if each.name not in shaped]
         times = [each for each in plain if each.kind.is_time]

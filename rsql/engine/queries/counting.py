@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 from sqlglot import exp
 
-from rsql.encoding.attribute import Attribute, Specials
+from rsql.encoding.attribute import Attribute, Codes, Specials
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.target import Classes
 from rsql.engine.queries.dialects import DUCKDB, Dialect
@@ -37,6 +38,7 @@ from rsql.engine.queries.syntax import (
 )
 from rsql.engine.queries.tables import FIRST_ROWS, Labelled, key_names
 from rsql.engine.queries.values import (
+    RANDOM_KEYS,
     canonical,
     codes_by_key,
     fingerprint,
@@ -48,6 +50,9 @@ from rsql.engine.queries.values import (
 from rsql.scoring.routes import Formula, Formulas, Planner
 from rsql.stats.counts import Derivatives, Moment, Summand
 from rsql.stats.folds import FoldRule
+
+# A row is drawn if its random key is below that of its class.
+Chances = dict[str | float, int]
 
 ARRAY_SLOTS = 2**16
 
@@ -237,16 +242,33 @@ def extremes(
     return pipeline(rows.valued(values), last.group_by("fold", copy=False) if rows.folds else last)
 
 
-def sample(
-    rows: Labelled, source: Sequence[Column], seed: int, chances: dict[str | float, int]
-) -> Query:
+def sample(rows: Labelled, source: Sequence[Column], seed: int, chances: Chances) -> Query:
     """The rows whose random key is below their class's chance, in the order of those keys."""
     values = _to_fetch(source, rows.dialect)
     steps = rows.valued([*values, named(rows.random_key(seed), "random_key")])
+    names = [*(each.value_alias for each in source), *rows.strata, "weight", "random_key"]
+    return _drawn(steps, names, chances, rows.dialect)
+
+
+def stored_sample(rows: Labelled, own: Sequence[Column], seed: int, chances: Chances) -> Query:
+    """The same rows, as the source stores them."""
+    names = [*(each.alias for each in own), "row_key"]
+    steps = rows.valued([*columns(names), named(rows.random_key(seed), "random_key")])
+    return _drawn(steps, names, chances, rows.dialect)
+
+
+def class_chances(classes: Classes, stored: Codes, size: int) -> Chances:
+    """A rare class gets a quarter of an equal share, or all its rows."""
+    shares = np.maximum(size * stored / stored.sum(), size / 4 / len(classes)) / stored
+    keys = (np.minimum(shares, 1).round(12) * RANDOM_KEYS).astype(np.int64).tolist()
+    return dict(zip(classes.symbols, keys, strict=True))
+
+
+def _drawn(steps: Steps, names: Sequence[str], chances: Chances, dialect: Dialect) -> Query:
     usual = min(chances.values())
     unusual = [(label, chance) for label, chance in chances.items() if chance != usual]
-    branches = [(rows.dialect.literal(label), integer(chance)) for label, chance in unusual]
-    picked = columns([*(each.value_alias for each in source), *rows.strata, "weight", "random_key"])
+    branches = [(dialect.literal(label), integer(chance)) for label, chance in unusual]
+    picked = columns(names)
     last = fill(
         "SELECT $picked FROM valued WHERE random_key < $chance ORDER BY random_key",
         picked=picked,

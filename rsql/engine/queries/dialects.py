@@ -51,6 +51,8 @@ class Dialect:
     has_infinity: ClassVar[bool] = True
     # This makes NaN null, and -0.0 zero.
     plain_double: ClassVar[str] = "NULLIF($x + 0e0, CAST('NaN' AS DOUBLE))"
+    # This makes NaN and the infinities null.
+    finite_double: ClassVar[str] = "CASE WHEN ABS($x) < 1e300 THEN $x END"
     collation: ClassVar[str | None] = None
     trim: ClassVar[str] = "TRIM"
     greatest: ClassVar[str] = "GREATEST"
@@ -85,6 +87,14 @@ class Dialect:
 
     def as_text(self, node: Node) -> Node:
         return cast(node, "TEXT")
+
+    def floor(self, node: Node) -> Node:
+        """It is a double, as its argument is."""
+        return call("FLOOR", node)
+
+    def nullable(self, node: Node) -> Node:
+        """The same value, which an outer join that finds no row makes null."""
+        return node
 
     def exact(self, node: Node) -> Node:
         """Text that equals only the same characters, whatever the column's or session's
@@ -139,6 +149,7 @@ class DuckDB(Dialect):
     ignores_case = casts_times = True
     # Trusting Parquet statistics, which leave NaN out, DuckDB folds isnan() and comparisons away.
     plain_double = "CASE WHEN isfinite($x) OR isinf($x) THEN $x + 0e0 END"
+    finite_double = "CASE WHEN isfinite($x) THEN $x END"
     collation, staging, listing = "C", "steps", "values"
     class_types = _NARROW_TYPES | {
         pl.UInt8: "UTINYINT",
@@ -172,6 +183,10 @@ class Databricks(Dialect):
         if not mark or "\0" in value:
             return text(value)
         return call("CONCAT", text(head + "$"), self.text("{" + tail))
+
+    def floor(self, node: Node) -> Node:
+        """Spark's own gives an integer, whose sum could overflow."""
+        return fill("(($x) - PMOD($x, 1e0))", x=node)
 
     def duration(self, microseconds: Node) -> Node:
         return exp.Mul(this=microseconds, expression=exp.var("INTERVAL '0.000001' SECOND"))
@@ -265,6 +280,9 @@ class MySQL(Dialect):
 
 class ClickHouse(Dialect):
     plain_double, staging, listing = _UNLESS_NAN, "steps", "arrays"
+
+    def nullable(self, node: Node) -> Node:
+        return call("toNullable", node)
 
     def _trimmed(self, node: Node, blanks: str) -> Node:
         return _trimmed_by_pattern(self, "replaceRegexpAll", node, blanks)

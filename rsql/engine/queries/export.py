@@ -3,33 +3,55 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import polars as pl
 from sqlglot import exp
 
 from rsql.encoding.columns import Column, Kind, sources_of
+from rsql.encoding.summaries import AsOf, Relationship
 from rsql.engine.queries.dialects import DUCKDB, TESTED, Dialect, dialect_named
 from rsql.engine.queries.scoring import Scoring
 from rsql.engine.queries.statements import lookup, statement
+from rsql.engine.queries.summaries import Summing
 from rsql.engine.queries.syntax import (
     Node,
     Query,
+    Steps,
     call,
     column,
     fill,
     integer,
     named,
+    pipeline,
     select,
+    slug,
+    table,
     where,
 )
+from rsql.engine.queries.values import Read
 from rsql.errors import RsqlError, listing
 from rsql.scoring.card import Card
 from rsql.scoring.form import AdditiveForm, Outputs
 
 
-def select_statement(rule: AdditiveForm | Card, table: str, database: str, wanted: Outputs) -> str:
+class RelatedTable(NamedTuple):
+    """The database has it under this `name`."""
+
+    relationship: Relationship
+    name: str
+    as_of: AsOf
+
+
+def select_statement(
+    rule: AdditiveForm | Card,
+    name: str,
+    database: str,
+    wanted: Outputs,
+    related: Sequence[RelatedTable],
+) -> str:
     dialect = dialect_named(database)
-    sql = dialect.render(_query(rule, _table(table), dialect, wanted), pretty=True)
+    sql = dialect.render(_query(rule, _table(name), dialect, wanted, related), pretty=True)
     tested = ", ".join(TESTED)
     warning = f"-- Untested: rsql runs its tests on {tested}, but not on {dialect.name}.\n"
     return sql if dialect.is_tested else warning + sql
@@ -37,7 +59,7 @@ def select_statement(rule: AdditiveForm | Card, table: str, database: str, wante
 
 def macro(form: AdditiveForm, name: str, wanted: Outputs) -> str:
     origin = exp.Table(this=call("query_table", column("rsql_source")))
-    query = DUCKDB.render(_query(form, origin, DUCKDB, wanted))
+    query = DUCKDB.render(_query(form, origin, DUCKDB, wanted, ()))
     quoted = exp.to_identifier(name, quoted=True).sql("duckdb")
     return f"CREATE OR REPLACE TEMP MACRO {quoted}(rsql_source) AS TABLE {query}"
 
@@ -55,8 +77,19 @@ def _table(name: str) -> Node:
     return exp.Table(**dict(zip(("this", "db", "catalog"), names, strict=False)))
 
 
-def _query(rule: AdditiveForm | Card, origin: Node, dialect: Dialect, wanted: Outputs) -> Query:
+def _by_name(owner: str) -> Read:
+    return lambda source: column(source.name, owner, quoted=True)
+
+
+def _query(
+    rule: AdditiveForm | Card,
+    origin: Node,
+    dialect: Dialect,
+    wanted: Outputs,
+    related: Sequence[RelatedTable],
+) -> Query:
     _check(rule, dialect)
+    steps, joins, summaries = _summed(sources_of(rule.columns), origin, dialect, related)
     lookups: list[Node] = []
 
     def store(frame: pl.DataFrame) -> str:
@@ -65,15 +98,36 @@ def _query(rule: AdditiveForm | Card, origin: Node, dialect: Dialect, wanted: Ou
         return name
 
     def read(source: Column) -> Node:
-        return column(source.name, "data", quoted=True)
+        return summaries[source.name].copy() if source.summary else _by_name("data")(source)
 
     plan = rule.plan(wanted.names) if isinstance(rule, Card) else rule.plan(wanted)
     guard = _names_are_free(origin.copy(), wanted.names)
-    query = statement(Scoring(plan, dialect, read, store).staged(), origin, dialect)
+    staged = Scoring(plan, dialect, read, store).staged()
+    query = statement(staged._replace(joins=[*joins, *staged.joins]), origin, dialect)
     where(query, guard)
     if lookups:
         query.set("with_", exp.With(expressions=[*lookups, *query.ctes]))
-    return query
+    return pipeline(steps, query) if steps else query
+
+
+def _summed(
+    read: Sequence[Column], origin: Node, dialect: Dialect, related: Sequence[RelatedTable]
+) -> tuple[Steps, list[Node], dict[str, Node]]:
+    """The steps that sum up the related tables, their joins, and each summary by its name."""
+    steps, joins, values = dict[str, Query](), [], dict[str, Node]()
+    for relationship, name, as_of in related:
+        own = [x for x in read if x.summary and x.summary.table == relationship.name]
+        summing = Summing(relationship, own, as_of, dialect)
+        step = slug(f"rsql {relationship.name} summaries", steps)
+        probes = None
+        if relationship.time and isinstance(as_of, Column):
+            probes = summing.probes(origin.copy(), _by_name).subquery(copy=False)
+        rows = slug(f"rsql {relationship.name} rows", [*steps, step])
+        steps[rows] = summing.pairs(probes, _table(name), _by_name("related"))
+        steps[step] = summing.grouped(rows)
+        joins.append(summing.join(table(step), step, _by_name("data")))
+        values |= summing.values(step, _by_name("data"))
+    return steps, joins, values
 
 
 def _names_are_free(origin: Node, names: Sequence[str]) -> Node:

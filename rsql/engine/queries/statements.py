@@ -64,10 +64,10 @@ class Staged(NamedTuple):
         return [named(node, name, quoted=True) for name, node in self.outputs.items()]
 
 
-def extended(plan: Staged, dialect: Dialect, kept: dict[str, str]) -> Query:
+def extended(plan: Staged, dialect: Dialect, kept: dict[str, str], *, is_joined: bool) -> Query:
     """The source's `kept` columns under their output names, then the outputs."""
     # Users expect the rows as they came.
-    is_reordered = dialect == DUCKDB and plan.may_reorder
+    is_reordered = dialect == DUCKDB and (is_joined or plan.may_reorder)
     carried = columns(dict.fromkeys([*kept, *(["row_key"] if is_reordered else [])]), "data")
     steps = plan.steps(table("source"), carried or [named(integer(1), "present")])
     picked = [named(column(alias), name, quoted=True) for alias, name in kept.items()]

@@ -1,7 +1,9 @@
 """Small pieces of SQL, and templates to put them in."""
 
+import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -11,6 +13,8 @@ from sqlglot import exp
 Node: TypeAlias = Any  # sqlglot renames its base classes between minor releases.
 Query: TypeAlias = Any  # A query is a SELECT.
 Steps: TypeAlias = dict[str, Query]
+# PostgreSQL cuts a name at 63 bytes, and ours may gain a prefix and a number.
+LONGEST_SLUG = 44
 
 
 @cache
@@ -68,6 +72,19 @@ def where(query: Query, condition: Node) -> Query:
 
 def table(name: str) -> Node:
     return exp.Table(this=exp.Identifier(this=name, quoted=False))
+
+
+def aliased(origin: Node, alias: str) -> Node:
+    origin.set("alias", exp.TableAlias(this=exp.to_identifier(alias)))
+    return origin
+
+
+def slug(name: str, taken: Collection[str]) -> str:
+    """A name like the user's that every database can hold, and that is not taken."""
+    plain = "_".join(re.findall("[a-z0-9]+", name.lower()))[:LONGEST_SLUG] or "x"
+    plain = f"x_{plain}" if plain[0].isdigit() else plain
+    numbered = (f"{plain}_{number}" for number in itertools.count(2))
+    return next(each for each in itertools.chain([plain], numbered) if each not in taken)
 
 
 def column(name: str, owner: str | None = None, *, quoted: bool = False) -> Node:

@@ -1,0 +1,1 @@
+"""Related tables: the user's options, and the summaries that are offered."""
