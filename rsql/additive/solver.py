@@ -142,7 +142,7 @@ class Solver:
             self._begin(fit, fit.singles, early)
             fit.choose(fit.singles, last)
             fit.enter_together()
-        return fit
+        return _with_few_summaries(fit)
 
     def _begin(self, fit: Backfit, singles: Sequence[Candidate], rates: Sequence[float]) -> None:
         """The first sweeps. A clock could take up a season or the weather, which later rows would
@@ -199,6 +199,31 @@ class Solver:
             if most is not None and fit.prune(most, refined):
                 whole.refine(fit.terms)
         whole.step_constant()
+
+
+def _with_few_summaries(fit: Backfit) -> Backfit:
+    """Summaries are near copies, and each keeps a share of one effect. So each is dropped in turn,
+    the weakest first, if the others make up for it by Akaike's criterion."""
+
+    def is_summary(term: Candidate) -> bool:
+        return term.attributes[0].column.is_aggregate and not term.trend
+
+    def dof(own: Backfit) -> float:
+        return sum(term.last.effective_dof for term in own.terms if term.last)
+
+    _, *weaker = [x.attributes for x in strongest_first(fit.terms) if is_summary(x)] or [()]
+    if weaker:
+        fit.converge(fit.terms)
+    for attributes in reversed(weaker):
+        fewer = fit.estimate().resumed()
+        (term,) = (each for each in fewer.singles if each.attributes == attributes)
+        fewer.drop(term)
+        fewer.singles.remove(term)
+        fewer.converge(fewer.terms)
+        lost = (fewer.loss.total(fewer.scores) - fit.loss.total(fit.scores)) / fit.dispersion
+        if lost / fit.discount(term) < dof(fit) - dof(fewer) + fit.settings.min_log_bayes_factor:
+            fewer.twins, fit = fit.twins, fewer
+    return fit
 
 
 def _offered(axes: Sequence[Axis], fit: Backfit) -> list[Axis]:
