@@ -73,18 +73,18 @@ class Axis:
         attribute: Attribute,
         has_missing: bool,
         rows: Rows,
-        cut: Cut | None,
-        jumps: Jumps,
+        cutting: tuple[Cut, Jumps] | None,
         settings: Settings,
     ) -> Axis:
-        """`cut` gives it bins of its own. Without one it keeps the attribute's."""
+        """Without a way of `cutting` bins of its own, it keeps the attribute's."""
         series = rows.values(attribute.column)
         values = as_doubles(series)
         is_finite = np.isfinite(values) & ~np.isin(values, attribute.specials)
         distinct, places = np.unique(values[is_finite], return_inverse=True)
         counts = np.bincount(places, rows.weights[is_finite]).astype(np.int64)
         added: list[float] = []
-        if cut:
+        if cutting:
+            cut, jumps = cutting
             edges, kind = cut(distinct, counts), attribute.column.kind
             starts = np.array([0, *np.searchsorted(distinct, edges), len(distinct)])
             gaps = (distinct[x - 1 : x + 1].tolist() for x in jumps.find(is_finite, places, starts))
@@ -106,7 +106,7 @@ class Axis:
         cells = _small(cells, codes)
         steps = tuple(bisect(attribute.edges or (), edge) for edge in added)
         return Axis(
-            attribute, codes, cells, settings, sums[0], sums[1], is_fixed=not cut, jumps=steps
+            attribute, codes, cells, settings, sums[0], sums[1], is_fixed=not cutting, jumps=steps
         )
 
     def __len__(self) -> int:

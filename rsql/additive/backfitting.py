@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rsql.additive.axes import Axis
 from rsql.additive.design import Response
 from rsql.additive.evidence import TINY, Posterior, posterior_variances
 from rsql.additive.settings import Settings
@@ -68,6 +69,7 @@ class Backfit(Estimate):
         # These are for the notes: each attribute's twins, and those that go against their trends.
         self.twins: dict[str, list[str]] = {}
         self.contradicted: list[str] = []
+        self.axes: list[Axis] = []  # Those of its singles, once a solver has finished.
         self._plain = 0, 0  # Of so many singles, so many are no words.
         self._longest_step = math.inf if loss.family.is_quadratic else settings.longest_step
         self.scores = np.repeat(constant[:, None], len(loss.weights), axis=1)
@@ -137,8 +139,11 @@ class Backfit(Estimate):
     def threshold(self, candidate: Candidate) -> float:
         """The evidence that keeps it in the model."""
         settings = self.settings
+        if candidate.is_required:
+            return -math.inf
         if len(candidate.attributes) > 1:
-            return settings.min_interaction_log_bayes_factor
+            is_weak = candidate.is_vouched_for
+            return 0 if is_weak else settings.min_interaction_log_bayes_factor
         # Words compete among themselves, so that a text raises no other column's bar.
         own = candidate.values is not None
         is_first = self._n_kept.total() <= own
@@ -171,6 +176,21 @@ class Backfit(Estimate):
         self._update()
         return float(np.vdot(change**2, candidate.precision)) / 2
 
+    def move(self, moves: Floats, *, keeps_the_mean: bool) -> None:
+        """Add something to each row that is no step. A mean from a whole table is better kept."""
+        if keeps_the_mean:
+            mean = np.vecdot(moves, self.curvatures) / (self.curvatures.sum(axis=1) + TINY)
+            moves, self.constant = moves - mean[:, None], self.constant - mean
+        self.scores += moves
+        self._update()
+
+    def worth(self, candidate: Candidate) -> float:
+        """The nats by which the loss would rise without it, if nothing else moved."""
+        assert candidate.values is not None
+        moves, _ = self._departures(candidate.values, candidate.cells)
+        rise = self.loss.total(self.scores - moves) - self.loss.total(self.scores)
+        return rise / self.dispersion / self.discount(candidate)
+
     def _departures(self, values: Floats, cells: Codes) -> tuple[Floats, Floats]:
         """What a term adds to each row beyond its mean, and that mean."""
         adds = values.take(cells, axis=1)
@@ -191,9 +211,8 @@ class Backfit(Estimate):
         if candidate.values is None:
             return 0
         moves, _ = self._departures(candidate.values, candidate.cells)
-        rise = self.loss.total(self.scores - moves) - self.loss.total(self.scores)
         quadratic = np.vdot(moves, self.gradients) + np.vdot(moves**2, self.curvatures) / 2
-        return float(rise - quadratic) / self.dispersion / self.discount(candidate)
+        return self.worth(candidate) - float(quadratic) / self.dispersion / self.discount(candidate)
 
     def sweep(self, candidates: Sequence[Candidate], rate: float = 1) -> float:
         """Step each in the shape that it has, strongest first, and say how many nats that gains."""

@@ -248,8 +248,8 @@ def _axes(
         if binning.may_cut(attribute.column) and (is_held or not _stays_symbolic(attribute)):
             is_card = settings.max_bins is not None
             cut = partial(_edges, bins=bins, kind=attribute.column.kind, is_card=is_card)
-            own = None if attribute.name in binning.given else cut
-            axis = Axis.of_bins(attribute, cells.values[0] == MISSING, rows, own, jumps, settings)
+            own = None if attribute.name in binning.given else (cut, jumps)
+            axis = Axis.of_bins(attribute, cells.values[0] == MISSING, rows, own, settings)
         elif (order := binning.orders.get(attribute.name)) is not None:
             has_missing = cells.values[0] == MISSING
             axis = Axis.of_grades(attribute, order, has_missing, rows, settings)

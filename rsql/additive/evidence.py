@@ -55,6 +55,29 @@ def posterior_variances(basis: Floats, precision: Floats, variance: float) -> Fl
     return np.asarray((basis @ axes) ** 2 @ spread).reshape(len(precision), -1)
 
 
+def variances_about_the_mean(
+    basis: Floats, precision: Floats, variance: float, shares: Floats
+) -> Floats:
+    """The same, of each value less the mean of all by these `shares`, where the constant is not
+    known either."""
+    outputs, (run, rank) = len(precision), basis.shape
+    spectrum, axes = _eigenvectors(basis, precision)
+    spread = (variance / (1 + variance * spectrum)).reshape(outputs, -1, 1, rank)
+    columns = basis @ axes
+    mean, level = (
+        each.reshape(len(each), -1, 1, run) @ columns for each in (shares[None], precision)
+    )
+
+    def whole(amounts: Floats) -> Floats:
+        return np.asarray(amounts.sum(axis=(1, 2, 3)))[:, None, None]
+
+    total = precision.sum(axis=1)[:, None, None] + TINY
+    left = np.maximum(total - whole(spread * level**2), 1e-12 * total)
+    given = (columns * (columns - 2 * mean) * spread).sum(axis=3) + whole(mean**2 * spread)
+    pulled = (columns * spread * level).sum(axis=3) - whole(mean * spread * level)
+    return np.asarray((given + pulled**2 / left).clip(0).reshape(outputs, -1))
+
+
 def _eigenvectors(basis: Floats, precision: Floats) -> tuple[Floats, Floats]:
     """The eigenvalues and eigenvectors of BᵀHB, for each output and run."""
     run, rank = basis.shape

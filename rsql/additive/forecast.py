@@ -183,7 +183,9 @@ def forecast(form: AdditiveForm, fit: Backfit, design: Design) -> Forecast:
             term = _leading(term, clock, step, rise, sign[leader])
         terms.append(term)
     form = replace(form, terms=terms)
-    return Forecast(form, clocks, leader, any(t.lines for t in terms))
+    return Forecast(
+        form, clocks, leader, any(t.lines and t.attributes[0].column == leader for t in terms)
+    )
 
 
 def _clocks(design: Design, timeline: Timeline) -> dict[Column, Clock]:
@@ -286,4 +288,5 @@ def _recut(term: Term, side: int, new: Attribute, mixing: Floats, empty: list[in
     rows, by_class = (
         x if x is None else gathered(x, is_trained) for x in (term.rows, term.by_class)
     )
-    return Term(subset, values, gathered(term.contributions, weights), rows, by_class)
+    errors = None if term.errors is None else gathered(term.errors, weights)
+    return Term(subset, values, gathered(term.contributions, weights), rows, by_class, None, errors)

@@ -9,9 +9,11 @@ from rsql import limits, memory
 from rsql._util import blas, checks
 from rsql.additive.backfitting import Backfit
 from rsql.additive.centring import centred
+from rsql.additive.curves import straightened
 from rsql.additive.design import Design, design_of, floor_of, outputs_of
 from rsql.additive.forecast import forecast
 from rsql.additive.monotone import OWN_TREND, directions_of
+from rsql.additive.purifying import purify
 from rsql.additive.settings import DEFAULT, Settings
 from rsql.additive.solver import Solver
 from rsql.additive.weighting import Weighting
@@ -114,7 +116,9 @@ class AdditiveLearner:
             design, cut = self._design(training)
             solver = Solver(design, self._settings, self.seed, self.dataset.progress)
             fit = solver.fit(range(len(design.axes)), own_trends)
-        later = forecast(centred(fit, design), fit, design)
+            purify(fit, design, may_add=self._settings.max_terms is None)
+            curves, is_final = straightened(fit, design), training.held_out == NO_HOLDOUT
+            later = forecast(centred(fit, design, curves, is_final=is_final), fit, design)
         form = later.form
         notes = noted(NoteKind.SAMPLED, self._on_the_sample(fit, design))
         if not fit.terms and self.attributes != []:

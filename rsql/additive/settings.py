@@ -137,6 +137,33 @@ class Settings:
     # With fewer rows in the average block, a set names rows more than it explains them.
     fewest_rows_in_a_block: int = 4
 
+    # A knot must bring so many nats, and this share of its term's. A jump is harder to read, and a
+    # line over the whole range easier. The search goes on down to this share of that bar.
+    knot_cost: float = 0.2
+    knot_share: float = 2e-4
+    jump_price: float = 1.5
+    line_price: float = 0.5
+    knot_lookahead: float = 0.25
+    most_knots: int = 32
+    # The slope inside a bin counts as far as its square, in standard errors, is beyond this.
+    inner_noise: float = 4.0
+    # Each bin also weighs so many times what its rows would at the mean curvature.
+    least_curvature: float = 2.0
+    # A line runs to the last value, unless that is so many spans beyond the rest: of a number, and
+    # through a link, where a far end would multiply.
+    stray_reaches: tuple[float, float] = (20.0, 1.0)
+    # Pieces are refused if they lose so many nats more than the quadratic loss foresaw. They are
+    # fitted again while they cut the noise to under this share.
+    unforeseen_loss: float = 3.0
+    settled_noise: float = 0.9
+    most_purifying_rounds: int = 200
+    # A line's rows are also counted in about so many steps, for scorecards, pages and drift.
+    counted_steps: int = 20
+    # What terms tell of each other is measured on so many rows, among so many coefficients.
+    overlap_rows: int = 8_000
+    overlap_coefficients: int = 600
+    widest_overlapping_term: int = 100
+
     # Under `max_bins` a cell holds this share of the rows, as credit modellers expect.
     least_cell_percent: int = 2
     # A smaller cell must bring this much.

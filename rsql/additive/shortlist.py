@@ -33,6 +33,8 @@ def narrowed_for_fit(joined: JoinedTable, options: Mapping[str, Any], seed: int)
     ]
     if options["attributes"] is None:
         sample = joined.sample(seed).weighted_by(options["sample_weight"])
-        learner = AdditiveLearner(sample, interactions=0, link=options["link"], seed=seed)
+        learner = AdditiveLearner(
+            sample, link=options["link"], seed=seed, interactions=options["interactions"]
+        )
         named += (each.name for each in learner.fit(sample.training_set()).model.sources)
     return joined.narrowed(named)

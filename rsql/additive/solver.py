@@ -68,6 +68,7 @@ class Solver:
         elif settings.max_terms is not None and fit.prune(settings.max_terms):
             fit.converge(fit.terms)
             fit.step_constant()
+        fit.axes = axes
         return fit
 
     def add(self, start: Estimate, places: Sequence[int], fuller: Estimate) -> Backfit:
@@ -188,7 +189,11 @@ class Solver:
             for single, axis in zip(fit.singles, axes, strict=True)
             if single.values is not None or (settings.max_interactions and not is_full)
         }
-        counts = cell_counts(design.table, list(kept), Weighting(None, design.table.classes))
+        counts = cell_counts(
+            design.table,
+            [(x.attributes, x.codes) for x in kept],
+            Weighting(None, design.table.classes),
+        )
         pairs = zip(kept.items(), counts, strict=True)
         return [merged(axis, single, rows, settings) for (single, axis), (rows, _) in pairs]
 

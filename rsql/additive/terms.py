@@ -33,7 +33,8 @@ class Candidate:
     """A possible term. `codes` are its cells' joint codes, sorted, and `cells` gives each row's.
 
     While it is in the model it has `values`, outputs by cells. `precision` is their curvatures
-    when it was last weighed. If it `needs_table`, a sample cannot settle it.
+    when it was last weighed. If it `needs_table`, a sample cannot settle it. One that
+    `is_required` stays whatever its evidence, and held-out rows may have vouched for a weak one.
     """
 
     attributes: AttributeSet
@@ -44,6 +45,8 @@ class Candidate:
     trend: Trend | None = None
     needs_table: bool = False
     is_fitted_on_table: bool = False
+    is_required: bool = False
+    is_vouched_for: bool = False
     values: Floats | None = None
     precision: Floats = field(default_factory=lambda: np.empty(0))
     last: Posterior | None = None

@@ -13,7 +13,7 @@ from rsql.additive.evidence import TINY
 from rsql.additive.terms import Candidate, strongest_first
 from rsql.additive.weighting import Weighting
 from rsql.data.training import TrainingSet
-from rsql.encoding.attribute import Codes, Floats
+from rsql.encoding.attribute import AttributeSet, Codes, Floats
 from rsql.stats.counts import Derivatives, Moment, Sums
 
 
@@ -96,27 +96,33 @@ def derivatives_by_cell(
     found = design.table.backend.scorer.derivatives(keys, summand, design.table.held_out)
     outputs = len(response.columns)
     stiffness = family.stiffness(outputs) * response.unit
-    tables = (_by_cell(x, sums, sums.totals).T for x, sums in zip(candidates, found, strict=True))
+    tables = (
+        _by_cell(x.codes, sums, sums.totals).T for x, sums in zip(candidates, found, strict=True)
+    )
     divisor = fit.dispersion * response.scale / design.weighting.scale
     return [(each[:outputs] / divisor, each[outputs:] * stiffness / divisor) for each in tables]
 
 
 def cell_counts(
-    training: TrainingSet, terms: Sequence[Candidate], weighting: Weighting
+    training: TrainingSet, terms: Sequence[tuple[AttributeSet, Codes]], weighting: Weighting
 ) -> list[tuple[Codes, Floats | None]]:
     """The training rows in each cell of each term and, of two classes, each one's weight there."""
     is_binary = len(training.classes) == 2 and not training.classes.bins
-    keys, moments = [t.attributes for t in terms], [Moment(c) for c in [weighting.column] if c]
+    keys, moments = [key for key, _ in terms], [Moment(c) for c in [weighting.column] if c]
     found = training.aggregate(keys, ["class"] if is_binary else [], moments)
     counted = []
-    for term, sums in zip(terms, found, strict=True):
+    for (_, codes), sums in zip(terms, found, strict=True):
         weights = sums.totals[:, 0] / weighting.mean if moments else sums.counts + 0.0
-        by_class = _by_cell(term, sums, weights[:, None] * (sums.classes[:, None] == [0, 1]))
-        counted.append((_by_cell(term, sums, sums.counts), by_class if is_binary else None))
+        by_class = _by_cell(codes, sums, weights[:, None] * (sums.classes[:, None] == [0, 1]))
+        counted.append((_by_cell(codes, sums, sums.counts), by_class if is_binary else None))
     return counted
 
 
-def _by_cell(candidate: Candidate, sums: Sums, amounts: Any) -> Any:
-    table = np.zeros((len(candidate.codes), *amounts.shape[1:]), amounts.dtype)
-    np.add.at(table, np.searchsorted(candidate.codes, sums.values), amounts)
+def _by_cell(codes: Codes, sums: Sums, amounts: Any) -> Any:
+    """Rows whose code is no cell are left out."""
+    table, is_known = (
+        np.zeros((len(codes), *amounts.shape[1:]), amounts.dtype),
+        np.isin(sums.values, codes),
+    )
+    np.add.at(table, np.searchsorted(codes, sums.values[is_known]), amounts[is_known])
     return table

@@ -116,6 +116,7 @@ def analyze(
             if selection:
                 selection = _on_test(selection, dataset, seed, tested, evaluations["additive"])
     n_folds = validation.n_folds if validation else 0
+    order = validation.rule.order if validation else None
     del validation  # Its counts by fold may be large.
     with dataset.progress.step("Searching for a reduct"):
         reduct = searches.ExactSearch(dataset, "positive_region", None).briefly()
@@ -165,7 +166,7 @@ def analyze(
         directions=directions,
         selection=selection,
         _warnings=warnings,
-        order_by=dataset.order.name if dataset.order and n_folds else None,
+        order_by=order.name if order else None,
         group_by=by.name if (by := subject or dataset.group) and n_folds else None,
         _source=dataset.source.name,
         _leading=list(map(importance.counted, importance.beyond_chance[:LEADING])),

@@ -121,8 +121,19 @@ class Dataset:
     def _fetched(self) -> list[Column]:
         """The other readings are computed from these."""
         choices = self.choices
-        apart = filter(None, (choices.order, choices.group, choices.as_of))
+        apart = filter(None, (choices.order, choices.group, choices.as_of, *self.keys))
         return list(dict.fromkeys([*choices.candidates, *choices.nested, *apart]))
+
+    @property
+    def keys(self) -> list[Column]:
+        """The keys, of one column each, by which many related rows are summed up."""
+        relations = self.source.relations
+        tables = (
+            relations.used_by(x for x in self.choices.candidates if x.is_aggregate)
+            if relations
+            else None
+        )
+        return [each.keys[0] for each in tables.tables if len(each.keys) == 1] if tables else []
 
     @property
     def backend(self) -> Backend:

@@ -13,7 +13,7 @@ from rsql.encoding.columns import Column
 from rsql.encoding.edges import Binning
 from rsql.engine.protocols import Backend
 from rsql.errors import RsqlError
-from rsql.stats.folds import FoldRule
+from rsql.stats.folds import PARTS_OVER_TIME, FoldRule
 from rsql.stats.tally import Tally
 
 # Folds are balanced exactly for this many rows or groups, the rarest classes first.
@@ -31,6 +31,13 @@ def folded(
     backend, subject, order = dataset.backend, by or dataset.group, dataset.order
     group = (subject,) if subject else () if order else dataset.copied_columns
     fewest = fewest or (2 if dataset.timing.is_guessed else count)
+    if order and subject and backend.sample([subject], 0).ranks(subject).max() < PARTS_OVER_TIME:
+        if not dataset.timing.is_guessed:
+            raise TooFewUnits(
+                f"Testing later rows of new subjects needs {PARTS_OVER_TIME} values of "
+                f"{subject.name!r}. Give only one of order_by and group_by."
+            )
+        order = None
     try:
         rule = assign_folds(backend, count, seed, group, order)
     except TooFewUnits as error:

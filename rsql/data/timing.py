@@ -29,6 +29,7 @@ GENERATION, CHILDHOOD = 25 * YEAR, 15 * YEAR
 _BIRTH = re.compile(
     r"birth|(?<![a-z])(?:dob|born|bday|bdate)(?![a-z])|geburt|naissance|nacimiento|nascimento"
 )
+_DUE = re.compile(r"expir|deadline|maturity|(?<![a-z])(?:due|until)(?![a-z])")
 # A clock has at least this rank correlation with the time.
 CLOCK_CORRELATION = 0.95
 
@@ -49,7 +50,7 @@ def guess_timing(backend: Backend, dates: Sequence[Column], binning: Binning) ->
     times = {each: times_of(rows, each, binning) for each in dates}
     faults = {each: _fault(each, times[each], rows, backend.head) for each in dates}
     if usable := [each for each in dates if faults[each] is None]:
-        latest = max(usable, key=lambda x: (np.nanquantile(times[x], 0.99), np.nanmean(times[x])))
+        latest = max(usable, key=lambda each: _claim(each, times[each]))
         text = (
             f"The rows run over {latest.name!r}, so models are for later rows. To shuffle them, "
             "give order_by=None (--order-by none)."
@@ -60,6 +61,13 @@ def guess_timing(backend: Backend, dates: Sequence[Column], binning: Binning) ->
         "are shuffled, unless order_by (--order-by) names their time."
     )
     return Timing(None, [Note(NoteKind.TIME, text)])
+
+
+def _claim(column: Column, times: Floats) -> tuple[bool, float, float]:
+    """A date that is still to come, such as an expiry, is taken only if there is no other."""
+    end = float(np.nanquantile(times, 0.99))
+    is_ahead = end > datetime.now(UTC).timestamp() * 1e6 + DAY or _DUE.search(column.name.lower())
+    return not is_ahead, end, float(np.nanmean(times))
 
 
 def times_of(rows: Rows, column: Column, binning: Binning) -> Floats:

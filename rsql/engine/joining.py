@@ -25,6 +25,9 @@ from rsql.errors import RsqlError, listing, plural
 from rsql.io.frames import stored_duration
 from rsql.io.source import ArrowScan, Source
 
+# With a greater share of rows that have no time, the summaries are far too low.
+MOST_TIMELESS = 0.1
+
 
 class Probes(NamedTuple):
     """They are stored under this `name` in the related table's engine. No key has more than
@@ -36,11 +39,12 @@ class Probes(NamedTuple):
 
 
 class Coverage(NamedTuple):
-    """The related rows with no time, and the first and last times that any main row can see."""
+    """Of a related table's `rows`, those with no time, and the first and last time in view."""
 
     timeless: int = 0
     first: float | None = None
     last: float | None = None
+    rows: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,18 @@ class Relative:
             return Probes(name)
         most, latest = engine.fetch(joining.probes_per_key(summing, name)).row(0)
         return Probes(name, most or 0, latest)
+
+    def gaps(self, coverage: Coverage, probes: Probes) -> list[str]:
+        """What is lacking counts as nothing bought or done, and so must be told."""
+        name, read = self.relationship.name, self.summing(self.summaries, None).inputs
+        if blank := [each.name for each in read if self.session.is_blank(each)]:
+            return [f"{name!r} has no values in {listing(blank)}. Check that it is whole."]
+        if coverage.timeless > MOST_TIMELESS * coverage.rows:
+            part = share(coverage.timeless / coverage.rows)
+            return [f"{part} of the rows of {name!r} have no time, and are left out. Fill it."]
+        if probes.latest is not None and coverage.last is None:
+            return [f"{name!r} has no row from before any as_of. Check that it is whole."]
+        return []
 
     def covered(self, probes: Probes) -> Coverage:
         time, engine = self.relationship.time, self.session.engine
@@ -152,6 +168,7 @@ class Joiner:
             joined.summed[stored] = summing
             found.check(summing, is_whole_training=is_training and rows == "source")
             alarms = found.alarms(summing, coverage)
+            alarms += [] if is_training else relative.gaps(coverage, probes)
             notes = [*found.notes(name, coverage), *alarms]
             source.alarms += alarms
             source.notes += notes + [f"{name}: {each}" for each in relative.session.source.notes]

@@ -257,6 +257,11 @@ class Session:
 
         return self.engine.fetch(counting.any_value(column, self.engine.dialect)).is_empty()
 
+    def has_repeats(self, keys: Sequence[Column]) -> bool:
+        from rsql.engine.queries import joining
+
+        return not self.engine.fetch(joining.repeated_key(keys, self.engine.dialect)).is_empty()
+
     def distinct(self, column: Column, limit: int) -> pl.Series:
         from rsql.engine.queries import counting
 

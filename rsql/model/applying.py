@@ -1,9 +1,11 @@
 """Running a model on new data, and showing what each of its terms adds."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -95,15 +97,21 @@ def _when_collected(
 ) -> pl.LazyFrame:
     """The engine joins the tables each time that the result is collected, and streams the rows."""
     schema = pl.Schema({**data.collect_schema(), **dict(zip(plan.outputs, types, strict=True))})
+    lock = Lock()
 
     def batches(
         names: list[str] | None, test: pl.Expr | None, most: int | None, _: object
     ) -> Iterator[pl.DataFrame]:
-        session.restart()
-        rows = session.extended(plan, types).cast(schema).slice(0, most)
-        _warn(session)
-        rows = rows if test is None else rows.filter(test)
-        yield from rows.select(pl.selectors.by_name(names or list(schema))).collect_batches()
+        with lock:  # One plan may read the result twice at once, and a connection is not shared.
+            session.restart()
+            path = session.source.workspace.new_path()
+            session.extended(plan, types).cast(schema).slice(0, most).sink_parquet(path)
+            _warn(session)
+        try:
+            rows = pl.scan_parquet(path, glob=False).filter(True if test is None else test)
+            yield from rows.select(pl.selectors.by_name(names or list(schema))).collect_batches()
+        finally:
+            os.remove(path)
 
     return register_io_source(batches, schema=schema)
 
@@ -174,15 +182,18 @@ def terms(form: AdditiveForm) -> pl.DataFrame:
     found = _by_class(form, pl.concat(parts), stacked(t.contributions for t in form.terms))
     slopes = stacked(t.lines.slopes if t.lines else 0 * abs(t.contributions) for t in form.terms)
     last = "rows", "low", "high"
-    return found.select(pl.exclude(last), *last, slope=pl.Series(slopes))
+    errors = stacked(np.nan * t.contributions if t.errors is None else t.errors for t in form.terms)
+    added = {"slope": pl.Series(slopes), "standard_error": pl.Series(errors, nan_to_null=True)}
+    return found.select(pl.exclude(last), *last, **added)
 
 
 def summary(form: AdditiveForm) -> pl.DataFrame:
     """Each term, and how far it moves the average training row's score."""
 
     def mean(term: Term) -> float:
-        spread = np.abs(term.contributions).max(axis=1)
-        return float(np.average(spread, weights=term.rows)) if len(spread) else 0.0
+        spread, rows = np.abs(term.stepped.contributions).max(axis=1), term.stepped.rows
+        has_rows = len(spread) if rows is None else rows.any()
+        return float(np.average(spread, weights=rows)) if has_rows else 0.0
 
     rows = [(title_of(x), sum(len(t.values) for t in x), sum(map(mean, x))) for x in form.tables]
     return pl.DataFrame(rows, ["term", "cells", "mean effect"], orient="row")

@@ -8,7 +8,6 @@ import math
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,7 @@ from rsql.encoding.spelling import BLANKS, Spelling
 from rsql.encoding.summaries import Relations
 from rsql.encoding.target import Classes, Measure
 from rsql.encoding.widths import for_any_width
-from rsql.errors import RsqlError, first_line, listing
+from rsql.errors import RsqlError, first_line
 from rsql.model import recipes, related
 from rsql.model.baseline import Baseline
 from rsql.model.fitted import Fitted
@@ -45,13 +44,6 @@ from rsql.scoring.routes import Lines, Term
 
 FORMAT = "rsql-model"
 VERSION = 3
-# The format has room for these: see `docs/architecture.md`.
-_RESERVED = {
-    "standard_error",
-    "intervals",
-    "exposure",
-    "fitted",
-}
 TYPE_OPTIONS = {
     "Datetime": ("time_unit", "time_zone"),
     "Duration": ("time_unit",),
@@ -164,12 +156,20 @@ def _term_entry(term: Term) -> Document:
     if term.lines:
         for cell in term.lines.sloped:
             entries[cell]["slope"] = term.lines.slopes[cell].tolist()
+    for cell, error in enumerate([] if term.errors is None else term.errors.tolist()):
+        entries[cell]["standard_error"] = error
     return {
         "attributes": [attribute.name for attribute in term.attributes],
         "edges": [None if a.edges is None else list(a.edges) for a in term.attributes],
         "groups": [_groups(attribute) for attribute in term.attributes],
         "cells": entries,
+        **({"steps": _steps_entry(term.steps)} if term.steps else {}),
     }
+
+
+def _steps_entry(steps: Term) -> Document:
+    entry = _term_entry(steps)
+    return {"edges": entry["edges"][0], "cells": entry["cells"]}
 
 
 def _groups(attribute: Attribute) -> list[list[Any]] | None:
@@ -286,11 +286,6 @@ def _from_version_2(document: Document) -> Document:
 
 def _fitted(document: Document) -> Fitted:
     json.dumps(document, ensure_ascii=False).encode()  # This refuses text that is not Unicode.
-    cells = (cell for term in document["terms"] for cell in term["cells"])
-    if newer := _RESERVED & set(chain(document, *document["attributes"], chain(*cells))):
-        raise RsqlError(
-            f"The model holds {listing(sorted(newer))}, which this rsql cannot apply. Upgrade rsql."
-        )
     classifier, name = document["classifier"], document["link"]
     _require(name in _LINKS.get(classifier, ()), "the classifier or its link is unknown")
     link = LINKS.get(name)
@@ -411,9 +406,17 @@ def _terms(document: Document, blanks: dict[str, Attribute], width: int) -> list
         key: _attribute(blanks[key[0]], key[1], key[2], own) for key, own in values.items()
     }
     return [
-        _term(entry["cells"], tuple(attributes[key] for key in own), width)
+        _with_steps(_term(entry["cells"], tuple(attributes[key] for key in own), width), entry)
         for entry, own in zip(document["terms"], keys, strict=True)
     ]
+
+
+def _with_steps(term: Term, entry: Document) -> Term:
+    if not (steps := entry.get("steps")):
+        return term
+    _require(term.lines, "a term with no lines has steps")
+    attribute = replace(term.attributes[0], edges=_edges(steps["edges"]))
+    return replace(term, steps=_term(steps["cells"], (attribute,), term.contributions.shape[1]))
 
 
 def _counts(values: list[Any]) -> Any:
@@ -525,7 +528,10 @@ def _term(cells: list[Document], subset: AttributeSet, width: int) -> Term:
     _require(not weights or (counts is not None and counts.any()), "a term has no rows")
     by_class = _amounts(weights, len(codes), 2)[order] if weights else None
     slopes = _numbers([cell.get("slope", [0] * width) for cell in cells], len(codes), width)
-    return Term(subset, codes, adds[order], counts, by_class, _lines(subset, codes, slopes[order]))
+    given = [cell["standard_error"] for cell in cells if "standard_error" in cell]
+    errors = _numbers(given, len(codes), width)[order] if given else None
+    lines = _lines(subset, codes, slopes[order])
+    return Term(subset, codes, adds[order], counts, by_class, lines, errors)
 
 
 def _lines(subset: AttributeSet, codes: Codes, slopes: Floats) -> Lines | None:

@@ -15,12 +15,20 @@ import polars as pl
 from rsql._util import checks
 from rsql.data.dataset import Dataset
 from rsql.data.nested import item_kind
-from rsql.data.related.options import Given, about, as_of_in, check_fit, open_related
+from rsql.data.related.options import (
+    Given,
+    Related,
+    about,
+    as_of_in,
+    check_fit,
+    key_names,
+    open_related,
+)
 from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Column, Kind, sources_of
 from rsql.encoding.readings import Field
 from rsql.encoding.spelling import BLANKS, Spelling, as_read
-from rsql.encoding.summaries import Relations, summary_column
+from rsql.encoding.summaries import Relations, Relationship, summary_column
 from rsql.encoding.target import Target
 from rsql.encoding.widths import for_any_width
 from rsql.engine.session import Session
@@ -99,7 +107,13 @@ class TrainingSchema:
                 f"The model was fitted as of one fixed time, and sees only the rows of "
                 f"{listing(timed)} before it. Give as_of (--as-of), the time of this prediction."
             )
-        return used if given.as_of is None else replace(used, as_of=None)
+        own = used.as_of.name if used.as_of else None
+        if given.as_of not in (None, own) and own in [each.name for each in columns]:
+            raise RsqlError(
+                f"The model also reads {own!r} itself, so as_of cannot stand in for it. Put that "
+                "time in the column, and leave as_of out."
+            )
+        return used if given.as_of in (None, own) else replace(used, as_of=None)
 
     def _open(
         self, data: Any, columns: Sequence[Column], read_options: object, workspace: Workspace
@@ -151,7 +165,9 @@ def _joined(main: Session, used: Relations, wanted: Sequence[Column], given: Giv
             session = open_related(
                 given.tables[own.name], read, [x.name for x in read], main.source
             )
-            bound = partial(match, session=session)
+            _check_same(own, given.tables[own.name])
+            wheres = [summary.where for _, summary in summaries if summary.where]
+            bound = partial(_related_column, session=session, wheres=wheres)
             theirs, time = tuple(map(bound, own.their_keys)), own.time and bound(own.time)
             relationship = replace(own, keys=keys, their_keys=theirs, time=time)
             check_fit(relationship, as_of)
@@ -163,6 +179,27 @@ def _joined(main: Session, used: Relations, wanted: Sequence[Column], given: Giv
     return Joiner(main, relatives, as_of).for_scoring()
 
 
+def _check_same(trained: Relationship, given: object) -> None:
+    if not isinstance(given, Related):
+        return
+    keys = {x.name: y.name for x, y in zip(trained.keys, trained.their_keys, strict=True)}
+    time = trained.time.name if trained.time else False
+    if (given.on and key_names(given.on) != keys) or given.time not in (None, time):
+        raise RsqlError(
+            f"It was tied by on={keys} and time={time!r} in training, and a model keeps to those. "
+            "Give just its source, with the columns named as they were."
+        )
+
+
+def _related_column(
+    wanted: Column, session: Session, wheres: Sequence[tuple[Column, str | int]]
+) -> Column:
+    found = match(wanted, session)
+    labels = {value for column, value in wheres if column == wanted and isinstance(value, str)}
+    is_tidied = session.source.is_text and labels and wanted.spelling is None
+    return replace(found, cleaning=_undoing_the_reader(labels)) if is_tidied else found
+
+
 def match(wanted: Column, session: Session) -> Column:
     """The source's column of that name, if its meaning is plainly the same."""
     source = session.source
@@ -170,10 +207,10 @@ def match(wanted: Column, session: Session) -> Column:
         return _derived(wanted, session)
     found = source.find(wanted.name)
     if found is None:
+        hint = suggestion(wanted.name, (each.name for each in source.own_columns))
         raise RsqlError(
             f"The model needs the column {wanted.name!r}, which the data lacks. "
-            f"{suggestion(wanted.name, source.by_name).replace('Choose from', 'It has')} Add "
-            "or rename it."
+            f"{hint.replace('Choose from', 'It has')} Add or rename it."
         )
     source.check_readable([found.name])
     if wanted.kind is Kind.UNUSABLE:

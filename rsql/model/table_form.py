@@ -104,16 +104,21 @@ def frame_of(document: Document) -> pl.DataFrame:
 def _term_rows(term: Document, position: int, labels: list[str | None]) -> Iterator[Document]:
     members = list(zip(term["attributes"], term["edges"], term["groups"], strict=True))
     described = _spread([{"attribute": name, "edges": edges} for name, edges, _ in members])
-    details = json.dumps({"groups": term["groups"]}) if any(term["groups"]) else None
-    yield {"role": "term", "position": position, "details": details, **described}
+    details = _optional(term, ("groups", "steps") if any(term["groups"]) else ("steps",))
+    yield {"role": "term", "position": position, "details": _json(details), **described}
     for cell in term["cells"]:
         shared = {"role": "cell", "n_rows": cell["rows"], "weights": cell.get("weights")}
         slopes = cell.get("slope", [0.0] * len(labels))
+        own = _optional(cell, ("standard_error",))
         adding = [x for x in zip(labels, cell["adds"], slopes, strict=True) if x[1] or x[2]]
         for each in product(*(_held(*m, v) for m, v in zip(members, cell["values"], strict=True))):
             for label, adds, slope in adding or [(labels[0], 0.0, 0.0)]:
                 row = {**_spread(list(each)), **shared, "class": label, "contribution": adds}
-                yield {**row, "details": json.dumps({"slope": slope}) if slope else None}
+                yield {**row, "details": _json(own | ({"slope": slope} if slope else {}))}
+
+
+def _json(details: Document) -> str | None:
+    return json.dumps(details) if details else None
 
 
 def _share_rows(entry: Document, specials: list[Any], labels: list[str | None]) -> list[Document]:
@@ -245,11 +250,13 @@ def _term(term: Document, rows: list[Document], attributes: Document, places: An
         empty |= {"weights": row["weights"]} if row["weights"] else {}
         cell, place = cells.setdefault(repr(values), empty), places[row["class"]]
         cell["adds"][place] += row["contribution"]
-        if slope := _details(row).get("slope"):
+        cell |= _optional(details := _details(row), ("standard_error",))
+        if slope := details.get("slope"):
             cell.setdefault("slope", [0.0] * len(places))[place] = slope
     groups = _details(term).get("groups") or [None] * len(names)
     merged = _by_group(list(cells.values()), groups, kinds) if any(groups) else [*cells.values()]
-    return {"attributes": list(names), "edges": edges, "groups": groups, "cells": merged}
+    entry = {"attributes": list(names), "edges": edges, "groups": groups, "cells": merged}
+    return entry | _optional(_details(term), ("steps",))
 
 
 def _by_group(cells: list[Document], groups: list[Any], kinds: list[str]) -> list[Document]:

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -136,6 +137,7 @@ class Effects:
     """The strongest terms, first. Their bars share one scale, up to `limit`."""
 
     def __init__(self, form: AdditiveForm, most: int) -> None:
+        form = replace(form, terms=[term.stepped for term in form.terms])
         self.form, self.multiplies = form, bool(form.link and form.link.multiplies)
         strengths = [sum(self._strengths(x).max() for x in each) for each in form.tables]
         ranked = [form.tables[place] for place in np.argsort(np.negative(strengths), stable=True)]

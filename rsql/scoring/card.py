@@ -94,8 +94,10 @@ class Card:
 
 
 def in_steps(form: AdditiveForm, pdo: float) -> AdditiveForm:
-    """A card has only whole points, so each line is cut into steps of about one point."""
-    terms = [_stepped(term, pdo / math.log(2)) if term.lines else term for term in form.terms]
+    """A card has only whole points, so each line is cut into steps. A trend has no rows to place
+    those by, and gets about one for each point."""
+    terms = [term.stepped for term in form.terms]
+    terms = [_stepped(term, pdo / math.log(2)) if term.lines else term for term in terms]
     return replace(form, terms=terms)
 
 

@@ -50,7 +50,8 @@ class Term:
 
     `values` is sorted, and any other code adds nothing. `rows` are the cells' training rows, where
     they are known. For a scorecard, `by_class` splits those between two classes, as weighted.
-    A term of one number may have `lines`.
+    `errors` are the contributions' standard errors. A term of one number may have `lines`, and
+    then `steps` is the same effect in bins of about equal rows.
     """
 
     attributes: AttributeSet
@@ -59,11 +60,23 @@ class Term:
     rows: Codes | None = None
     by_class: Floats | None = None
     lines: Lines | None = None
+    errors: Floats | None = None
+    steps: Term | None = None
 
     def mapped(self, change: Callable[[Floats], Floats]) -> Term:
         """The same cells, after a linear change of what they add."""
         lines = self.lines and self.lines._replace(slopes=change(self.lines.slopes))
-        return replace(self, contributions=change(self.contributions), lines=lines)
+        return Term(
+            self.attributes, self.values, change(self.contributions), self.rows, lines=lines
+        )
+
+    @property
+    def stepped(self) -> Term:
+        """Its `steps`, if it has any, over its own column."""
+        if self.steps is None:
+            return self
+        attribute = replace(self.steps.attributes[0], column=self.attributes[0].column)
+        return replace(self.steps, attributes=(attribute,))
 
     @property
     def ends(self) -> Floats:
@@ -80,14 +93,19 @@ class Term:
         adds = self.at(codes)
         if self.lines:
             values = as_doubles(rows.values(self.attributes[0].column))
-            for cell in self.lines.sloped:
-                own = codes == self.values[cell]
-                adds[own] += np.outer(values[own] - self.lines.lows[cell], self.lines.slopes[cell])
+            slopes, lows = (
+                self._at(self.lines.slopes, codes),
+                self._at(self.lines.lows[:, None], codes),
+            )
+            adds += slopes * np.where(slopes != 0, values[:, None] - lows, 0)
         return adds
 
     def at(self, codes: Codes) -> Floats:
         """What it adds at the start of each code's cell."""
-        padded: Floats = np.vstack([self.contributions, np.zeros(self.contributions.shape[1])])
+        return self._at(self.contributions, codes)
+
+    def _at(self, table: Floats, codes: Codes) -> Floats:
+        padded: Floats = np.vstack([table, np.zeros(table.shape[1])])
         if n_codes(self.attributes) <= len(codes):
             slots = np.full(n_codes(self.attributes), len(self.values))
             slots[self.values] = np.arange(len(self.values))

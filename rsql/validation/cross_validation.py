@@ -75,6 +75,10 @@ class CrossValidation:
         notes = []
         if self.rule.order:
             notes += notes_on_order(self.dataset, self.rule, self._rows_by_fold_and_class())
+        elif self.dataset.order:
+            notes.append(
+                "The subjects are too few to test later rows of new ones, so the folds mix times."
+            )
         if len(small) and not self.dataset.target.is_number:
             notes.append(f"Fewer rows than folds, so some folds lack the classes {listing(small)}.")
         own = [*self.dataset.timing.notes, *self.dataset.evidence_notes]

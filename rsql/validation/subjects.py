@@ -17,6 +17,8 @@ from rsql.validation.evaluation import Evaluation
 FEWEST_SUBJECTS, MOST_ROWS_EACH = 50, 25
 # A model leans on a column if it loses this share of what it explains without it, and this much.
 LEANING_SHARE, LEAST_LOSS = 0.05, 0.01
+# A key is judged by other folds, whose figures differ by luck too.
+KEY_SHARE, KEY_LOSS = 0.25, 0.05
 
 
 class Judged(NamedTuple):
@@ -41,7 +43,8 @@ def judged(validation: CrossValidation, learners: Sequence[Learner[Any]]) -> Jud
     models = validation.fitted(*learners)
     known = list(map(validation.evaluation, learners, models))
     subject = _leant_on(validation, learners[-1], models[-1], known[-1])
-    if subject is None:
+    is_key = subject is None
+    if (subject := subject or _repeated_key(validation.dataset)) is None:
         return Judged(known)
     dataset, rule = validation.dataset, validation.rule
     try:
@@ -49,6 +52,10 @@ def judged(validation: CrossValidation, learners: Sequence[Learner[Any]]) -> Jud
     except TooFewUnits:
         return Judged(known)
     new = list(map(anew.evaluation, learners, anew.fitted(*learners)))
+    if is_key and _merit(known[-1]) - _merit(new[-1]) < max(
+        KEY_SHARE * _merit(known[-1]), KEY_LOSS
+    ):
+        return Judged(known)
     text = (
         f"{subject.name!r} looks like a subject with several rows, and the model leans on it. So "
         f"the figures are for new subjects: {_brief(new[-1])}, against {_brief(known[-1])} for "
@@ -57,6 +64,13 @@ def judged(validation: CrossValidation, learners: Sequence[Learner[Any]]) -> Jud
     note, pairs = Note(NoteKind.SUBJECT, text), zip(new, known, strict=True)
     both = [replace(x, _notes=[note, *x._notes], known_subjects=other) for x, other in pairs]
     return Judged(both, subject)
+
+
+def _repeated_key(dataset: Dataset) -> Column | None:
+    """A key is no attribute, but its summaries can tell its subjects apart as well as it would."""
+    keys = () if dataset.group else dict.fromkeys(dataset.keys)
+    many = (x for x in keys if dataset.backend.sample([x], 0).ranks(x).max() >= FEWEST_SUBJECTS)
+    return next((each for each in many if dataset.session.has_repeats([each])), None)
 
 
 def _leant_on(

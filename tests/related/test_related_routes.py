@@ -10,7 +10,7 @@ import pytest
 
 import rsql
 from tests import runners
-from tests.related.tables import TOLD, by_a_loop, customers, model, opened, told
+from tests.related.tables import TOLD, by_a_loop, customers, model, opened, summaries, told
 from tests.tables import in_full
 
 NAMES = {"orders": "the orders", "shops": "shops"}
@@ -78,6 +78,7 @@ def test_a_lazy_frame_stays_lazy():
     assert runs == []
     wanted = model().predict(main, related=tables)
     assert lazy.collect().equals(wanted)
+    assert all(each.equals(wanted) for each in pl.collect_all([lazy, lazy.reverse().reverse()]))
     test = pl.col("shop") == 3
     assert (
         lazy.filter(test)
@@ -142,3 +143,27 @@ def test_the_commands(run, tmp_path, monkeypatch):
     ).out
     wanted = pl.read_parquet("scored.parquet")["prediction"].sort().to_list()
     assert duckdb.sql(query).pl()["prediction"].sort().to_list() == pytest.approx(wanted)
+
+
+def test_labels_that_differ_in_case_or_padding(tmp_path):
+    main, tables = told()
+    orders = tables["orders"].with_columns(pl.col("status").replace("it's late", "late "))
+    names = [f"count(orders, status = {each!r})" for each in ("paid", "Paid", "late ")]
+    tables = tables | {"orders": orders}
+    main = main.with_columns(
+        y=pl.col("y") + summaries(opened(main, tables))[names].sum_horizontal()
+    )
+    fitted = opened(main, tables).fit(attributes=names)
+    wanted = fitted.predict(main, related=tables)["prediction"].to_list()
+    orders.write_csv(tmp_path / "orders.csv")
+    found = fitted.predict(main, related={"orders": tmp_path / "orders.csv"})
+    assert found["prediction"].to_list() == pytest.approx(wanted)
+    query = fitted.to_sql(runners.QUALIFIED, related={"orders": "o"})
+    assert [x[-1] for x in runners.duckdb_rows(query, main, {"o": orders})] == pytest.approx(wanted)
+
+
+def test_a_call_cannot_tie_the_tables_anew(refused):
+    main, tables = told()
+    other = rsql.Related(tables["orders"], {"customer": "buyer"}, "order_id")
+    with refused("'orders'", "time='at'", "keeps to those"):
+        model().predict(main, related=tables | {"orders": other})

@@ -247,3 +247,53 @@ def test_stale_or_unmatched_rows_are_told():
     assert noted(opened(main, stale), "orders: It ends at")
     with pytest.warns(UserWarning, match="Far fewer rows found rows of 'shops'"):
         model().predict(main.with_columns(pl.col("shop") + 11), related=tables)
+
+
+def test_summaries_that_only_tell_subjects_apart_are_judged_on_new_ones():
+    random, months = np.random.default_rng(0), [date(2024, month, 1) for month in range(2, 13)]
+    main = pl.DataFrame({"id": range(120), "y": random.random(120) < 0.5})
+    main = main.join(pl.DataFrame({"at": months}), how="cross")
+    main = main.with_columns(z=random.random(1320), w=random.random(1320))
+    orders = pl.DataFrame({"id": np.arange(600) // 5, "x": random.normal(size=600)})
+    table = rsql.table(main, "y", related={"o": rsql.Related(orders, "id")})
+    found = table.cross_validate(folds=3, interactions=0)
+    assert found.auc < 0.7 < 0.9 < found.known_subjects.auc
+    assert noted(found, "'id'", "group_by")
+
+
+def test_a_large_fit_keeps_a_summary_that_tells_only_in_a_pair(monkeypatch):
+    monkeypatch.setattr(rsql.limits, "HELD_ROWS", 400)
+    b, v = np.random.default_rng(0).integers(0, 2, (2, 900))
+    main, other = pl.DataFrame({"id": range(900), "b": b, "y": b ^ v}), {"id": range(900), "v": v}
+    related = {"o": rsql.Related(pl.concat([pl.DataFrame(other)] * 2), "id")}
+    assert rsql.table(main, "y", related=related).fit().evaluate(main, related=related).error == 0
+
+
+def test_stray_cells_in_a_related_file_are_named(tmp_path, refused):
+    main, tables = customers(2, 30)
+    orders, path = tables["orders"].cast({"at": pl.String, "items": pl.String}), tmp_path / "o.csv"
+    orders[3, "items"] = "pending"
+    orders.with_columns(
+        items=pl.when(items="pending").then("items").otherwise("order_id")
+    ).write_csv(path)
+    assert noted(opened(main, tables | {"orders": path}), "orders: ", "'items'", "pending")
+    orders[5, "at"] = "0000-00-00"
+    orders.write_csv(path)
+    with refused("'orders'", "0000-00-00"):
+        opened(main, tables | {"orders": path})
+    with refused("'at'", "time=False"):
+        rsql.table(main, "y", related={"orders": rsql.Related(path, {"customer": "buyer"})})
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda x: x.with_columns(amount=None), "no values in 'amount'"),
+        (lambda x: x.with_columns(at=pl.when(pl.col("items") > 1).then("at")), "have no time"),
+        (pl.DataFrame.clear, "Check that it is whole"),
+    ],
+)
+def test_broken_related_rows_are_told(change, words):
+    main, tables = told()
+    with pytest.warns(UserWarning, match=words):
+        model().predict(main[6:8], related=tables | {"orders": change(tables["orders"])})

@@ -208,3 +208,16 @@ def test_cases_110_and_111_nine_months_of_flights():
     for model in (found.models["additive"], table.fit_additive()):
         shown = model.evaluate(flights.filter(rest)).explained
         assert shown >= max(-0.01, found.evaluations["additive"].explained - 0.06)
+
+
+@pytest.mark.parametrize(("name", "wait"), [("expires", 500), ("t", 40_000)])
+def test_a_date_that_is_still_to_come_gives_way(name, wait):
+    frame = dated()[1].with_columns((pl.col("at").reverse() + timedelta(wait)).alias(name))
+    assert (time_of(frame), time_of(frame, exclude="at")) == ("at", name)
+
+
+def test_a_guess_never_fails_for_want_of_subjects(refused):
+    table = rsql.table(dated()[1].with_columns(g=pl.int_range(600) % 2), "y", group_by="g")
+    assert noted(table.cross_validate(folds=2), "too few", "mix times")
+    with refused("3 values of 'g'", "only one"):
+        table.cross_validate(folds=2, order_by="at")

@@ -10,6 +10,7 @@ import polars as pl
 
 from rsql import limits
 from rsql._util import checks
+from rsql.data.doubts import mistyped_text
 from rsql.data.related.options import Related, check_fit, column_in, key_names, open_related
 from rsql.encoding import summaries as kinds
 from rsql.encoding.columns import DAY, Column, Kind, Summary
@@ -32,6 +33,7 @@ DIGITS, MOST_DECIMALS = 10, 200
 # A table is stale if it ends so many times longer before an as_of than it did in training, and by
 # this share of its span, and by so many days. In training itself the bars are the second ones.
 GAP_RATIO, SPAN_SHARES, STALE_DAYS = 3, (0.02, 0.1), (7, 30)
+LOOKED_AT, _DATE = 200, r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})"
 _IDENTIFIER = re.compile(r"(?i:(?:^|[\W_])(?:id|key|uuid))$|[a-z](?:Id|ID)$")
 
 
@@ -48,15 +50,16 @@ def relative_of(name: str, given: Related, main: Session, as_of: AsOf, position:
     relationship = Relationship(
         name, keys, theirs, column_in(source, "time", time) if time else None
     )
-    check_fit(relationship, as_of)
+    try:
+        check_fit(relationship, as_of)
+    except RsqlError as error:
+        doubts = _doubts(session, [relationship.time] if relationship.time else [])
+        raise RsqlError(" ".join([str(error), *doubts])) from error
     columns = _in_use(source, given, relationship)
-    is_lookup = not time and _has_one_row_a_key(session, theirs)
-    if given.time is None and not is_lookup and (dates := [x for x in columns if x.kind.is_time]):
-        raise RsqlError(
-            f"It has many rows to a key, and the date {listing(x.name for x in dates)}, but no "
-            "time, so rows from the future could leak in. Name its time, or give time=False if "
-            "all its rows are known beforehand."
-        )
+    is_lookup = not time and not session.has_repeats(theirs)
+    if given.time is None and not is_lookup:
+        _check_timeless(session, columns, as_of)
+    source.notes += _doubts(session, columns)
     with main.source.workspace.progress.step(f"Looking at {name}"):
         relative = Relative(relationship, session)
         probes = relative.probes(main.engine, "source", as_of)
@@ -89,8 +92,33 @@ def _in_use(source: Source, given: Related, relationship: Relationship) -> list[
     return sorted((column_in(source, "include", each) for each in names), key=lambda x: x.position)
 
 
-def _has_one_row_a_key(session: Session, keys: Sequence[Column]) -> bool:
-    return session.engine.fetch(joining.repeated_key(keys, session.engine.dialect)).is_empty()
+def _check_timeless(session: Session, columns: Sequence[Column], as_of: AsOf) -> None:
+    """One bad cell makes a column of dates text, and must not lift the check."""
+    texts = [each for each in columns if each.kind is Kind.TEXT]
+    first = session.first_rows(texts, LOOKED_AT) if texts else pl.DataFrame()
+    are_dates = first.select(pl.all().str.contains(_DATE).mean().fill_null(0) > 0.5)
+    dates = [x for x in columns if x.kind.is_time or (x in texts and are_dates[x.value_alias][0])]
+    if dates:
+        raise RsqlError(
+            f"It has many rows to a key, and the date {listing(x.name for x in dates)}, but no "
+            "time, so rows from the future could leak in. Name its time, or give time=False if "
+            "all its rows are known beforehand."
+        )
+    if as_of:
+        session.source.notes.append(
+            "It has no time, so all its rows count, whatever the as_of. Name its time, or give "
+            "time=False if they are all known beforehand."
+        )
+
+
+def _doubts(session: Session, columns: Sequence[Column]) -> list[str]:
+    """One stray word makes a column of numbers text, which has no sums."""
+    source = session.source
+    texts = [x for x in columns if x.kind is Kind.TEXT and x.name not in source.column_notes]
+    first = session.first_rows(texts, limits.held_rows(len(texts))) if texts else pl.DataFrame()
+    cells = {each.name: first[each.value_alias] for each in texts}
+    own = filter(None, (source.column_notes.get(each.name) for each in columns))
+    return [*own, *mistyped_text(cells, MOST_VALUES, is_file=source.is_text)]
 
 
 def _profiled(

@@ -142,7 +142,7 @@ def _names_are_free(origin: Node, names: Sequence[str]) -> Node:
 
 def _check(rule: AdditiveForm | Card, dialect: Dialect) -> None:
     """Refuse what the database would get wrong."""
-    names = [each.name for each in sources_of(rule.columns)]
+    names = [each.name for each in sources_of(rule.columns) if not each.summary]
     folded = [name.lower() for name in names]
     if dialect.ignores_case and len(set(folded)) < len(folded):
         twins = [name for name in names if folded.count(name.lower()) > 1]

@@ -140,11 +140,11 @@ def repeated_key(keys: Sequence[Column], dialect: Dialect) -> Query:
 
 
 def coverage(time: Column, latest: float, dialect: Dialect) -> Query:
-    """The rows with no time, and the first and last times before the latest `as_of`."""
+    """The rows with no time, the first and last times before the latest `as_of`, and all rows."""
     earlier = "CASE WHEN t < $latest THEN t END"
     last = fill(
-        f"SELECT COUNT(*) - COUNT(t) AS timeless, MIN({earlier}) AS low, MAX({earlier}) AS high"
-        " FROM timed",
+        f"SELECT COUNT(*) - COUNT(t) AS timeless, MIN({earlier}) AS low, MAX({earlier}) AS high,"
+        " COUNT(*) AS n FROM timed",
         latest=dialect.literal(latest),
     )
     return pipeline({"timed": select([named(canonical(time, dialect), "t")], "source")}, last)
