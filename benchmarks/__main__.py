@@ -28,6 +28,7 @@ GROUPS = (
     "scaling",
     "accuracy",
     "additive",
+    "review",
     "readings",
     "later",
     "related",

@@ -58,18 +58,38 @@ def lightgbm(split: Split) -> np.ndarray:
     return _predicted(fitted_lightgbm(split), tables(split)[2])
 
 
-def fitted_lightgbm(split: Split) -> Any:
+def fitted_lightgbm(split: Split, **options: Any) -> Any:
     """At a rate of 0.05, stopped early on the last fifth of the training rows."""
     peer = _peer("lightgbm", "lightgbm")
     kind = peer.LGBMRegressor if split.task == "regression" else peer.LGBMClassifier
     train, y, _ = tables(split)
     cut = len(y) - len(y) // 5
-    model = kind(learning_rate=0.05, n_estimators=5000, random_state=0, verbose=-1)
+    model = kind(learning_rate=0.05, n_estimators=5000, random_state=0, verbose=-1, **options)
     stopping = [peer.early_stopping(50, verbose=False)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         model.fit(train[:cut], y[:cut], eval_set=[(train[cut:], y[cut:])], callbacks=stopping)
     return model
+
+
+def lightgbm_range(split: Split, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """A quantile model for each end."""
+    shares, test = ((1 - level) / 2, (1 + level) / 2), tables(split)[2]
+    low, high = (
+        fitted_lightgbm(split, objective="quantile", alpha=x).predict(test) for x in shares
+    )
+    return low, high
+
+
+def catboost(split: Split) -> np.ndarray:
+    """With its defaults, stopped early on the last fifth of the training rows."""
+    peer, (train, y, test) = _peer("catboost", "catboost"), tables(split)
+    symbols, cut = list(train.select_dtypes("category")), len(y) - len(y) // 5
+    train, test = (x.assign(**{name: x[name].cat.codes for name in symbols}) for x in (train, test))
+    kind = peer.CatBoostRegressor if split.task == "regression" else peer.CatBoostClassifier
+    model = kind(cat_features=symbols, verbose=False, allow_writing_files=False)
+    model.fit(train[:cut], y[:cut], eval_set=(train[cut:], y[cut:]), early_stopping_rounds=50)
+    return _predicted(model, test)
 
 
 def skrub(split: Split) -> np.ndarray:

@@ -39,10 +39,21 @@ def real_names() -> list[str]:
     return list(json.loads(file("real/index.json").read_text()))
 
 
+def ordinary_names() -> list[str]:
+    """The real tables, and then six more on which the learner was not developed."""
+    rich = json.loads(file("rich/index.json").read_text())
+    return [*real_names(), *(name for name, entry in rich.items() if entry["kind"] == "ordinary")]
+
+
+def _table(name: str) -> tuple[pl.DataFrame, dict[str, Any]]:
+    folder = "real" if name in real_names() else "rich"
+    entry = json.loads(file(f"{folder}/index.json").read_text())[name]
+    return pl.read_parquet(file(f"{folder}/{entry['file']}")), entry
+
+
 def split(name: str) -> Split:
     """At most 60,000 shuffled rows, of which the last quarter is held out."""
-    entry = json.loads(file("real/index.json").read_text())[name]
-    frame = pl.read_parquet(file(f"real/{entry['file']}"))
+    frame, entry = _table(name)
     frame = frame.drop(entry.get("weight_column", []))  # a sampling weight is no attribute
     frame = frame[np.random.default_rng(0).permutation(len(frame))[:60_000]]
     cut = len(frame) - len(frame) // 4
@@ -51,8 +62,7 @@ def split(name: str) -> Split:
 
 def rich_split(name: str) -> Split:
     """The last quarter is held out: in order of time if the table has one, and else shuffled."""
-    entry = json.loads(file("rich/index.json").read_text())[name]
-    frame = pl.read_parquet(file(f"rich/{entry['file']}"))
+    frame, entry = _table(name)
     if time := entry.get("time_column"):
         frame = frame.sort(time, maintain_order=True)
     else:
@@ -64,9 +74,7 @@ def rich_split(name: str) -> Split:
 def later_split(name: str, most: int = 40_000) -> tuple[Split, str]:
     """So many rows at most, in order of the table's time, which is second. The last quarter is
     held out."""
-    folder = "real" if name in real_names() else "rich"
-    entry = json.loads(file(f"{folder}/index.json").read_text())[name]
-    frame = pl.read_parquet(file(f"{folder}/{entry['file']}"))
+    frame, entry = _table(name)
     frame = frame[np.random.default_rng(0).permutation(len(frame))[:most]]
     frame, cut = frame.sort(entry["time_column"], maintain_order=True), len(frame) - len(frame) // 4
     return Split(frame[:cut], frame[cut:], entry["task"]), entry["time_column"]

@@ -3,6 +3,7 @@
 Start with `rsql.table(source, target)`. Only the names here and in `rsql.sklearn` are public.
 """
 
+from rsql._version import __version__ as __version__
 from rsql.additive.selection import Selection
 from rsql.api.analysis import Analysis
 from rsql.api.integrations import register
@@ -15,8 +16,6 @@ from rsql.errors import RsqlError
 from rsql.papers.roughsets.searches import Reduct, Reducts
 from rsql.papers.significance.result import Significance
 from rsql.validation.evaluation import Evaluation
-
-__version__ = "2.0.0"
 
 __all__ = [
     "Analysis",

@@ -156,9 +156,11 @@ FROM _rsql_cleaned(source, parts), (
 -- What a model says of its target. Version 1 does not name the link.
 CREATE OR REPLACE TEMP MACRO _rsql_target(parts) AS TABLE
 SELECT slot, kind, is_in_seconds, (details::JSON ->> 'floor')::DOUBLE AS lowest,
+       (SELECT any_value(own.slot) FROM query_table(parts) AS own
+        WHERE own.role = 'source' AND own.attribute = (model.details::JSON ->> 'exposure')) AS exposure_slot,
        details::JSON ->> 'classifier' AS classifier, (details::JSON -> 'error_costs')::DOUBLE[][] AS costs,
        CASE WHEN classifier = 'bayes' THEN 'softmax' ELSE details::JSON ->> 'link' END AS link
-FROM query_table(parts) WHERE role = 'model';
+FROM query_table(parts) AS model WHERE role = 'model';
 
 -- Its classes, numbered as in the matrix of costs.
 CREATE OR REPLACE TEMP MACRO _rsql_classes(parts) AS TABLE

@@ -57,15 +57,21 @@ WITH __rsql_members AS MATERIALIZED (
 )
 -- Scores within 1e-9 tie. The more frequent class wins, then the first label.
 SELECT __rsql_id,
-       max(likelihood) AS __rsql_score,
-       CASE link WHEN 'identity' THEN greatest(max(likelihood), lowest) WHEN 'log' THEN exp(max(likelihood)) END AS __rsql_number,
+       max(likelihood) AS __rsql_score, exposure AS __rsql_exposure,
+       CASE link WHEN 'identity' THEN greatest(max(likelihood), lowest) WHEN 'log' THEN exp(max(likelihood)) * exposure END AS __rsql_number,
        coalesce(CASE WHEN is_in_seconds THEN to_microseconds(round(__rsql_number * 1e6)::BIGINT)::VARCHAR END,
                 __rsql_number::VARCHAR, min({'rarity': -n_rows, 'label': class}) FILTER (is_best).label) AS __rsql_prediction,
        list({'class': class, 'likelihood': likelihood} ORDER BY class ASC) FILTER (class IS NOT NULL) AS __rsql_likelihoods,
        list({'class': class, 'probability': probability} ORDER BY number ASC) FILTER (link = 'softmax') AS __rsql_probabilities
-FROM __rsql_compared LEFT JOIN (SELECT class, number FROM _rsql_classes(parts)) USING (class),
-     (SELECT link, lowest, is_in_seconds FROM _rsql_target(parts))
-GROUP BY __rsql_id, link, lowest, is_in_seconds;
+FROM __rsql_compared LEFT JOIN (SELECT class, number FROM _rsql_classes(parts)) USING (class) JOIN (
+    SELECT __rsql_id, link, lowest, is_in_seconds, CASE
+        WHEN exposure_slot IS NULL THEN 1
+        WHEN __rsql_numbers[exposure_slot] > 0 THEN __rsql_numbers[exposure_slot]
+        ELSE error('An exposure is missing, or is not above 0. Drop those rows, or give each its time or size.')
+    END AS exposure
+    FROM (SELECT __rsql_id, __rsql_numbers FROM query_table(numbered)), _rsql_target(parts)
+) USING (__rsql_id)
+GROUP BY __rsql_id, link, lowest, is_in_seconds, exposure;
 
 -- The source's rows in their order, with `prediction` as text and, for classes, a list of `likelihoods`.
 CREATE OR REPLACE TEMP MACRO rsql_predict(source, model, probabilities := false) AS TABLE
@@ -88,6 +94,8 @@ SELECT COLUMNS(lambda __rsql_name: NOT starts_with(__rsql_name, '__rsql_')),
 FROM __rsql_numbered LEFT JOIN _rsql_scored('__rsql_numbered', '__rsql_checked') USING (__rsql_id)
 ORDER BY __rsql_id ASC;
 
+CREATE OR REPLACE TEMP MACRO _rsql_deviance(y, mean) AS 2 * (CASE WHEN y > 0 THEN y * ln(y / mean) ELSE 0 END - y + mean);
+
 -- One row: how well the model predicts the source's target.
 CREATE OR REPLACE TEMP MACRO rsql_evaluate(source, model) AS TABLE
 WITH __rsql_parts AS MATERIALIZED (
@@ -99,7 +107,7 @@ WITH __rsql_parts AS MATERIALIZED (
 ), __rsql_classes AS MATERIALIZED (
     FROM _rsql_classes('__rsql_parts')
 ), __rsql_labelled AS MATERIALIZED (
-    SELECT scored.*, weight, kind, costs, __rsql_texts[slot] AS y_text,
+    SELECT scored.*, weight, kind, costs, exposure_slot IS NOT NULL AS is_rate, __rsql_texts[slot] AS y_text,
            __rsql_numbers[slot] / CASE WHEN is_in_seconds THEN 1e6 ELSE 1 END AS y
     FROM __rsql_numbered JOIN _rsql_scored('__rsql_numbered', '__rsql_parts') AS scored USING (__rsql_id), __rsql_target
     WHERE y IS NOT NULL OR y_text IS NOT NULL
@@ -128,8 +136,10 @@ WITH __rsql_parts AS MATERIALIZED (
     SELECT coalesce(sum(weight), 0)::BIGINT AS n_numbers, weighted_avg(pow(y - __rsql_number, 2), weight) AS squared,
            weighted_avg(abs(y - __rsql_number), weight) AS absolute, weighted_avg(pow(y - value::DOUBLE, 2), weight) AS spread,
            weighted_avg(y - value::DOUBLE, weight) AS moved, weighted_avg(__rsql_number - y, weight) AS bias,
-           weighted_avg(abs(y - value::DOUBLE), weight) AS guessing
-    FROM __rsql_labelled, (SELECT value FROM __rsql_parts WHERE role = 'measure')
+           weighted_avg(abs(y - guessed), weight) AS guessing,
+           sum(CASE WHEN is_rate THEN weight * _rsql_deviance(y, __rsql_number) END)
+               / nullif(sum(CASE WHEN is_rate THEN weight * _rsql_deviance(y, guessed) END), 0) AS deviance_left
+    FROM (SELECT *, value::DOUBLE * __rsql_exposure AS guessed FROM __rsql_labelled, (SELECT value FROM __rsql_parts WHERE role = 'measure'))
 ), __rsql_summed AS (
     SELECT coalesce(sum(weight), 0)::BIGINT AS n_classed, count(number) AS n_known,
            weighted_avg(is_wrong::INTEGER, weight) AS wrong, weighted_avg(is_majority::INTEGER, weight) AS usual,
@@ -145,12 +155,12 @@ SELECT CASE WHEN isinf(squared) THEN error('The target holds an infinite value. 
        (SELECT sum(seconds * (firsts_so_far - firsts / 2)) / nullif(sum(seconds) * sum(firsts), 0) FROM __rsql_margins) AS auc,
        cost AS penalty,
        (SELECT list(pair ORDER BY pair ASC) FROM (SELECT actual, predicted, sum(weight)::BIGINT AS count FROM __rsql_classified GROUP BY ALL) AS pair) AS confusion,
-       1 - coalesce(loss / nullif(baseline, 0), squared / nullif(spread, 0)) AS explained,
+       1 - coalesce(loss / nullif(baseline, 0), deviance_left, squared / nullif(spread, 0)) AS explained,
        loss AS log_loss,
        (SELECT max(abs(gap)) FROM __rsql_margins) AS ks,
        sqrt(squared) AS rmse,
        absolute AS mae,
-       CASE WHEN spread - moved * moved > 1e-12 * spread THEN 1 - squared / (spread - moved * moved) END AS r2,
+       CASE WHEN deviance_left IS NULL AND spread - moved * moved > 1e-12 * spread THEN 1 - squared / (spread - moved * moved) END AS r2,
        bias,
        guessing AS baseline_mae
 FROM __rsql_summed, __rsql_measured;

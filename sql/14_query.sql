@@ -56,6 +56,7 @@ END, x, coalesce(y, ''), _rsql_sql_text(recipe ->> 'text'), format(
 ) || '::DOUBLE';
 
 -- Each attribute's value as text or as a double, cleaned as in training. Long whole numbers stay as they are.
+-- Any exposure has the slot 0.
 CREATE OR REPLACE TEMP MACRO _rsql_sql_values(parts, members) AS TABLE
 WITH __rsql_read AS (
     SELECT *, CASE WHEN (recipe ->> 'kind') = 'field' THEN _rsql_sql_field(recipe, kind) ELSE _rsql_sql_name(attribute) END AS name,
@@ -89,7 +90,10 @@ SELECT own.slot, own.kind, own.is_long AND own.recipe IS NULL AS is_long,
 FROM __rsql_snapped AS own
 LEFT JOIN __rsql_snapped AS one ON one.attribute = (own.recipe ->> '$.columns[0]')
 LEFT JOIN __rsql_snapped AS other ON other.attribute = (own.recipe ->> '$.columns[1]')
-WHERE own.role = 'attribute';
+WHERE own.role = 'attribute'
+UNION ALL
+SELECT 0, kind, false, format('CASE WHEN {0} > 0 THEN {0} END', sql)
+FROM __rsql_snapped WHERE attribute = (SELECT any_value(details::JSON ->> 'exposure') FROM query_table(parts));
 
 -- The number of a value's bin from 1, by two searches of up to eight steps.
 CREATE OR REPLACE TEMP MACRO _rsql_sql_below(value, edge, twin) AS coalesce(
@@ -230,7 +234,8 @@ SELECT CASE WHEN probabilities AND link IS DISTINCT FROM 'softmax' THEN error(_r
     || format(E'\nSELECT COLUMNS(lambda name: NOT starts_with(name, ''__rsql_'')),\n  {} AS prediction{}\nFROM __rsql_weighed',
               format(CASE WHEN is_in_seconds THEN 'to_microseconds(round({} * 1e6)::BIGINT)' ELSE '{}' END, CASE link
                   WHEN 'identity' THEN coalesce('greatest(__rsql_score_1, ' || _rsql_sql_number(lowest) || ')', '__rsql_score_1')
-                  WHEN 'log' THEN 'exp(__rsql_score_1)' ELSE 'CASE ' || choices || ' END'
+                  WHEN 'log' THEN 'exp(__rsql_score_1)' || coalesce((SELECT ' * __rsql_value_0' FROM __rsql_valued WHERE slot = 0), '')
+                  ELSE 'CASE ' || choices || ' END'
               END),
               CASE WHEN probabilities THEN chances ELSE '' END)
     -- This is always true, but a name that the table has too is ambiguous in it, and stops the query.

@@ -19,6 +19,8 @@ QUICK_TABLES = ("credit_data", "concrete")
 # EBM takes minutes on more rows.
 EBM_ROWS = 10_000
 EBM_RATIO = 20
+# With steps alone, those terms have four times as many cells.
+LEAST_MEAN, MOST_CELLS = 0.478, 1952
 KHIOPS_TABLES = (
     "adult",
     "german_credit",
@@ -44,7 +46,7 @@ def run(suite: Suite) -> None:
 
 def _real_tables(suite: Suite) -> None:
     tables = {}
-    for name in QUICK_TABLES if suite.quick else real.real_names():
+    for name in QUICK_TABLES if suite.quick else real.ordinary_names():
         tables[name] = figures = _figures(suite, real.split(name))
         text = "  ".join(f"{key} {value:.3g}" for key, value in figures.items())
         suite.report.row(f"{name:<14}", text, table=name, **figures)
@@ -53,7 +55,12 @@ def _real_tables(suite: Suite) -> None:
     row("worst against linear", f"{gap:+.3f} on {name}; target >= -0.02", met=gap >= -0.02)
     terms = median(each["terms"] for each in every)
     row("median terms", f"{terms:g}; target <= 30", met=terms <= 30)
-    for peer in ("linear", "lightgbm", "ebm"):
+    if not suite.quick:
+        mean, cells = fmean(x["ours"] for x in every), sum(x["cells"] for x in every)
+        row("mean explained", f"{mean:.4f}; target >= {LEAST_MEAN}", met=mean >= LEAST_MEAN)
+        text = f"{cells:,}; target <= {MOST_CELLS:,}"
+        row("cells in the terms of single numbers", text, met=cells <= MOST_CELLS)
+    for peer in ("linear", "lightgbm", "catboost", "ebm"):
         if both := [each for each in every if peer in each]:
             ours, theirs, seconds, their_seconds = (
                 fmean(each[key] for each in both) for key in ("ours", peer, "ours s", f"{peer} s")
@@ -68,8 +75,10 @@ def _real_tables(suite: Suite) -> None:
 
 def _figures(suite: Suite, split: real.Split) -> Figures:
     start = time.perf_counter()
-    model = rsql.table(split.train, "target", order_by=None).fit_additive()
+    model = rsql.table(split.train, "target", task=split.task, order_by=None).fit_additive()
     figures = {"ours s": time.perf_counter() - start, "terms": model.terms()["term"].n_unique()}
+    binned = model.terms().filter(pl.col("low").is_not_null().any().over("term"))
+    figures["cells"] = len(binned) // max(len(model.classes), 1)
     if split.task == "regression":
         predicted = model.predict(split.test)["prediction"].to_numpy()
     else:
@@ -79,7 +88,9 @@ def _figures(suite: Suite, split: real.Split) -> Figures:
     stated = model.evaluate(split.test).explained
     answers.require(math.isclose(stated, figures["ours"], abs_tol=1e-9), stated)
     is_small = len(split.train) + len(split.test) <= EBM_ROWS
-    for peer in ["linear"] if suite.quick else ["linear", "lightgbm", *["ebm"] * is_small]:
+    for peer in (
+        ["linear"] if suite.quick else ["linear", "lightgbm", "catboost", *["ebm"] * is_small]
+    ):
         with suite.skipping(peer):
             start = time.perf_counter()
             figures[peer] = learners.explained(split, getattr(learners, peer)(split))

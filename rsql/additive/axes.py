@@ -59,14 +59,20 @@ class Axis:
         attribute: Attribute, order: pl.Series, has_missing: bool, rows: Rows, settings: Settings
     ) -> Axis:
         """A grade that no row has gets a cell too, since its neighbours may tell its effect."""
-        symbols = pl.concat([attribute.symbols, order]).unique().sort()
-        attribute = replace(attribute, symbols=symbols)
-        codes, ordered = np.arange(int(not has_missing), attribute.unseen), attribute.encode(order)
-        axis = Axis.of_symbols(attribute, codes, rows, settings)
-        cells = ordered[attribute.is_ordinary[ordered]] - codes[0]
-        counts, places = np.bincount(axis.cells, rows.weights, len(codes)), np.zeros(len(codes))
+        if attribute.is_plain:
+            symbols = pl.concat([attribute.symbols, order]).unique().sort()
+            attribute = replace(attribute, symbols=symbols)
+        codes = np.arange(int(not has_missing), attribute.unseen)
+        return Axis.of_symbols(attribute, codes, rows, settings).graded(order, rows)
+
+    def graded(self, order: pl.Series, rows: Rows) -> Axis:
+        """The same axis of symbols, in this order."""
+        ordered, size = self.attribute.encode(order), len(self)
+        known = dict.fromkeys(ordered[self.attribute.is_ordinary[ordered]].tolist())
+        cells = np.array([*known], np.int64) - self.codes[0]
+        counts, places = np.bincount(self.cells, rows.weights, size), np.zeros(size)
         places[cells] = np.arange(len(cells))
-        return replace(axis, rows=counts.astype(np.float64), sums=counts * places, order=cells)
+        return replace(self, rows=counts.astype(np.float64), sums=counts * places, order=cells)
 
     @staticmethod
     def of_bins(

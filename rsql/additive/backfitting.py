@@ -160,6 +160,8 @@ class Backfit(Estimate):
     def entry_threshold(self, odds: float) -> float:
         """The evidence that admits a new interaction, with these log odds against it."""
         settings = self.settings
+        if settings.is_lenient:
+            return settings.weak_log_bayes_factor
         as_first = 0 if self.terms else settings.min_first_log_bayes_factor
         least = settings.min_interaction_log_bayes_factor
         return max(least, odds + (settings.interaction_margin + as_first))

@@ -164,14 +164,14 @@ def _curve(
     along = span.summed(weighted * apart) - sums / precision * span.summed(curvatures * apart)
     # Where the classes are all but certain, the pieces must still follow the fitted values.
     between = term.precision if term.is_fitted_on_table else precision
-    least = settings.least_curvature * between.sum(axis=1, keepdims=True) * span.axis.rows
-    least = least / span.axis.rows.sum()
+    usual = between.sum(axis=1, keepdims=True) * span.axis.rows / span.axis.rows.sum()
+    least, sure = settings.least_curvature * usual, np.maximum(precision, usual)
     is_spread = spreads > 1e-9 * np.abs(means)
-    rises = along * is_spread / (precision + least) / np.where(is_spread, spreads, 1)
+    rises = along * is_spread / sure / np.where(is_spread, spreads, 1)
     # A bin's own slope counts as far as it stands out from the noise. Where an outer bin's does
     # not, flat is safer than a line that runs far.
     inner = (precision + least)[:, bins]
-    shown = (inner * rises[:, bins] ** 2).mean(axis=0)
+    shown = (sure * rises**2)[:, bins].mean(axis=0)
     trusted = (1 - settings.inner_noise / (shown + 1e-100)).clip(0)
     inner[:, 1:-1] *= trusted[1:-1]
     rises[:, bins[[0, -1]]] *= trusted[[0, -1]]

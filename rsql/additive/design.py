@@ -25,7 +25,7 @@ from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import Binning, even_edges, halfway, round_edges
 from rsql.encoding.target import Classes, Measure
 from rsql.engine.rows import Rows
-from rsql.errors import plural
+from rsql.errors import RsqlError, plural
 from rsql.scoring.families import FOR_NUMBERS, Binomial, Family, Multinomial
 from rsql.scoring.form import NEVER, AdditiveForm
 from rsql.scoring.routes import Term
@@ -141,16 +141,20 @@ def of_numbers(
     measure: Measure, family: Family, classes: Classes, rows: Rows, factors: Floats
 ) -> Response:
     """Rows are weighted back to the table's `classes`, then scaled so that the evidence counts the
-    sample's rows and not the table's."""
+    sample's rows and not the table's. A rate weighs by its exposure, over the mean exposure."""
     rates = (classes.counts / rows.class_counts.clip(1))[rows.labels]
     weights = rows.weights * rates * (rows.weights @ rates) / (rows.weights @ rates**2)
     weights *= np.maximum(factors, VANISHING)
-    values = as_doubles(rows.values(measure.column))
+    exposures = rows.exposures(measure.exposure)
+    values, usual = as_doubles(rows.values(measure.column)) / exposures, 1.0
+    if measure.exposure:
+        weights *= exposures / (usual := float(np.average(exposures, weights=weights)))
     mean = float(np.average(values, weights=weights))
     first = np.zeros(1, np.int64)
     offsets = family.link.score(np.array([mean]))
     if family.link.multiplies:
-        return Response(measure, Loss(family, values[None] / mean, weights), first, offsets, mean)
+        loss = Loss(family, values[None] / mean, weights)
+        return Response(measure, loss, first, offsets, mean * usual)
     spread = float(np.sqrt(np.average((values - mean) ** 2, weights=weights))) or 1.0
     loss = Loss(family, (values[None] - mean) / spread, weights)
     return Response(measure, loss, first, offsets, spread)
@@ -162,7 +166,8 @@ class Design:
 
     Cells are counted on the `table`. It is these same rows, unless they are a sample that passes
     over the whole table are to follow. The solver takes the one of the `responses` that predicts
-    best. Rows that run over time have a `timeline`.
+    best. Rows that run over time have a `timeline`. Rows of one subject, or copies, share one of
+    the `units`.
     """
 
     rows: Rows
@@ -172,11 +177,20 @@ class Design:
     axes: Sequence[Axis]
     responses: Sequence[Response]
     timeline: Timeline | None = None
+    units: Codes | None = None
     is_sample: bool = False
 
     @property
     def clocks(self) -> Collection[Column]:
         return self.timeline.directions if self.timeline else ()
+
+    def held_out(self, share: float, seed: int) -> Mask:
+        """About this share of the rows that teach: the latest, or else random subjects or rows."""
+        units = np.arange(len(self.rows)) if self.units is None else self.units
+        places = np.random.default_rng(seed).random(units.max(initial=0) + 1)[units]
+        if self.timeline:
+            places = np.nan_to_num(self.timeline.dependence.times, nan=-1e300)
+        return np.asarray(self.teaches & (places > np.quantile(places[self.teaches], 1 - share)))
 
     def only(self, trains: Mask) -> Design:
         responses = [each.only(trains) for each in self.responses]
@@ -205,19 +219,29 @@ def design_of(
     link: str = "auto",
     directions: Mapping[str, int] | None = None,
     tested: Mask | None = None,
+    axes: Sequence[Axis] | None = None,
 ) -> Design:
-    """The targets of the rows that are to be `tested` place no edge."""
+    """The targets of the rows that are to be `tested` place no edge. Unless `axes` are given,
+    each of the table's attributes gets one."""
     factors = weighting.factors(rows)
     evidence = rows.weights * factors * (1 if tested is None else ~tested)
-    jumps = Jumps.of(rows.labels, evidence, settings)
-    axes = _axes(table, rows, dataset.choices.binning, directions or {}, jumps, settings)
+    if axes is None:
+        jumps = Jumps.of(rows.labels, evidence, settings)
+        axes = _axes(table, rows, dataset.choices.binning, directions or {}, jumps, settings)
     if measure is None:
         responses = [of_classes(weighting.classes, rows, factors)]
     else:
         # A multiplier cannot give a negative mean, nor fit a fold that holds only zeros.
         is_positive = (as_doubles(rows.values(measure.column)) * factors).any()
         families = [x for name, x in FOR_NUMBERS.items() if link in (name, "auto")]
-        if dataset.target_has_negatives or not is_positive:
+        if measure.exposure:
+            families = [FOR_NUMBERS["log"]]
+            if not is_positive:
+                raise RsqlError(
+                    f"{measure.column.name!r} is 0 in all the rows that train some model, so no "
+                    "rate can be fitted. Use more rows, or fewer folds."
+                )
+        elif dataset.target_has_negatives or not is_positive:
             families = [x for x in FOR_NUMBERS.values() if not x.link.multiplies]
         responses = [
             of_numbers(measure, each, weighting.classes, rows, factors) for each in families
@@ -228,7 +252,12 @@ def design_of(
     by_column = {axis.attribute.column: axis for axis in axes}
     discounts = Discounts(dependence.clusters(responses[0].loss.weights), by_column, clocks)
     responses = [replace(each, discounts=discounts) for each in responses]
-    return Design(rows, np.ones(len(rows), bool), table, weighting, axes, responses, timeline)
+    units = dependence.subjects
+    if units is None and weighting.copied:
+        units = np.unique(rows.equals(weighting.copied), return_inverse=True)[1]
+    return Design(
+        rows, np.ones(len(rows), bool), table, weighting, axes, responses, timeline, units
+    )
 
 
 def _axes(

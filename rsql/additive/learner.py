@@ -11,9 +11,10 @@ from rsql.additive.backfitting import Backfit
 from rsql.additive.centring import centred
 from rsql.additive.curves import straightened
 from rsql.additive.design import Design, design_of, floor_of, outputs_of
-from rsql.additive.forecast import forecast
+from rsql.additive.forecast import Forecast, forecast
 from rsql.additive.monotone import OWN_TREND, directions_of
 from rsql.additive.purifying import purify
+from rsql.additive.refitting import Refit
 from rsql.additive.settings import DEFAULT, Settings
 from rsql.additive.solver import Solver
 from rsql.additive.weighting import Weighting
@@ -51,6 +52,7 @@ class AdditiveLearner:
     sample_weight: object = None  # The dataset has taken it into its target.
     error_costs: object = None
     seed: int = 0
+    like: AdditiveForm | None = None  # It reads the dataset's own columns.
     defaults: Settings = field(default=DEFAULT, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -74,6 +76,10 @@ class AdditiveLearner:
                 f"link={self.link!r} needs a target from 0 up, but "
                 f"{self.dataset.target.column.name!r} has negative values. Use link='identity'."
             )
+        if self.dataset.target.exposure and self.link == "identity":
+            raise RsqlError(
+                "With an exposure the model is of a rate, by the log link. Leave link out."
+            )
         # Reading the other options refuses a bad one before the work.
         _ = self._settings, self._named, self._directions, self.costs
 
@@ -91,6 +97,7 @@ class AdditiveLearner:
         if not (isinstance(self.interactions, str) and self.interactions == "auto"):
             option = "interactions, unless it is 'auto',"
             given["max_interactions"] = checks.whole(option, self.interactions, 0)
+            given["max_with_weak_interactions"] = 0
         return replace(self.defaults, **given)
 
     @cached_property
@@ -111,19 +118,15 @@ class AdditiveLearner:
         if self.attributes is not None:
             own = [place for place in self._named if place < len(training.attributes)]
             training = replace(training, counts=training.counts.only(own), shared={})
-        own_trends = [name for name, sign in self._directions.items() if sign == OWN_TREND]
         with blas.one_thread():
-            design, cut = self._design(training)
-            solver = Solver(design, self._settings, self.seed, self.dataset.progress)
-            fit = solver.fit(range(len(design.axes)), own_trends)
-            purify(fit, design, may_add=self._settings.max_terms is None)
-            curves, is_final = straightened(fit, design), training.held_out == NO_HOLDOUT
-            later = forecast(centred(fit, design, curves, is_final=is_final), fit, design)
+            design, cut, refit = self._design(training)
+            fit, later = self._solved(design, refit, is_final=training.held_out == NO_HOLDOUT)
         form = later.form
         notes = noted(NoteKind.SAMPLED, self._on_the_sample(fit, design))
         if not fit.terms and self.attributes != []:
             notes.append(Note(NoteKind.NO_SIGNAL, NO_SIGNAL))
         idle = [
+            *(refit.notes(form, training) if refit else []),
             *_on_twins(fit, form),
             *self._against_the_rows(fit, form),
             *self._unused_edges(form),
@@ -138,14 +141,35 @@ class AdditiveLearner:
         spans = {column.name: (x.start, x.horizon) for column, x in later.clocks.items()}
         return Fit(form, notes, every_row=design.rows if is_whole else None, spans=spans)
 
+    def _solved(
+        self, design: Design, refit: Refit | None, *, is_final: bool
+    ) -> tuple[Backfit, Forecast]:
+        if refit:
+            fit = refit.fit(design, self.dataset.progress)
+            purify(fit, design, may_add=False)
+            curves, cells = (
+                straightened(fit, design, refit.pieces),
+                [x.values for x in refit.like.terms],
+            )
+            form = centred(fit, design, curves, is_final=is_final, cells=cells)
+            clocks = design.timeline.clocks if design.timeline else {}
+            return fit, Forecast(form, clocks)
+        own_trends = [name for name, sign in self._directions.items() if sign == OWN_TREND]
+        solver = Solver(design, self._settings, self.seed, self.dataset.progress)
+        fit = solver.fit(range(len(design.axes)), own_trends)
+        purify(fit, design, may_add=self._settings.max_terms is None)
+        form = centred(fit, design, straightened(fit, design), is_final=is_final)
+        return fit, forecast(form, fit, design)
+
     @cached_property
     def _offers(self) -> Offers:
         """A reading could turn the direction that its column is held to."""
         dataset, held = self.dataset, {x for x, sign in self._directions.items() if sign in (1, -1)}
         named = None if self.attributes is None else {dataset.described[x] for x in self._named}
+        named = set() if self.like else named
         return dataset.offers.only(lambda x: x not in held and (named is None or x in named))
 
-    def _design(self, training: TrainingSet) -> tuple[Design, list[str]]:
+    def _design(self, training: TrainingSet) -> tuple[Design, list[str], Refit | None]:
         """Second are the texts that have more to tell than their words that are offered."""
         training, offers = self._offers.counted(training), self._offers
         dataset, target, outputs = self.dataset, self.dataset.target, outputs_of(training.classes)
@@ -153,20 +177,33 @@ class AdditiveLearner:
         with dataset.progress.step("Taking a sample"):
             size = limits.additive_rows(len(training.attributes) + offers.width, outputs)
             size_or_usual = None if self._settings.is_first_look else size
-            rows = training.sample(
-                self.seed, size_or_usual, [*dataset.weighing_columns, *offers.texts]
-            )
+            extra = [
+                *dataset.weighing_columns,
+                *offers.texts,
+                *(self.like.columns if self.like else ()),
+            ]
+            rows = training.sample(self.seed, size_or_usual, extra)
         picks, held = dataset.picked(offers, rows), replace(training, backend=MemoryBackend(rows))
         training = offers.with_picked(training, picks.columns, held)
         dataset.room.for_additive_model(len(rows), outputs, training.attributes)
-        weighting, limited = Weighting.of(dataset, training, rows), dataset.limited_target.column
-        measure = weighting.measure(limited, training) if target.is_number else None
-        options = self._settings, self.link, self._directions
-        design = design_of(dataset, training, rows, weighting, measure, *options)
+        weighting, binning = Weighting.of(dataset, training, rows), dataset.choices.binning
+        measure = weighting.measure(dataset, training) if target.is_number else None
+        refit = (
+            Refit(self.like, rows, binning, self._directions, self._settings) if self.like else None
+        )
+        options, axes = (
+            (self._settings, self.link, self._directions),
+            [*refit.axes.values()] if refit else None,
+        )
+        design = design_of(dataset, training, rows, weighting, measure, *options, axes=axes)
         is_folds_first_look = self._settings.is_first_look and training.held_out != NO_HOLDOUT
         if rows.class_counts.sum() < training.classes.n_rows and not is_folds_first_look:
-            return replace(design, is_sample=True), picks.cut
-        return replace(design, table=TrainingSet(MemoryBackend(rows), training.counts)), picks.cut
+            return replace(design, is_sample=True), picks.cut, refit
+        return (
+            replace(design, table=TrainingSet(MemoryBackend(rows), training.counts)),
+            picks.cut,
+            refit,
+        )
 
     def _on_the_sample(self, fit: Backfit, design: Design) -> list[str]:
         if not design.is_sample or not len(fit.response.columns):
@@ -187,7 +224,11 @@ class AdditiveLearner:
         held = [name for name, sign in self._directions.items() if sign]
         idle = set(self._without_term(form, held)).difference(*fit.twins.values())
         flat = [name for name in fit.contradicted if name not in idle]
-        of = "the prediction" if form.is_number else f"the chance of {form.classes.labels[-1]!r}"
+        of = (
+            "the prediction"
+            if form.is_number
+            else f"the chance of {form.classes.labels[form.classes.rising]!r}"
+        )
         said = [
             ([name for name in held if name in idle], "no term"),
             (flat, "next to no trend"),

@@ -16,7 +16,7 @@ def merged(axis: Axis, single: Candidate, counts: Codes, settings: Settings) -> 
     """`counts` are the table's rows in each cell. The fitted effects, which are smooth already,
     say what a join loses. An attribute with no term is cut into about equal parts."""
     cells, attribute = axis.ordinary, axis.attribute
-    if axis.is_fixed or len(cells) < 2:
+    if axis.is_fixed or attribute.groups is not None or len(cells) < 2:
         return axis
     if attribute.edges is None and not (axis.direction and axis.order is not None):
         cells = cells[np.argsort(_line_up(single, counts)[cells].round(9), kind="stable")]

@@ -93,5 +93,6 @@ def directions_of(given: object, dataset: Dataset) -> dict[str, int]:
                 "grades, or leave it out of monotone."
             )
         if direction:
-            directions[column.name] = direction if isinstance(direction, int) else OWN_TREND
+            sign = 1 if dataset.classes.rising else -1  # The score is the second class's.
+            directions[column.name] = sign * direction if isinstance(direction, int) else OWN_TREND
     return directions

@@ -203,7 +203,7 @@ def _measured(
         for name, step in zip(names, steps[1:], strict=True)
     ]
     notes = [*notes, *_on_subjects(dataset, names)]
-    spread = trials.own_spread() if dataset.target.is_number else 0
+    spread = trials.own_spread() if dataset.target.is_number and not dataset.target.exposure else 0
     errors = [None if dataset.target.is_number else trials.mean(t.mistakes) for t in (few, whole)]
     return Selection(
         attributes=names,

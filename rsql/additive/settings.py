@@ -1,7 +1,7 @@
 """Every number that shapes an additive fit, with its reason. Evidence is in nats."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +18,10 @@ class GridSize(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    # The user's options set these three. A model with more interactions is hard to read.
+    # The user's options set these. A model with more interactions is hard to read, so it gets more
+    # only if held-out rows show that they help.
     max_interactions: int = 30
+    max_with_weak_interactions: int = 150
     max_terms: int | None = None
     max_bins: int | None = None
 
@@ -130,6 +132,17 @@ class Settings:
     # DuckDB looks a term of up to so many cells up in a list, with no join.
     most_interaction_cells: int = 8192
 
+    # Weak interactions are sought without this share of the rows, which then say how many help.
+    # The search is lenient: so much evidence admits one, and the evidence alone chooses its grid.
+    # It adds so many in a round, and ends after so many rounds in a row have not helped.
+    vouching_share: float = 0.2
+    is_lenient: bool = False
+    weak_log_bayes_factor: float = 0.3
+    weak_in_a_round: int = 20
+    weak_patience: int = 2
+    # Together they must gain so many nats on the held-out rows.
+    weak_gain: float = 1.5
+
     # A reduct is sought on few rows, and for steps rather than seconds, so that fits repeat.
     reduct_rows: int = 5_000
     reduct_steps: int = 1_000
@@ -156,6 +169,8 @@ class Settings:
     # fitted again while they cut the noise to under this share.
     unforeseen_loss: float = 3.0
     settled_noise: float = 0.9
+    # Two links are about as good if their errors differ by less than this share.
+    close_links: float = 0.05
     most_purifying_rounds: int = 200
     # A line's rows are also counted in about so many steps, for scorecards, pages and drift.
     counted_steps: int = 20
@@ -235,4 +250,6 @@ class Settings:
 
 
 DEFAULT = Settings()
-FIRST_LOOK = Settings(is_first_look=True)
+# Choosing columns takes dozens of fits, and a search for weak interactions would double each.
+BRISK = Settings(max_with_weak_interactions=0)
+FIRST_LOOK = replace(BRISK, is_first_look=True)

@@ -4,7 +4,7 @@ extend a pair, and the blocks of reducts. The learner and the selection both use
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -14,6 +14,7 @@ from rsql._util.progress import Progress
 from rsql.additive import terms
 from rsql.additive.axes import Axis
 from rsql.additive.backfitting import Backfit, Estimate, log_prior_odds
+from rsql.additive.curves import straightened
 from rsql.additive.design import Design, Response
 from rsql.additive.evidence import TINY
 from rsql.additive.merging import merged
@@ -21,6 +22,7 @@ from rsql.additive.monotone import Trend, own_direction
 from rsql.additive.settings import Settings
 from rsql.additive.terms import Candidate, Sides, strongest_first
 from rsql.additive.twins import twins_among
+from rsql.additive.weak_interactions import add_weak_interactions
 from rsql.additive.weighting import Weighting
 from rsql.additive.whole_table import WholeTable, cell_counts
 from rsql.encoding.attribute import Floats
@@ -60,6 +62,8 @@ class Solver:
                 add_interactions(fit, axes, self.design, self.seed)
             fit.choose([*fit.singles, *fit.interactions], settings.choosing_rate)
             fit.converge(fit.terms)
+            if settings.max_terms is None and settings.max_bins is None:
+                add_weak_interactions(fit, self.design, self.seed, partial(_weak_round, axes=axes))
             if not fit.terms:  # Those that came and went must leave no trace in the constant.
                 fit.reset_constant()
             fit.step_constant()
@@ -69,6 +73,23 @@ class Solver:
             fit.converge(fit.terms)
             fit.step_constant()
         fit.axes = axes
+        return fit
+
+    def refit(self, singles: list[Candidate], interactions: list[Candidate]) -> Backfit:
+        """Fit just these terms."""
+        fit = Backfit(self.design.responses[0], self.settings, singles, interactions)
+        if len(fit.response.columns):
+            for candidate in (*singles, *interactions):
+                fit.weigh(candidate)
+            for rate in self.settings.first_rates:
+                fit.choose(singles, rate)
+            fit.converge(singles)
+            for rate in self.settings.first_rates:
+                fit.choose([*singles, *interactions], rate)
+            fit.converge(fit.terms)
+            fit.step_constant()
+            if self.design.is_sample:
+                self._finish_on_table(fit)
         return fit
 
     def add(self, start: Estimate, places: Sequence[int], fuller: Estimate) -> Backfit:
@@ -126,7 +147,15 @@ class Solver:
         fits = [self._singles(axes, each) for each in self.design.responses]
         if len(fits) == 1:
             return fits[0]
-        return min(fits, key=lambda fit: round(math.log(fit.leave_one_out_error() + TINY), 6))
+        errors = [round(math.log(fit.leave_one_out_error() + TINY), 6) for fit in fits]
+        if 0 < errors[0] - errors[1] < self.settings.close_links:
+            # In steps, both links can draw a line equally badly. In pieces only a sum can draw it.
+            added = fits[0].resumed()
+            added.axes = list(axes)
+            straightened(added, self.design)
+            if added.dispersion < fits[0].dispersion / 2:
+                return fits[0]
+        return fits[int(np.argmin(errors))]
 
     def _singles(self, axes: Sequence[Axis], response: Response) -> Backfit:
         fit = Backfit(response, self.settings, list(map(terms.single, axes)))
@@ -284,6 +313,11 @@ def offer(fit: Backfit, candidate: Candidate, width: int) -> None:
             fit.sweep([candidate], fit.settings.choosing_rate)
 
 
+def _weak_round(trial: Backfit, number: int, axes: Sequence[Axis]) -> int:
+    room = trial.settings.max_with_weak_interactions - len(trial.interactions)
+    return add_best(trial, (_pairs, _triples)[number % 2](trial, axes), room)
+
+
 def _pairs(fit: Backfit, axes: Sequence[Axis]) -> list[Sides]:
     return list(combinations(_leading(fit, axes, fit.settings.paired_attributes), 2))
 
@@ -309,6 +343,8 @@ def _leading(fit: Backfit, axes: Sequence[Axis], count: int) -> list[Axis]:
 def add_best(fit: Backfit, offered: Sequence[Sides], room: int) -> int:
     """Add the best few products that the model lacks, and say how many."""
     settings = fit.settings
+    if room <= 0:
+        return 0
     taken = [{attribute.column for attribute in term.attributes} for term in fit.interactions]
 
     def screened(sides: Sides) -> float:

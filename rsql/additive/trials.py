@@ -12,7 +12,7 @@ import numpy as np
 from rsql.additive.backfitting import Backfit, Estimate
 from rsql.additive.design import design_of, floor_of
 from rsql.additive.forecast import forecast
-from rsql.additive.settings import DEFAULT
+from rsql.additive.settings import BRISK
 from rsql.additive.solver import Solver
 from rsql.additive.weighting import Weighting
 from rsql.data.dataset import Dataset
@@ -22,7 +22,7 @@ from rsql.encoding.target import Measure
 from rsql.engine.in_memory import MemoryBackend
 from rsql.engine.rows import Rows
 from rsql.stats.folds import NO_HOLDOUT, Holdout
-from rsql.stats.outcome import LEAST_CHANCE
+from rsql.stats.outcome import LEAST_CHANCE, losses
 
 Indices = tuple[int, ...]
 
@@ -53,14 +53,15 @@ class Trials:
     ) -> None:
         """Unless it `is_final`, it only guides a choice, and tested rows may place edges."""
         self.settings, self._dataset, self._rows, self._weighting = (
-            DEFAULT,
+            BRISK,
             dataset,
             rows,
             weighting,
         )
         self.is_held_out = NO_HOLDOUT not in holdouts
         self._tests = [(rows.folds == each.fold) | (each == NO_HOLDOUT) for each in holdouts]
-        measure = Measure(dataset.limited_target.column, 0, 0) if dataset.target.is_number else None
+        number = Measure(dataset.limited_target.column, 0, 0, dataset.target.exposure)
+        measure = number if dataset.target.is_number else None
         tested = np.logical_or.reduce(self._tests) if is_final else None
         offers = dataset.offers
         self._picks = [dataset.picked(offers, rows.training(each)).columns for each in holdouts]
@@ -69,9 +70,9 @@ class Trials:
             [*dict.fromkeys(chain(*self._picks))],
         )
         table = offers.with_picked(table, picked, replace(table, backend=MemoryBackend(rows)))
-        design = design_of(dataset, table, rows, weighting, measure, DEFAULT, tested=tested)
+        design = design_of(dataset, table, rows, weighting, measure, BRISK, tested=tested)
         designs = (design.only(each.trains(rows.folds)) for each in holdouts)
-        self._solvers = [Solver(each, DEFAULT, seed) for each in designs]
+        self._solvers = [Solver(each, BRISK, seed) for each in designs]
 
     @cached_property
     def _needs(self) -> list[frozenset[int]]:
@@ -234,7 +235,8 @@ class Trials:
         form = replace(form, floor=floor_of(self._dataset, form))
         if form.is_number:
             actual = as_doubles(self._rows.values(form.target.column))[tested]
-            return fit.estimate(), np.array([(actual - form.means(scores)[:, 0]) ** 2, 0 * actual])
+            predicted = form.means(scores)[:, 0] * self._rows.exposures(form.exposure)[tested]
+            return fit.estimate(), np.array([losses(form, actual, predicted), 0 * actual])
         labels = self._rows.labels[tested]
         chances = form.means(scores)[np.arange(len(labels)), labels].clip(LEAST_CHANCE)
         return fit.estimate(), np.array([-np.log(chances), form.choose(scores) != labels])

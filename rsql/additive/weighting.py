@@ -74,10 +74,12 @@ class Weighting:
         weights = rows.weights * given
         return np.asarray(given * weights.sum() / (weights @ clumps))
 
-    def measure(self, target: Column, training: TrainingSet) -> Measure:
-        summand, n_rows = Moment(target, factor=self.column), self.classes.n_rows
-        (sums,) = training.aggregate([()], (), [summand])
-        return Measure(target, sums.totals.item() / self.mean / n_rows, n_rows)
+    def measure(self, dataset: Dataset, training: TrainingSet) -> Measure:
+        target, exposure = dataset.limited_target.column, dataset.target.exposure
+        summands = [Moment(each, factor=self.column) for each in filter(None, (target, exposure))]
+        (sums,), n_rows = training.aggregate([()], (), summands), self.classes.n_rows
+        total, *exposed = sums.totals[0].tolist()
+        return Measure(target, total / (sum(exposed) or self.mean * n_rows), n_rows, exposure)
 
 
 def _capped(rows: Rows, given: Floats, clumps: Floats) -> tuple[Floats, Floats]:

@@ -16,10 +16,9 @@ INNER_MARGIN = 1.25
 
 
 def class_direction(attribute: Attribute, cells: Cells, classes: Classes) -> str:
-    """It speaks of the rarer of two classes or, of more, the one that the column tells most
-    about."""
+    """Of more than two classes, it speaks of the one that the column tells most about."""
     shares = classes.counts / classes.n_rows
-    told = classes.precedence[1]
+    told = classes.told
     if len(classes) > 2:
         lifts = cells.counts / block_sizes(cells) / shares[cells.classes]
         told = int(np.bincount(cells.classes, cells.counts * np.log(lifts)).round(6).argmax())

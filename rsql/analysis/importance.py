@@ -23,6 +23,7 @@ from rsql.analysis.information import (
     information_value,
     number_information,
 )
+from rsql.analysis.rates import Rates
 from rsql.data.choices import NESTED
 from rsql.data.dataset import Dataset
 from rsql.data.dependence import STRETCHES, Dependence
@@ -73,6 +74,10 @@ class Importance:
         return list(map(Cells.of_sums, self._backend.aggregate(self._counts.subsets)))
 
     @cached_property
+    def _rates(self) -> Rates | None:
+        return Rates(self.dataset, self._counts.subsets) if self.dataset.target.exposure else None
+
+    @cached_property
     def _moments(self) -> list[Sums]:
         """Sums about the target's mean. The engine centres on a quantile, so that nothing
         cancels."""
@@ -85,6 +90,8 @@ class Importance:
     @cached_property
     def _nats(self) -> float:
         """Those that all the uncertainty is worth, or about so for a number."""
+        if self._rates:
+            return self._rates.nats
         counts, n_rows = self._backend.classes.counts, self._backend.classes.n_rows
         entropy = -float(counts @ np.log(counts / n_rows))
         return n_rows / 2 if self.dataset.target.is_number else entropy
@@ -102,7 +109,7 @@ class Importance:
         dataset = self.dataset
         if not (apart := [*filter(None, (dataset.order, dataset.group))]):
             return None
-        target = [dataset.target.column] if dataset.target.is_number else []
+        target = dataset.target.amounts
         own = (attribute.column for (attribute,) in self._counts.subsets)
         columns = [x.inputs[0] if isinstance(x.reading, Has) else x for x in own]
         return Dependence(
@@ -115,7 +122,8 @@ class Importance:
         rows, values = self._dependence.rows, None
         if self.dataset.target.is_number:
             values = as_doubles(rows.values(self.dataset.limited_target.column))
-            values = values - np.average(values, weights=rows.weights)
+            exposures = rows.exposures(self.dataset.target.exposure)
+            values = values - exposures * (rows.weights @ values) / (rows.weights @ exposures)
         return Sample(rows.labels, rows.weights, values)
 
     @cached_property
@@ -126,7 +134,7 @@ class Importance:
 
     @property
     def notes(self) -> list[Note]:
-        if self._dependence is None or self._dependence.rows.is_whole:
+        if self._rates or self._dependence is None or self._dependence.rows.is_whole:
             return []
         text = (
             "The importance is of all the rows, less what rows of one subject or time tell about "
@@ -164,11 +172,13 @@ class Importance:
     def _best(self) -> list[tuple[float, int | None]]:
         """Each column's information, and its place in the counts. The best of many readings gains
         about the log of their number by luck, and that is taken off."""
-        if self.dataset.target.is_number:
+        if self._rates:
+            found = list(map(self._rates.information, range(len(self._counts.subsets))))
+        elif self.dataset.target.is_number:
             found = [number_information(each) for each in self._moments]
         else:
             found = [class_information(each, self._backend.classes) for each in self._cells]
-        if self._dependence:
+        if self._dependence and not self._rates:
             found = [x and max(x - self._optimism(place), 0) for place, x in enumerate(found)]
         best: list[tuple[float, int | None]] = []
         for places in self._members:
@@ -264,7 +274,8 @@ class Importance:
         if attribute in self.dataset.suspected_codes:  # Codes can reverse a direction.
             return "unclear: it may hold codes"
         if self.dataset.target.is_number:
-            return number_direction(attribute, self._moments[place], self.dataset.target.column)
+            sums = self._rates.excess(place) if self._rates else self._moments[place]
+            return number_direction(attribute, sums, self.dataset.target.column)
         return class_direction(attribute, self._cells[place], self._backend.classes)
 
 

@@ -20,7 +20,7 @@ def class_information(cells: Cells, classes: Classes) -> float:
     loss(α) = -Σ M · log((M - 1 + α·π) / (T - 1 + α))."""
     shares = classes.counts[cells.classes] / classes.n_rows
     chances = (cells.counts - 1 + SHRINKAGES * shares) / (block_sizes(cells) - 1 + SHRINKAGES)
-    return _share_removed(-np.log(chances) @ cells.counts, float(-np.log(shares) @ cells.counts))
+    return share_removed(-np.log(chances) @ cells.counts, float(-np.log(shares) @ cells.counts))
 
 
 def number_information(sums: Sums) -> float:
@@ -29,10 +29,10 @@ def number_information(sums: Sums) -> float:
     rows, (firsts, squares) = sums.counts, sums.totals.T
     others = rows - 1 + SHRINKAGES
     errors = (others + 1) ** 2 * squares - (2 * (others + 1) - rows) * firsts**2
-    return _share_removed((errors / others**2).sum(axis=1), squares.sum())
+    return share_removed((errors / others**2).sum(axis=1), squares.sum())
 
 
-def _share_removed(losses: Floats, baseline: float) -> float:
+def share_removed(losses: Floats, baseline: float) -> float:
     share = float(1 - losses.min() / baseline) if baseline > 0 else 0.0
     return share if share > 1e-12 else 0.0
 
@@ -68,11 +68,11 @@ class Sample(NamedTuple):
         others = outside(cells, np.ones(len(cells))) + SHRINKAGES
         if is_number:
             errors = (outcomes - outside(cells, outcomes) / others) ** 2
-            return _share_removed(errors @ weights, float(outcomes**2 @ weights))
+            return share_removed(errors @ weights, float(outcomes**2 @ weights))
         shares = (np.bincount(self.labels, weights) / weights.sum())[self.labels]
         alike = outside(cells * (self.labels.max() + 1) + self.labels, outcomes)
         chances = (alike + SHRINKAGES * shares) / others
-        return _share_removed(-np.log(chances) @ weights, float(-np.log(shares) @ weights))
+        return share_removed(-np.log(chances) @ weights, float(-np.log(shares) @ weights))
 
     @property
     def outcomes(self) -> Floats:

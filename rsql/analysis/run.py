@@ -23,6 +23,7 @@ from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing
 from rsql.model.applying import evaluate_in, open_test
 from rsql.model.fitted import CLASSIFIERS, Fitted
+from rsql.model.record import record_of
 from rsql.notes import Note, Noted, NoteKind, noted, of_kind
 from rsql.papers.roughsets import searches
 from rsql.papers.roughsets.greedy import overlaps
@@ -103,7 +104,11 @@ def analyze(
             fits = {name: learner.fit(training) for name, learner in learners.items()}
         if fit := fits.get("additive"):
             fits["additive"] = replace(fit, notes=[*dataset.timing.notes, *fit.notes])
-        fitted = {name: Fitted.of(dataset, name, None, fit) for name, fit in fits.items()}
+        record = record_of(dataset, {"seed": seed} if seed else {})
+        fitted = {
+            name: replace(Fitted.of(dataset, name, None, fit), record=record)
+            for name, fit in fits.items()
+        }
         if validation:
             found, subject = judged(validation, list(learners.values()))
             evaluations = dict(zip(learners, found, strict=True))

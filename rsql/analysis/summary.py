@@ -144,7 +144,9 @@ class Summary:
     @property
     def caught(self) -> float | None:
         """If one of two classes is rare, the share of it that is in the likeliest tenth."""
-        is_rare = any(share < RARE for _, share in self.class_shares)
+        is_rare = (
+            len(self.class_shares) == 2 and self.form.classes.shares[self.form.classes.told] < RARE
+        )
         return _caught(self.judged) if is_rare else None
 
     @cached_property
@@ -248,8 +250,9 @@ def _of_numbers(judged: list[Evaluation]) -> dict[str, list[str]]:
     left = 1 - (first.explained or 0)
     guessing = None if first.r2 is None or left < 1e-9 else 1 - (1 - first.r2) / left
     shares = [*(each.r2 for each in judged), guessing]
+    r2 = {"R²": ["" if each is None else f"{each:z.3f}" for each in shares]}
     return {
-        "R²": ["" if each is None else f"{each:z.3f}" for each in shares],
+        **({} if first.r2 is None else r2),
         "usual miss": [*(amount(each.mae) for each in judged), amount(first.baseline_mae)],
         "explained": [*(percent(each.explained) for each in judged), percent(0)],
     }

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,8 @@ class Model(Shown):
         The name of the column that it predicts.
     notes : list of str
         What may mislead in the fit.
+    record : dict or None
+        How it was fitted: `release`, `rows`, the span of `time`, and the `options` that were given.
 
     Examples
     --------
@@ -80,6 +83,11 @@ class Model(Shown):
         """What may mislead in the fit."""
         return list(self._fitted.notes)
 
+    @property
+    def record(self) -> dict[str, Any] | None:
+        """How it was fitted. A model from `rsql_fit` or an earlier release has no record."""
+        return deepcopy(self._fitted.record)
+
     @machine_faults()
     def predict(
         self,
@@ -90,6 +98,7 @@ class Model(Shown):
         probabilities: bool = False,
         contributions: bool = False,
         features: bool = False,
+        interval: float | None = None,
         related: Mapping[str, Any] | None = None,
         as_of: Any = None,
         connection: Any = None,
@@ -112,9 +121,12 @@ class Model(Shown):
             Whether to add `probability_<class>`. The likelihood classifier has none.
         contributions : bool, default False
             Whether to add `contribution_<attribute>`: what each adds to a number's score, or to the
-            second of two classes' over the first's. An interaction is shared equally.
+            `positive` or second of two classes' over the other's. An interaction is shared equally.
         features : bool, default False
             Whether to add each derived column that the model uses, such as `weekday(ordered_at)`.
+        interval : {0.5, 0.8, 0.9, 0.95}, optional
+            Add `<output>_low` and `<output>_high`, between which this share of the numbers should
+            fall. The model must have been fitted with `intervals=True`. By default there is none.
         related : dict, optional
             `{name: source}`, for each related table that the model sums up.
         as_of : time or number, optional
@@ -145,7 +157,9 @@ class Model(Shown):
         ['x', 'prediction', 'probability_a', 'probability_b']
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
-        wanted = self._fitted.outputs(output, likelihoods, probabilities, contributions, features)
+        wanted = self._fitted.outputs(
+            output, likelihoods, probabilities, contributions, features, interval
+        )
         session = self._open(source, read_options, workspace, Given(related, as_of))
         add = partial(applying.predict_in, self._fitted, wanted=wanted)
         return applying.added(session, source, add)
@@ -158,6 +172,7 @@ class Model(Shown):
         self,
         source: Any,
         *,
+        by: str | None = None,
         sample_weight: str | None = None,
         related: Mapping[str, Any] | None = None,
         as_of: Any = None,
@@ -174,6 +189,9 @@ class Model(Shown):
         ----------
         source : path, frame, relation or table name
             Rows with the attributes and the target. For a fair error, not the training rows.
+        by : str, optional
+            A column, such as the region or the month, for each value of which `per_group` has the
+            measures. By default there are no groups.
         sample_weight : str, optional
             A column of numbers from 0 up: how much each row counts in every measure. By default
             all count alike.
@@ -198,7 +216,7 @@ class Model(Shown):
         """
         workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
         with self._open(source, read_options, workspace, Given(related, as_of)) as session:
-            return applying.evaluate_in(self._fitted, session, sample_weight)
+            return applying.evaluate_in(self._fitted, session, sample_weight, by)
 
     @machine_faults()
     def drift(
@@ -319,18 +337,19 @@ class Model(Shown):
         Returns
         -------
         polars.DataFrame
-            `term, attributes, values, class, contribution, rows, low, high, slope`, with a row for
-            each term, cell and class. `term` counts from 1, `attributes` and `values` are lists of
-            text, and `rows` are the cell's in training. For a number, `class` is null. A bin of a
-            term of one number runs from `low` to under `high`, and adds `contribution + slope *
-            (x - low)`. Times are in UTC microseconds.
+            `term, attributes, values, class, contribution, rows, low, high, slope,
+            standard_error`, with a row for each term, cell and class. `term` counts from 1,
+            `attributes` and `values` are lists of text, and `rows` are the cell's in training. For
+            a number, `class` is null. A bin of a term of one number runs from `low` to under
+            `high`, and adds `contribution + slope * (x - low)`. Times are in UTC microseconds. The
+            standard error is that of the contribution, against its term's mean.
 
         Examples
         --------
         >>> import polars as pl, rsql
         >>> frame = pl.DataFrame({"x": ["red", "blue"] * 3, "y": ["a", "b"] * 3})
         >>> rsql.table(frame, "y").fit(classifier="likelihood").terms().row(1)
-        (1, ['x'], ['blue'], 'b', 1.0, 3, None, None, 0.0)
+        (1, ['x'], ['blue'], 'b', 1.0, 3, None, None, 0.0, None)
         """
         return applying.terms(self._fitted.form)
 
@@ -344,6 +363,7 @@ class Model(Shown):
         probabilities: bool = False,
         contributions: bool = False,
         features: bool = False,
+        interval: float | None = None,
         related: Mapping[str, Any] | None = None,
         as_of: Any = None,
     ) -> str:
@@ -366,9 +386,12 @@ class Model(Shown):
             Whether to add `probability_<class>`. The likelihood classifier has none.
         contributions : bool, default False
             Whether to add `contribution_<attribute>`: what each adds to a number's score, or to the
-            second of two classes' over the first's. An interaction is shared equally.
+            `positive` or second of two classes' over the other's. An interaction is shared equally.
         features : bool, default False
             Whether to add each derived column that the model uses, such as `weekday(ordered_at)`.
+        interval : {0.5, 0.8, 0.9, 0.95}, optional
+            Add `<output>_low` and `<output>_high`, between which this share of the numbers should
+            fall. The model must have been fitted with `intervals=True`. By default there is none.
         related : dict, optional
             `{name: the name of its table}`, for each related table that the model sums up.
         as_of : time or number, optional
@@ -390,7 +413,9 @@ class Model(Shown):
         [('red', 'a')]
         """
         fitted, given = self._fitted, Given(related, as_of)
-        wanted = fitted.outputs(output, likelihoods, probabilities, contributions, features)
+        wanted = fitted.outputs(
+            output, likelihoods, probabilities, contributions, features, interval
+        )
         return exporting.query(fitted, portable(fitted), str(table), str(dialect), wanted, given)
 
     def to_polars(self) -> pl.Expr:
@@ -487,9 +512,11 @@ class Model(Shown):
         object.__setattr__(self, "_fitted", document.fitted_from(state, "The pickle"))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Model) and document.text_of(self._fitted) == document.text_of(
-            other._fitted
-        )
+        """Models are equal if they predict alike for the same reasons, whatever their records."""
+        if not isinstance(other, Model):
+            return False
+        ours, theirs = (document.text_of(replace(x._fitted, record=None)) for x in (self, other))
+        return ours == theirs
 
     def __hash__(self) -> int:
         return hash((self.target, *self.attributes))

@@ -29,7 +29,9 @@ from rsql.errors import RsqlError, machine_faults, plural
 from rsql.io.opening import is_file_source, open_source
 from rsql.io.request import ReadOptions, Request
 from rsql.io.workspace import Workspace
+from rsql.model import fitting
 from rsql.model.fitted import CLASSIFIERS, LEARNERS, Fitted, is_additive, learner_for, learner_name
+from rsql.model.record import options_given, record_of
 from rsql.model.schema import TrainingSchema
 from rsql.notes import Note
 from rsql.papers.classifiers.neighbors import NeighborLearner
@@ -64,6 +66,9 @@ def table(
     binning: str = "auto",
     edges: Mapping[str, Sequence[Any]] | None = None,
     special_values: Mapping[str, Any] | None = None,
+    value_groups: Mapping[str, Sequence[Sequence[Any]]] | None = None,
+    exposure: str | None = None,
+    positive: Any = None,
     derive: bool = True,
     order_by: str | None = "auto",
     group_by: str | None = None,
@@ -108,6 +113,15 @@ def table(
     special_values : dict, optional
         Codes that are no measurements, such as `{"months_late": [-9, -8]}`. Each is a value of its
         own, outside the bins. By default there are none.
+    value_groups : dict, optional
+        Labels that count as one, such as `{"home": [["owner", "rent"], ["other", "parents"]]}`. Any
+        other label stays alone, as all do by default.
+    exposure : str, optional
+        A column of numbers above 0, such as policy years. The target is then a count or amount,
+        models are of its rate, and their measure is the Poisson deviance. By default there is none.
+    positive : class, optional
+        The one of two classes that `monotone`, `calibration`, `thresholds`, contributions,
+        directions and effects speak of. By default each names its own.
     derive : bool, default True
         Whether columns get readings, such as a date's weekday or a text's words. The papers'
         methods never use them.
@@ -158,9 +172,15 @@ def table(
         connection=connection, memory_limit=memory_limit, threads=threads, progress=progress
     )
     binned = frozenset(map(str, [*checks.several(numeric), *checks.several(edges)]))
-    binned |= {str(target)} if task == "regression" else set()
+    binned |= {str(target)} if task == "regression" or exposure else set()
     labels = frozenset(map(str, checks.several(categorical)))
     request = Request(ReadOptions.of(read_options), frozenset([str(target)]), {}, binned, labels)
+    options: dict[str, Any] = {
+        **{"task": task, "include": include, "exclude": exclude, "categorical": categorical},
+        **{"numeric": numeric, "weight": weight, "bins": bins, "binning": binning, "edges": edges},
+        **{"special_values": special_values, "value_groups": value_groups, "exposure": exposure},
+        **{"positive": positive, "derive": derive, "order_by": order_by, "group_by": group_by},
+    }
     session, given = Session(open_source(source, request, workspace)), Given(related, as_of)
     try:
         if given.tables:
@@ -168,29 +188,19 @@ def table(
 
             joiner = joined.joiner_of(session, given, as_of_in(session.source, as_of))
             session = joiner.for_training(joiner.summaries)
-        choices = choose(
-            session.source,
-            target,
-            task=task,
-            include=include,
-            exclude=exclude,
-            categorical=categorical,
-            numeric=numeric,
-            weight=weight,
-            bins=bins,
-            binning=binning,
-            edges=edges,
-            special_values=special_values,
-            derive=derive,
-            order_by=order_by,
-            group_by=group_by,
-            related=given,
-        )
+        choices = choose(session.source, target, **options, related=given)
+        choices = replace(choices, options=options_given(table, {**options, "as_of": as_of}))
     except BaseException:
         session.close()
         raise
     dataset = Dataset(session, choices, read_options if is_file_source(source) else None)
     return DecisionTable(dataset, joined.JoinedTable(joiner, dataset) if given.tables else None)
+
+
+def _fitted_of(like: object) -> Fitted | None:
+    if like is not None and not isinstance(like, Model):
+        raise RsqlError(f"like must be a Model, not {like!r}. Open a saved one with rsql.load.")
+    return like._fitted if like else None
 
 
 class DecisionTable:
@@ -261,6 +271,8 @@ class DecisionTable:
         """An additive fit to a large table has only the summaries that a sample shows to tell."""
         if self._joined is None or not is_additive(classifier, options):
             return self._dataset
+        if like := options["like"]:
+            return self._joined.narrowed([each.name for each in like.form.sources])
         return narrowed_for_fit(self._joined, options, seed)
 
     def _keep_counts(self, counted: Dataset) -> None:
@@ -851,6 +863,8 @@ class DecisionTable:
         monotone: str | Mapping[str, int | str] | None = None,
         sample_weight: str | None = None,
         link: str = "auto",
+        like: Model | None = None,
+        intervals: bool = False,
         seed: int = 0,
     ) -> Model:
         """Fit the additive model or, if asked, a classifier of counts.
@@ -882,24 +896,31 @@ class DecisionTable:
         bias : dict, optional
             `{class: Δ}`, which favours a class; 0 by default. Not allowed with `error_costs`.
         interactions : int or "auto", default "auto"
-            The most terms of two or more attributes in the additive model. "auto" allows 30.
+            The most terms of two or more attributes in the additive model. "auto" allows 30, and
+            up to 150 if held-out rows show that they help.
         max_terms : int, optional
             The most terms in the additive model, of which the strongest are kept. By default, all
             that the evidence supports.
         max_bins : int, optional
             The most cells of an attribute in the additive model, but for missing and special
             values. Each holds 2% of the rows, or strong evidence. Your own `edges` are kept. By
-            default a number has about 64 bins, and each symbol a cell.
+            default a number's effect is a few straight pieces, and each symbol has a cell.
         monotone : dict or "auto", optional
             `{attribute: 1 or -1}`: as its value rises, the additive model's number, or chance of
-            the second class, never falls or never rises. "auto" takes a number's own trend, if it
-            has one. Such an attribute joins no interaction. By default effects are free.
+            the `positive` or second class, never falls or never rises. "auto" takes a number's own
+            trend, if it has one. Such an attribute joins no interaction. By default effects are
+            free.
         sample_weight : str, optional
             A column of numbers from 0 up: how much each row matters to the additive model. It is
             then no attribute. By default all matter alike.
         link : {"auto", "identity", "log"}, default "auto"
             Whether a number's terms add up to it, or to its logarithm, which makes each a
             multiplier. "auto" takes the log if no value is negative and it explains more.
+        like : Model, optional
+            An additive model whose terms and cells are kept, so that only their values are fitted.
+            A note counts the new values that have no cell. By default the evidence chooses them.
+        intervals : bool, default False
+            Whether to store ranges for a number, from three more fits and their held-out misses.
         seed : int, default 0
             Fixes the inner folds and any sample.
 
@@ -919,21 +940,20 @@ class DecisionTable:
         counted = {"missing": missing, "pairs": pairs, "error_costs": error_costs, "bias": bias}
         shaped = {"interactions": interactions, "max_terms": max_terms, "max_bins": max_bins}
         additive = {**shaped, "monotone": monotone, "sample_weight": sample_weight, "link": link}
-        options = {**chosen, **counted, **additive}
+        options = {**chosen, **counted, **additive, "like": _fitted_of(like)}
         asked = checks.choice("classifier", classifier, ("auto", *CLASSIFIERS))
+        given = {**options, "like": like and True, "intervals": intervals, "seed": seed}
         with self._working("Fitting", reads=True):
             self._fitted_on = self._to_fit(asked, options, checks.seed(seed))
-            dataset = self._fitted_on.weighted_by(sample_weight)
-            name, notes = learner_name(dataset, asked, options)
-            learner = learner_for(dataset, name, options, seed)
-            fit = learner.fit(dataset.training_set())
-            evidence = (
-                [*dataset.timing.notes, *dataset.evidence_notes] if name == "additive" else []
+            notes = (
+                [CHOSEN_ON_A_SAMPLE] if self._fitted_on is not self._dataset and not like else []
             )
-            if self._fitted_on is not self._dataset:
-                notes.append(CHOSEN_ON_A_SAMPLE)
-            fit = replace(fit, notes=[*notes, *evidence, *fit.notes])
-            return self._noted(Model(Fitted.of(dataset, name, learner.costs, fit)))
+            dataset = self._fitted_on.weighted_by(sample_weight)
+            fitted = fitting.fitted(
+                dataset, asked, options, seed, notes, checks.flag("intervals", intervals)
+            )
+            record = record_of(dataset, options_given(self.fit, given))
+            return self._noted(Model(replace(fitted, record=record)))
 
     def fit_additive(
         self,
@@ -946,6 +966,8 @@ class DecisionTable:
         sample_weight: str | None = None,
         link: str = "auto",
         error_costs: str | Mapping[tuple[Any, Any], float] | None = None,
+        like: Model | None = None,
+        intervals: bool = False,
         seed: int = 0,
     ) -> Model:
         """Fit a constant plus a table for each term, to predict probabilities or a number.
@@ -957,18 +979,20 @@ class DecisionTable:
         attributes : str or list of str, optional
             The only ones that terms may use. By default, all.
         interactions : int or "auto", default "auto"
-            The most terms of two or more attributes in the additive model. "auto" allows 30.
+            The most terms of two or more attributes in the additive model. "auto" allows 30, and
+            up to 150 if held-out rows show that they help.
         max_terms : int, optional
             The most terms in the additive model, of which the strongest are kept. By default, all
             that the evidence supports.
         max_bins : int, optional
             The most cells of an attribute in the additive model, but for missing and special
             values. Each holds 2% of the rows, or strong evidence. Your own `edges` are kept. By
-            default a number has about 64 bins, and each symbol a cell.
+            default a number's effect is a few straight pieces, and each symbol has a cell.
         monotone : dict or "auto", optional
             `{attribute: 1 or -1}`: as its value rises, the additive model's number, or chance of
-            the second class, never falls or never rises. "auto" takes a number's own trend, if it
-            has one. Such an attribute joins no interaction. By default effects are free.
+            the `positive` or second class, never falls or never rises. "auto" takes a number's own
+            trend, if it has one. Such an attribute joins no interaction. By default effects are
+            free.
         sample_weight : str, optional
             A column of numbers from 0 up: how much each row matters to the additive model. It is
             then no attribute. By default all matter alike.
@@ -978,6 +1002,11 @@ class DecisionTable:
         error_costs : dict or "balanced", optional
             `{(actual, predicted): cost}`, where other errors cost 1. The class of least expected
             cost is then predicted, and the probabilities stay as they are.
+        like : Model, optional
+            An additive model whose terms and cells are kept, so that only their values are fitted.
+            A note counts the new values that have no cell. By default the evidence chooses them.
+        intervals : bool, default False
+            Whether to store ranges for a number, from three more fits and their held-out misses.
         seed : int, default 0
             Fixes the samples that are taken of a large table.
 
@@ -1003,6 +1032,8 @@ class DecisionTable:
             sample_weight=sample_weight,
             link=link,
             error_costs=error_costs,
+            like=like,
+            intervals=intervals,
             seed=seed,
         )
 
@@ -1097,6 +1128,8 @@ class DecisionTable:
             unlike = unlike_the_fit(dataset, self._dataset)
             dataset = dataset.weighted_by(fit_options.get("sample_weight"))
             name, notes = learner_name(dataset, name, fit_options)
+            fit_options["like"] = _fitted_of(fit_options.get("like"))
+            fit_options = fitting.resolved(dataset, name, fit_options)
             # This refuses a bad option before any work.
             learner_for(dataset, name, fit_options, seed)
             validation = CrossValidation(dataset, *folded(dataset, count, seed))

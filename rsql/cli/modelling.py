@@ -47,6 +47,7 @@ fitting = options.together(
     choice(
         "--link", ("auto", *FOR_NUMBERS), "additive: how a number's terms combine.  [default: auto]"
     ),
+    option("--like", metavar="MODEL", help="additive: keep this model's terms and cells."),
     options.seed,
 )
 outputs = options.together(
@@ -55,6 +56,7 @@ outputs = options.together(
     option("--probabilities", is_flag=True, help="Add each class's probability."),
     option("--contributions", is_flag=True, help="Add what each column adds to the score."),
     option("--features", is_flag=True, help="Add each derived column that the model uses."),
+    option("--interval", type=float, help="Add a number's range: 0.5, 0.8, 0.9 or 0.95."),
 )
 
 
@@ -66,6 +68,7 @@ outputs = options.together(
 )
 @choice("--classifier", ["auto", *CLASSIFIERS], WHICH_MODEL)
 @fitting
+@option("--intervals", is_flag=True, help="additive: store ranges for a number.")
 @options.as_json
 @options.reading
 def fit(files: tuple[str, ...], output: str, as_json: bool, **flags: Any) -> None:
@@ -93,6 +96,8 @@ def fit(files: tuple[str, ...], output: str, as_json: bool, **flags: Any) -> Non
 
 def _fit_options(flags: Flags, table: rsql.DecisionTable) -> Flags:
     given = take(flags, *flags)
+    if "like" in given:
+        given["like"] = writing.load(given["like"], None)
     if "bias" in given:
         given["bias"] = options.assignments("--bias", given["bias"], "fraud=0.3")
     if given.get("monotone") == ("auto",):
@@ -158,6 +163,7 @@ def predict(
 @option("--k", type=int, help="neighbors: how many vote.  [default: 5]")
 @option("--weighted/--no-weighted", default=None, help="neighbors: weigh columns by significance.")
 @options.folding
+@option("--by", metavar="COL", help="With a MODEL: also measure each value of this column.")
 @writing.model_table
 @options.as_json
 @options.reading
@@ -171,13 +177,13 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """
     stored = {"model_table": flags.pop("model_table")}
     if flags["target"] is not None:
-        options.refuse_unused(stored, "with --target")
+        options.refuse_unused(stored | take(flags, "by"), "with --target")
         with options.open_table(files, flags) as table:
             found = table.cross_validate(**_fit_options(flags, table))
             notes = table.notes
     elif len(files) > 1:
         reading, bins = options.read_arguments(flags), flags.pop("bins")
-        reading |= take(flags, "sample_weight")
+        reading |= take(flags, "sample_weight", "by")
         flags["bins"] = None if bins == 10 else str(bins)
         options.refuse_unused(flags, "on a saved model")
         found = writing.load(files[0], stored["model_table"]).evaluate(list(files[1:]), **reading)
@@ -190,6 +196,9 @@ def evaluate(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
         printing.emit_json({**public_fields(found), "notes": notes})
     else:
         screens.evaluation(found)
+        if found.per_group is not None:
+            printing.say()
+            screens.groups(found.per_group)
         printing.notes(notes)
 
 

@@ -129,6 +129,18 @@ def _special(_context: object, _parameter: object, values: tuple[str, ...]) -> d
     return found
 
 
+def _groups(_context: object, _parameter: object, values: tuple[str, ...]) -> Flags:
+    found: Flags = {}
+    for value in values:
+        name, _, members = value.partition("=")
+        if not name or not members:
+            raise RsqlError(
+                f"--value-groups {value!r} is not whole. Write it like home=owner,rent."
+            )
+        found.setdefault(name, []).append(split([members]))
+    return found
+
+
 def _related(_context: object, _parameter: object, values: tuple[str, ...]) -> Flags:
     """Read `NAME=PATH,on=KEY,time=COL`, whose further items are options of `Related` or of
     reading."""
@@ -285,6 +297,17 @@ def labelled(*, required: bool = True) -> Decorator:
             metavar="COL=A,B",
             help="A column's codes, which stay outside its bins.",
         ),
+        option(
+            "--value-groups",
+            multiple=True,
+            callback=_groups,
+            metavar="COL=A,B",
+            help="Labels that count as one. Repeat it for each group.",
+        ),
+        option(
+            "--exposure", metavar="COL", help="The time or size over which the target is a count."
+        ),
+        option("--positive", metavar="CLASS", help="The one of two classes that results speak of."),
         option(
             "--progress/--no-progress",
             default=None,

@@ -56,6 +56,16 @@ def _number_evaluation(found: Evaluation) -> None:
     printing.table(["tenth", "mean predicted", "mean actual"], rows, right=[1, 2])
 
 
+def groups(lines: pl.DataFrame) -> None:
+    """A measure that applies to no group is left out."""
+    name, *others = lines.columns
+    shown = [each for each in others if lines[each].count()]
+    values = ["(missing)" if each is None else str(each) for each in lines[name]]
+    printing.table(
+        [name, *shown], [(x, *row) for x, row in zip(values, lines[shown].rows(), strict=True)]
+    )
+
+
 def selection(few: Selection, figures: Figures) -> None:
     if few.attributes:
         say(some(few.attributes), "cyan", 2)

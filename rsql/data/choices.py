@@ -1,9 +1,11 @@
 """The user's choice of target, weight, columns and binning, checked against a source."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -32,7 +34,8 @@ class Choices:
     `left_out` gives the reason for each other column, and `unasked` those that the user did not
     leave out. If it is to `derive`, `nested` has the readings of lists and structs, and `cut_off`
     says where limits stopped those. The rows run over `order`, which may be left to a guess, and
-    those of one `group` are one subject's. `given` has the options on related tables.
+    those of one `group` are one subject's. `given` has the options on related tables, and `options`
+    the others as a model records them.
     """
 
     target: Target
@@ -50,6 +53,7 @@ class Choices:
     group: Column | None
     as_of: Column | None
     given: Given
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 def choose(
@@ -69,12 +73,18 @@ def choose(
     derive: object,
     order_by: object,
     group_by: object,
+    exposure: object,
+    positive: object,
+    value_groups: object,
     related: Given,
 ) -> Choices:
     known = source.by_name
     target_column = _target(source, str(target))
     weight_column = None if weight is None else _weight(source, weight, target_column)
     group = None if group_by is None else named_column(source, "group_by", group_by, target_column)
+    exposed = None if exposure is None else _exposure(source, exposure, target_column, task)
+    groups = _value_groups(value_groups, source, target_column)
+    task = "regression" if exposed else task
     included = set(checks.names("include", include, known))
     excluded = set(checks.names("exclude", exclude, known))
     tables = source.relations.tables if source.relations else ()
@@ -82,7 +92,7 @@ def choose(
     summaries = {column.name for column in source.columns if column.summary}
     # A list of the main table's columns says nothing of the related ones.
     allowed = included | (set() if included & summaries else summaries)
-    symbolic = frozenset(checks.names("categorical", categorical, known))
+    symbolic = frozenset(checks.names("categorical", categorical, known)).union(groups)
     given = {
         checks.name("edges", name, known): _edges(str(name), values)
         for name, values in checks.mapping("edges", edges, "{'age': [18, 65]}").items()
@@ -93,11 +103,11 @@ def choose(
     if symbolic & binned:
         raise RsqlError(
             f"{listing(sorted(symbolic & binned))} cannot be categorical and binned too. "
-            "Name each column in categorical, or in numeric or edges."
+            "Name each column in categorical or value_groups, or else in numeric or edges."
         )
     named = included | symbolic | binned
     symbolic |= declared
-    task = _task(task, target_column, target_column.name in symbolic)
+    task = _task(task, target_column, target_column.name in symbolic, positive)
     unusable = (column.name for column in source.columns if column.kind is Kind.UNUSABLE)
     unfit = source.ignored | dict.fromkeys(unusable, "nested or binary")
     candidates, left_out, unasked, nested, cut_off = [], {}, [], [], []
@@ -105,7 +115,9 @@ def choose(
     for column in source.columns:
         if column in (target_column, weight_column):
             continue
-        if column == group:
+        if column == exposed:
+            left_out[column.name] = "the exposure"
+        elif column == group:
             left_out[column.name] = SUBJECT
         elif column.name in keys and column.name not in included:
             left_out[column.name] = keys[column.name]
@@ -128,7 +140,13 @@ def choose(
     if isinstance(as_of := as_of_in(source, related.as_of), Column):
         as_of = named_column(source, "as_of", as_of.name, target_column, candidates)
     return Choices(
-        Target(target_column, weight_column, task == "classification"),
+        Target(
+            target_column,
+            weight_column,
+            task == "classification",
+            exposure=exposed,
+            positive=positive,
+        ),
         task,
         candidates,
         {column.name for column in candidates if not column.is_aggregate} - named - declared,
@@ -142,6 +160,7 @@ def choose(
             given,
             _special(special_values, source, candidates, left_out),
             _orders(source, (each for each in candidates if each.name not in binned)),
+            groups,
         ),
         is_derived,
         nested,
@@ -217,15 +236,17 @@ def _target(source: Source, name: str) -> Column:
     return source.by_name[name]
 
 
-def _task(given: object, target: Column, is_categorical: bool) -> str:
+def _task(given: object, target: Column, is_categorical: bool, positive: object) -> str:
     task = checks.choice("task", given, TASKS)
+    if task == "regression" and positive is not None:
+        raise RsqlError("positive names a class, and the target is a number. Leave it out.")
     if task == "regression" and (is_categorical or not target.kind.is_amount):
         cause = "is named in categorical" if is_categorical else f"holds {target.kind}"
         raise RsqlError(
             f"task='regression' needs a target of numbers, but {target.name!r} {cause}. Give it "
             "as a number, or leave task out."
         )
-    return "classification" if is_categorical else task
+    return "classification" if is_categorical or positive is not None else task
 
 
 def _weight(source: Source, name: object, target: Column) -> Column:
@@ -237,6 +258,36 @@ def _weight(source: Source, name: object, target: Column) -> Column:
             "how often each row occurred."
         )
     return column
+
+
+def _exposure(source: Source, name: object, target: Column, task: object) -> Column:
+    column = named_column(source, "exposure", name, target)
+    for each, role in ((column, "exposure"), (target, "target")):
+        if not each.kind.is_number or each.summary:
+            raise RsqlError(
+                f"A rate is a number over a number, both of the main table, and the {role} "
+                f"{each.name!r} is none. Cast it, or leave exposure out."
+            )
+    if task == "classification":
+        raise RsqlError("With an exposure the target is a number. Leave task out.")
+    return column
+
+
+def _value_groups(given: object, source: Source, target: Column) -> dict[str, list[pl.Series]]:
+    example, found = "{'home': [['owner', 'rent'], ['other', 'parents']]}", {}
+    for name, groups in checks.mapping("value_groups", given, example).items():
+        column, listed = named_column(source, "value_groups", name, target), checks.several(groups)
+        if not all(isinstance(each, Collection) and not isinstance(each, str) for each in listed):
+            raise RsqlError(f"value_groups needs a list of lists for each column, like {example}.")
+        members = [{_value(column, x, "value_groups") for x in checks.several(g)} for g in listed]
+        if twice := [x for x, count in Counter(chain(*members)).items() if count > 1]:
+            raise RsqlError(
+                f"The value_groups of {column.name!r} overlap: {listing(map(column.label, twice))} "
+                "is in more than one. List each value in one group only."
+            )
+        dtype = column.kind.canonical
+        found[column.name] = [pl.Series([*each], strict=False).cast(dtype) for each in members]
+    return found
 
 
 def _orders(source: Source, columns: Iterable[Column]) -> dict[str, pl.Series]:
@@ -280,7 +331,9 @@ def _special(
     for key, codes in checks.mapping("special_values", given, "{'age': [-9, 999]}").items():
         name = checks.name("special_values", key, source.by_name)
         if name in columns:
-            values = {_special_value(columns[name], each) for each in checks.several(codes)}
+            values = {
+                _value(columns[name], each, "special_values") for each in checks.several(codes)
+            }
             option = f"The number of special values of {name!r}"
             checks.whole(option, len(values), 0, limits.MAX_SPECIAL_VALUES)
             special[name] = tuple(sorted(values))
@@ -292,9 +345,9 @@ def _special(
     return special
 
 
-def _special_value(column: Column, value: object) -> str | float:
+def _value(column: Column, value: object, listed_in: str) -> str | float:
     """Text is read as the column's kind, since the command line gives nothing else."""
-    option = f"Each of the special_values of {column.name!r}, which holds {column.kind},"
+    option = f"Each of the {listed_in} of {column.name!r}, which holds {column.kind},"
     if column.kind is Kind.TEXT:
         return str(value)
     if isinstance(value, str):

@@ -33,6 +33,7 @@ from rsql.encoding.target import (
     Classes,
     LooksLikeAMeasure,
     Target,
+    check_exposure,
     check_sample_weights,
     check_weighted_classes,
     class_totals,
@@ -244,7 +245,7 @@ class Dataset:
     @property
     def weighing_columns(self) -> list[Column]:
         """A sample needs these beside its attributes, to know how much each row counts."""
-        own = self.target.sample_weight, self.order, self.group
+        own = self.target.sample_weight, self.target.exposure, self.order, self.group
         return [*filter(None, own), *self.copied_columns]
 
     @property
@@ -253,7 +254,7 @@ class Dataset:
 
     @cached_property
     def limited_target(self) -> Limited:
-        if not self.target.is_number:
+        if not self.target.is_number or self.target.exposure:  # A large exposure is no slip.
             return Limited(self.target.column)
         return limited_target(self.backend, self.target, self.attributes)
 
@@ -412,7 +413,13 @@ class Dataset:
         if self.backend.unlabelled:
             lacking = "target value" if self.target.is_number else "class"
             notes.append(f"Dropped {plural(self.backend.unlabelled, 'row')} with no {lacking}.")
-        if self.target.is_number:
+        if exposure := self.target.exposure:
+            notes.append(
+                f"Models are of the rate of {self.target.column.name!r} for each unit of "
+                f"{exposure.name!r}, and predict that rate times the exposure. They explain a "
+                "share of the Poisson deviance."
+            )
+        elif self.target.is_number:
             unit = " of seconds" if self.target.column.is_in_seconds else ""
             notes.append(
                 f"{self.target.column.name!r} is taken as a number{unit}. Models predict it, while "
@@ -501,16 +508,24 @@ def _describe(
 
 def cut_target(session: Session, target: Target) -> tuple[Target, bool]:
     """The target with its quantile edges, and whether any of its values is negative."""
-    column = target.column
-    backend = session.backend([], replace(target, edges=()))
+    column, rate = target.column, target.rate
+    exposure = target.exposure
+    backend = session.backend([*filter(None, [exposure])], replace(target, edges=(), exposure=None))
+    if exposure:  # No rate is taken before this is known to be sound.
+        check_exposure(exposure, backend.aggregate([(weight_ranges(exposure),)])[0].values)
     (signs,) = backend.aggregate([(Attribute(column, (-LARGEST, 0.0, LARGEST)),)])
     if {_TOO_LOW, _TOO_HIGH} & set(signs.values.tolist()):
         raise RsqlError(
             f"The target {column.name!r} holds an infinite value, or one past {LARGEST:g}, which "
             "no mean can take in. Drop those rows, or make those cells missing."
         )
-    binning = Binning(CLASSES, "quantile", numeric=frozenset([column.name]))
-    (tally,) = backend.tally([column], binning, ())
+    if exposure and _NEGATIVE in signs.values:
+        raise RsqlError(
+            f"With an exposure the target is a count or an amount, but {column.name!r} has "
+            "negative values. Mend or drop those rows, or leave exposure out."
+        )
+    binning = Binning(CLASSES, "quantile", numeric=frozenset([rate.name]))
+    (tally,) = backend.tally([rate], binning, ())
     assert isinstance(tally, Tally)
     edges = tally.resolve(binning, 1)[0].edges
     if not edges:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -99,6 +100,18 @@ class Attribute:
         """Give one code to the symbols of each label, in the order of their first symbols."""
         _, firsts, groups = np.unique(labels, return_index=True, return_inverse=True)
         return replace(self, groups=firsts.argsort().argsort()[groups] + 1)
+
+    def with_groups(self, groups: Sequence[pl.Series]) -> Attribute:
+        """Any other symbol stays alone. A group's members count even if no row has them, unless
+        none has any."""
+        met = [each for each in groups if (self.encode(each) != self.unseen).any()]
+        if not met:
+            return self
+        every = replace(self, symbols=pl.concat([self.symbols, *met]).unique().sort())
+        labels = np.arange(len(every.symbols))
+        for number, members in enumerate(met, 1):
+            labels[every.encode(members) - 1] = -number
+        return every.grouped(labels)
 
     def codes_in(self, coarser: Attribute) -> Codes:
         """For each code, that of an attribute which joins some of these bins or symbols."""

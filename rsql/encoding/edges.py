@@ -2,7 +2,7 @@
 that a person would write."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cache
@@ -39,7 +39,7 @@ class Proposal(NamedTuple):
 @dataclass(frozen=True)
 class Binning:
     """The user's options on which columns to bin, and how. `orders` has the canonical labels of
-    the columns whose types declare an order."""
+    the columns whose types declare an order, and `groups` those that the user has joined."""
 
     bins: int | None = 10
     method: str = "auto"
@@ -48,6 +48,7 @@ class Binning:
     given: Mapping[str, Edges] = field(default_factory=dict)
     special: Mapping[str, Specials] = field(default_factory=dict)
     orders: Mapping[str, pl.Series] = field(default_factory=dict)
+    groups: Mapping[str, Sequence[pl.Series]] = field(default_factory=dict)
 
     def specials(self, column: Column) -> Specials:
         return self.special.get(column.name, ())

@@ -12,7 +12,7 @@ import polars as pl
 
 from rsql.limits import MAX_CHARACTERS
 
-Value = Any  # A value is a Polars expression or a SQL node. Both have +, - and %.
+Value = Any  # A value is a Polars expression or a SQL node. Both have +, -, / and %.
 
 # Clocks count from the Monday that began the year 1, so that no division meets a negative number.
 DAYS_TO_1970, SECONDS_A_DAY = 719_162, 86_400

@@ -114,6 +114,15 @@ class Code(Reading):
         return "as a code"
 
 
+class Rate(Reading):
+    """A target over its exposure. No model stores it."""
+
+    name, dtype = "rate", pl.Float64()
+
+    def value(self, kit: Kit, column: Column, *inputs: Value) -> Value:
+        return kit.double(inputs[0]) / kit.double(inputs[1])
+
+
 class Words(Reading):
     """It is no attribute, but what each `HasWord` of a text reads."""
 

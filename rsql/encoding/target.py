@@ -12,12 +12,14 @@ from rsql import limits
 from rsql._util import checks
 from rsql.encoding.attribute import MISSING, Attribute, Codes, Edges, Floats
 from rsql.encoding.columns import Column
+from rsql.encoding.readings import Rate
 from rsql.errors import RsqlError, listing, suggestion
 
 NO_CLASS = -1
 # Beyond these, a sample weight's square would overflow or vanish.
 LIGHTEST, HEAVIEST = 1e-100, 1e100
 _NEGATIVE, _USABLE, _TOO_HEAVY = 1, 3, 4
+_FAULTS = {MISSING: "a missing value", _NEGATIVE: "a negative value", _TOO_HEAVY: "a huge value"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,8 @@ class Classes:
     """The sorted canonical `symbols` of the target, and how many rows each has.
 
     Where a number has been cut into classes, the symbols are the codes of its `bins`. Under a
-    sample weight, `weights` are the classes' sums of it, scaled to add up to the rows.
+    sample weight, `weights` are the classes' sums of it, scaled to add up to the rows. Of two
+    classes, the user may have named one as `positive`.
     """
 
     column: Column
@@ -33,6 +36,7 @@ class Classes:
     counts: Codes
     bins: Attribute | None = None
     weights: Floats | None = None
+    positive: int | None = None
 
     def __post_init__(self) -> None:
         self.column.check_exact(self.symbols)
@@ -66,6 +70,16 @@ class Classes:
         """Who wins a tie: the more frequent class, then the first label by code point."""
         return sorted(range(len(self)), key=lambda t: (-self.counts[t], self.labels[t]))
 
+    @property
+    def told(self) -> int:
+        """The class of two that directions, effects and thresholds speak of."""
+        return self.precedence[1] if self.positive is None else self.positive
+
+    @property
+    def rising(self) -> int:
+        """The class of two that `monotone`, calibration and contributions speak of."""
+        return 1 if self.positive is None else self.positive
+
     def encode(self, values: pl.Series) -> Codes:
         """Class numbers from 0; `NO_CLASS` for missing, and `len(self)` for an unknown class."""
         return Attribute(self.column, symbols=self.symbols).encode(values) - 1
@@ -85,11 +99,13 @@ NO_CLASSES = Classes(Column.of("", 0, pl.Null()), pl.Series(), np.empty(0, np.in
 
 @dataclass(frozen=True)
 class Measure:
-    """A numeric target, with its mean over so many training rows."""
+    """A numeric target, with its mean over so many training rows, or for each unit of their
+    `exposure`."""
 
     column: Column
     mean: float
     n_rows: int
+    exposure: Column | None = None
 
 
 class UnknownClass(RsqlError):
@@ -104,7 +120,8 @@ class LooksLikeAMeasure(RsqlError):
 class Target:
     """The column to predict, and any that say how often a row occurred and how much it matters.
 
-    A number has `edges`, which cut it into classes for whatever needs some.
+    A number has `edges`, which cut its `rate` into classes for whatever needs some. `positive` is
+    the option as it was given.
     """
 
     column: Column
@@ -112,12 +129,14 @@ class Target:
     is_categorical: bool = False
     edges: Edges | None = None
     sample_weight: Column | None = None
+    exposure: Column | None = None
+    positive: Any = None
 
     def weighted_by(self, column: Column) -> "Target":
-        if not column.kind.is_number or column == self.weight:
+        if not column.kind.is_number or column in (self.weight, self.exposure):
             raise RsqlError(
                 f"The sample_weight {column.name!r} must be a column of numbers, other than the "
-                "table's weight. Name another, or cast it."
+                "table's weight or exposure. Name another, or cast it."
             )
         return replace(self, sample_weight=column)
 
@@ -126,8 +145,29 @@ class Target:
         return self.edges is not None
 
     @cached_property
+    def rate(self) -> Column:
+        """Without an exposure, it is the column itself."""
+        return Rate().of(self.column, self.exposure) if self.exposure else self.column
+
+    @cached_property
     def bins(self) -> Attribute | None:
-        return None if self.edges is None else Attribute(self.column, self.edges)
+        return None if self.edges is None else Attribute(self.rate, self.edges)
+
+    @property
+    def amounts(self) -> list[Column]:
+        """What a sample needs in order to know each row's number."""
+        return [self.column, *filter(None, [self.exposure])] if self.is_number else []
+
+    def classes(self, symbols: pl.Series, counts: Codes) -> Classes:
+        classes = Classes(self.column, symbols, counts, self.bins)
+        if self.positive is None:
+            return classes
+        if len(classes) != 2:
+            raise RsqlError(
+                f"positive names one of two classes, and {self.column.name!r} has {len(classes)}. "
+                "Leave it out, or join the classes into two."
+            )
+        return replace(classes, positive=classes.index("positive", self.positive))
 
     def mattering(self, frame: pl.DataFrame) -> pl.DataFrame:
         """A row whose sample weight is 0 is no row."""
@@ -136,7 +176,7 @@ class Target:
 
     def labels(self, frame: pl.DataFrame) -> pl.Series:
         """Each row's class symbol, or null, from a frame of canonical values."""
-        values = frame[self.column.value_alias]
+        values = frame[self.rate.value_alias]
         return pl.Series(self.bins.encode(values)).replace(0, None) if self.bins else values
 
     def check_measure(self, distinct: int) -> None:
@@ -151,7 +191,8 @@ class Target:
 
     @property
     def columns(self) -> list[Column]:
-        return [self.column, *filter(None, (self.weight, self.sample_weight))]
+        others = filter(None, (self.weight, self.sample_weight, self.exposure, self.rate))
+        return list(dict.fromkeys([self.column, *others]))
 
     def check_class_count(self, count: int) -> None:
         """Refuse a target with too few classes or too many."""
@@ -209,12 +250,20 @@ def weight_ranges(column: Column) -> Attribute:
 
 def check_sample_weights(column: Column, codes: Codes) -> None:
     """`codes` are those of `weight_ranges` that labelled rows have."""
-    faults = {MISSING: "a missing value", _NEGATIVE: "a negative value", _TOO_HEAVY: "a huge value"}
-    found = [fault for code, fault in faults.items() if code in codes]
+    found = [fault for code, fault in _FAULTS.items() if code in codes]
     if found or (len(codes) and _USABLE not in codes):
         raise RsqlError(
             f"The sample_weight {column.name!r} holds {found[0] if found else 'only zeros'}. Give "
             f"each row a weight from 0 to {HEAVIEST:g}, not all 0, or drop the row."
+        )
+
+
+def check_exposure(column: Column, codes: Codes) -> None:
+    """`codes` are those of `weight_ranges` that the rows have."""
+    for code in set(codes.tolist()) - {_USABLE}:
+        raise RsqlError(
+            f"The exposure {column.name!r} holds {_FAULTS.get(code, 'a 0')}, and a rate needs one "
+            "above 0. Drop those rows, or give each the time or size that it was exposed for."
         )
 
 

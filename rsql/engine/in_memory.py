@@ -189,7 +189,7 @@ class MemoryScorer:
         self, keys: Sequence[AttributeSet], of: Derivatives, held_out: Holdout = NO_HOLDOUT
     ) -> list[Sums]:
         rows, form = self.rows.training(held_out), of.form
-        means = form.means(rows.scores(form))[:, of.columns]
+        means = rows.expected(form)[:, of.columns]
         if form.is_number:
             outcomes = as_doubles(rows.values(form.target.column))[:, None]
         else:
@@ -206,10 +206,11 @@ def _summed(
 
 
 def _results(rows: Rows, fold: int, form: AdditiveForm, weights: Codes | Floats) -> pl.DataFrame:
-    scores = rows.scores(form)
     if isinstance(form.target, Measure):
-        actual, predicted = as_doubles(rows.values(form.target.column)), form.means(scores)
-        return number_results(fold, actual, weights, predicted[:, 0], form.target.mean)
+        actual, predicted = as_doubles(rows.values(form.target.column)), rows.expected(form)[:, 0]
+        guessed = form.target.mean * rows.exposures(form.exposure)
+        return number_results(fold, form, actual, weights, predicted, guessed)
+    scores = rows.scores(form)
     labels = rows.classes.symbols.gather(rows.labels)
     chances = form.means(scores) if form.link else None
     return class_results(fold, labels, rows.labels, weights, scores, form.choose(scores), chances)

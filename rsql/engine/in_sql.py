@@ -201,10 +201,12 @@ class SqlScorer:
         return MemoryScorer(self._merged.rows)
 
 
-def outcome(engine: Engine, rows: Labelled, forms: Mapping[int, AdditiveForm]) -> Outcome:
+def outcome(
+    engine: Engine, rows: Labelled, forms: Mapping[int, AdditiveForm], by: Attribute | None = None
+) -> Outcome:
     """One scan for each fold. Only sums come back."""
     stored = [
-        engine.store(outcomes.results(rows, f, engine.store, fold)) for fold, f in forms.items()
+        engine.store(outcomes.results(rows, f, engine.store, fold, by)) for fold, f in forms.items()
     ]
     is_binary = len(next(iter(forms.values())).constants) == 2
     query = outcomes.cells(stored, is_binary=is_binary, is_weighted=bool(rows.target.sample_weight))

@@ -157,3 +157,10 @@ class Rows:
 
     def scores(self, form: AdditiveForm) -> Floats:
         return np.asarray(form.scores(Arrays(rows=self)))
+
+    def expected(self, form: AdditiveForm) -> Floats:
+        route = Arrays(rows=self)
+        return np.asarray(form.expected(form.scores(route), route))
+
+    def exposures(self, column: Column | None) -> Floats:
+        return as_doubles(self.values(column)) if column else np.ones(len(self))

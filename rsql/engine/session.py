@@ -25,6 +25,7 @@ from rsql.encoding.target import (
     NO_CLASSES,
     Classes,
     Target,
+    check_exposure,
     check_row_count,
     check_sample_weights,
     check_weights,
@@ -156,7 +157,7 @@ class Session:
         wanted = list(dict.fromkeys([*columns, *target.columns]))
         most = limits.held_rows(len(wanted))
         first, is_cut = self._head(wanted, most + 1)
-        own = pl.DataFrame([first.get_column(c.value_alias) for c in dict.fromkeys(target.columns)])
+        own = pl.DataFrame([first.get_column(c.value_alias) for c in target.columns])
         occurring, weights = weighed(target.mattering(own.with_row_index("place")), target.weight)
         places = None if len(occurring) == len(own) else occurring["place"].to_numpy().astype(int)
         values = target.labels(occurring)
@@ -176,7 +177,7 @@ class Session:
         labels = Attribute(target.column, symbols=symbols).encode(values) - 1
         known = labels != NO_CLASS
         counts = class_totals(labels[known], weights[known], len(symbols))
-        return MemoryBackend(head(Classes(target.column, symbols, counts, target.bins)))
+        return MemoryBackend(head(target.classes(symbols, counts)))
 
     def _head(self, columns: Sequence[Column], limit: int) -> tuple[Frame, bool]:
         """The first rows, and whether long text has cut them short."""
@@ -215,7 +216,7 @@ class Session:
         target.check_class_count(count)
         check_row_count(float(found["n"].sum()))
         counts = known["n"].to_numpy().astype(np.int64)
-        classes = Classes(target.column, known["label"], counts, target.bins)
+        classes = target.classes(known["label"], counts)
         unlabelled = int(found["n"].sum()) - classes.n_rows
         labelled, stored = replace(rows, may_lack_class=unlabelled > 0), known["stored"].to_numpy()
         return SqlBackend(engine, labelled, classes, stored, unlabelled, head(classes))
@@ -252,6 +253,14 @@ class Session:
         query = counting.first_rows(columns, self.engine.dialect, limit, numbered=numbered)
         return canonical_frame(self.engine.fetch(query)).rechunk()
 
+    def check_exposure(self, column: Column) -> None:
+        ranges = weight_ranges(column)
+        if self.source.frame is None:
+            codes = self.counts([(ranges,)], None)[0].values
+        else:
+            codes = np.unique(ranges.encode(self.first_rows([column], limits.MAX_ROWS).to_series()))
+        check_exposure(column, codes)
+
     def is_blank(self, column: Column) -> bool:
         from rsql.engine.queries import counting
 
@@ -279,7 +288,8 @@ class Session:
 
         return in_sql.score_counts(self.engine, self._every_row(weight), bins, by)
 
-    def outcome(self, form: AdditiveForm, target: Target) -> Outcome:
+    def outcome(self, form: AdditiveForm, target: Target, by: Attribute | None = None) -> Outcome:
+        """The codes of `by` stand in the place of the folds."""
         from rsql.engine import in_sql
         from rsql.engine.aggregation import aggregate
 
@@ -288,7 +298,10 @@ class Session:
             every = replace(rows, target=replace(target, sample_weight=None))
             (signs,) = aggregate(self.engine, every, NO_CLASSES, [(weight_ranges(factor),)], ())
             check_sample_weights(factor, signs.values)
-        return in_sql.outcome(self.engine, rows, {0: form})
+        if exposure := form.exposure:
+            (signs,) = aggregate(self.engine, rows, NO_CLASSES, [(weight_ranges(exposure),)], ())
+            check_exposure(exposure, signs.values)
+        return in_sql.outcome(self.engine, rows, {0: form}, by)
 
     def partition(
         self, target: Target, classes: Classes, attributes: AttributeSet, names: Sequence[str]

@@ -13,9 +13,10 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from rsql._util import checks
+from rsql._util.display import unused_name
 from rsql.data.dataset import Dataset
 from rsql.data.related.options import Given
-from rsql.encoding.attribute import Attribute, Floats, split_codes
+from rsql.encoding.attribute import MISSING, Attribute, Floats, split_codes
 from rsql.encoding.columns import is_missing, sources_of
 from rsql.engine.rows import Rows
 from rsql.engine.session import Session
@@ -23,7 +24,7 @@ from rsql.errors import RsqlError, first_line, listing
 from rsql.io.opening import is_file_source
 from rsql.io.workspace import Workspace
 from rsql.model.fitted import Fitted
-from rsql.model.schema import TrainingSchema, bind, check_free, match, rebound
+from rsql.model.schema import TrainingSchema, bind, check_free, groups_in, match, rebound
 from rsql.notes import NoteKind, noted
 from rsql.scoring import in_polars
 from rsql.scoring.card import Card
@@ -37,7 +38,7 @@ _TEXTS = pl.List(pl.String)
 def open_data(
     fitted: Fitted, data: Any, read_options: object, workspace: Workspace, given: Given | None
 ) -> Session:
-    return fitted.schema.open(data, fitted.form.sources, read_options, workspace, given)
+    return fitted.schema.open(data, fitted.form.inputs, read_options, workspace, given)
 
 
 @contextmanager
@@ -64,21 +65,27 @@ def added(session: Session, data: Any, add: Callable[[Session, Any], Any]) -> An
 def predict_in(fitted: Fitted, session: Session, data: Any, wanted: Outputs) -> Any:
     form = bind(fitted.form if wanted.likelihoods else fitted.form.relative(), session)
     check_free(wanted.names, session.source)
-    return _extended(session, data, form.plan(wanted), form.dtype, pl.Float64())
+    if form.exposure and not isinstance(data, pl.LazyFrame):
+        session.check_exposure(form.exposure)
+    firsts = [form.dtype] * (1 if wanted.interval is None else 3)
+    return _extended(session, data, form.plan(wanted), firsts, pl.Float64())
 
 
 def score_in(card: Card, session: Session, data: Any, names: list[str]) -> Any:
     card = replace(card, attributes=rebound(card.attributes, session))
     check_free(names, session.source)
-    return _extended(session, data, card.plan(names), pl.Int64(), pl.String())
+    return _extended(session, data, card.plan(names), [pl.Int64()], pl.String())
 
 
 def _extended(
-    session: Session, data: Any, plan: Plan, first: pl.DataType, others: pl.DataType
+    session: Session, data: Any, plan: Plan, firsts: list[pl.DataType], others: pl.DataType
 ) -> Any:
-    """The rows with the plan's outputs: the `first` in one type, and the `others` in another."""
-    free_name, *rest = plan.outputs
-    types = [first, *[others] * (len(rest) - len(plan.features)), *(x.dtype for x in plan.features)]
+    """The rows with the plan's outputs: the `firsts` in their types, and the `others` in one."""
+    free_name, count = (
+        next(iter(plan.outputs)),
+        len(plan.outputs) - len(firsts) - len(plan.features),
+    )
+    types = [*firsts, *[others] * count, *(each.dtype for each in plan.features)]
     if isinstance(data, pl.LazyFrame) and session.source.relations:
         return _when_collected(session, data, plan, types)
     if session.source.relations or not isinstance(data, pl.DataFrame | pl.LazyFrame):
@@ -116,7 +123,9 @@ def _when_collected(
     return register_io_source(batches, schema=schema)
 
 
-def evaluate_in(fitted: Fitted, session: Session, sample_weight: object = None) -> Evaluation:
+def evaluate_in(
+    fitted: Fitted, session: Session, sample_weight: object = None, by: object = None
+) -> Evaluation:
     with session.source.workspace.progress.step("Scoring"):
         form = bind(fitted.form, session)
         target = fitted.schema.target_in(session, is_number=form.is_number)
@@ -125,15 +134,34 @@ def evaluate_in(fitted: Fitted, session: Session, sample_weight: object = None) 
             column = known[checks.name("sample_weight", sample_weight, known)]
             session.source.check_readable([column.name])
             target = target.weighted_by(column)
+        groups = None if by is None else groups_in(session, by)
         outcome = session.outcome(form, target)
         notes = noted(NoteKind.READING, session.source.notes)
-        return evaluation_of(outcome, {0: form}, form.target, fitted.costs, notes)
+        found = evaluation_of(outcome, {0: form}, form.target, fitted.costs, notes)
+        if groups is None:
+            return found
+        outcome, forms = (
+            session.outcome(form, target, groups),
+            dict.fromkeys(range(groups.size), form),
+        )
+        lines = evaluation_of(outcome, forms, form.target, fitted.costs, []).per_fold
+        return replace(found, per_group=_by_value(lines.drop("n_attributes"), groups))
+
+
+def _by_value(lines: pl.DataFrame, groups: Attribute) -> pl.DataFrame:
+    """Each fold is a code of the groups. Missing comes last."""
+    lines = lines.sort(pl.col("fold") == MISSING, "fold")
+    values = groups.column.restore(groups.symbols).extend_constant(None, 1)
+    name, measures = groups.name, lines.drop("fold")
+    measures = measures.rename(lambda own: unused_name(own, {name}))
+    return measures.insert_column(0, values.gather(lines["fold"] - 1).alias(name))
 
 
 @contextmanager
 def open_test(dataset: Dataset, data: Any) -> Iterator[Session]:
     """Rows on which to judge any model of the dataset. A fault shows now, before any is fitted."""
     columns = sources_of([*(each.column for each in dataset.attributes), *dataset.offers.sources])
+    columns += filter(None, [dataset.target.exposure])
     schema = TrainingSchema.of(dataset)
     options = dataset.read_options if is_file_source(data) else None
     workspace = dataset.source.workspace.sibling()

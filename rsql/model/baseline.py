@@ -64,11 +64,14 @@ class Baseline:
 
 def _finest(dataset: Dataset, form: AdditiveForm, column: Column) -> tuple[Attribute, Codes]:
     """The column as the model reads it, with the rows of each code."""
-    place = dataset.positions.get(column.name, 0)
+    place, is_counted = dataset.positions.get(column.name, 0), column.name in dataset.positions
     terms = (term.stepped for term in form.terms_of(column))
     uses = [(a, t) for t in terms for a in t.attributes if a.column == column]
     attribute, term = max(uses, key=lambda use: (use[0].edges is not None, use[0].size))
-    if not column.reading and (attribute.edges is None or attribute is dataset.attributes[place]):
+    is_counted &= not column.reading and (
+        dataset.attributes[place].edges is None or attribute is dataset.attributes[place]
+    )
+    if is_counted and (attribute.edges is None or attribute is dataset.attributes[place]):
         attribute, (codes, _, counts) = dataset.attributes[place], dataset.counts.cells[place]
     else:
         assert term.rows is not None

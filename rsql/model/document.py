@@ -38,8 +38,9 @@ from rsql.model import recipes, related
 from rsql.model.baseline import Baseline
 from rsql.model.fitted import Fitted
 from rsql.model.schema import TrainingSchema
-from rsql.scoring.families import LINKS
+from rsql.scoring.families import LINKS, Link
 from rsql.scoring.form import AdditiveForm
+from rsql.scoring.ranges import LEVELS, Ranges
 from rsql.scoring.routes import Lines, Term
 
 FORMAT = "rsql-model"
@@ -75,6 +76,7 @@ def _with_lazy_terms(fitted: Fitted) -> Document:
         for place, weight in enumerate([] if target.weights is None else target.weights.tolist()):
             classes[place]["weight"] = weight
     others, ties = recipes.inputs_only(form.columns), fitted.schema.relations
+    others += filter(None, [form.exposure])
     specials = {attribute.column: attribute.specials for attribute in form.attributes}
     return {
         "format": FORMAT,
@@ -82,6 +84,7 @@ def _with_lazy_terms(fitted: Fitted) -> Document:
         "classifier": fitted.classifier,
         "link": form.link and form.link.name,
         "floor": form.floor,
+        **{name: own for name, own in _optional_entries(fitted).items() if own is not None},
         "target": _column_entry(target.column),
         "weight": fitted.schema.weight,
         "headerless_width": fitted.schema.headerless_width,
@@ -102,6 +105,17 @@ def _with_lazy_terms(fitted: Fitted) -> Document:
         **({"related": related.relations_entry(ties, _column_entry)} if ties else {}),
         "terms": LazyList(_term_entry, form.terms),
         "baseline": fitted.baseline and _baseline_entries(fitted.baseline),
+    }
+
+
+def _optional_entries(fitted: Fitted) -> Document:
+    form, ranges = fitted.form, fitted.form.ranges
+    levels = ranges and dict(zip(map(str, LEVELS), ranges.ends.tolist(), strict=True))
+    return {
+        "fitted": fitted.record,
+        "positive": None if form.is_number else form.classes.positive,
+        "exposure": form.exposure and form.exposure.name,
+        "ranges": ranges and {"edges": list(ranges.edges), "levels": levels},
     }
 
 
@@ -329,10 +343,26 @@ def _fitted(document: Document) -> Fitted:
     floor = None if document["floor"] is None else _numbers([document["floor"]], 1).item()
     _require(floor is None or is_number, "classes have a floor")
     terms = _terms(document, blanks, len(scored))
-    form = AdditiveForm(target, constants, terms, link, priced, floor)
+    ranges = None
+    if isinstance(target, Measure) and link:
+        exposure = document.get("exposure") and _source(entries[document["exposure"]])
+        _require(not exposure or (exposure.kind.is_number and link.multiplies), "a rate is none")
+        target, ranges = replace(target, exposure=exposure), _ranges(document.get("ranges"), link)
+    elif isinstance(target, Classes) and (positive := document.get("positive")) is not None:
+        _require(positive in (0, 1) and len(target) == 2, "the positive class is unknown")
+        target = replace(target, positive=int(positive))
+    form = AdditiveForm(target, constants, terms, link, priced, floor, ranges)
     notes, baseline = tuple(map(str, document["notes"])), _baseline(document, blanks, form)
-    schema = TrainingSchema(column, weight, width, relations)
-    return Fitted(form, classifier, schema, costs, notes, baseline)
+    schema, record = TrainingSchema(column, weight, width, relations), document.get("fitted")
+    _require(record is None or isinstance(record["options"], dict), "its record has no options")
+    return Fitted(form, classifier, schema, costs, notes, baseline, record)
+
+
+def _ranges(entry: Document | None, link: Link) -> Ranges | None:
+    if entry is None:
+        return None
+    edges, levels = _edges(entry["edges"]), [entry["levels"][str(level)] for level in LEVELS]
+    return Ranges(edges, _numbers(levels, len(LEVELS), 2, len(edges) + 1), link.multiplies)
 
 
 def _blank(entry: Document, position: int) -> Attribute:
@@ -556,7 +586,7 @@ def portable(fitted: Fitted) -> AdditiveForm:
         column = _loosened(attribute.column, attribute.column in huge)
         return replace(for_any_width(attribute), column=column)
 
-    return form.over(loosened)
+    return form.over(loosened).exposed(partial(_loosened, is_huge=False))
 
 
 def _loosened(column: Column, is_huge: bool) -> Column:

@@ -9,10 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from rsql import limits
-from rsql._util import checks
 from rsql._util.display import share, unused_name
-from rsql.data.choices import check_usable
 from rsql.data.doubts import misspelt
 from rsql.encoding.attribute import MISSING, Attribute, Codes
 from rsql.encoding.columns import SINGLE, Kind
@@ -21,7 +18,7 @@ from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing
 from rsql.model.baseline import RARE_PERCENT, Baseline, are_small, pooled
 from rsql.model.fitted import Fitted
-from rsql.model.schema import bind, rebound
+from rsql.model.schema import bind, groups_in, rebound
 from rsql.scoring.form import ScoreBins
 from rsql.stats.stability import Stability
 
@@ -65,8 +62,8 @@ def drift(fitted: Fitted, session: Session, by: object) -> Drift:
             "This model holds no training shares to compare with, because it was saved in format "
             "version 1. Fit it again, and measure drift with the new model."
         )
-    form, weight = bind(fitted.form, session), fitted.schema.weight_in(session)
-    period = None if by is None else _period(fitted, session, by)
+    form, weight = bind(fitted.form, session, exposed=False), fitted.schema.weight_in(session)
+    period = None if by is None else groups_in(session, by)
     bins = ScoreBins.of(form, baseline.score_edges or ())
     scored = session.score_counts(bins, weight, period)
     sizes = np.bincount(scored.folds, scored.counts, period.size if period else 1)
@@ -130,20 +127,6 @@ def _line(attribute: Attribute, trained: Codes, now: Codes, outside: Codes) -> d
 def _judged(found: Stability, now: Codes) -> dict[str, Any]:
     verdict = VERDICTS[(found.excess >= SHIFTED) + (found.excess > CHANGED)]
     return {"psi": found.psi, "verdict": verdict, "rows": now.sum(), "excess": found.excess}
-
-
-def _period(fitted: Fitted, session: Session, by: object) -> Attribute:
-    source = session.source
-    column = source.by_name[checks.name("by", by, source.by_name)]
-    check_usable(column)
-    source.check_readable([column.name])
-    values = session.distinct(column, limits.MAX_PERIODS + 3)
-    if len(values) > limits.MAX_PERIODS:
-        raise RsqlError(
-            f"by={column.name!r} has more than {limits.MAX_PERIODS:,} values, which is the limit. "
-            "Name a coarser column, such as the month."
-        )
-    return Attribute(column, symbols=values)
 
 
 def _counts(

@@ -17,12 +17,14 @@ from rsql.encoding.readings import Code
 from rsql.encoding.widths import of_any_width
 from rsql.errors import RsqlError, listing
 from rsql.model.baseline import Baseline
+from rsql.model.record import Record
 from rsql.model.schema import TrainingSchema, deployment_notes, respelt
 from rsql.notes import Note, NoteKind
 from rsql.papers.classifiers.bayes import BayesLearner
 from rsql.papers.classifiers.likelihood import LikelihoodLearner
 from rsql.papers.classifiers.neighbors import NeighborLearner
 from rsql.scoring.form import AdditiveForm, Outputs
+from rsql.scoring.ranges import LEVELS
 
 # The models of these have the additive form.
 CLASSIFIERS: dict[str, Any] = {
@@ -42,14 +44,14 @@ def _options(kind: Any) -> dict[str, Any]:
 _DEFAULTS = {name: x for kind in LEARNERS.values() for name, x in _options(kind).items()}
 
 
-def _is_given(option: str, value: object) -> bool:
+def is_given(option: str, value: object) -> bool:
     """Whether it is other than `fit` has it."""
     usual = "auto" if option == "selection" else _DEFAULTS.get(option)
     return not (type(value) is type(usual) and value == usual)
 
 
 def _asking(options: Mapping[str, Any]) -> list[str]:
-    return [x for x in _PAPERS_OPTIONS if x in options and _is_given(x, options[x])]
+    return [x for x in _PAPERS_OPTIONS if x in options and is_given(x, options[x])]
 
 
 def is_additive(name: str, options: Mapping[str, Any]) -> bool:
@@ -86,7 +88,7 @@ def learner_for(dataset: Dataset, name: str, options: Mapping[str, Any], seed: i
         "cross_validate", options, [*_DEFAULTS, "classifier", "folds", "group_by", "order_by"]
     )
     for option, value in options.items():
-        if option not in own and _is_given(option, value):
+        if option not in own and is_given(option, value):
             raise RsqlError(
                 f"The {name} model has no option {option!r}. Leave it out, and choose from "
                 f"{listing(own, 10)}."
@@ -104,6 +106,7 @@ class Fitted:
     costs: Floats | None
     notes: tuple[str, ...]
     baseline: Baseline | None
+    record: Record | None = None
 
     @staticmethod
     def of(
@@ -118,7 +121,8 @@ class Fitted:
             uses = [
                 each for each in (*form.attributes, *baseline.attributes) if each.column == column
             ]
-            spelt = column if column.reading else respelt(column, attributes[column.name].symbols)
+            labels = attributes.get(column.name, uses[0]).symbols
+            spelt = column if column.reading else respelt(column, labels)
             if column.kind is Kind.FLOAT and not isinstance(column.reading, Code):
                 seen = as_doubles(dataset.backend.head.labelled.values(column))
                 spelt = of_any_width(spelt, uses, seen)
@@ -139,7 +143,7 @@ class Fitted:
     @property
     def own_columns(self) -> list[str]:
         """The names of the main table's columns that it reads. Keys and `as_of` come last."""
-        read, relations = self.form.sources, self.schema.relations
+        read, relations = self.form.inputs, self.schema.relations
         ties = relations.used_by(read).columns if relations else []
         return list(dict.fromkeys(each.name for each in (*read, *ties) if not each.summary))
 
@@ -150,8 +154,11 @@ class Fitted:
         probabilities: object = False,
         contributions: object = False,
         features: object = False,
+        interval: object = None,
     ) -> Outputs:
         form, names = self.form, [checks.text("output", name)]
+        level = None if interval is None else self._level(interval)
+        names += [f"{name}_{end}" for end in ("low", "high") if level]
         wanted = {
             "likelihood": checks.flag("likelihoods", likelihoods),
             "probability": checks.flag("probabilities", probabilities),
@@ -177,4 +184,19 @@ class Fitted:
             names += [f"contribution_{column.name}" for column in form.sources]
         if checks.flag("features", features):
             names += [column.name for column in form.features]
-        return Outputs(names, *map(bool, (likelihoods, probabilities, contributions, features)))
+        return Outputs(
+            names, *map(bool, (likelihoods, probabilities, contributions, features))
+        )._replace(interval=level)
+
+    def _level(self, interval: object) -> float:
+        if not self.form.is_number:
+            raise RsqlError(
+                "interval is for a number, and this model predicts classes. Ask for probabilities."
+            )
+        if (level := checks.number("interval", interval)) not in LEVELS:
+            raise RsqlError(f"interval={interval!r} is not stored. Use one of {listing(LEVELS)}.")
+        if self.form.ranges is None:
+            raise RsqlError(
+                "This model stored no ranges. Fit it again with intervals=True (--intervals)."
+            )
+        return level

@@ -12,7 +12,9 @@ from typing import Any
 
 import polars as pl
 
+from rsql import limits
 from rsql._util import checks
+from rsql.data.choices import check_usable
 from rsql.data.dataset import Dataset
 from rsql.data.nested import item_kind
 from rsql.data.related.options import (
@@ -285,10 +287,26 @@ def _family(kind: Kind) -> object:
     return "number" if kind.is_number or kind is Kind.BOOLEAN else "time" if kind.is_time else kind
 
 
-def bind(form: AdditiveForm, session: Session) -> AdditiveForm:
-    """The same form over the columns of another source."""
+def bind(form: AdditiveForm, session: Session, *, exposed: bool = True) -> AdditiveForm:
+    """The same form over the columns of another source. Scores alone need no exposure."""
     found = dict(zip(form.attributes, rebound(form.attributes, session), strict=True))
+    form = form.exposed(partial(match, session=session)) if exposed else form
     return form.over(found.__getitem__)
+
+
+def groups_in(session: Session, by: object) -> Attribute:
+    """The option `by`, as an attribute of its values."""
+    source = session.source
+    column = source.by_name[checks.name("by", by, source.by_name)]
+    check_usable(column)
+    source.check_readable([column.name])
+    values = session.distinct(column, limits.MAX_PERIODS + 3)
+    if len(values) > limits.MAX_PERIODS:
+        raise RsqlError(
+            f"by={column.name!r} has more than {limits.MAX_PERIODS:,} values, which is the limit. "
+            "Name a coarser column, such as the month."
+        )
+    return Attribute(column, symbols=values)
 
 
 def rebound(attributes: Sequence[Attribute], session: Session) -> list[Attribute]:

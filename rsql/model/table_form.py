@@ -48,7 +48,8 @@ _DETAILS: Document = {
     "notes": [],
     "error_costs": None,
 }
-_OF_SOME_MODELS, _OF_SOME_COLUMNS = ("related",), ("recipe", "summary")
+_OF_SOME_MODELS = ("related", "fitted", "positive", "exposure", "ranges")
+_OF_SOME_COLUMNS = ("recipe", "summary")
 _OF_ATTRIBUTES: Document = {"special_values": [], "width": None, "snapped": []}
 _USUAL_TYPES: dict[str, Document] = {
     Kind.TEXT: {"name": "String"},

@@ -148,12 +148,12 @@ class Effects:
 
     @property
     def told(self) -> int | None:
-        """The rarer of two classes."""
-        return self.form.classes.precedence[1] if len(self.form.constants) == 2 else None
+        """The class of two that effects speak of."""
+        return self.form.classes.told if len(self.form.constants) == 2 else None
 
     @property
     def start(self) -> float:
-        """The number, or the rarer class's odds or lead, before any term counts."""
+        """The number, or that class's odds or lead, before any term counts."""
         (score,) = self._scores(self.form.constants[None])[0]
         return math.exp(np.clip(score, -700, 700)) if self.multiplies else float(score)
 

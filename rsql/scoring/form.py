@@ -17,6 +17,7 @@ from rsql.encoding.readings import Has
 from rsql.encoding.target import Classes, Measure
 from rsql.errors import RsqlError
 from rsql.scoring.families import Link
+from rsql.scoring.ranges import Ranges
 from rsql.scoring.routes import NUMPY, Formula, Formulas, Plan, Planner, Route, Term, Value
 
 # The log of a share of 0, for a class that a training fold lacks.
@@ -27,14 +28,15 @@ GRID_SHIFT = 0.381966011250105
 
 
 class Outputs(NamedTuple):
-    """The new columns: the prediction, then as asked each class's likelihood and probability,
-    each column's contribution, and the derived columns."""
+    """The new columns: the prediction, then as asked the ends of its `interval`, each class's
+    likelihood and probability, each column's contribution, and the derived columns."""
 
     names: list[str]
     likelihoods: bool = False
     probabilities: bool = False
     contributions: bool = False
     features: bool = False
+    interval: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,7 @@ class AdditiveForm:
     link: Link | None = None
     costs: Floats | None = None
     floor: float | None = None
+    ranges: Ranges | None = None
 
     @property
     def is_number(self) -> bool:
@@ -76,6 +79,23 @@ class AdditiveForm:
     def sources(self) -> list[Column]:
         """The table's own columns that it reads."""
         return sources_of(self.columns)
+
+    @property
+    def exposure(self) -> Column | None:
+        return self.target.exposure if isinstance(self.target, Measure) else None
+
+    def exposed(self, change: Callable[[Column], Column]) -> AdditiveForm:
+        """The same form, with any exposure changed."""
+        if not (isinstance(self.target, Measure) and self.exposure):
+            return self
+        form = replace(self, target=replace(self.target, exposure=change(self.exposure)))
+        vars(form)["attributes"] = self.attributes
+        return form
+
+    @property
+    def inputs(self) -> list[Column]:
+        """All that a prediction needs."""
+        return [*self.sources, *filter(None, [self.exposure])]
 
     @property
     def has_lines(self) -> bool:
@@ -126,6 +146,11 @@ class AdditiveForm:
         means = self.link.mean(scores, route)
         return means if self.floor is None else route.at_least(means, self.floor)
 
+    def expected(self, scores: Value, route: Route) -> Value:
+        """The same, where the mean of a rate is multiplied by the row's exposure."""
+        means = self.means(scores, route)
+        return means * route.exposure(self.exposure) if self.exposure else means
+
     @cached_property
     def savings(self) -> Floats | None:
         """Actual by predicted class: how much less than the worst a prediction costs, up to 1.
@@ -144,10 +169,8 @@ class AdditiveForm:
     def plan(self, wanted: Outputs) -> Plan:
         route = Planner()
         scores = self.scores(route)
-        if self.target.column.is_in_seconds:
-            outputs = [Formula("duration", *(self.means(scores, route) * 1e6).each)]
-        elif self.is_number:
-            outputs = [*self.means(scores, route).each]
+        if self.is_number:
+            outputs = self._numbers(scores, route, wanted.interval)
         else:
             outputs = [Formula("class", self.choose(scores, route), self.classes)]
         if wanted.likelihoods:
@@ -164,15 +187,26 @@ class AdditiveForm:
         route.plan.outputs = dict(zip(wanted.names, outputs, strict=True))
         return route.plan
 
+    def _numbers(self, scores: Formulas, route: Planner, interval: float | None) -> list[Formula]:
+        numbers = self.expected(scores, route)
+        if interval is not None and self.ranges:
+            numbers = route.let("number", numbers)
+            ends = self.ranges.around(numbers, interval)
+            ends = ends if self.floor is None else route.at_least(ends, self.floor)
+            numbers = Formulas([*numbers.each, *ends.each])
+        if self.target.column.is_in_seconds:
+            return [Formula("duration", each) for each in (numbers * 1e6).each]
+        return [*numbers.each]
+
     def _shares_of(self, source: Column) -> list[Term]:
-        """What a column adds to the number's score, or to the second class's over the first's. A
+        """What a column adds to the number's score, or to the rising class's over the other's. A
         term is shared equally among the columns that it reads."""
         shares = []
+        lead = np.ones((1, 1)) if self.is_number else 2 * np.eye(2)[:, [self.classes.rising]] - 1
         for term in self.terms:
             names = [each.name for each in sources_of(a.column for a in term.attributes)]
             if source.name in names:
-                lead = np.array([[1.0]] if self.is_number else [[-1.0], [1.0]]) / len(names)
-                shares.append(term.mapped(partial(np.dot, b=lead)))
+                shares.append(term.mapped(partial(np.dot, b=lead / len(names))))
         return shares
 
     def terms_of(self, column: Column) -> list[Term]:

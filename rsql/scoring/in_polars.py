@@ -31,6 +31,8 @@ def outputs(plan: Plan) -> pl.Expr:
         fields[f"code_{index}"] = _code(attribute)
     for index, column in enumerate(plan.features):
         fields[f"feature_{index}"] = column.stored(_by_name)
+    if exposure := plan.exposure:
+        fields["exposure"] = exposure.canonical(_by_name(exposure)).cast(pl.Float64)
     # If the plan reads nothing, any column gives the expression its length.
     fields = fields or {"nothing": pl.first().is_null()}
     stage = pl.struct(each.alias(name) for name, each in fields.items())
@@ -62,6 +64,9 @@ def _translated(formula: Formula | float | None, plan: Plan) -> pl.Expr:
         case "points", attribute, table:
             code = pl.field(f"code_{plan.pointed.index(attribute)}")
             return code.replace_strict(range(attribute.size), table, return_dtype=pl.Int64)
+        case "step", x, edges, values:
+            group = of(x).bin_intervals(edges, labels=False) if edges else of(x).is_nan()
+            return group.cast(pl.Int64).replace_strict(range(len(values)), values, default=None)
         case "exp", x:
             return of(x).exp()
         case "duration", x:

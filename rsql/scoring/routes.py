@@ -126,6 +126,9 @@ class Route(Protocol):
     def lookup(self, constants: Floats, terms: Sequence[Term]) -> Value:
         """The constants, plus what each term adds in the row's cell."""
 
+    def exposure(self, column: Column) -> Value:
+        """Each row's value, which is missing unless it is above 0."""
+
     def let(self, name: str, value: Value) -> Value:
         """The same value, computed once however often it is used."""
 
@@ -158,6 +161,10 @@ class Arrays:
         for term in terms:
             scores += term.of(self.rows)
         return scores
+
+    def exposure(self, column: Column) -> Floats:
+        assert self.rows is not None
+        return as_doubles(self.rows.values(column))[:, None]
 
     def let(self, name: str, value: Floats) -> Floats:
         return value
@@ -237,13 +244,14 @@ class Lookup(NamedTuple):
 class Plan:
     """New columns for a table's rows. Each stage names some formulas, which later ones may read.
     `pointed` are the attributes whose points a scorecard looks up. The derived columns in
-    `features` may be read as `feature_0` and so on."""
+    `features` may be read as `feature_0` and so on, and the `exposure` by that name."""
 
     lookups: list[Lookup] = field(default_factory=list)
     pointed: list[Attribute] = field(default_factory=list)
     stages: dict[str, dict[str, Formula]] = field(default_factory=dict)
     outputs: dict[str, Formula] = field(default_factory=dict)
     features: list[Column] = field(default_factory=list)
+    exposure: Column | None = None
 
 
 class Planner:
@@ -254,6 +262,11 @@ class Planner:
         lookups = self.plan.lookups
         lookups.append(Lookup(constants, terms))
         return Formulas([Formula("lookup", len(lookups) - 1, t) for t in range(len(constants))])
+
+    def exposure(self, column: Column) -> Formulas:
+        self.plan.exposure = column
+        own = Formula("read", "exposure")
+        return Formulas([Formula("if", Formula("<", 0.0, own), own, None)])
 
     def let(self, name: str, value: Formulas) -> Formulas:
         named = {f"{name}_{index}": each for index, each in enumerate(value.each)}

@@ -15,11 +15,13 @@ from rsql.scoring.routes import TIE
 
 # Each times the row's weight, and 0 unless its label is `known` to the model. `actual` is the
 # number, or whether the class is the second of two, or the chosen one of many; `predicted` is its
-# mean. `loss` is the log loss or the squared error, and `baseline` that of the training mean.
-# `absolute` is the size of a number's miss, and `guessing` that of the training mean.
-SUMMED = ("known", "predicted", "actual", "loss", "absolute", "baseline", "guessing")
+# mean. `loss` is the log loss, the squared error or, with an exposure, the Poisson deviance, and
+# `baseline` that of the training mean. `absolute` is the size of a number's miss, `squared` its
+# square, and `guessing` the size of the training mean's.
+SUMMED = ("known", "predicted", "actual", "loss", "absolute", "baseline", "guessing", "squared")
 # As in scikit-learn, so that one impossible row leaves the log loss finite.
 LEAST_CHANCE = float(np.finfo(float).eps)
+LEAST_MEAN = 1e-150
 
 
 class Outcome(NamedTuple):
@@ -92,18 +94,32 @@ def class_results(
     return _results(fold, labels, chosen, np.floor(margins / TIE + 0.5), weights, known, parts)
 
 
+def losses(form: AdditiveForm, actual: Floats, predicted: Floats) -> Floats:
+    """Each row's squared error or, with an exposure, its Poisson deviance."""
+    if form.exposure is None:
+        return (actual - predicted) ** 2
+    ratios = np.where(actual > 0, actual / np.maximum(predicted, LEAST_MEAN), 1)
+    return np.asarray(2 * (actual * np.log(ratios) - actual + predicted))
+
+
 def number_results(
-    fold: int, actual: Floats, weights: Codes | Floats, predicted: Floats, mean: float
+    fold: int,
+    form: AdditiveForm,
+    actual: Floats,
+    weights: Codes | Floats,
+    predicted: Floats,
+    guessed: Floats,
 ) -> pl.DataFrame:
-    """Every row has a number. `mean` is the training rows'."""
+    """Every row has a number."""
     parts = {
         "known": np.ones(len(actual)),
         "predicted": predicted,
         "actual": actual,
-        "loss": (actual - predicted) ** 2,
+        "loss": losses(form, actual, predicted),
         "absolute": np.abs(actual - predicted),
-        "baseline": (actual - mean) ** 2,
-        "guessing": np.abs(actual - mean),
+        "baseline": losses(form, actual, guessed),
+        "guessing": np.abs(actual - guessed),
+        "squared": (actual - predicted) ** 2,
     }
     zeros = np.zeros(len(weights), np.int64)
     return _results(fold, pl.Series(zeros), zeros, predicted, weights, weights, parts)

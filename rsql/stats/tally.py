@@ -98,6 +98,9 @@ class Tally:
             attribute = Attribute(self.column, symbols=symbols, specials=specials)
             self.column.check_exact(attribute.symbols)
             recoded = np.append(MISSING, np.cumsum(present))[codes]
+            if groups := binning.groups.get(self.column.name):
+                plain, attribute = attribute, attribute.with_groups(groups)
+                recoded = plain.codes_in(attribute)[recoded]
             return attribute, Cells.add_up(recoded, classes, counts, n_classes)
         edges = self._proposed(binning, per_value) if self.edges is None else self.edges[held_out]
         if binning.is_supervised(self.column):

@@ -46,14 +46,14 @@ class Evaluation(Noted, Shown):
     per_class : polars.DataFrame or None
         `class, rows, predicted, recall, precision`.
     per_fold : polars.DataFrame
-        `fold, rows, error, penalty, n_attributes`. For a number, `rmse` and `mae` stand in place
-        of `error` and `penalty`.
+        `fold, rows, error, penalty, n_attributes, explained, log_loss, auc`. For a number it is
+        `fold, rows, rmse, mae, n_attributes, explained, r2, bias`.
     notes : list of str
         What was dropped or guessed, and what may mislead.
     explained : float or None
         The share of the loss that the model removes, against the training rows' mean or class
-        shares: of the squared error, as in R², or of the log loss. It needs probabilities or
-        numbers.
+        shares: of the squared error, as in R², of the log loss or, with an exposure, of the
+        Poisson deviance. It needs probabilities or numbers.
     log_loss : float or None
         The mean of -ln P(the actual class), in nats.
     ks : float or None
@@ -64,14 +64,17 @@ class Evaluation(Noted, Shown):
         For a number, the mean absolute error.
     calibration : polars.DataFrame or None
         `rows, predicted, actual`: ten groups of equal size, by rising prediction. That is the
-        number, the probability of the second of two classes, or that of the predicted one of many.
+        number, the probability of the `positive` or else the second of two classes, or that of the
+        predicted one of many.
     thresholds : polars.DataFrame or None
-        `flagged_share, score, precision, recall, lift`, for the rarer of two classes, if the rows
-        likeliest to be of it are flagged. `score` is its probability, or its lead in likelihood,
-        at the cut. It is null in a validation of likelihoods, whose folds share no scale.
+        `flagged_share, score, precision, recall, lift`, for the `positive` or else the rarer of two
+        classes, if the rows likeliest to be of it are flagged. `score` is its probability, or its
+        lead in likelihood, at the cut. It is null in a validation of likelihoods, whose folds share
+        no scale.
     r2 : float or None
         For a number, 1 less the squared error over that of the tested rows' own mean. Over time,
-        each stretch has its own mean. On later rows it can be far under `explained`.
+        each stretch has its own mean. On later rows it can be far under `explained`. A rate has
+        none.
     bias : float or None
         For a number, the mean prediction less the mean of the actual values.
     baseline_mae : float or None
@@ -79,6 +82,8 @@ class Evaluation(Noted, Shown):
     known_subjects : Evaluation or None
         If the model leans on a column that looks like a subject, the other figures are for new
         subjects, and this is the validation in which most subjects are known.
+    per_group : polars.DataFrame or None
+        With `by`: that column, `rows`, and the measures of `per_fold`.
     """
 
     n_rows: int
@@ -102,6 +107,8 @@ class Evaluation(Noted, Shown):
     bias: float | None = None
     baseline_mae: float | None = None
     known_subjects: "Evaluation | None" = None
+    per_group: pl.DataFrame | None = None
+    _classes: tuple[str, str] | None = None  # Those of `calibration` and of `thresholds`.
 
     @property
     def _miss(self) -> str:
@@ -117,9 +124,20 @@ class Evaluation(Noted, Shown):
         explained = "" if self.explained is None else f", explained {self.explained:.1%}"
         if self.error is None:
             title = f"{self._miss}. RMSE {amount(self.rmse)}{explained}"
-            return title, self.calibration, ".r2, .bias, .per_fold"
+            return (
+                title,
+                self.calibration if self.per_group is None else self.per_group,
+                ".r2, .bias, .per_fold",
+            )
         title = f"Error {self.error:.1%} on {rows} (baseline {self.baseline_error:.1%}){explained}"
-        return title, self.per_class, ".confusion, .auc, .calibration, .thresholds, .per_fold"
+        curves = ".calibration, .thresholds"
+        curves = (
+            ".calibration (of {!r}), .thresholds (of {!r})".format(*self._classes)
+            if self._classes
+            else curves
+        )
+        frame = self.per_class if self.per_group is None else self.per_group
+        return title, frame, f".confusion, .auc, {curves}, .per_fold"
 
 
 class Tested(Protocol):
@@ -168,20 +186,31 @@ def _of_numbers(
 ) -> Evaluation:
     cells = outcome.cells
     n_rows, total = int(cells["rows"].sum()), float(cells["n"].sum())
-    loss, absolute, baseline = (
-        cells.select("loss", "absolute", "baseline").to_numpy().sum(axis=0).tolist()
+    loss, absolute, baseline, squared = (
+        cells.select("loss", "absolute", "baseline", "squared").to_numpy().sum(axis=0).tolist()
     )
     if not n_rows or not math.isfinite(loss):
         fault = "holds an infinite value" if n_rows else "has no values"
         raise RsqlError(f"The target {target.name!r} {fault}. Give rows with a finite number.")
-    rows, spread = pl.col("n").sum(), _own_spread(cells, models, by_fold=is_over_time)
-    means = {"rmse": (pl.col("loss").sum() / rows).sqrt(), "mae": pl.col("absolute").sum() / rows}
+    has_r2 = not any(cast(Measure, model.target).exposure for model in models.values())
+    spread = _own_spread(cells, models, by_fold=is_over_time) * has_r2
+    trained = {fold: cast(Measure, model.target).mean for fold, model in models.items()}
+    rows, lost, guessed, actual = (pl.col(x).sum() for x in ("n", "loss", "baseline", "actual"))
+    own = guessed - rows * (actual / rows - pl.col("mean").first()) ** 2
+    means = {
+        "rmse": (pl.col("squared").sum() / rows).sqrt(),
+        "mae": pl.col("absolute").sum() / rows,
+        "explained": pl.when(guessed > 0).then(1 - lost / guessed),
+        "r2": pl.when((own > 1e-12 * guessed) & has_r2).then(1 - lost / own),
+        "bias": (pl.col("predicted").sum() - actual) / rows,
+    }
+    cells = cells.with_columns(mean=pl.col("fold").replace_strict(trained))
     return Evaluation(
         n_rows=n_rows,
         per_fold=_per_fold(cells, models, means),
         _notes=notes,
         explained=1 - loss / baseline if baseline else None,
-        rmse=math.sqrt(loss / total),
+        rmse=math.sqrt(squared / total),
         mae=absolute / total,
         calibration=calibration(outcome.curve),
         r2=1 - loss / spread if spread > 1e-12 * baseline else None,
@@ -240,13 +269,26 @@ def _of_classes(
         names = listing(np.array(classes.labels, object)[rare.to_numpy()])
         remedy = "If that class matters, use error_costs='balanced'."
         notes.append(Note(NoteKind.CAUTION, f"Almost never predicted: {names}. {remedy}"))
+    cells = _with_baseline(cells, models)
     known, is_binary = cells.filter(pl.col("actual") < size), size == 2
     has_chances = all(model.link for model in models.values())
-    loss, baseline = float(known["loss"].sum()), _baseline_loss(known, models)
+    loss, baseline = float(known["loss"].sum()), float(known["baseline"].sum())
+    rows, lost, guessed = (pl.col(name).sum() for name in ("n", "loss", "baseline"))
+    firsts, seconds = (
+        pl.col("n").filter(pl.col("actual") == t).sum().cast(pl.Float64) for t in (0, 1)
+    )
     means = {
-        name: pl.col(of).sum() / pl.col("n").sum()
-        for name, of in (("error", "wrong"), ("penalty", "cost"))
+        "error": pl.col("wrong").sum() / rows,
+        "penalty": pl.col("cost").sum() / rows,
+        "explained": pl.when((guessed > 0) & has_chances).then(1 - lost / guessed),
+        "log_loss": pl.when((guessed > 0) & has_chances).then(
+            lost / pl.col("n").filter(pl.col("actual") < size).sum()
+        ),
+        "auc": pl.when((firsts * seconds > 0) & is_binary).then(
+            pl.col("concordant").sum() / (firsts * seconds)
+        ),
     }
+    told = commonest[1] if classes.positive is None else classes.positive
     return Evaluation(
         n_rows=int(cells["rows"].sum()),
         error=float(cells["wrong"].sum()) / total,
@@ -261,8 +303,9 @@ def _of_classes(
         explained=1 - loss / baseline if has_chances and baseline else None,
         log_loss=loss / float(known["n"].sum()) if has_chances else None,
         ks=curve["ks"][0] if is_binary else None,
-        calibration=calibration(curve) if has_chances else None,
-        thresholds=thresholds(outcome, commonest[1], as_chance=has_chances) if is_binary else None,
+        calibration=calibration(curve, of_first=not classes.rising) if has_chances else None,
+        thresholds=thresholds(outcome, told, as_chance=has_chances) if is_binary else None,
+        _classes=(classes.labels[classes.rising], classes.labels[told]) if is_binary else None,
     )
 
 
@@ -309,18 +352,16 @@ def _per_fold(
     sizes = {fold: len(model.columns) for fold, model in models.items()}
     summed = cells.group_by("fold").agg(rows=pl.col("rows").sum(), **means).sort("fold")
     sized = summed.with_columns(n_attributes=pl.col("fold").replace_strict(sizes))
-    return sized.cast({"fold": pl.Int32})
+    return sized.select(
+        pl.col("fold").cast(pl.Int32), "rows", *[*means][:2], "n_attributes", *[*means][2:]
+    )
 
 
-def _baseline_loss(cells: pl.DataFrame, models: Mapping[int, Tested]) -> float:
-    """The log loss of each fold's training shares."""
-    loss = 0.0
-    for (fold,), own in cells.group_by("fold", maintain_order=True):
-        trained = models[fold].target
-        assert isinstance(trained, Classes)
-        shares = trained.shares.clip(LEAST_CHANCE)
-        loss -= float(own["n"].to_numpy() @ np.log(shares[own["actual"].to_numpy()]))
-    return loss
+def _with_baseline(cells: pl.DataFrame, models: Mapping[int, Tested]) -> pl.DataFrame:
+    """It is the log loss of each fold's training shares, and 0 for an unknown class."""
+    shares = {fold: np.append(cast(Classes, x.target).shares, 1) for fold, x in models.items()}
+    chances = np.array([shares[fold][own] for fold, own in cells.select("fold", "actual").rows()])
+    return cells.with_columns(baseline=pl.col("n") * pl.Series(-np.log(chances.clip(LEAST_CHANCE))))
 
 
 def _auc(cells: pl.DataFrame) -> float | None:
@@ -343,12 +384,13 @@ def _sums_below(curve: pl.DataFrame, name: str, rows: Floats) -> Floats:
     return np.asarray(np.interp(rows, ends("known"), ends(name)))
 
 
-def calibration(curve: pl.DataFrame) -> pl.DataFrame:
+def calibration(curve: pl.DataFrame, *, of_first: bool = False) -> pl.DataFrame:
     total = curve["known_so_far"][-1]
     cuts, size = np.arange(GROUPS + 1) * total / GROUPS, total / GROUPS
     means = {
         name: np.diff(_sums_below(curve, name, cuts)) / size for name in ("predicted", "actual")
     }
+    means = {name: 1 - each[::-1] if of_first else each for name, each in means.items()}
     return pl.DataFrame({"rows": np.full(GROUPS, size), **means})
 
 

@@ -53,16 +53,15 @@ def test_it_recovers_the_true_means(target, mean, link):
 
 
 def test_terms_are_centred_and_count_their_rows():
-    terms = additive("number").terms()
+    model = additive("number")
+    terms, rows = model.terms(), planted(0, 1500).drop("class", "truth", strict=False)
     assert terms.columns[:6] == ["term", "attributes", "values", "class", "contribution", "rows"]
-    assert terms.columns[6:] == ["low", "high", "slope"]
-    summed = terms.group_by("term").agg(
-        pl.col("rows").sum(), mean=pl.col("rows").dot("contribution")
-    )
-    assert set(summed["rows"]) == {1500}
-    assert summed["mean"].to_list() == pytest.approx([0] * len(summed), abs=1e-6)
+    assert terms.columns[6:] == ["low", "high", "slope", "standard_error"]
+    assert set(terms.group_by("term").agg(pl.col("rows").sum())["rows"]) == {1500}
+    means = model.predict(rows, contributions=True).select("^contribution_.*$").mean().row(0)
+    assert means == pytest.approx([0] * len(means), abs=1e-6)
     alone = terms.filter(pl.col("attributes") == ["x"])
-    assert len(alone) == 64 + 1
+    assert 3 < len(alone) < 20
     assert alone["values"][0].to_list() == [None]
     assert alone["rows"][0] == planted(0, 1500)["x"].is_nan().sum()
 

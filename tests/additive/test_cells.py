@@ -48,7 +48,7 @@ def test_a_tail_of_a_number_gets_a_cell_too():
     assert predicted.filter(A.is_between(2.2, 2.7))["prediction"].mean() < 0.5
 
 
-@pytest.mark.parametrize(("options", "least"), [({}, 150), (CARD, 200)])
+@pytest.mark.parametrize(("options", "least"), [({"max_bins": 64}, 200), (CARD, 200)])
 def test_a_smooth_effect_gets_no_small_cell(options, least):
     model = rsql.table(classed(*normal(2, 10_000), A - 2), "y").fit(**options)
     assert model.terms()["rows"].min() >= least

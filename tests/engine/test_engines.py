@@ -541,7 +541,8 @@ def test_later_rows_of_new_subjects_and_a_trend(engine, monkeypatch):
     assert (found.explained > 0.95, 200 < found.n_rows < 450) == (True, True)
 
 
-@on_spark
+@pytest.mark.spark
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("most_paired", [32, 1])
 def test_related_tables_on_spark(spark, most_paired, monkeypatch, refused):
     monkeypatch.setattr("rsql.engine.queries.joining.MOST_PAIRED", most_paired)

@@ -10,6 +10,9 @@ from rsql.engine import in_sql
 
 ROUTES = {"sql": 0, "merged": 10**6}
 
+# A line differs from row to row, so only steps let rows merge.
+STEPS = {"x": [-1, 0, 0.5, 1], "level": [1, 2, 3]}
+
 
 def rows(seed, task):
     random = np.random.default_rng(seed)
@@ -29,7 +32,7 @@ def test_every_route_gives_the_same_model_and_figures(task, monkeypatch, as_if_l
     frame, found, scans = rows(len(str(task)), task), {}, {}
     for route, joint in ROUTES.items():
         monkeypatch.setattr(in_sql, "JOINT_CELLS", joint)
-        table = rsql.table(frame, "y", weight="w", special_values={"x": [-9]})
+        table = rsql.table(frame, "y", weight="w", special_values={"x": [-9]}, edges=STEPS)
         before = len(queries())
         model, judged = table.fit_additive(), table.cross_validate(classifier="additive", folds=2)
         scans[route] = sum("rsql_score_0" in query for query in queries()[before:])

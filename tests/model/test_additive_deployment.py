@@ -56,6 +56,9 @@ def test_terms_explain_contributions_and_predictions_agree(kind):
     for row in scored.to_dicts():
         explained = model.explain(row)
         own = [c for c in terms if all(map(holds, c["values"], map(row.get, c["attributes"])))]
+        for cell in (c for c in own if c["slope"]):
+            rise = cell["slope"] * (row[cell["attributes"][0]] - cell["low"])
+            own[own.index(cell)] = cell | {"contribution": cell["contribution"] + rise}
         for label in model.classes or [None]:
             parts = explained.filter(pl.col("class").eq_missing(label))
             constant = parts["contribution"][-1]

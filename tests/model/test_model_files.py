@@ -92,7 +92,6 @@ def test_files_that_are_no_model(tmp_path, refused):
     text, path = (FROZEN / "v1-bayes.json").read_text(), tmp_path / "model.json"
     for content, words in (
         (text.replace('"version": 1', '"version": 4'), ["version 4", "upgrade"]),
-        (text.replace('"adds"', '"fitted": 1, "adds"'), ["'fitted'", "Upgrade rsql"]),
         (text.replace('"adds"', '"slope": [1, 1], "adds"'), ["damaged"]),
         (text[: len(text) // 2], ["cut short"]),
         ('{"model": "xgboost"}', ["not an rsql model"]),

@@ -264,7 +264,7 @@ def partition(
     keys = key_names(len(attributes))
     shown, carry = [], []
     for key, attribute in zip(keys, attributes, strict=True):
-        if attribute.edges is not None:
+        if not attribute.is_plain:
             labels = enumerate(attribute.labels)
             branches = [(integer(code), text(label)) for code, label in labels if label]
             shown.append(case(branches, rows.dialect.literal(None), column(key)))

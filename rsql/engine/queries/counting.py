@@ -12,7 +12,7 @@ import polars as pl
 from sqlglot import exp
 
 from rsql.encoding.attribute import Attribute, Codes, Specials
-from rsql.encoding.columns import Column, Kind
+from rsql.encoding.columns import Column, Kind, sources_of
 from rsql.encoding.target import Classes
 from rsql.engine.queries.dialects import DUCKDB, Dialect
 from rsql.engine.queries.scoring import Store, over_source
@@ -320,9 +320,11 @@ def coded_with(
 ) -> tuple[Steps, list[Node]]:
     """Steps whose last has the keys, the strata and `weight`, and the summands over that step.
     There can be one `Derivatives` among them."""
-    read = [c for s in sums for c in ([s.column] if isinstance(s, Moment) else s.form.sources)]
+    read = [c for s in sums for c in ([s.column] if isinstance(s, Moment) else s.form.inputs)]
     read += filter(None, (summand.factor for summand in sums))
-    carry = list(dict.fromkeys(c.alias for c in [*read, *([rows.target.column] if sums else [])]))
+    carry = list(
+        dict.fromkeys(c.alias for c in sources_of([*read, *([rows.target.column] if sums else [])]))
+    )
     steps, nodes = rows.coded(keys, carry=carry, unlabelled=rows.by_class), []
     for summand in sums:
         if isinstance(summand, Derivatives):
@@ -349,7 +351,7 @@ def _derivatives(
         symbols = (dialect.literal(form.classes.symbols[t]) for t in summand.columns)
         given = [fill(test, label=canonical(label, dialect), symbol=each) for each in symbols]
     outcomes = Formulas([Formula("given", each) for each in given])
-    means = form.means(form.scores(route), route)[summand.columns]
+    means = form.expected(form.scores(route), route)[summand.columns]
     gradients, curvatures = summand.family.derivatives(outcomes, means)
     scoring = over_source(route.plan, dialect, store)
     steps |= scoring.steps_to_sum(table("coded"), columns(kept, "data"))

@@ -142,7 +142,8 @@ def _names_are_free(origin: Node, names: Sequence[str]) -> Node:
 
 def _check(rule: AdditiveForm | Card, dialect: Dialect) -> None:
     """Refuse what the database would get wrong."""
-    names = [each.name for each in sources_of(rule.columns) if not each.summary]
+    read = sources_of(rule.columns) if isinstance(rule, Card) else rule.inputs
+    names = [each.name for each in read if not each.summary]
     folded = [name.lower() for name in names]
     if dialect.ignores_case and len(set(folded)) < len(folded):
         twins = [name for name in names if folded.count(name.lower()) > 1]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
+from rsql.encoding.attribute import Attribute
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Measure
 from rsql.engine.queries.counting import as_double
@@ -24,32 +25,38 @@ from rsql.engine.queries.syntax import (
     where,
 )
 from rsql.engine.queries.tables import Labelled
-from rsql.engine.queries.values import canonical, search, symbol_code
+from rsql.engine.queries.values import canonical, code_of, search, symbol_code
 from rsql.scoring.form import AdditiveForm, ScoreBins
 from rsql.scoring.routes import Planner
-from rsql.stats.outcome import LEAST_CHANCE, SUMMED
+from rsql.stats.outcome import LEAST_CHANCE, LEAST_MEAN, SUMMED
 
 
-def results(rows: Labelled, form: AdditiveForm, store: Store, fold: int) -> Query:
-    """The results of one fold's rows or, if there are no folds, of all."""
-    read = [*(each.alias for each in form.sources), rows.target.column.alias]
+def results(
+    rows: Labelled, form: AdditiveForm, store: Store, fold: int, by: Attribute | None = None
+) -> Query:
+    """The results of one fold's rows or, if there are no folds, of all. The codes of `by` stand in
+    the place of the fold's number."""
+    read = [*(each.alias for each in form.inputs), rows.target.column.alias]
+    part = code_of(by, canonical(by.column, rows.dialect), rows.dialect) if by else integer(fold)
     factor = rows.target.sample_weight
     mass = fill("COALESCE($w, 0e0)", w=as_double(factor, rows.dialect)) if factor else integer(1)
-    steps = rows.valued([*columns(read), named(mass, "factor")], unlabelled=True)
+    steps = rows.valued(
+        [*columns(read), named(mass, "factor"), named(part, "part")], unlabelled=True
+    )
     steps["tested"] = fill("SELECT * FROM valued")
     if rows.folds:
         where(steps["tested"], fill("fold = $fold", fold=integer(fold)))
-    carried = ["label", "weight", "factor"]
+    carried = ["label", "weight", "factor", "part"]
     route = Planner()
     scores = form.scores(route)
-    means = form.means(scores, route).each if form.link else []
+    means = form.expected(scores, route).each if form.link else []
     chosen = None if form.is_number else form.choose(scores, route)
     scoring = over_source(route.plan, rows.dialect, store)
     steps |= scoring.steps_to_sum(table("tested"), columns([*carried, read[-1]], "data"))
     if isinstance(form.target, Measure):
         known = fill("label IS NOT NULL")
         y = as_double(rows.target.column, rows.dialect)
-        parts = _of_numbers(scoring.sql(means[0]), y, form.target.mean)
+        parts = _of_numbers(scoring.sql(means[0]), y, form.target)
     else:
         code = symbol_code(column("label"), form.classes.symbols, rows.dialect)
         steps["classed"] = fill(
@@ -68,8 +75,8 @@ def results(rows: Labelled, form: AdditiveForm, store: Store, fold: int) -> Quer
         for name in SUMMED
     ]
     last = fill(
-        f"SELECT {fold} AS fold, label, chosen, score, $rows AS n_rows, $n AS n, $sums FROM rated"
-        " GROUP BY label, chosen, score",
+        "SELECT part AS fold, label, chosen, score, $rows AS n_rows, $n AS n, $sums FROM rated"
+        " GROUP BY part, label, chosen, score",
         rows=rows.rows,
         n=fill("SUM(weight * factor)") if factor else rows.rows,
         sums=sums,
@@ -77,17 +84,27 @@ def results(rows: Labelled, form: AdditiveForm, store: Store, fold: int) -> Quer
     return pipeline(steps, last)
 
 
-def _of_numbers(predicted: Node, y: Node, mean: float) -> dict[str, Node]:
+def _of_numbers(predicted: Node, y: Node, target: Measure) -> dict[str, Node]:
+    guessed, loss = double(target.mean), "POWER($y - $x, 2)"
+    if target.exposure:
+        guessed = fill("($mean * rsql_exposure)", mean=guessed)
+        logs = f"CASE WHEN $y > 0 THEN $y * LN($y / GREATEST($x, {LEAST_MEAN})) ELSE 0e0 END"
+        loss = f"2 * ({logs} - $y + $x)"
+
+    def of(template: str, x: Node) -> Node:
+        return fill(template, y=y.copy(), x=exp.Paren(this=x.copy()))
+
     return {
         "chosen": integer(0),
         "score": predicted.copy(),
         "known": double(1),
         "predicted": predicted.copy(),
-        "actual": y,
-        "loss": fill("POWER($y - $x, 2)", y=y.copy(), x=predicted.copy()),
-        "absolute": fill("ABS($y - $x)", y=y.copy(), x=predicted.copy()),
-        "baseline": fill("POWER($y - $mean, 2)", y=y.copy(), mean=double(mean)),
-        "guessing": fill("ABS($y - $mean)", y=y.copy(), mean=double(mean)),
+        "actual": y.copy(),
+        "loss": of(loss, predicted),
+        "absolute": of("ABS($y - $x)", predicted),
+        "baseline": of(loss, guessed),
+        "guessing": of("ABS($y - $x)", guessed),
+        "squared": of("POWER($y - $x, 2)", predicted),
     }
 
 

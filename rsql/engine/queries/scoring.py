@@ -39,6 +39,7 @@ from rsql.engine.queries.values import (
     Read,
     bin_key,
     binners,
+    canonical,
     code_of,
     comparable,
     is_among,
@@ -92,6 +93,9 @@ class Scoring:
                 values.append(named(found, f"rsql_joined_{index}_{t}"))
         features = enumerate(self.plan.features)
         values += (named(self._stored(x), f"rsql_feature_{index}") for index, x in features)
+        if exposure := self.plan.exposure:
+            own = cast(canonical(exposure, self.dialect, self._stored(exposure)), "DOUBLE")
+            values.append(named(own, "rsql_exposure"))
         coded = () if self.plan.pointed else self._slots.items()
         stages = {"code": [named(self._code(a), f"rsql_code_{index}") for a, index in coded]}
         for name, formulas in self.plan.stages.items():
@@ -123,6 +127,9 @@ class Scoring:
             case "points", attribute, points:
                 value = f"rsql_value_{self._slots[attribute]}"
                 return _points(attribute, points.tolist(), value, dialect)
+            case "step", x, edges, values:
+                below = (exp.LT(this=sql(x), expression=double(edge)) for edge in edges)
+                return case(zip(below, map(double, values), strict=False), double(values[-1]))
             case "exp", x:  # PostgreSQL raises an error where a result would underflow.
                 return fill("CASE WHEN $x > -600 THEN EXP($x) ELSE 0e0 END", x=sql(x))
             case "duration", x:
