@@ -168,6 +168,10 @@ def _curve(
     least, sure = settings.least_curvature * usual, np.maximum(precision, usual)
     is_spread = spreads > 1e-9 * np.abs(means)
     rises = along * is_spread / sure / np.where(is_spread, spreads, 1)
+    # A few rows can tilt a bin steeply, so it rises no more than the steps to its neighbours do.
+    gaps = np.abs(np.diff(values[:, bins]))
+    most = np.maximum(gaps[:, 1:], gaps[:, :-1]) * settings.steepest_bin
+    rises[:, bins[1:-1]] = rises[:, bins[1:-1]].clip(-most, most)
     # A bin's own slope counts as far as it stands out from the noise. Where an outer bin's does
     # not, flat is safer than a line that runs far.
     inner = (precision + least)[:, bins]

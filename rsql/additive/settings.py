@@ -160,11 +160,13 @@ class Settings:
     most_knots: int = 32
     # The slope inside a bin counts as far as its square, in standard errors, is beyond this.
     inner_noise: float = 4.0
+    # Over one standard deviation of its values, it rises at most this share of the next step.
+    steepest_bin: float = 0.6
     # Each bin also weighs so many times what its rows would at the mean curvature.
     least_curvature: float = 2.0
     # A line runs to the last value, unless that is so many spans beyond the rest: of a number, and
     # through a link, where a far end would multiply.
-    stray_reaches: tuple[float, float] = (20.0, 1.0)
+    stray_reaches: tuple[float, float] = (20.0, 0.25)
     # Pieces are refused if they lose so many nats more than the quadratic loss foresaw. They are
     # fitted again while they cut the noise to under this share.
     unforeseen_loss: float = 3.0
