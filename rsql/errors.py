@@ -1,8 +1,12 @@
 """The one exception that input can cause, and wording shared by its messages."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s]*@")
+_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
 
 
 class RsqlError(Exception):
@@ -22,8 +26,13 @@ class RsqlError(Exception):
     """
 
     def __init__(self, message: str, *, sql: str | None = None) -> None:
-        super().__init__(message)
+        super().__init__(without_secrets(message))
         self.sql = sql
+
+
+def without_secrets(text: str) -> str:
+    """A URL's query may be a signature, and a password may stand before its host."""
+    return _QUERY.sub(r"\1", _PASSWORD.sub("://", text)) if "://" in text else text
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

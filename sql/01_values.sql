@@ -125,6 +125,8 @@ FROM (
 
 -- Options -----------------------------------------------------------------------------------------
 
+CREATE OR REPLACE TEMP MACRO _rsql_n_bins(bins) AS least(TRY_CAST(bins AS INTEGER), 1000) * (bins IS NOT NULL OR NULL)::INTEGER;
+
 -- One name, a list of them, or NULL.
 CREATE OR REPLACE TEMP MACRO _rsql_names(given) AS CASE
     WHEN typeof(given) = 'VARCHAR' THEN [given::VARCHAR] ELSE TRY_CAST(given AS VARCHAR[])
@@ -163,7 +165,7 @@ CREATE OR REPLACE TEMP MACRO _rsql_options(
     'symbolic': coalesce(_rsql_names(categorical), []),
     'binned': coalesce(_rsql_names(numeric), []),
     'wanted': coalesce(_rsql_names(named), []),
-    'n_bins': least(TRY_CAST(bins AS INTEGER), 1000) * (bins IS NOT NULL OR NULL)::INTEGER,
+    'n_bins': _rsql_n_bins(bins),
     'method': binning::VARCHAR,
     'job': task::VARCHAR,
     'problems': checks::VARCHAR[] || [

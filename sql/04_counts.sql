@@ -2,17 +2,16 @@
 
 -- How often each value of each attribute occurs with each class. A column that is left out has one
 -- row, with its `note`. Every other macro starts here, so the checks are here too.
-CREATE OR REPLACE TEMP MACRO _rsql_cells(source, target, options) AS TABLE
-WITH __rsql_set AS MATERIALIZED (
-    SELECT unnest(options)
-), __rsql_columns AS MATERIALIZED (
-    FROM _rsql_described(source, target, '__rsql_set')
+-- `asked` is a table of the _rsql_options. As an argument, an option that calls another macro would be taken for a recursion.
+CREATE OR REPLACE TEMP MACRO _rsql_cells(source, target, asked, bins) AS TABLE
+WITH __rsql_columns AS MATERIALIZED (
+    FROM _rsql_described(source, target, asked)
 ), __rsql_ranges AS MATERIALIZED (
     FROM _rsql_ranges(source, target)
 ), __rsql_widths AS MATERIALIZED (
-    FROM _rsql_width_edges('__rsql_ranges', options['n_bins'])
+    FROM _rsql_width_edges('__rsql_ranges', _rsql_n_bins(bins))
 ), __rsql_plan AS MATERIALIZED (
-    FROM _rsql_planned(source, target, '__rsql_set', '__rsql_columns', '__rsql_ranges')
+    FROM _rsql_planned(source, target, asked, '__rsql_columns', '__rsql_ranges')
 ), __rsql_tallied AS MATERIALIZED (
     FROM _rsql_tallied(source, target, '__rsql_plan')
 ), __rsql_identifiers AS MATERIALIZED (
@@ -20,11 +19,11 @@ WITH __rsql_set AS MATERIALIZED (
 ), __rsql_labelled AS MATERIALIZED (
     FROM __rsql_tallied ANTI JOIN __rsql_identifiers USING (position) WHERE class_number IS NOT NULL OR class_text IS NOT NULL
 ), __rsql_binned AS MATERIALIZED (
-    FROM _rsql_binned('__rsql_set', '__rsql_columns', '__rsql_plan', '__rsql_labelled', '__rsql_widths')
+    FROM _rsql_binned(asked, '__rsql_columns', '__rsql_plan', '__rsql_labelled', '__rsql_widths')
 ), __rsql_counted AS MATERIALIZED (
-    FROM _rsql_counted(source, target, options['n_bins'], '__rsql_labelled', '__rsql_binned', '__rsql_widths')
+    FROM _rsql_counted(source, target, _rsql_n_bins(bins), '__rsql_labelled', '__rsql_binned', '__rsql_widths')
 ), __rsql_target AS MATERIALIZED (
-    FROM _rsql_target_column(target, '__rsql_set', '__rsql_columns', '__rsql_counted')
+    FROM _rsql_target_column(target, asked, '__rsql_columns', '__rsql_counted')
 ), __rsql_notes AS MATERIALIZED (
     SELECT position, attribute, kind, is_forced, coalesce(__rsql_columns.note, found.note) AS note
     FROM __rsql_columns LEFT JOIN __rsql_identifiers AS found USING (position)
@@ -47,12 +46,15 @@ CREATE OR REPLACE TEMP MACRO rsql_columns(
     source, target,
     include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
 ) AS TABLE
+WITH __rsql_asked AS MATERIALIZED (
+    SELECT unnest(options) FROM (SELECT _rsql_options(include, exclude, categorical, numeric, bins, binning) AS options)
+)
 SELECT attribute,
        CASE WHEN note IS NOT NULL THEN 'left_out' WHEN edges IS NULL THEN 'symbolic' ELSE 'binned' END AS kind,
        CASE WHEN note IS NULL THEN count(DISTINCT code) FILTER (value IS NOT NULL) END AS n_values,
        CASE WHEN note IS NULL THEN coalesce(sum(count) FILTER (value IS NULL), 0)::BIGINT END AS n_missing,
        edges, note
-FROM _rsql_cells(source, target, _rsql_options(include, exclude, categorical, numeric, bins, binning))
+FROM _rsql_cells(source, target, '__rsql_asked', bins)
 GROUP BY position, attribute, edges, note
 ORDER BY position ASC;
 
@@ -61,7 +63,10 @@ CREATE OR REPLACE TEMP MACRO rsql_counts(
     source, target,
     include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
 ) AS TABLE
+WITH __rsql_asked AS MATERIALIZED (
+    SELECT unnest(options) FROM (SELECT _rsql_options(include, exclude, categorical, numeric, bins, binning) AS options)
+)
 SELECT attribute, value, low, high, class, count
-FROM _rsql_cells(source, target, _rsql_options(include, exclude, categorical, numeric, bins, binning))
+FROM _rsql_cells(source, target, '__rsql_asked', bins)
 WHERE count IS NOT NULL
 ORDER BY position ASC, code ASC, class_number ASC NULLS LAST, class_text ASC NULLS LAST;

@@ -93,9 +93,11 @@ CREATE OR REPLACE TEMP MACRO rsql_significance(
     source, target, missing := 'value', rank_by := 'significance',
     include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
 ) AS TABLE
-WITH __rsql_cells AS MATERIALIZED (
-    FROM _rsql_cells(source, target, _rsql_options(
-        include, exclude, categorical, numeric, bins, binning, _rsql_scoring_checks(missing, rank_by)))
+WITH __rsql_asked AS MATERIALIZED (
+    SELECT unnest(options) FROM (SELECT _rsql_options(
+        include, exclude, categorical, numeric, bins, binning, _rsql_scoring_checks(missing, rank_by)) AS options)
+), __rsql_cells AS MATERIALIZED (
+    FROM _rsql_cells(source, target, '__rsql_asked', bins)
 ), __rsql_margins AS MATERIALIZED (
     FROM _rsql_margins('__rsql_cells', missing)
 )
@@ -108,9 +110,11 @@ CREATE OR REPLACE TEMP MACRO rsql_support_sets(
     source, target, missing := 'value',
     include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
 ) AS TABLE
-WITH __rsql_cells AS MATERIALIZED (
-    FROM _rsql_cells(source, target, _rsql_options(
-        include, exclude, categorical, numeric, bins, binning, _rsql_scoring_checks(missing, 'significance')))
+WITH __rsql_asked AS MATERIALIZED (
+    SELECT unnest(options) FROM (SELECT _rsql_options(
+        include, exclude, categorical, numeric, bins, binning, _rsql_scoring_checks(missing, 'significance')) AS options)
+), __rsql_cells AS MATERIALIZED (
+    FROM _rsql_cells(source, target, '__rsql_asked', bins)
 )
 SELECT attribute, value, low, high, class, probability, discriminating_power
 FROM _rsql_margins('__rsql_cells', missing)

@@ -31,8 +31,10 @@ CREATE OR REPLACE TEMP MACRO rsql_dependency(
     source, target, attributes := NULL,
     include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
 ) AS TABLE
-WITH __rsql_cells AS MATERIALIZED (
-    FROM _rsql_cells(source, target, _rsql_options(include, exclude, categorical, numeric, bins, binning, [], attributes))
+WITH __rsql_asked AS MATERIALIZED (
+    SELECT unnest(options) FROM (SELECT _rsql_options(include, exclude, categorical, numeric, bins, binning, [], attributes) AS options)
+), __rsql_cells AS MATERIALIZED (
+    FROM _rsql_cells(source, target, '__rsql_asked', bins)
 )
 SELECT coalesce(sum(n) FILTER (class IS NOT NULL), 0) / sum(n) AS dependency
 FROM _rsql_blocks(source, target, '__rsql_cells', _rsql_names(attributes));
@@ -42,8 +44,10 @@ CREATE OR REPLACE TEMP MACRO rsql_positive_region(
     source, target, attributes := NULL,
     include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
 ) AS TABLE
-WITH __rsql_cells AS MATERIALIZED (
-    FROM _rsql_cells(source, target, _rsql_options(include, exclude, categorical, numeric, bins, binning, [], attributes))
+WITH __rsql_asked AS MATERIALIZED (
+    SELECT unnest(options) FROM (SELECT _rsql_options(include, exclude, categorical, numeric, bins, binning, [], attributes) AS options)
+), __rsql_cells AS MATERIALIZED (
+    FROM _rsql_cells(source, target, '__rsql_asked', bins)
 )
 SELECT * EXCLUDE (__rsql_keys, __rsql_class)
 FROM _rsql_keyed(source, target, '__rsql_cells', _rsql_names(attributes))

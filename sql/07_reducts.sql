@@ -69,11 +69,13 @@ CREATE OR REPLACE TEMP MACRO rsql_measures(
     h_attributes := 6, h_size := 2, attribute_costs := NULL, cost_measure := 'nunez', cost_weight := 0.1,
     include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
 ) AS TABLE
-WITH __rsql_cells AS MATERIALIZED (
-    FROM _rsql_cells(source, target, _rsql_options(
+WITH __rsql_asked AS MATERIALIZED (
+    SELECT unnest(options) FROM (SELECT _rsql_options(
         include, exclude, categorical, numeric, bins, binning,
         _rsql_measure_checks(h_attributes, h_size, attribute_costs, cost_measure, cost_weight),
-        map_keys(attribute_costs::MAP(VARCHAR, DOUBLE))))
+        map_keys(attribute_costs::MAP(VARCHAR, DOUBLE))) AS options)
+), __rsql_cells AS MATERIALIZED (
+    FROM _rsql_cells(source, target, '__rsql_asked', bins)
 ), __rsql_blocks AS (
     FROM _rsql_blocks(source, target, '__rsql_cells', NULL::VARCHAR[])
 )
@@ -86,10 +88,12 @@ CREATE OR REPLACE TEMP MACRO rsql_core(
     source, target, preserve := 'positive_region',
     include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
 ) AS TABLE
-WITH __rsql_cells AS MATERIALIZED (
-    FROM _rsql_cells(source, target, _rsql_options(
+WITH __rsql_asked AS MATERIALIZED (
+    SELECT unnest(options) FROM (SELECT _rsql_options(
         include, exclude, categorical, numeric, bins, binning,
-        [_rsql_one_of('preserve', preserve, ['positive_region', 'pairs'])]))
+        [_rsql_one_of('preserve', preserve, ['positive_region', 'pairs'])]) AS options)
+), __rsql_cells AS MATERIALIZED (
+    FROM _rsql_cells(source, target, '__rsql_asked', bins)
 ), __rsql_blocks AS (
     FROM _rsql_blocks(source, target, '__rsql_cells', NULL::VARCHAR[])
 ), __rsql_slots AS (
@@ -110,8 +114,8 @@ CREATE OR REPLACE TEMP MACRO rsql_reduct(
     h_attributes := 6, h_size := 2, attribute_costs := NULL, cost_measure := 'nunez', cost_weight := 0.1,
     include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
 ) AS TABLE
-WITH RECURSIVE __rsql_cells AS MATERIALIZED (
-    FROM _rsql_cells(source, target, _rsql_options(
+WITH RECURSIVE __rsql_asked AS MATERIALIZED (
+    SELECT unnest(options) FROM (SELECT _rsql_options(
         include, exclude, categorical, numeric, bins, binning,
         _rsql_measure_checks(h_attributes, h_size, attribute_costs, cost_measure, cost_weight) || [
             _rsql_one_of('heuristic', heuristic, ['1', '2', '3']),
@@ -119,7 +123,9 @@ WITH RECURSIVE __rsql_cells AS MATERIALIZED (
             CASE WHEN attribute_costs IS NOT NULL AND heuristic::VARCHAR <> '3'
                  THEN 'Heuristics 1 and 2 ignore costs. Use heuristic := 3.' END
         ],
-        map_keys(attribute_costs::MAP(VARCHAR, DOUBLE))))
+        map_keys(attribute_costs::MAP(VARCHAR, DOUBLE))) AS options)
+), __rsql_cells AS MATERIALIZED (
+    FROM _rsql_cells(source, target, '__rsql_asked', bins)
 ), __rsql_blocks AS MATERIALIZED (
     FROM _rsql_blocks(source, target, '__rsql_cells', NULL::VARCHAR[])
 ), __rsql_verdicts AS MATERIALIZED (

@@ -50,10 +50,12 @@ CREATE OR REPLACE TEMP MACRO rsql_importance(
     source, target, task := 'auto',
     include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
 ) AS TABLE
-WITH __rsql_cells AS MATERIALIZED (
-    FROM _rsql_cells(source, target, _rsql_options(
+WITH __rsql_asked AS MATERIALIZED (
+    SELECT unnest(options) FROM (SELECT _rsql_options(
         include, exclude, categorical, numeric, bins, binning,
-        [_rsql_one_of('task', task, ['auto', 'classification', 'regression'])], [], task))
+        [_rsql_one_of('task', task, ['auto', 'classification', 'regression'])], [], task) AS options)
+), __rsql_cells AS MATERIALIZED (
+    FROM _rsql_cells(source, target, '__rsql_asked', bins)
 ), __rsql_removed AS (
     SELECT position, 1 - min(loss) / nullif(max(baseline), 0) AS removed
     FROM (FROM _rsql_class_losses('__rsql_cells') UNION ALL FROM _rsql_number_losses('__rsql_cells'))
@@ -78,9 +80,11 @@ CREATE OR REPLACE TEMP MACRO rsql_shortlist(
     source, target, top := 10, keep := [],
     include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
 ) AS TABLE
-WITH RECURSIVE __rsql_cells AS MATERIALIZED (
-    FROM _rsql_cells(source, target, _rsql_options(
-        include, exclude, categorical, numeric, bins, binning, [_rsql_whole_between('top', coalesce(top, 0), 1, 100000)], keep))
+WITH RECURSIVE __rsql_asked AS MATERIALIZED (
+    SELECT unnest(options) FROM (SELECT _rsql_options(
+        include, exclude, categorical, numeric, bins, binning, [_rsql_whole_between('top', coalesce(top, 0), 1, 100000)], keep) AS options)
+), __rsql_cells AS MATERIALIZED (
+    FROM _rsql_cells(source, target, '__rsql_asked', bins)
 ), __rsql_distinct AS MATERIALIZED (
     SELECT *, sum(held) OVER (PARTITION BY class) AS in_class, sum(held) OVER () AS n
     FROM (

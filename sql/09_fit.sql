@@ -84,8 +84,8 @@ CREATE OR REPLACE TEMP MACRO rsql_fit(
     classifier := 'likelihood', rank_by := 'significance', missing := 'value',
     include := NULL, exclude := [], categorical := [], numeric := [], bins := 10, binning := 'auto'
 ) AS TABLE
-WITH __rsql_cells AS MATERIALIZED (
-    FROM _rsql_cells(source, target, _rsql_options(
+WITH __rsql_asked AS MATERIALIZED (
+    SELECT unnest(options) FROM (SELECT _rsql_options(
         include, exclude, categorical, numeric, bins, binning,
         _rsql_scoring_checks(missing, rank_by) || [
             CASE WHEN (selection IS NOT NULL)::INTEGER + (top IS NOT NULL)::INTEGER + (attributes IS NOT NULL)::INTEGER <> 1
@@ -94,14 +94,16 @@ WITH __rsql_cells AS MATERIALIZED (
             _rsql_one_of('classifier', classifier, ['likelihood', 'bayes']),
             _rsql_whole_between('top', top, 1, 100000)
         ],
-        attributes))
+        attributes) AS options)
+), __rsql_cells AS MATERIALIZED (
+    FROM _rsql_cells(source, target, '__rsql_asked', bins)
 ), __rsql_margins AS MATERIALIZED (
     FROM _rsql_margins('__rsql_cells', missing)
 ), __rsql_chosen AS MATERIALIZED (
     SELECT position, attribute
-    FROM _rsql_scores('__rsql_cells', '__rsql_margins', rank_by)
+    FROM _rsql_scores('__rsql_cells', '__rsql_margins', rank_by), (SELECT wanted FROM __rsql_asked)
     WHERE selection = 'all' OR (selection = 'paper' AND selected) OR place <= TRY_CAST(top AS BIGINT)
-       OR _rsql_among(_rsql_names(attributes), attribute)
+       OR _rsql_among(wanted, attribute)
 ), __rsql_classes AS MATERIALIZED (
     SELECT class, _rsql_stored(class_kind, class_number, class_text) AS value, class_name, class_kind, class_type,
            (sum(count) // count(DISTINCT position))::BIGINT AS n_rows

@@ -142,8 +142,10 @@ FROM (
 );
 
 -- The rows of _rsql_cleaned as a model sees them, each with its `weight`. That of the training table counts, if it is there.
-CREATE OR REPLACE TEMP MACRO _rsql_weighted(source, parts) AS TABLE
-SELECT __rsql_numbers, __rsql_texts, __rsql_id, CASE
+-- `__rsql_by` has a row's id, and its cell in any column `by`.
+CREATE OR REPLACE TEMP MACRO _rsql_weighted(source, parts, "by") AS TABLE
+SELECT struct_pack(*COLUMNS(lambda __rsql_name: _rsql_folded(__rsql_name) IN ('__rsql_id', _rsql_folded(coalesce("by", '__rsql_id'))))) AS __rsql_by,
+       __rsql_numbers, __rsql_texts, __rsql_id, CASE
     WHEN __rsql_weight IS NULL THEN 1
     WHEN __rsql_numbers[__rsql_weight] >= 0 AND __rsql_numbers[__rsql_weight] % 1 = 0 THEN __rsql_numbers[__rsql_weight]
     ELSE error('The weights must be whole numbers from 0 up. Mend them, or drop their column.')

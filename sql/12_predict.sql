@@ -101,7 +101,7 @@ CREATE OR REPLACE TEMP MACRO rsql_evaluate(source, model) AS TABLE
 WITH __rsql_parts AS MATERIALIZED (
     FROM _rsql_model(source, model, ['attribute', 'model'])
 ), __rsql_numbered AS MATERIALIZED (
-    FROM _rsql_weighted(source, '__rsql_parts') WHERE weight > 0
+    FROM _rsql_weighted(source, '__rsql_parts', NULL) WHERE weight > 0
 ), __rsql_target AS MATERIALIZED (
     FROM _rsql_target('__rsql_parts')
 ), __rsql_classes AS MATERIALIZED (

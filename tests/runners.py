@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rsql
+from tests import warehouses
 
 TABLE = 'to day "x"'
 QUALIFIED = '"to day ""x"""'
@@ -230,6 +231,22 @@ def load_in_clickhouse(table, rows):
         pq.write_table(plain, f"{folder}/rows.parquet")
         origin = f"SELECT {picked} FROM file('{folder}/rows.parquet')"
         clickhouse().query(f"CREATE OR REPLACE TABLE `{table}` ENGINE = Memory AS {origin}")
+
+
+def in_trino(model, frame, _):
+    return [row[-1] for row in trino_rows(model.to_sql(QUALIFIED, dialect="trino"), frame)]
+
+
+def trino_rows(query, frame, beside=None):
+    return in_order(warehouses.on_trino(query, loaded(frame, beside)))
+
+
+def in_bigquery(model, frame, _):
+    return [row[-1] for row in bigquery_rows(model.to_sql(QUALIFIED, dialect="bigquery"), frame)]
+
+
+def bigquery_rows(query, frame, beside=None):
+    return in_order(warehouses.on_zetasql(query, loaded(frame, beside)))
 
 
 def by_macro(model, frame, _):

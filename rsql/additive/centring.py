@@ -1,5 +1,6 @@
 """From a fit to a model whose terms are centred, so that a value which adds 0 is an average one."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -73,7 +74,14 @@ def centred(
     )
     if form.link is not None and form.link.multiplies and terms:
         form = _keeping_the_mean(form, design, fit.settings)
-    return replace(form, terms=[_with_its_steps(each, design, weights) for each in form.terms])
+    digits = fit.settings.interaction_digits - math.floor(math.log10(response.unit))
+    terms = [
+        replace(x, contributions=x.contributions.round(digits) + 0)
+        if x.attributes[1:]
+        else _with_its_steps(x, design, weights)
+        for x in form.terms
+    ]
+    return replace(form, terms=terms)
 
 
 def _to_four_digits(errors: Floats) -> Floats:

@@ -31,7 +31,8 @@ def register(connection: Any, *, permanent: bool = False) -> None:
     connection : duckdb.DuckDBPyConnection
         The connection that gets them.
     permanent : bool, default False
-        Whether to store them in its database. By default they end with the connection.
+        Whether to store them in its database. By default they end with the connection, as
+        those that call Python always do.
 
     Examples
     --------
@@ -42,10 +43,12 @@ def register(connection: Any, *, permanent: bool = False) -> None:
     >>> connection.sql("FROM rsql_reduct('t', 'y')").fetchall()
     [('x',)]
     """
+    from rsql.api import sql_calls
     from rsql.io.connection import execute
 
     check_connection(connection)
     execute(connection, script(permanent=checks.flag("permanent", permanent)))
+    sql_calls.install(connection)
 
 
 @pl.api.register_dataframe_namespace("rsql")

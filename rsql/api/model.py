@@ -103,6 +103,7 @@ class Model(Shown):
         as_of: Any = None,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
+        storage_options: Mapping[str, Any] | None = None,
         memory_limit: str | int | None = None,
         threads: int | None = None,
     ) -> Any:
@@ -135,6 +136,8 @@ class Model(Shown):
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
             How to read files, as for `rsql.table`. By default this is detected.
+        storage_options : dict, optional
+            How to reach an object store, as in Polars. By default it is read from the environment.
         memory_limit : str or int, optional
             Such as "2GB". The process then stays within 300 MB above it, and no answer changes. By
             default there is none. Not allowed with a connection, a relation or Spark.
@@ -156,7 +159,12 @@ class Model(Shown):
         >>> model.predict(pl.DataFrame({"x": ["red"]}), probabilities=True).columns
         ['x', 'prediction', 'probability_a', 'probability_b']
         """
-        workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
+        workspace = Workspace(
+            connection=connection,
+            storage_options=storage_options,
+            memory_limit=memory_limit,
+            threads=threads,
+        )
         wanted = self._fitted.outputs(
             output, likelihoods, probabilities, contributions, features, interval
         )
@@ -178,6 +186,7 @@ class Model(Shown):
         as_of: Any = None,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
+        storage_options: Mapping[str, Any] | None = None,
         memory_limit: str | int | None = None,
         threads: int | None = None,
     ) -> Evaluation:
@@ -203,6 +212,8 @@ class Model(Shown):
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
             How to read files, as for `rsql.table`. By default this is detected.
+        storage_options : dict, optional
+            How to reach an object store, as in Polars. By default it is read from the environment.
         memory_limit : str or int, optional
             Such as "2GB". The process then stays within 300 MB above it, and no answer changes. By
             default there is none. Not allowed with a connection, a relation or Spark.
@@ -214,7 +225,12 @@ class Model(Shown):
         -------
         Evaluation
         """
-        workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
+        workspace = Workspace(
+            connection=connection,
+            storage_options=storage_options,
+            memory_limit=memory_limit,
+            threads=threads,
+        )
         with self._open(source, read_options, workspace, Given(related, as_of)) as session:
             return applying.evaluate_in(self._fitted, session, sample_weight, by)
 
@@ -228,6 +244,7 @@ class Model(Shown):
         as_of: Any = None,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
+        storage_options: Mapping[str, Any] | None = None,
         memory_limit: str | int | None = None,
         threads: int | None = None,
     ) -> pl.DataFrame:
@@ -247,6 +264,8 @@ class Model(Shown):
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
             How to read files, as for `rsql.table`. By default this is detected.
+        storage_options : dict, optional
+            How to reach an object store, as in Polars. By default it is read from the environment.
         memory_limit : str or int, optional
             Such as "2GB". The process then stays within 300 MB above it, and no answer changes. By
             default there is none. Not allowed with a connection, a relation or Spark.
@@ -271,7 +290,12 @@ class Model(Shown):
         >>> rsql.table(frame, "y").fit().drift(later).drop("psi").row(0)
         ('x', 'changed', 0.0, 0.5, None, 100)
         """
-        workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
+        workspace = Workspace(
+            connection=connection,
+            storage_options=storage_options,
+            memory_limit=memory_limit,
+            threads=threads,
+        )
         session = self._open(source, read_options, workspace, Given(related, as_of))
         with applying.warning(session):
             return drift.drift(self._fitted, session, by).frame

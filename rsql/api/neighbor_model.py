@@ -71,6 +71,7 @@ class NeighborModel(Shown):
         as_of: Any = None,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> Any:
         """Add to each row the class for which most of its neighbours vote.
 
@@ -88,6 +89,8 @@ class NeighborModel(Shown):
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
             How to read files, as for `rsql.table`. By default this is detected.
+        storage_options : dict, optional
+            How to reach an object store, as in Polars. By default it is read from the environment.
 
         Returns
         -------
@@ -96,7 +99,14 @@ class NeighborModel(Shown):
             table names give a lazy DuckDB relation.
         """
 
-        with warning(self._open(source, connection, read_options, Given(related, as_of))) as opened:
+        with warning(
+            self._open(
+                source,
+                Workspace(connection=connection, storage_options=storage_options),
+                read_options,
+                Given(related, as_of),
+            )
+        ) as opened:
             check_free([checks.text("output", output)], opened.source)
             columns = [match(respelt(a.column, a.symbols), opened) for a in self._space.attributes]
             frame, classes = self._read(opened, columns, numbered=True), self._space.classes
@@ -112,6 +122,7 @@ class NeighborModel(Shown):
         as_of: Any = None,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> Evaluation:
         """Compare its predictions with the target.
 
@@ -127,12 +138,19 @@ class NeighborModel(Shown):
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
             How to read files, as for `rsql.table`. By default this is detected.
+        storage_options : dict, optional
+            How to reach an object store, as in Polars. By default it is read from the environment.
 
         Returns
         -------
         Evaluation
         """
-        with self._open(source, connection, read_options, Given(related, as_of)) as opened:
+        with self._open(
+            source,
+            Workspace(connection=connection, storage_options=storage_options),
+            read_options,
+            Given(related, as_of),
+        ) as opened:
             columns = [match(respelt(a.column, a.symbols), opened) for a in self._space.attributes]
             target = self._schema.target_in(opened)
             frame, weights = weighed(self._read(opened, [*columns, *target.columns]), target.weight)
@@ -140,10 +158,14 @@ class NeighborModel(Shown):
         outcome = Outcome.of([space.results(0, values, target.labels(frame), weights)])
         return evaluation_of(outcome, {0: space}, space.classes, None, [])
 
-    def _open(self, data: Any, connection: Any, read_options: object, given: Given) -> Session:
+    def _open(self, data: Any, workspace: Workspace, read_options: object, given: Given) -> Session:
         columns = [attribute.column for attribute in self._space.attributes]
         opened = self._schema.open(
-            data, columns, read_options, Workspace(connection=connection), given
+            data,
+            columns,
+            read_options,
+            workspace,
+            given,
         )
         opened.refuse_spark("Nearest neighbours are", "Use a model from fit.")
         return opened

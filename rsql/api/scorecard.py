@@ -110,6 +110,7 @@ class Scorecard(Shown):
         as_of: Any = None,
         connection: Any = None,
         read_options: Mapping[str, Any] | None = None,
+        storage_options: Mapping[str, Any] | None = None,
         memory_limit: str | int | None = None,
         threads: int | None = None,
     ) -> Any:
@@ -132,6 +133,8 @@ class Scorecard(Shown):
             Your connection, in which a table's name is looked up. By default rsql opens its own.
         read_options : dict, optional
             How to read files, as for `rsql.table`. By default this is detected.
+        storage_options : dict, optional
+            How to reach an object store, as in Polars. By default it is read from the environment.
         memory_limit : str or int, optional
             Such as "2GB". The process then stays within 300 MB above it, and no answer changes. By
             default there is none. Not allowed with a connection, a relation or Spark.
@@ -144,7 +147,12 @@ class Scorecard(Shown):
         frame or relation
             The source's rows and the added columns, as from `Model.predict`.
         """
-        workspace = Workspace(connection=connection, memory_limit=memory_limit, threads=threads)
+        workspace = Workspace(
+            connection=connection,
+            storage_options=storage_options,
+            memory_limit=memory_limit,
+            threads=threads,
+        )
         given = Given(related, as_of)
         session = applying.open_data(self._fitted, source, read_options, workspace, given)
         return applying.added(

@@ -20,7 +20,7 @@ from rsql.analysis.run import analyze
 from rsql.api.analysis import Analysis
 from rsql.api.model import Model
 from rsql.api.neighbor_model import NeighborModel
-from rsql.data.choices import choose
+from rsql.data.choices import choose, in_use
 from rsql.data.dataset import Dataset
 from rsql.data.folds import folded
 from rsql.data.related.options import Given, Related, as_of_in
@@ -75,6 +75,7 @@ def table(
     related: Mapping[str, Related] | None = None,
     as_of: Any = None,
     read_options: Mapping[str, Any] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     connection: Any = None,
     memory_limit: str | int | None = None,
     threads: int | None = None,
@@ -85,8 +86,8 @@ def table(
     Parameters
     ----------
     source : path, list of paths, frame, relation or table name
-        A file, glob, folder or list of files; a Polars, pandas, Arrow or Spark table; a DuckDB
-        relation; or the name of a table in `connection`.
+        A file, glob, folder or list of files, local or in an object store; a Polars, pandas, Arrow,
+        Spark, Delta or Iceberg table; a DuckDB relation; or the name of a table in `connection`.
     target : str
         The column that holds the class, or the number to predict. Rows without one are dropped.
     task : {"auto", "classification", "regression"}, default "auto"
@@ -141,6 +142,8 @@ def table(
     read_options : dict, optional
         How to read files: `format`, `delimiter`, `quote`, `header`, `skip`, `encoding`, `decimal`,
         `date_format`, `missing_values`, `sheet`, `table`. By default this is detected.
+    storage_options : dict, optional
+        How to reach an object store, as in Polars. By default it is read from the environment.
     connection : duckdb.DuckDBPyConnection, optional
         Your connection, in which a table's name is looked up. By default rsql opens its own.
     memory_limit : str or int, optional
@@ -169,7 +172,11 @@ def table(
     [('x', 1.0), ('z', 0.0)]
     """
     workspace = Workspace(
-        connection=connection, memory_limit=memory_limit, threads=threads, progress=progress
+        connection=connection,
+        storage_options=storage_options,
+        memory_limit=memory_limit,
+        threads=threads,
+        progress=progress,
     )
     binned = frozenset(map(str, [*checks.several(numeric), *checks.several(edges)]))
     binned |= {str(target)} if task == "regression" or exposure else set()
@@ -183,6 +190,7 @@ def table(
     }
     session, given = Session(open_source(source, request, workspace)), Given(related, as_of)
     try:
+        session.source.expect(in_use(session.source, target, options, given))
         if given.tables:
             from rsql.data import joined
 

@@ -13,7 +13,7 @@ from click.exceptions import Exit
 import rsql
 from rsql._util.display import printable
 from rsql.cli import modelling, monitoring, selecting
-from rsql.errors import RsqlError, machine_faults
+from rsql.errors import RsqlError, machine_faults, without_secrets
 
 
 @click.group(
@@ -57,7 +57,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         _stop(f"Error: {printable(str(error))}", 2)
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "rsql"
-        message = printable(" ".join(error.format_message().split()))
+        message = printable(without_secrets(" ".join(error.format_message().split())))
         _stop(f"Error: {message} See `{path} --help`.", 2)
     except KeyboardInterrupt:
         _stop("Interrupted.", 130)

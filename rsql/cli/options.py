@@ -18,7 +18,7 @@ from rsql.data.related.options import Given
 from rsql.encoding.edges import METHODS
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, first_line
-from rsql.io.opening import find_files
+from rsql.io.paths import find_files
 from rsql.io.request import FORMATS, ReadOptions, Request
 from rsql.io.text import numbers
 from rsql.io.text.delimited import read_delimited
@@ -29,6 +29,7 @@ from rsql.papers.significance.scores import MISSING_RULES, RANKINGS
 
 Flags = dict[str, Any]
 Decorator = Callable[[Any], Any]
+_OF_THE_WORKSPACE = ("memory_limit", "threads", "storage_options")
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -141,6 +142,13 @@ def _groups(_context: object, _parameter: object, values: tuple[str, ...]) -> Fl
     return found
 
 
+def _storage(_context: object, _parameter: object, values: tuple[str, ...]) -> dict[str, Any]:
+    if not all("=" in each for each in values):  # It is not shown, as it may be a secret.
+        raise RsqlError("--storage-options needs a name. Write it like aws_region=eu-west-1.")
+    pairs = (each.split("=", 1) for each in values)
+    return {key: int(x) if key == "max_retries" and x.isdecimal() else x for key, x in pairs}
+
+
 def _related(_context: object, _parameter: object, values: tuple[str, ...]) -> Flags:
     """Read `NAME=PATH,on=KEY,time=COL`, whose further items are options of `Related` or of
     reading."""
@@ -240,6 +248,13 @@ reading = together(
     names("--missing-values", "Cells that mean missing, in any column.", "TEXTS"),
     option("--sheet", help="The sheet of a workbook."),
     option("--table", help="The table in a DuckDB file."),
+    option(
+        "--storage-options",
+        multiple=True,
+        callback=_storage,
+        metavar="KEY=VALUE",
+        help="How to reach an object store, as in Polars. Keys are safer in the environment.",
+    ),
     option("--memory-limit", metavar="SIZE", help="Such as 2GB. Larger work spills to disk."),
     option("--threads", type=int, help="The most threads that DuckDB may use."),
 )
@@ -329,7 +344,7 @@ def take_for(call: Callable[..., Any], flags: Flags) -> Flags:
 
 def read_arguments(flags: Flags) -> Flags:
     read_options = take(flags, *(field.name for field in fields(ReadOptions)))
-    return {"read_options": read_options, **take(flags, "memory_limit", "threads", *Given._fields)}
+    return {"read_options": read_options, **take(flags, *_OF_THE_WORKSPACE, *Given._fields)}
 
 
 def open_table(files: Iterable[str], flags: Flags) -> rsql.DecisionTable:
@@ -342,7 +357,7 @@ def open_table(files: Iterable[str], flags: Flags) -> rsql.DecisionTable:
 
 def open_rows(fitted: Fitted, files: Iterable[str], reading: Flags) -> Session:
     """New rows for a model. `reading` is from `read_arguments`."""
-    workspace = Workspace(memory_limit=reading.get("memory_limit"), threads=reading.get("threads"))
+    workspace = Workspace(**take({**reading}, *_OF_THE_WORKSPACE))
     return open_data(fitted, list(files), reading["read_options"], workspace, given({**reading}))
 
 

@@ -17,7 +17,7 @@ from rsql._util.progress import Progress
 from rsql.cli import options, printing
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing, suggestion
-from rsql.io.opening import find_files
+from rsql.io.paths import files_of, is_url
 from rsql.model.drift import unfamiliar_values
 from rsql.model.files import first_bytes
 from rsql.model.fitted import Fitted
@@ -86,7 +86,10 @@ def _no_such_model(path: str, name: str | None, models: list[str]) -> RsqlError:
 def check_output(output: str, inputs: Sequence[str], *, tables_only: bool = False) -> None:
     """Refuse early, before the work, what could not or must not be written."""
     path = checks.path(output)
-    if path.exists() and any(path.samefile(file.path) for file in find_files(inputs)):
+    if is_url(output):
+        raise RsqlError("rsql writes only local files. Give a path, and upload the file.")
+    local = [each for each in inputs if not is_url(each)]
+    if path.exists() and any(path.samefile(x.path) for each in local for x in files_of(each)):
         raise RsqlError(
             f"The output {output!r} is also an input, and would replace it. Choose another name."
         )
@@ -114,6 +117,7 @@ def write_scored(
     """The files' rows with what `add` gives them, then notes on values that the model hardly
     knows."""
     with options.open_rows(fitted, files, reading) as session:
+        session.expect_all()
         rows = add(session, files)
         notes = [*session.source.notes, *unfamiliar_values(fitted, session)]
     _write_rows(rows, output, is_raw=is_raw)

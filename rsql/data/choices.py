@@ -13,7 +13,7 @@ import polars as pl
 from rsql import limits
 from rsql._util import checks
 from rsql.data.nested import Nested, nested_readings
-from rsql.data.related.options import Given, as_of_in
+from rsql.data.related.options import Given, as_of_in, columns_left
 from rsql.encoding.attribute import Edges, Specials
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.edges import METHODS, Binning
@@ -171,6 +171,16 @@ def choose(
         as_of if isinstance(as_of, Column) else None,
         related,
     )
+
+
+def in_use(
+    source: Source, target: object, options: Mapping[str, Any], given: Given
+) -> list[object]:
+    """The names of the columns that these options leave in use, before they are checked."""
+    roles = [options[role] for role in ("weight", "exposure", "order_by", "group_by")]
+    keys = (checks.several(getattr(each, "on", None)) for each in given.tables.values())
+    described = columns_left(source, options["include"], options["exclude"])
+    return [target, *roles, given.as_of, *chain(*keys), *described]
 
 
 def is_auto(option: object) -> bool:

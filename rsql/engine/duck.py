@@ -8,7 +8,7 @@ import math
 import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -157,6 +157,9 @@ class DuckDBEngine:
         return path
 
     def _parquet_source(self, scan: ParquetScan, needs: tables.Needs) -> Query:
+        if scan.fetcher and (path := scan.fetcher.file_with(needs.positions)) != scan.paths[0]:
+            self._scan = scan = replace(scan, paths=[path])
+            self._wide = self._guard()
         origin = tables.parquet(scan.paths, union=scan.union)
         source = tables.parquet_source(origin, self._width, needs, scan.folders)
         if self._wide:

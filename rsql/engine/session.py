@@ -92,6 +92,11 @@ class Session:
                     part.close()
                 self.source.workspace.close()
 
+    def expect_all(self) -> None:
+        """Every column of the main table will be given back."""
+        for each in (self, *self._parts[:1]):
+            each.source.expect(column.name for column in each.source.own_columns)
+
     def refuse_spark(self, problem: str, remedy: str) -> None:
         if isinstance(self.source.scan, SparkScan):
             raise RsqlError(f"{problem} not offered on Spark. {remedy}")

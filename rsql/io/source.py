@@ -26,13 +26,24 @@ Builder = Callable[[dict[str, str]], Any]
 PANDAS_INDEX = "pandas' index"
 
 
+class Fetcher(Protocol):
+    """It brings the columns of a table that is elsewhere into a local file."""
+
+    def expect(self, positions: Iterable[int]) -> None:
+        """Only these are likely to be read. Until it is told so, it fetches every column."""
+
+    def file_with(self, positions: Iterable[int]) -> str: ...
+
+
 @dataclass(frozen=True)
 class ParquetScan:
-    """`folders` has the columns that follow the files' own, by position: a value for each file."""
+    """`folders` has the columns that follow the files' own, by position: a value for each file.
+    With a `fetcher`, the path is that of what it has brought so far."""
 
     paths: Sequence[str]
     union: bool = False
     folders: Mapping[int, pl.Series] = field(default_factory=dict)
+    fetcher: Fetcher | None = None
 
     @cached_property
     def is_scattered(self) -> bool:
@@ -137,6 +148,12 @@ class Source:
         """The column of that name, maybe in another letter case."""
         found = checks.matches([name], self.by_name)
         return self.by_name[found[name]] if found else None
+
+    def expect(self, names: Iterable[object]) -> None:
+        """Say which columns are in use, so that no others are fetched."""
+        if isinstance(self.scan, ParquetScan) and self.scan.fetcher:
+            found = checks.matches([str(each) for each in names if each is not None], self.by_name)
+            self.scan.fetcher.expect(self.by_name[each].position for each in found.values())
 
     def check_readable(self, names: Iterable[str]) -> None:
         for name in names:

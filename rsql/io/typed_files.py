@@ -65,7 +65,7 @@ def open_typed(
         source = _open_held(paths[0], workspace)
     else:
         differ = not all(schemas[0].equals(schema) for schema in schemas)
-        source = open_parquet(paths, kinds, differ, _folder_columns(partitions, kinds), workspace)
+        source = open_parquet(paths, kinds, differ, folder_columns(partitions, kinds), workspace)
     source.notes += notes
     source.orders |= _parquet_orders(paths[0], schemas[0]) if format_name == "parquet" else {}
     source.stamps = stamps if format_name == "parquet" else source.stamps
@@ -181,7 +181,7 @@ def open_parquet(
     return Source(columns, workspace, ParquetScan(files, differ, folders), connection=connection)
 
 
-def _folder_columns(partitions: Partitions, stored: Collection[str]) -> pl.DataFrame:
+def folder_columns(partitions: Partitions, stored: Collection[str]) -> pl.DataFrame:
     """A row for each file, of the keys that are no column of the files. They are whole numbers
     where every folder has one; `007` stays text."""
     if any(partition.keys() != partitions[0].keys() for partition in partitions):
@@ -241,7 +241,7 @@ def _open_ipc(
 ) -> Source:
     import pyarrow.dataset as ds
 
-    folders = _folder_columns(partitions, {name for each in schemas for name in each.names})
+    folders = folder_columns(partitions, {name for each in schemas for name in each.names})
     keys = folders.to_arrow(compat_level=pl.CompatLevel.oldest()).schema
     try:
         schema = pa.unify_schemas([*schemas, keys], promote_options="permissive")

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
@@ -38,9 +38,15 @@ class Workspace:
         memory_limit: str | int | None = None,
         threads: int | None = None,
         progress: bool | None = None,
+        storage_options: object = None,
     ) -> None:
         refuse_forks()
+        if not isinstance(
+            storage_options, Mapping | None
+        ):  # It is not shown, as it may be a secret.
+            raise RsqlError("storage_options must be a dict, such as {'aws_region': 'eu-west-1'}.")
         self.connection = connection
+        self.storage_options = dict(storage_options) if storage_options else None
         self.budget = Budget.of(memory_limit)
         self.threads = None if threads is None else checks.whole("threads", threads, 1, 4096)
         self.progress = Progress(None if progress is None else checks.flag("progress", progress))
@@ -53,7 +59,9 @@ class Workspace:
 
     def sibling(self) -> "Workspace":
         """The same resources, with a folder of its own."""
-        other = Workspace(connection=self.connection, threads=self.threads)
+        other = Workspace(
+            connection=self.connection, threads=self.threads, storage_options=self.storage_options
+        )
         other.budget, other.progress = self.budget, self.progress
         return other
 

@@ -56,6 +56,7 @@ def _warn(session: Session) -> None:
 
 def added(session: Session, data: Any, add: Callable[[Session, Any], Any]) -> Any:
     """What `add` gives. It closes the session, unless a LazyFrame is yet to be joined."""
+    session.expect_all()
     if isinstance(data, pl.LazyFrame) and session.source.relations:
         return add(session, data)
     with warning(session):
@@ -133,6 +134,7 @@ def evaluate_in(
             known = session.source.by_name
             column = known[checks.name("sample_weight", sample_weight, known)]
             session.source.check_readable([column.name])
+            session.source.expect([column.name])
             target = target.weighted_by(column)
         groups = None if by is None else groups_in(session, by)
         outcome = session.outcome(form, target)

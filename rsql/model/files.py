@@ -9,7 +9,7 @@ import polars as pl
 from rsql._util import checks
 from rsql._util.atomic import replacing
 from rsql.errors import RsqlError, first_line
-from rsql.io.opening import format_of
+from rsql.io.paths import format_of
 from rsql.model import document, table_form
 from rsql.model.fitted import Fitted
 

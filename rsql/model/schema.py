@@ -125,6 +125,7 @@ class TrainingSchema:
             options = replace(options, header=False)
         known = {column.name: column for column in (*columns, self.target)}
         source = open_source(data, Request(options, frozenset(known), known), workspace)
+        source.expect([*known, self.weight])
         width = self.headerless_width
         lacks_only_the_target = (
             self.target.name == f"column{len(source.columns) + 1}" == f"column{width}"
@@ -300,6 +301,7 @@ def groups_in(session: Session, by: object) -> Attribute:
     column = source.by_name[checks.name("by", by, source.by_name)]
     check_usable(column)
     source.check_readable([column.name])
+    source.expect([column.name])
     values = session.distinct(column, limits.MAX_PERIODS + 3)
     if len(values) > limits.MAX_PERIODS:
         raise RsqlError(

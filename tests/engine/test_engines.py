@@ -563,3 +563,20 @@ def test_related_tables_on_spark(spark, most_paired, monkeypatch, refused):
         assert pl.DataFrame(found.toArrow())["prediction"].sort().to_list() == pytest.approx(wanted)
     for name in frames:
         spark.catalog.dropTempView(name[0])
+
+
+@pytest.mark.spark
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("escaped", ["true", "false"])
+def test_case_120_collations_and_backslashes(spark, escaped):
+    labels = ["red", "RED", "a\\b", "it's", "${x}", "two\nlines"]
+    frame = pl.DataFrame({"x": labels * 5, "y": list("abcdef") * 5})
+    query = rsql.table(frame, "y").fit().to_sql("labels", dialect="spark")
+    to_spark(spark, frame).createOrReplaceTempView("labels")
+    spark.conf.set("spark.sql.parser.escapedStringLiterals", escaped)
+    try:
+        spark.sql(f"CREATE OR REPLACE TEMP VIEW scored DEFAULT COLLATION UTF8_LCASE AS {query}")
+        rows = spark.table("scored").collect()
+    finally:
+        spark.conf.unset("spark.sql.parser.escapedStringLiterals")
+    assert [row.prediction for row in rows] == [row.y for row in rows]

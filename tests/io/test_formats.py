@@ -211,8 +211,10 @@ def test_folder_names_are_values_and_only_below_the_given_path(
 
 def test_a_delta_folder_is_not_read_as_plain_files(tmp_path, refused):
     (partitions(tmp_path, {"x": [1]}, {"x": [2]}) / "_delta_log").mkdir()
-    with refused("Delta", "deleted rows"):
+    with pytest.raises(rsql.RsqlError, match=r"cannot be read|extra 'delta'"):
         rsql.table(tmp_path, "class")
+    with refused("Delta", "deleted rows"):
+        rsql.table(tmp_path / "*", "class")
 
 
 def test_nested_binary_and_repeated_columns(tmp_path, refused, either_size_in_full):

@@ -77,7 +77,8 @@ def test_terms_explain_contributions_and_predictions_agree(kind):
 @each_kind
 @pytest.mark.parametrize("inline_values", [512, 2])
 @pytest.mark.parametrize(
-    "dialect", ["duckdb", "sqlite", *in_full("postgres", "mysql", "clickhouse")]
+    "dialect",
+    ["duckdb", "sqlite", *in_full("postgres", "mysql", "clickhouse", "trino", "bigquery")],
 )
 def test_exported_sql(dialect, inline_values, kind, monkeypatch):
     monkeypatch.setattr("rsql.engine.queries.scoring.INLINE_VALUES", inline_values)
@@ -139,7 +140,8 @@ def test_it_survives_a_file_a_table_and_a_pickle(kind, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "dialect", ["duckdb", "sqlite", *in_full("postgres", "mysql", "clickhouse")]
+    "dialect",
+    ["duckdb", "sqlite", *in_full("postgres", "mysql", "clickhouse", "trino", "bigquery")],
 )
 def test_a_constant_model(dialect):
     frame = pl.DataFrame({"x": [1, 2] * 40, "y": np.repeat(np.arange(40.0), 2)})

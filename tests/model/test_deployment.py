@@ -21,7 +21,13 @@ RUNNERS = [
     runners.in_polars,
     runners.in_duckdb,
     runners.from_a_file,
-    *in_full(runners.in_mysql, runners.in_clickhouse, runners.by_rsql_query),
+    *in_full(
+        runners.in_mysql,
+        runners.in_clickhouse,
+        runners.in_trino,
+        runners.in_bigquery,
+        runners.by_rsql_query,
+    ),
 ]
 QUICK_FILES = ("heart.csv", "vote.csv")
 

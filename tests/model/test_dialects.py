@@ -28,7 +28,7 @@ def model_of(values, labels=SORTED):
 
 def exported(model, dialect):
     query = model.to_sql("t", dialect=dialect)
-    return " ".join(query.partition("\n")[2].split()) if query.startswith("--") else query
+    return " ".join((query.partition("\n")[2] if query.startswith("--") else query).split())
 
 
 @pytest.mark.parametrize("setting", ["column", "connection"])
@@ -112,7 +112,6 @@ def test_equal_models_export_equal_sql(options, either_size):
         ("trino", DAYS, """DATE_DIFF('day', CAST('1970-01-01' AS DATE), data."x") * 86400000000"""),
         ("tsql", DAYS, "DATEDIFF_BIG(MICROSECOND, CAST('1970-01-01' AS DATETIME2), CAST(data.[x]"),
         ("tsql", [t.replace(tzinfo=UTC) for t in MOMENTS], "SWITCHOFFSET(data.[x], '+00:00')"),
-        ("bigquery", MOMENTS, "UNIX_MICROS(TIMESTAMP(data.`x`, 'UTC'))"),
         ("snowflake", DAYS, """DATE_PART(EPOCH_MICROSECOND, TO_TIMESTAMP_NTZ(data."x"))"""),
         ("redshift", DAYS, "DATEDIFF(MICROSECOND, CAST('1970-01-01' AS TIMESTAMP), CAST(data."),
     ],
@@ -130,9 +129,8 @@ def test_only_the_construct_that_is_in_doubt_is_refused(refused):
     for dialect in ("mysql", "clickhouse", "bigquery", "snowflake", "redshift", "trino", "tsql"):
         with refused("duration 'x'", dialect, "into a number"):
             durations.to_sql("t", dialect=dialect)
-    for dialect in ("trino", "oracle"):
-        with refused("timestamp 'x'", dialect):
-            model_of(MOMENTS).to_sql("t", dialect=dialect)
+    with refused("timestamp 'x'", "oracle"):
+        model_of(MOMENTS).to_sql("t", dialect="oracle")
     for dialect in ("tsql", "redshift"):
         with refused("'x' ends in a space", "Trim"):
             padded.to_sql("t", dialect=dialect)
@@ -143,10 +141,9 @@ def test_only_the_construct_that_is_in_doubt_is_refused(refused):
 @pytest.mark.parametrize(
     ("dialect", "form"),
     [
-        ("bigquery", r"FROM UNNEST\(\[ ?STRUCT\('k0' AS value_0,"),
         ("redshift", r"SELECT 'k0' AS value_0,.* UNION ALL SELECT"),
         ("tsql", r"FROM \(VALUES \(N'k0',.*\) AS listed\(value_0,"),
-        *in_full(("mysql", None), ("clickhouse", None)),
+        *in_full(("mysql", None), ("clickhouse", None), ("trino", None), ("bigquery", None)),
     ],
 )
 def test_case_61_look_up_tables(dialect, form):

@@ -64,7 +64,10 @@ def test_over_time_the_misses_are_those_of_later_rows():
     [
         "duckdb",
         "sqlite",
-        *(pytest.param(x, marks=pytest.mark.full) for x in ("postgres", "mysql", "clickhouse")),
+        *(
+            pytest.param(x, marks=pytest.mark.full)
+            for x in ("postgres", "mysql", "clickhouse", "trino", "bigquery")
+        ),
     ],
 )
 def test_a_query_gives_the_same_ends(model, dialect):

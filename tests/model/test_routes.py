@@ -45,7 +45,7 @@ def test_a_registered_model_and_a_card_stop_too(model):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("dialect", ["postgres", "mysql", "clickhouse"])
+@pytest.mark.parametrize("dialect", ["postgres", "mysql", "clickhouse", "trino", "bigquery"])
 def test_no_database_keeps_an_old_prediction(model, dialect):
     frame = planted(1, 5).fill_nan(None).with_columns(prediction=pl.lit("stale"))
     try:

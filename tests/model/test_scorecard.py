@@ -117,7 +117,8 @@ def test_frames_files_and_expressions(kind, tmp_path):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    "dialect", ["duckdb", "sqlite", *in_full("postgres", "mysql", "clickhouse")]
+    "dialect",
+    ["duckdb", "sqlite", *in_full("postgres", "mysql", "clickhouse", "trino", "bigquery")],
 )
 def test_sql(dialect, kind):
     card, rows = card_and_rows(kind)

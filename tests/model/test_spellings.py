@@ -37,7 +37,13 @@ def by_rsql_predict(model, frame, _):
 
 NEAR = [by_predict, in_the_engine, runners.in_polars, runners.in_duckdb, runners.in_sqlite]
 MACROS = [by_rsql_predict, runners.by_rsql_query]
-SERVERS = [runners.in_postgres, runners.in_mysql, runners.in_clickhouse]
+SERVERS = [
+    runners.in_postgres,
+    runners.in_mysql,
+    runners.in_clickhouse,
+    runners.in_trino,
+    runners.in_bigquery,
+]
 
 
 def written(folder, text):

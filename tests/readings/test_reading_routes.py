@@ -19,7 +19,13 @@ from tests.tables import in_full
 
 WORDS = ["café", "naïve", "straße", "οδοσ", "привет", "東京", "istanbul", "हिन्दी", "x1", "100"]
 GAPS = [" ", "%", "_", "'", '"', "\\", "|", "\t", "\n", " — ", "😀", "\u00a0", "[", "*", "."]
-SERVERS = in_full(runners.in_postgres, runners.in_mysql, runners.in_clickhouse)
+SERVERS = in_full(
+    runners.in_postgres,
+    runners.in_mysql,
+    runners.in_clickhouse,
+    runners.in_trino,
+    runners.in_bigquery,
+)
 
 
 def words_of(text):

@@ -29,7 +29,8 @@ def predicted(fitted, main, tables, **options):
 
 @pytest.mark.parametrize("as_of", [None, date(2025, 1, 21)])
 @pytest.mark.parametrize(
-    "dialect", ["duckdb", "sqlite", *in_full("postgres", "mysql", "clickhouse")]
+    "dialect",
+    ["duckdb", "sqlite", *in_full("postgres", "mysql", "clickhouse", "trino", "bigquery")],
 )
 def test_the_query_agrees_with_predict(dialect, as_of):
     main, tables = new_rows()

@@ -11,7 +11,13 @@ import rsql
 from tests import runners
 from tests.tables import SHARED, classed, in_full, needs_shared, normal, noted
 
-SERVERS = in_full(runners.in_postgres, runners.in_mysql, runners.in_clickhouse)
+SERVERS = in_full(
+    runners.in_postgres,
+    runners.in_mysql,
+    runners.in_clickhouse,
+    runners.in_trino,
+    runners.in_bigquery,
+)
 
 
 def days(offsets, start=date(2022, 1, 1)):

@@ -96,7 +96,20 @@ def open_related(
             "It must be in Spark if the main table is, and only then. Load both in Spark, or write "
             "the one in Spark to Parquet."
         )
+    is_fitting = isinstance(given, Related) and not known
+    source.expect(
+        [*anchors, *(columns_left(source, given.include, given.exclude) if is_fitting else ())]
+    )
     return Session(source)
+
+
+def columns_left(source: Source, include: object, exclude: object) -> list[str]:
+    """Those that two such options leave. A name that is no column is passed over."""
+    included, excluded = (
+        checks.matches([*map(str, checks.several(each))], source.by_name).values()
+        for each in (include, exclude)
+    )
+    return [x for x in (source.by_name if include is None else included) if x not in excluded]
 
 
 def key_names(on: Any) -> dict[str, str]:

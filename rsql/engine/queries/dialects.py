@@ -6,7 +6,8 @@ calls, so that sqlglot does not translate them.
 """
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -26,6 +27,7 @@ from rsql.engine.queries.syntax import (
     fill,
     integer,
     text,
+    written,
 )
 from rsql.errors import RsqlError
 
@@ -63,6 +65,22 @@ class Dialect:
     class_types: ClassVar[Mapping[Any, str]] = {}
     casts_times: ClassVar[bool] = False
     timestamp_type: ClassVar[str] = "TIMESTAMP"
+    # These are our own words for a list's item, counted from 1, and for a value's place in a list.
+    item_form: ClassVar[str | None] = None
+    place_form: ClassVar[str | None] = None
+    # It compiles a query into code of bounded size, which many long CASEs would pass.
+    prefers_lists: ClassVar[bool] = False
+    # A search ends in a CASE of up to so many branches. SQL Server nests only ten deep.
+    flat_branches: ClassVar[int] = 1
+    # It takes a number with an exponent for a decimal.
+    casts_doubles: ClassVar[bool] = False
+    # A column's name may hold none of these.
+    illegal_in_names: ClassVar[str | None] = None
+
+    @property
+    def most_bytes(self) -> float:
+        """The longest statement that it takes, unless its settings are changed."""
+        return _MOST_BYTES.get(self.name, math.inf)
 
     @property
     def is_tested(self) -> bool:
@@ -84,6 +102,23 @@ class Dialect:
     def double(self, value: float) -> Node:
         """Where there is no infinity, null stands for it, since no value equals that."""
         return double(value) if self.has_infinity or math.isfinite(value) else exp.Null()
+
+    def boolean(self, value: bool) -> Node:
+        return exp.Boolean(this=value)
+
+    def listed(self, items: Sequence[Node]) -> Node:
+        return exp.Array(expressions=list(items))
+
+    def item_of(self, items: Sequence[Node], place: Node) -> Node | None:
+        """`place` counts from 0."""
+        following = exp.Add(this=place, expression=integer(1))
+        return (
+            written(self.item_form, x=self.listed(items), y=following) if self.item_form else None
+        )
+
+    def place_among(self, value: Node, items: Sequence[Node]) -> Node | None:
+        """It counts from 1, and is null for a value that is not there."""
+        return written(self.place_form, x=self.listed(items), y=value) if self.place_form else None
 
     def as_text(self, node: Node) -> Node:
         return cast(node, "TEXT")
@@ -151,6 +186,7 @@ class DuckDB(Dialect):
     plain_double = "CASE WHEN isfinite($x) OR isinf($x) THEN $x + 0e0 END"
     finite_double = "CASE WHEN isfinite($x) THEN $x END"
     collation, staging, listing = "C", "steps", "values"
+    item_form, place_form = "$x[$y]", "LIST_POSITION($x, $y)"
     class_types = _NARROW_TYPES | {
         pl.UInt8: "UTINYINT",
         pl.UInt16: "USMALLINT",
@@ -175,14 +211,18 @@ class DuckDB(Dialect):
 
 
 class Databricks(Dialect):
-    ignores_case, trim, staging = True, "BTRIM", "steps"
+    ignores_case, trim, staging, collation = True, "BTRIM", "steps", "UTF8_BINARY"
+    item_form = "ELEMENT_AT($x, $y)"
 
     def text(self, value: str) -> Node:
-        """Spark would substitute ${name}, even inside a string."""
-        head, mark, tail = value.partition("${")
-        if not mark or "\0" in value:
-            return text(value)
-        return call("CONCAT", text(head + "$"), self.text("{" + tail))
+        """Spark would substitute ${name} even inside a string, and a setting says what a backslash
+        means there. So whatever would need one goes by its number."""
+        parts = [each for each in re.split(r"([\\'\0-\x1f]|(?<=\$)\{)", value) if each]
+        spelt = [
+            call("CHR", integer(ord(x))) if x in ("\\", "'", "{") or x < " " else text(x)
+            for x in parts
+        ]
+        return text(value) if not value else spelt[0] if len(spelt) == 1 else call("CONCAT", *spelt)
 
     def floor(self, node: Node) -> Node:
         """Spark's own gives an integer, whose sum could overflow."""
@@ -212,6 +252,7 @@ class Spark(Databricks):
 class Postgres(Dialect):
     collation, trim, staging, listing = '"C"', "BTRIM", "one_lateral", "values"
     class_types, casts_times = _NARROW_TYPES, True
+    item_form = "(CAST($x AS FLOAT8[]))[$y]"
 
     def duration(self, microseconds: Node) -> Node:
         return exp.Mul(this=microseconds, expression=exp.var("INTERVAL '1 microsecond'"))
@@ -280,6 +321,7 @@ class MySQL(Dialect):
 
 class ClickHouse(Dialect):
     plain_double, staging, listing = _UNLESS_NAN, "steps", "arrays"
+    item_form = "$x[$y]"
 
     def nullable(self, node: Node) -> Node:
         return call("toNullable", node)
@@ -302,14 +344,19 @@ class _CollatingByCall(Dialect):
 
 class BigQuery(_CollatingByCall):
     ignores_case, plain_double, collation = True, _UNLESS_NAN, ""
+    item_form, illegal_in_names = "$x[ORDINAL($y)]", r"[!\"$()*,./;?@\[\\\]^`{}~\0-\x1f]"
 
     def _since_1970(self, node: Node, kind: Kind) -> Node:
+        """A time with no zone is a DATETIME or, if it was loaded from Parquet, a TIMESTAMP. JSON
+        writes both alike in any session, where a cast would use the session's zone."""
+        if kind is Kind.TIMESTAMP:
+            node = call("RTRIM", call("JSON_VALUE", call("TO_JSON_STRING", node)), text("Z"))
         moment = node if kind is Kind.INSTANT else call("TIMESTAMP", node, text("UTC"))
         return call("UNIX_MICROS", moment)
 
 
 class Snowflake(_CollatingByCall):
-    collation = "utf8"
+    collation, casts_doubles = "utf8", True
 
     def _since_1970(self, node: Node, kind: Kind) -> Node:
         moment = node if kind is Kind.INSTANT else call("TO_TIMESTAMP_NTZ", node)
@@ -330,9 +377,13 @@ class SqlServer(Dialect):
     ignores_case = ignores_padding = True
     has_infinity, plain_double = False, "($x)"
     collation, staging = "Latin1_General_100_BIN2", "applies"
+    flat_branches = 128
 
     def text(self, value: str) -> Node:
         return text(value) if "\0" in value else exp.National(this=value)
+
+    def boolean(self, value: bool) -> Node:
+        return call("CAST", _followed(integer(int(value)), "AS BIT"))
 
     def as_text(self, node: Node) -> Node:
         return call("CAST", _followed(node, "AS NVARCHAR(MAX)"))
@@ -347,15 +398,33 @@ class SqlServer(Dialect):
 
 
 class Trino(Dialect):
-    ignores_case, plain_double = True, _UNLESS_NAN
+    ignores_case, plain_double, prefers_lists = True, _UNLESS_NAN, True
+    item_form, place_form = "$x[$y]", "NULLIF(ARRAY_POSITION($x, $y), 0)"
+    class_types, casts_times = _NARROW_TYPES, True
 
-    def _since_1970(self, node: Node, kind: Kind) -> Node | None:
-        """Its differences have no unit as fine as a microsecond."""
-        days = call("DATE_DIFF", text("day"), cast(text(_START), "DATE"), node)
-        return fill("($days * $day)", days=days, day=DAY) if kind is Kind.DATE else None
+    def _trimmed(self, node: Node, blanks: str) -> Node:
+        return _trimmed_by_pattern(self, "REGEXP_REPLACE", node, blanks)
+
+    def _since_1970(self, node: Node, kind: Kind) -> Node:
+        """Its differences have no unit as fine as a microsecond, so the fraction is read apart."""
+        if kind is Kind.DATE:
+            days = call("DATE_DIFF", text("day"), cast(text(_START), "DATE"), node)
+            return fill("($days * $day)", days=days, day=DAY)
+        start = f"TIMESTAMP '{_START} 00:00:00{' UTC' * (kind is Kind.INSTANT)}'"
+        seconds = f"DATE_DIFF('second', {start}, DATE_TRUNC('second', $x))"
+        fraction = "TRY_CAST(FORMAT('%tN', $x) AS BIGINT) / 1000"
+        return exp.Paren(this=written(f"{seconds} * 1000000 + {fraction}", x=node))
 
 
-TESTED = ("duckdb", "spark", "postgres", "sqlite", "mysql", "clickhouse")
+TESTED = ("duckdb", "spark", "postgres", "sqlite", "mysql", "clickhouse", "trino", "bigquery")
+_MOST_BYTES = {
+    **dict.fromkeys(("trino", "presto", "snowflake"), 1_000_000),
+    "athena": 262_144,
+    "bigquery": 1_024_000,
+    **dict.fromkeys(("redshift", "databricks", "mysql"), 16 * 2**20),
+    "tsql": 2**27,  # It takes 256 MiB of UTF-16.
+    **dict.fromkeys(("sqlite", "postgres"), 10**9),
+}
 _CLASSES: dict[str, type[Dialect]] = {
     "duckdb": DuckDB,
     "spark": Spark,

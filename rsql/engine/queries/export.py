@@ -8,10 +8,12 @@ from typing import NamedTuple
 import polars as pl
 from sqlglot import exp
 
+from rsql._util.display import unused_name
 from rsql.encoding.columns import Column, Kind, sources_of
 from rsql.encoding.summaries import AsOf, Relationship
 from rsql.engine.queries.dialects import DUCKDB, TESTED, Dialect, dialect_named
-from rsql.engine.queries.scoring import Scoring
+from rsql.engine.queries.layout import laid_out
+from rsql.engine.queries.readable import Readable
 from rsql.engine.queries.statements import lookup, statement
 from rsql.engine.queries.summaries import Summing
 from rsql.engine.queries.syntax import (
@@ -34,6 +36,9 @@ from rsql.errors import RsqlError, listing
 from rsql.scoring.card import Card
 from rsql.scoring.form import AdditiveForm, Outputs
 
+# A table that is named as dbt names it goes into the query as it is.
+_REFERENCE = re.compile(r"\{\{.*\}\}")
+
 
 class RelatedTable(NamedTuple):
     """The database has it under this `name`."""
@@ -51,10 +56,46 @@ def select_statement(
     related: Sequence[RelatedTable],
 ) -> str:
     dialect = dialect_named(database)
-    sql = dialect.render(_query(rule, _table(name), dialect, wanted, related), pretty=True)
-    tested = ", ".join(TESTED)
-    warning = f"-- Untested: rsql runs its tests on {tested}, but not on {dialect.name}.\n"
-    return sql if dialect.is_tested else warning + sql
+    wanted = wanted._replace(names=_legal(wanted.names, dialect))
+    query = _query(rule, _table(name), dialect, wanted, related)
+    for number in list(query.find_all(exp.Literal)) if dialect.casts_doubles else ():
+        if number.is_number and "e" in number.this:
+            number.replace(exp.Var(this=f"({number.this})::DOUBLE"))
+    sql = laid_out(query, dialect)
+    references = [each for each in (name, *(x.name for x in related)) if _REFERENCE.fullmatch(each)]
+    sql = _as_a_template(sql, references) if references else sql
+    if not dialect.is_tested:
+        tested = ", ".join(TESTED)
+        sql = f"-- Untested: rsql runs its tests on {tested}, but not on {dialect.name}.\n{sql}"
+    if (size := len(sql.encode())) > dialect.most_bytes:
+        raise RsqlError(
+            f"The query would have {size:,} bytes, and {dialect.name} takes "
+            f"{dialect.most_bytes:,}. Fit a smaller model, with interactions=0 or max_terms, or "
+            "score the rows with predict and load the result."
+        )
+    return sql
+
+
+def _legal(names: Sequence[str], dialect: Dialect) -> list[str]:
+    """A character that the database takes in no name becomes an underscore."""
+    if dialect.illegal_in_names is None:
+        return list(names)
+    legal: list[str] = []
+    for name in names:
+        legal.append(unused_name(re.sub(dialect.illegal_in_names, "_", name)[:290], set(legal)))
+    return legal
+
+
+def _as_a_template(sql: str, references: Sequence[str]) -> str:
+    """Anything else that looks like Jinja is a user's text, and must stay so."""
+    sql = re.sub(r"\{(?=[{%#])", "{{ '{' }}", sql)
+    for reference in references:
+        sql = sql.replace(_stand_in(reference), reference)
+    return sql
+
+
+def _stand_in(reference: str) -> str:
+    return f"rsql_reference_{reference.encode().hex()}_"
 
 
 def macro(form: AdditiveForm, name: str, wanted: Outputs) -> str:
@@ -69,6 +110,8 @@ def _table(name: str) -> Node:
     part = r'"(?:[^"]|"")+"|[^."]+'
     if not name:
         raise RsqlError("The table's name is empty. Give the name of the table to predict on.")
+    if _REFERENCE.fullmatch(name):
+        return table(_stand_in(name))
     is_path, parts = "/" in name and '"' not in name, [name]
     if not is_path and re.fullmatch(rf"(?:{part})(?:\.(?:{part})){{0,2}}", name):
         parts = re.findall(part, name)
@@ -102,7 +145,8 @@ def _query(
 
     plan = rule.plan(wanted.names) if isinstance(rule, Card) else rule.plan(wanted)
     guard = _names_are_free(origin.copy(), wanted.names)
-    staged = Scoring(plan, dialect, read, store).staged()
+    labels = [] if isinstance(rule, Card) or rule.is_number else rule.classes.labels
+    staged = Readable(plan, dialect, read, store, labels=labels).staged()
     query = statement(staged._replace(joins=[*joins, *staged.joins]), origin, dialect)
     where(query, guard)
     if lookups:

@@ -1,6 +1,5 @@
 """The operations from which readings are made, in each dialect: see `encoding/kit.py`."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from sqlglot import exp
 from rsql.encoding.columns import Column, Kind
 from rsql.encoding.kit import ITEM_MARK, LETTERS, THEIR_LOWER_CASES, UNLIKE_CASES, letters
 from rsql.engine.queries.dialects import Dialect
-from rsql.engine.queries.syntax import Node, call, case, cast, integer
+from rsql.engine.queries.syntax import Node, call, case, cast, integer, written
 from rsql.errors import RsqlError
 from rsql.limits import MAX_CHARACTERS
 
@@ -34,6 +33,9 @@ _FORMS = {
         "duckdb": "EPOCH_MS(TIMEZONE($y, MAKE_TIMESTAMPTZ($x * 1000000))) // 1000",
         _SPARK: "UNIX_SECONDS(FROM_UTC_TIMESTAMP(TIMESTAMP_SECONDS($x), $y))",
         "postgres": "CAST(EXTRACT(EPOCH FROM TO_TIMESTAMP($x) AT TIME ZONE $y) AS BIGINT)",
+        _TRINO: "DATE_DIFF('second', TIMESTAMP '1970-01-01 00:00:00',"
+        " CAST(FROM_UNIXTIME($x, $y) AS TIMESTAMP))",
+        "bigquery": "UNIX_SECONDS(TIMESTAMP(DATETIME(TIMESTAMP_SECONDS($x), $y), 'UTC'))",
     },
     "month": {
         "duckdb": f"DAYOFMONTH({_DUCKDB_DATE})",
@@ -65,24 +67,39 @@ _FORMS = {
         "clickhouse": "lengthUTF8($x)",
     },
     "start": {
-        f"duckdb {_SPARK} postgres sqlite": "SUBSTR($x, 1, $y)",
+        f"duckdb {_SPARK} postgres sqlite bigquery {_TRINO}": "SUBSTR($x, 1, $y)",
         "mysql": "LEFT(CONVERT($x USING utf8mb4), $y)",
         "clickhouse": "substringUTF8($x, 1, $y)",
     },
     # These can put any script in lower case. The others match each letter's cases instead.
-    "spaced": {"duckdb": "REGEXP_REPLACE($x, $y, ' ', 'g')", _SPARK: "REGEXP_REPLACE($x, $y, ' ')"},
+    "spaced": {
+        "duckdb": "REGEXP_REPLACE($x, $y, ' ', 'g')",
+        f"{_SPARK} bigquery {_TRINO}": "REGEXP_REPLACE($x, $y, ' ')",
+    },
+    "contains": {
+        f"duckdb {_SPARK}": "CONTAINS($x, $y)",
+        f"bigquery {_TRINO}": "STRPOS($x, $y) > 0",
+    },
     "matches": {
         "postgres": "$x ~ $y",
         "sqlite": "(' ' || $x || ' ') GLOB $y",
         "mysql": "$x REGEXP $y",
         "clickhouse": "match($x, $y)",
     },
-    "size": {"duckdb": "LEN($x)", _SPARK: "ARRAY_SIZE($x)"},
+    "size": {
+        "duckdb": "LEN($x)",
+        _SPARK: "ARRAY_SIZE($x)",
+        _TRINO: "CARDINALITY($x)",
+        "bigquery": "ARRAY_LENGTH($x)",
+    },
     "joined": {
         "duckdb": "ARRAY_TO_STRING(CAST($x AS TEXT[]), CHR(31))",
         _SPARK: "ARRAY_JOIN(CAST($x AS ARRAY<STRING>), CHR(31))",
+        _TRINO: "ARRAY_JOIN(CAST($x AS ARRAY(VARCHAR)), CHR(31))",
+        "bigquery": "IF($x IS NULL, NULL, ARRAY_TO_STRING("
+        "ARRAY(SELECT CAST(item AS STRING) FROM UNNEST($x) AS item), CHR(31)))",
     },
-    "field": {"duckdb": "STRUCT_EXTRACT($x, $y)", _SPARK: "$x[$y]"},
+    "field": {"duckdb": "STRUCT_EXTRACT($x, $y)", _SPARK: "$x[$y]", f"bigquery {_TRINO}": "$x.$y"},
 }
 _TYPES = {
     Kind.INTEGER: "BIGINT",
@@ -104,20 +121,14 @@ class SqlKit:
         return next((form for names, form in forms if self.dialect.name in names.split()), None)
 
     def _written(self, operation: str, x: Node, y: Node = None) -> Node:
-        """Our own words go as they are, so that sqlglot does not translate them."""
         if (form := self._form(operation)) is None:
             raise RsqlError(
                 f"The model reads {self.column.name}, and rsql knows no exact way to do that in "
                 f"{self.dialect.name}. Fit again with derive=False or without that column, or give "
                 "the table a plain column that holds what matters in it."
             )
-        given = {"$x": exp.Paren(this=x) if isinstance(x, exp.Binary) else x, "$y": y}
-        parts = (
-            given[part].copy() if part in given else exp.Var(this=part.strip())
-            for part in re.split(r"(\$[xy])", form)
-            if part.strip()
-        )
-        return exp.Paren(this=reduce(lambda a, b: exp.Introducer(this=a, expression=b), parts))
+        x = exp.Paren(this=x) if isinstance(x, exp.Binary) else x
+        return exp.Paren(this=written(form, x=x, y=y))
 
     def quotient(self, number: Node, divisor: int) -> Node:
         return self._written("quotient", number, integer(divisor))
@@ -135,13 +146,15 @@ class SqlKit:
         start, literal = self._written("start", text, integer(MAX_CHARACTERS)), self.dialect.text
         if self._form("spaced") is None:
             return start
-        spaced = self._written("spaced", start, literal(f"[^{letters()}]+"))
+        # Spark's text is safest with no backslash.
+        inside = letters("{:c}") if self.dialect.name in _SPARK.split() else letters()
+        spaced = self._written("spaced", start, literal(f"[^{inside}]+"))
         alike = call("TRANSLATE", spaced, literal(UNLIKE_CASES), literal(THEIR_LOWER_CASES))
         return _between(literal(" "), call("LOWER", alike))
 
     def has_word(self, words: Node, word: str) -> Node:
         if self._form("spaced"):
-            return _has(words, self.dialect.text(f" {word} "))
+            return self._has(words, self.dialect.text(f" {word} "))
         spelt = "".join(f"[{letter}{_other_cases()[letter]}]" for letter in word)
         if self.dialect.name == "sqlite":
             gap = f"[^{''.join(f'{chr(first)}-{chr(last)}' for first, last in LETTERS)}]"
@@ -152,6 +165,10 @@ class SqlKit:
         matches = self._written("matches", words, self.dialect.text(pattern))
         return case([(matches, integer(1))], integer(0))
 
+    def _has(self, text: Node, part: Node) -> Node:
+        """With a CASE, DuckDB would find a text's words again for each word."""
+        return call("COALESCE", cast(self._written("contains", text, part), "BIGINT"), integer(0))
+
     def size(self, items: Node) -> Node:
         return cast(self._written("size", items), "BIGINT")
 
@@ -161,10 +178,13 @@ class SqlKit:
 
     def has_item(self, joined: Node, item: str) -> Node:
         mark = call("CHR", integer(ord(ITEM_MARK)))
-        return _has(joined, _between(mark, self.dialect.text(item)))
+        return self._has(joined, _between(mark, self.dialect.text(item)))
 
     def field(self, struct: Node, path: Sequence[str], or_blank: pl.DataType | None) -> Node:
-        names = map(self.dialect.text, path)
+        is_dotted = self._form("field") == "$x.$y"
+        names = (
+            exp.to_identifier(x, quoted=True) if is_dotted else self.dialect.text(x) for x in path
+        )
         if or_blank is None or self.dialect.name != "duckdb":
             return reduce(lambda outer, name: self._written("field", outer, name), names, struct)
         loose = call("CAST", exp.Introducer(this=struct, expression=exp.Var(this="AS VARIANT")))
@@ -187,11 +207,6 @@ def _between(mark: Node, text: Node) -> Node:
     return exp.Paren(
         this=exp.DPipe(this=exp.DPipe(this=mark, expression=text), expression=mark.copy())
     )
-
-
-def _has(text: Node, part: Node) -> Node:
-    """With a CASE, DuckDB would find a text's words again for each word."""
-    return call("COALESCE", cast(call("CONTAINS", text, part), "BIGINT"), integer(0))
 
 
 @cache

@@ -125,8 +125,7 @@ class Scoring:
             case "lookup", index, output:
                 return self._looked_up(index, output)
             case "points", attribute, points:
-                value = f"rsql_value_{self._slots[attribute]}"
-                return _points(attribute, points.tolist(), value, dialect)
+                return _points(attribute, points.tolist(), self._value(attribute), dialect)
             case "step", x, edges, values:
                 below = (exp.LT(this=sql(x), expression=double(edge)) for edge in edges)
                 return case(zip(below, map(double, values), strict=False), double(values[-1]))
@@ -164,6 +163,9 @@ class Scoring:
     def _stored(self, source: Column) -> Node:
         return stored_value(source, self.dialect, self.read)
 
+    def _value(self, attribute: Attribute) -> str:
+        return f"rsql_value_{self._slots[attribute]}"
+
     def _first(self, tests: Sequence[Formula], results: Sequence[Node]) -> Node:
         return case(zip(map(self.sql, tests), results[:-1], strict=True), results[-1])
 
@@ -177,12 +179,16 @@ class Scoring:
 
         def is_listed(term: Term) -> bool:
             is_quick = all(len(a.symbols) <= INLINE_VALUES for a in term.attributes)
-            return self.dialect == DUCKDB and is_quick and n_codes(term.attributes) <= LIST_SLOTS
+            return self._has_lists(term) and is_quick and n_codes(term.attributes) <= LIST_SLOTS
 
         terms = (term for term in self._terms.values() if term.lines is None)
         large = [term for term in terms if len(term.values) > INLINE_VALUES and not is_listed(term)]
         largest = sorted(large, key=lambda term: -len(term.values))[:MOST_JOINS]
         return {term.attributes: f"lookup_{index}" for index, term in enumerate(largest)}
+
+    def _has_lists(self, term: Term) -> bool:
+        """Whether its cells can be found with no join, however many they are."""
+        return self.dialect == DUCKDB
 
     @cached_property
     def _slots(self) -> dict[Attribute, int]:
@@ -238,11 +244,11 @@ class Scoring:
         inline = [term for term in terms if term.attributes not in self._joined]
         if len(inline) < len(terms):
             parts.append(column(f"rsql_joined_{index}_{t}"))
-        parts += (self._adds(term, t) for term in inline if term.contributions[:, t].any())
-        parts += (
-            self._rise(term, t) for term in inline if term.lines and term.lines.slopes[:, t].any()
-        )
-        return total(parts or [constant])
+        return total([*parts, *self._inline(inline, t)] or [constant])
+
+    def _inline(self, terms: Sequence[Term], t: int) -> list[Node]:
+        adds = (self._adds(term, t) for term in terms if term.contributions[:, t].any())
+        return [*adds, *(self._rise(x, t) for x in terms if x.lines and x.lines.slopes[:, t].any())]
 
     def _rise(self, term: Term, t: int) -> Node:
         """What the lines add, beyond the starts of their cells."""
@@ -322,7 +328,7 @@ def _class_literal(classes: Classes, t: int, dialect: Dialect) -> Node:
     """A class in the target's own type."""
     kind, dtype, symbol = classes.column.kind, classes.column.dtype, classes.symbols[t]
     if kind is Kind.BOOLEAN:
-        return exp.Boolean(this=bool(symbol))
+        return dialect.boolean(bool(symbol))
     if kind is Kind.DURATION:
         return cast(text(f"{symbol / 1e6} seconds"), "INTERVAL")
     if kind.is_time or kind is Kind.TIME:

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import Any, TypeAlias
 
 import sqlglot
@@ -44,6 +44,17 @@ def fill(template: str, **parts: Node | list[Node] | float) -> Node:
             part = list(map(ascending, part))
         slot.replace(list(part) if isinstance(part, list) else part)
     return tree
+
+
+def written(form: str, **parts: Node) -> Node:
+    """Our own words go as they are, so that sqlglot does not translate them. A node stands at each
+    `$x` and `$y`."""
+    nodes = (
+        parts[each[1]].copy() if each in ("$x", "$y") else exp.Var(this=each.strip())
+        for each in re.split(r"(\$[xy])", form)
+        if each.strip()
+    )
+    return reduce(lambda left, right: exp.Introducer(this=left, expression=right), nodes)
 
 
 def ascending(node: Node) -> Node:
@@ -111,7 +122,7 @@ def integer(value: int) -> Node:
 def double(value: float) -> Node:
     """It has an exponent, since engines take a bare 0.94 for a decimal."""
     if math.isfinite(value):
-        digits = repr(float(value))
+        digits = repr(float(value)).removesuffix(".0")
         return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
     return cast(exp.Literal.string("-Infinity" if value < 0 else "Infinity"), "DOUBLE")
 

@@ -121,12 +121,14 @@ def search(
 ) -> Node:
     """`leaf(i)`, where i edges are at or below the value, by binary search. Missing is null."""
 
+    def below(index: int) -> Node:
+        return exp.LT(this=_again(value), expression=dialect.double(edges[index]))
+
     def between(first: int, last: int) -> Node:
-        if first == last:
-            return leaf(first)
+        if last - first <= dialect.flat_branches:
+            return case(((below(x), leaf(x)) for x in range(first, last)), leaf(last))
         middle = (first + last) // 2
-        below = exp.LT(this=_again(value), expression=dialect.double(edges[middle]))
-        return case([(below, between(first, middle))], between(middle + 1, last))
+        return case([(below(middle), between(first, middle))], between(middle + 1, last))
 
     return between(0, len(edges))
 

@@ -1,0 +1,7 @@
+name: churn
+profile: churn
+flags:
+  send_anonymous_usage_stats: false
+models:
+  churn:
+    +materialized: table

@@ -1,0 +1,1 @@
+SELECT * FROM rsql_fit_additive('{{ ref("history") }}', 'churned')

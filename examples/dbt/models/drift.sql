@@ -1,0 +1,1 @@
+SELECT * FROM rsql_drift('{{ ref("customers") }}', '{{ ref("churn_model") }}', by := 'month')

@@ -1,0 +1,1 @@
+SELECT * EXCLUDE (month) FROM {{ ref('customers') }} WHERE month <= 9

@@ -1,0 +1,3 @@
+{{ config(severity='warn') }}
+
+SELECT * FROM {{ ref('drift') }} WHERE verdict = 'changed'
