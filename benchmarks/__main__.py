@@ -29,6 +29,7 @@ GROUPS = (
     "accuracy",
     "additive",
     "review",
+    "exports",
     "readings",
     "later",
     "related",

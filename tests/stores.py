@@ -22,8 +22,7 @@ class Files(BaseHTTPRequestHandler):
 
     def do_GET(self, with_body=True):
         server, path = self.server, self.server.folder / unquote(urlsplit(self.path).path)[1:]
-        data = path.read_bytes() if path.is_file() else b""
-        start, stop = 0, len(data)
+        start, stop = 0, (size := path.stat().st_size if path.is_file() else 0)
         if asked := re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", "")):
             first, last = asked.groups()
             start = int(first) if first else max(stop - int(last), 0)
@@ -41,10 +40,12 @@ class Files(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(stop - start))
         self.send_header("Last-Modified", formatdate(path.stat().st_mtime, usegmt=True))
         if asked:
-            self.send_header("Content-Range", f"bytes {start}-{stop - 1}/{len(data)}")
+            self.send_header("Content-Range", f"bytes {start}-{stop - 1}/{size}")
         self.end_headers()
         if with_body:
-            body = data[start : (start + stop) // 2 if fault else stop]
+            with path.open("rb") as file:
+                file.seek(start)
+                body = file.read((stop - start) // (2 if fault else 1))
             server.sent += len(body)
             self.wfile.write(body)
             self.close_connection = bool(fault)

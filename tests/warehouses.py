@@ -3,7 +3,6 @@ are steps that come before the query, and the session's time zone is not UTC."""
 
 import math
 import os
-from datetime import UTC, date, timedelta
 from functools import cache
 from unittest.mock import patch
 
@@ -147,8 +146,6 @@ def on_zetasql(query, tables):
 
 
 def _plain(cell):
-    proto = cell.to_proto()
-    value = (kind := proto.WhichOneof("value")) and getattr(proto, kind)
-    if kind == "timestamp_value":
-        return value.ToDatetime(UTC)
-    return date(1970, 1, 1) + timedelta(value) if kind == "date_value" else value
+    """Only the types of a row's number and of the outputs are read."""
+    kinds = ("int64", "double", "string", "bool")
+    return next((x for kind in kinds if (x := getattr(cell, f"{kind}_value")) is not None), None)

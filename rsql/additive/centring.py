@@ -38,7 +38,7 @@ def centred(
     terms = [curves[own].term(response) if own in curves else term for term, own in pairs]
     if is_final:
         found = standard_errors(fit, curves, weights)
-        errors = (_to_four_digits(response.as_contributions(each)) for each in found)
+        errors = (_to_digits(response.as_contributions(each), 4) for each in found)
         terms = [replace(term, errors=own) for term, own in zip(terms, errors, strict=True)]
     steps = {
         i: _steps(curves[x], fit.settings)
@@ -74,20 +74,25 @@ def centred(
     )
     if form.link is not None and form.link.multiplies and terms:
         form = _keeping_the_mean(form, design, fit.settings)
-    digits = fit.settings.interaction_digits - math.floor(math.log10(response.unit))
+    places = fit.settings.digits - math.floor(math.log10(response.unit))
+    held = {each.attributes[0].column for each in fit.terms if each.trend}
     terms = [
-        replace(x, contributions=x.contributions.round(digits) + 0)
-        if x.attributes[1:]
-        else _with_its_steps(x, design, weights)
+        x if x.attributes[0].column in held else _rounded(x, places, fit.settings)
         for x in form.terms
     ]
-    return replace(form, terms=terms)
+    return replace(form, terms=[_with_its_steps(each, design, weights) for each in terms])
 
 
-def _to_four_digits(errors: Floats) -> Floats:
-    return np.array([float(f"{each:.4g}") for each in errors.ravel().tolist()]).reshape(
-        errors.shape
+def _rounded(term: Term, places: int, settings: Settings) -> Term:
+    """A monotone term is spared this, since its pieces must meet exactly."""
+    lines = term.lines and term.lines._replace(
+        slopes=_to_digits(term.lines.slopes, settings.digits + 1)
     )
+    return replace(term, contributions=term.contributions.round(places) + 0, lines=lines)
+
+
+def _to_digits(numbers: Floats, digits: int) -> Floats:
+    return np.reshape([float(f"{x:.{digits}g}") for x in numbers.ravel().tolist()], numbers.shape)
 
 
 def _only(term: Term, kept: Mask) -> Term:

@@ -46,7 +46,8 @@ class Refit:
     def pieces(self) -> dict[Column, Pieces]:
         """Those of each line whose column has any values here."""
         lines = {term.attributes[0].column: term for term in self.like.terms if term.lines}
-        return {x: _pieces(term) for x, term in lines.items() if len(self._values(x))}
+        unit = max((float(np.ptp(x.contributions)) for x in self.like.terms), default=0)
+        return {x: _pieces(term, unit) for x, term in lines.items() if len(self._values(x))}
 
     def _values(self, column: Column) -> Floats:
         values = as_doubles(self.rows.values(column))
@@ -122,12 +123,12 @@ class Refit:
         return list(notes.values())
 
 
-def _pieces(term: Term) -> Pieces:
-    """It jumps only where the term does."""
+def _pieces(term: Term, unit: float) -> Pieces:
+    """It jumps only where the term does by more than its rounding, in that `unit`."""
     assert term.lines
     (attribute,) = term.attributes
     is_bin = attribute.is_ordinary[term.values]
     starts, ends = term.contributions[is_bin], term.ends[is_bin]
-    jumps = (np.abs(starts[1:] - ends[:-1]) > 1e-9 * np.ptp(starts)).any(axis=1)
+    jumps = (np.abs(starts[1:] - ends[:-1]) > 1e-5 * unit).any(axis=1)
     edges = np.array([-np.inf, *(attribute.edges or ()), np.inf])
     return Pieces(edges, np.asarray(term.lines.slopes[is_bin].any(axis=1)), np.append(True, jumps))

@@ -174,8 +174,9 @@ class Settings:
     # Two links are about as good if their errors differ by less than this share.
     close_links: float = 0.05
     most_purifying_rounds: int = 200
-    # Interactions hold most of a model's numbers, and more digits would only lengthen its query.
-    interaction_digits: int = 6
+    # Contributions have so many digits, against the target's spread. More would only lengthen a
+    # query.
+    digits: int = 6
     # A line's rows are also counted in about so many steps, for scorecards, pages and drift.
     counted_steps: int = 20
     # What terms tell of each other is measured on so many rows, among so many coefficients.

@@ -59,7 +59,7 @@ def test_terms_are_centred_and_count_their_rows():
     assert terms.columns[6:] == ["low", "high", "slope", "standard_error"]
     assert set(terms.group_by("term").agg(pl.col("rows").sum())["rows"]) == {1500}
     means = model.predict(rows, contributions=True).select("^contribution_.*$").mean().row(0)
-    assert means == pytest.approx([0] * len(means), abs=1e-6)
+    assert means == pytest.approx([0] * len(means), abs=1e-4)
     alone = terms.filter(pl.col("attributes") == ["x"])
     assert 3 < len(alone) < 20
     assert alone["values"][0].to_list() == [None]

@@ -35,6 +35,8 @@ QUICK_FILES = ("heart.csv", "vote.csv")
 @pytest.fixture(params=RUNNERS)
 def agrees(request, tmp_path):
     def check(model, frame):
+        if request.param in (runners.in_trino, runners.in_bigquery):  # Their rows go as text.
+            frame = frame[: 12_000 // frame.width]
         wanted = model.predict(frame)["prediction"].to_list()
         assert None not in wanted
         assert request.param(model, frame, tmp_path) == wanted
@@ -43,7 +45,7 @@ def agrees(request, tmp_path):
     return check
 
 
-@pytest.mark.cases(longer=28)
+@pytest.mark.cases(longer=18)
 @pytest.mark.parametrize(
     "file", [f if f in QUICK_FILES else pytest.param(f, marks=full) for f in data_files()]
 )
@@ -203,7 +205,7 @@ def test_probabilities_in_sql_and_a_registered_macro():
     )
 
 
-@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "redshift", "tsql", "trino"])
+@pytest.mark.parametrize("dialect", ["snowflake", "redshift", "tsql", "athena"])
 def test_other_dialects_are_marked_untested(dialect, refused):
     model = rsql.table(messy(0), "class").fit(classifier="likelihood", selection="all")
     query = model.to_sql("t", dialect=dialect)

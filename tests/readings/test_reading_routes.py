@@ -162,6 +162,13 @@ def test_every_route_agrees_on_lists_and_structs(route, lacks_a_field, tmp_path)
     assert list(map(float, found)) == pytest.approx(wanted, abs=1e-9)
 
 
+@pytest.mark.parametrize("route", in_full(runners.in_trino, runners.in_bigquery))
+def test_warehouses_agree_on_lists_and_structs(route):
+    frame = orders(2, 60).drop("y")
+    wanted = nested_model().predict(frame)["prediction"].to_list()
+    assert route(nested_model(), frame, None) == pytest.approx(wanted, abs=1e-9)
+
+
 @pytest.mark.parametrize(
     ("name", "changed"),
     [

@@ -402,6 +402,11 @@ class Trino(Dialect):
     item_form, place_form = "$x[$y]", "NULLIF(ARRAY_POSITION($x, $y), 0)"
     class_types, casts_times = _NARROW_TYPES, True
 
+    def listed(self, items: Sequence[Node]) -> Node:
+        """An ARRAY takes at most 254 items."""
+        parts = [exp.Array(expressions=items[x : x + 250]) for x in range(0, len(items), 250)]
+        return call("CONCAT", *parts) if parts[1:] else parts[0]
+
     def _trimmed(self, node: Node, blanks: str) -> Node:
         return _trimmed_by_pattern(self, "REGEXP_REPLACE", node, blanks)
 

@@ -227,7 +227,11 @@ class Readable(Scoring):
                 int(term.values[i]),
                 term.lines,
             )
-            run = fill("($x + $low)" if lows[i] < 0 else "($x - $low)", x=x, low=abs(lows[i]))
+            run = (
+                fill("($x + $low)" if lows[i] < 0 else "($x - $low)", x=x, low=abs(lows[i]))
+                if lows[i]
+                else x
+            )
             line = "$adds - $slope * $run" if slopes[i, t] < 0 else "$adds + $slope * $run"
             cells[code] = fill(
                 line, adds=term.contributions[i, t], slope=abs(slopes[i, t]), run=run
