@@ -204,7 +204,7 @@ class Budget:
         self.require(size, "the additive model", f"use fewer classes, or {FEWER_VALUES}")
 
     def for_selection(self, rows: int, outputs: int, attributes: AttributeSet) -> None:
-        """Over its trials and their folds, it keeps about ten fits at once."""
+        """It keeps about ten fits at once."""
         self.for_additive_model(rows, outputs, attributes, fits=10)
 
     def for_validation(

@@ -15,22 +15,42 @@ class Progress:
         self.enabled = bool(sys.stderr and sys.stderr.isatty()) if enabled is None else enabled
         self.fraction: float | None = None
         self._steps: list[str] = []
+        self._painting: tuple[threading.Thread, threading.Event] | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process shows none."""
+        return Progress, (False,)
 
     @contextmanager
     def step(self, label: str) -> Iterator[None]:
-        done = threading.Event()
-        painter = None
         self._steps.append(label)  # The painter reads it as soon as it starts.
-        if self.enabled and len(self._steps) == 1:
-            painter = threading.Thread(target=self._paint, args=(done,), daemon=True)
-            painter.start()
+        if is_first := len(self._steps) == 1:
+            self._show()
         try:
             yield
         finally:
-            done.set()
-            if painter:
-                painter.join()
+            if is_first:
+                self._hide()
             self._steps.pop()
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Within a step, it leaves the terminal to the caller."""
+        self._hide()
+        yield
+        self._show()
+
+    def _show(self) -> None:
+        if self.enabled:
+            done = threading.Event()
+            self._painting = threading.Thread(target=self._paint, args=(done,), daemon=True), done
+            self._painting[0].start()
+
+    def _hide(self) -> None:
+        if self._painting:
+            (painter, done), self._painting = self._painting, None
+            done.set()
+            painter.join()
 
     def _paint(self, done: threading.Event) -> None:
         if done.wait(QUIET_SECONDS):

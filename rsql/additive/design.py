@@ -218,15 +218,12 @@ def design_of(
     settings: Settings,
     link: str = "auto",
     directions: Mapping[str, int] | None = None,
-    tested: Mask | None = None,
     axes: Sequence[Axis] | None = None,
 ) -> Design:
-    """The targets of the rows that are to be `tested` place no edge. Unless `axes` are given,
-    each of the table's attributes gets one."""
+    """Unless `axes` are given, each of the table's attributes gets one."""
     factors = weighting.factors(rows)
-    evidence = rows.weights * factors * (1 if tested is None else ~tested)
     if axes is None:
-        jumps = Jumps.of(rows.labels, evidence, settings)
+        jumps = Jumps.of(rows.labels, rows.weights * factors, settings)
         axes = _axes(table, rows, dataset.choices.binning, directions or {}, jumps, settings)
     if measure is None:
         responses = [of_classes(weighting.classes, rows, factors)]
@@ -246,7 +243,7 @@ def design_of(
         responses = [
             of_numbers(measure, each, weighting.classes, rows, factors) for each in families
         ]
-    dependence = Dependence(dataset, rows)
+    dependence = Dependence.of(dataset, rows)
     timeline = Timeline.of(dependence, axes, settings) if dataset.order else None
     clocks = timeline.directions if timeline else {}
     by_column = {axis.attribute.column: axis for axis in axes}

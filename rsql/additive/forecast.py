@@ -193,7 +193,7 @@ def _clocks(design: Design, timeline: Timeline) -> dict[Column, Clock]:
     fixed = {axis.attribute.column for axis in design.axes if axis.is_fixed}
     clocks = {column: own for column, own in timeline.clocks.items() if column not in fixed}
     if design.is_sample and design.table.held_out == NO_HOLDOUT and clocks:
-        special = timeline.dependence.dataset.choices.binning.special
+        special = timeline.dependence.binning.special
         for column, ends in design.table.backend.ranges(list(clocks), special).items():
             values = np.union1d(timeline.values(column), ends)
             clocks[column] = timeline.clock(column, values) or clocks[column]

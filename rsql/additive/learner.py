@@ -1,35 +1,33 @@
 """The additive model's options, its sample, and the model that comes of a fit."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 from rsql import limits, memory
 from rsql._util import blas, checks
-from rsql.additive.backfitting import Backfit
-from rsql.additive.centring import centred
-from rsql.additive.curves import straightened
+from rsql._util.workers import Workers, done
 from rsql.additive.design import Design, design_of, floor_of, outputs_of
-from rsql.additive.forecast import Forecast, forecast
 from rsql.additive.monotone import OWN_TREND, directions_of
-from rsql.additive.purifying import purify
+from rsql.additive.problem import Choice, Problem, Solution
 from rsql.additive.refitting import Refit
 from rsql.additive.settings import DEFAULT, Settings
 from rsql.additive.solver import Solver
+from rsql.additive.stepwise import Goal
 from rsql.additive.weighting import Weighting
 from rsql.data.dataset import Dataset
 from rsql.data.derive.offers import Offers
 from rsql.data.training import Fit, TrainingSet
 from rsql.encoding.attribute import Floats
-from rsql.encoding.target import cost_matrix
+from rsql.encoding.target import Classes, cost_matrix
 from rsql.engine.in_memory import MemoryBackend
 from rsql.engine.protocols import Backend
 from rsql.errors import RsqlError, listing
 from rsql.notes import Note, NoteKind, noted
 from rsql.scoring.families import FOR_NUMBERS
 from rsql.scoring.form import AdditiveForm, check_model_size
-from rsql.stats.folds import NO_HOLDOUT
+from rsql.stats.folds import NO_HOLDOUT, Holdout
 from rsql.stats.outcome import Outcome
 
 NO_SIGNAL = (
@@ -38,9 +36,21 @@ NO_SIGNAL = (
 MORE_WORDS = "More words of {} seem to matter than the {} that are tried for each."
 
 
+class Choosing(NamedTuple):
+    """The fits that leave out one of these also choose a few attributes."""
+
+    goal: Goal
+    holdouts: frozenset[Holdout]
+
+
+@dataclass(frozen=True)
+class AdditiveFit(Fit[AdditiveForm]):
+    choice: Choice | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class AdditiveLearner:
-    """But for `defaults`, the fields are the options of `DecisionTable.fit_additive`."""
+    """But for the last two, the fields are the options of `DecisionTable.fit_additive`."""
 
     dataset: Dataset
     attributes: object = None
@@ -54,6 +64,7 @@ class AdditiveLearner:
     seed: int = 0
     like: AdditiveForm | None = None  # It reads the dataset's own columns.
     defaults: Settings = field(default=DEFAULT, kw_only=True)
+    choosing: Choosing | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         checks.seed(self.seed)
@@ -114,52 +125,71 @@ class AdditiveLearner:
     def size_of(self, model: AdditiveForm) -> float:
         return memory.size_of_form(model)
 
-    def fit(self, training: TrainingSet) -> Fit[AdditiveForm]:
+    def fit(self, training: TrainingSet) -> AdditiveFit:
+        return self.begun(training, Workers())()
+
+    def begun(self, training: TrainingSet, workers: Workers) -> Callable[[], AdditiveFit]:
+        """Returns a call that waits for the fit."""
         if self.attributes is not None:
             own = [place for place in self._named if place < len(training.attributes)]
             training = replace(training, counts=training.counts.only(own), shared={})
         with blas.one_thread():
             design, cut, refit = self._design(training)
-            fit, later = self._solved(design, refit, is_final=training.held_out == NO_HOLDOUT)
-        form = later.form
-        notes = noted(NoteKind.SAMPLED, self._on_the_sample(fit, design))
-        if not fit.terms and self.attributes != []:
-            notes.append(Note(NoteKind.NO_SIGNAL, NO_SIGNAL))
-        idle = [
-            *(refit.notes(form, training) if refit else []),
-            *_on_twins(fit, form),
-            *self._against_the_rows(fit, form),
-            *self._unused_edges(form),
-            *([MORE_WORDS.format(listing(cut), limits.MAX_WORDS)] if cut else []),
-        ]
-        notes += noted(NoteKind.CAUTION, [*fit.response.cautions(self._settings), *idle])
-        notes += noted(NoteKind.CAUTION, later.notes)
-        target = replace(form.target, column=self.dataset.target.column)  # It has no limits.
-        costs, floor = cost_matrix(self.error_costs, training.classes), floor_of(self.dataset, form)
-        form = replace(form, target=target, costs=costs, floor=floor)
-        is_whole = design.rows.class_counts.sum() >= training.classes.n_rows
-        spans = {column.name: (x.start, x.horizon) for column, x in later.clocks.items()}
-        return Fit(form, notes, every_row=design.rows if is_whole else None, spans=spans)
+        problem = self._problem(design, refit, training.held_out)
+        solved = workers.submit(problem) if problem.is_worth_a_process else done(problem())
+        if training.held_out != NO_HOLDOUT:
+            return partial(self._bare, solved, training.classes)
 
-    def _solved(
-        self, design: Design, refit: Refit | None, *, is_final: bool
-    ) -> tuple[Backfit, Forecast]:
-        if refit:
-            fit = refit.fit(design, self.dataset.progress)
-            purify(fit, design, may_add=False)
-            curves, cells = (
-                straightened(fit, design, refit.pieces),
-                [x.values for x in refit.like.terms],
-            )
-            form = centred(fit, design, curves, is_final=is_final, cells=cells)
-            clocks = design.timeline.clocks if design.timeline else {}
-            return fit, Forecast(form, clocks)
+        def result() -> AdditiveFit:
+            solution, fit = solved(), self._bare(solved, training.classes)
+            like = refit.notes(fit.model, training) if refit else []
+            notes = self._notes(solution, design, like, cut)
+            is_whole = design.rows.class_counts.sum() >= training.classes.n_rows
+            spans = {x.name: (own.start, own.horizon) for x, own in solution.later.clocks.items()}
+            every_row = design.rows if is_whole else None
+            return replace(fit, notes=notes, every_row=every_row, spans=spans)
+
+        return result
+
+    def _problem(self, design: Design, refit: Refit | None, held_out: Holdout) -> Problem:
         own_trends = [name for name, sign in self._directions.items() if sign == OWN_TREND]
         solver = Solver(design, self._settings, self.seed, self.dataset.progress)
-        fit = solver.fit(range(len(design.axes)), own_trends)
-        purify(fit, design, may_add=self._settings.max_terms is None)
-        form = centred(fit, design, straightened(fit, design), is_final=is_final)
-        return fit, forecast(form, fit, design)
+        problem = Problem(solver, own_trends, refit, held_out == NO_HOLDOUT)
+        if self.choosing is None or held_out not in self.choosing.holdouts:
+            return problem
+        outputs, attributes = outputs_of(self.dataset.classes), self.dataset.attributes
+        self.dataset.room.for_selection(len(design.rows), outputs, attributes)
+        places = {name: place for place, name in enumerate(self.dataset.described)}
+        read = (axis.attribute.column.sources for axis in design.axes)
+        needs = [frozenset(places[each.name] for each in own) for own in read]
+        return replace(problem, goal=self.choosing.goal, needs=needs)
+
+    def _bare(self, solved: Callable[[], Solution], classes: Classes) -> AdditiveFit:
+        """A fold's fit needs no notes."""
+        solution = solved()
+        form = solution.later.form
+        target = replace(form.target, column=self.dataset.target.column)  # It has no limits.
+        costs, floor = cost_matrix(self.error_costs, classes), floor_of(self.dataset, form)
+        form = replace(form, target=target, costs=costs, floor=floor)
+        return AdditiveFit(form, choice=solution.choice)
+
+    def _notes(
+        self, solution: Solution, design: Design, like: list[str], cut: list[str]
+    ) -> list[Note]:
+        form = solution.later.form
+        notes = noted(NoteKind.SAMPLED, self._on_the_sample(solution.refined, design))
+        if not form.terms and self.attributes != []:
+            notes.append(Note(NoteKind.NO_SIGNAL, NO_SIGNAL))
+        cautions = [
+            *solution.cautions,
+            *like,
+            *_on_twins(solution.twins, form),
+            *self._against_the_rows(solution, form),
+            *self._unused_edges(form),
+            *([MORE_WORDS.format(listing(cut), limits.MAX_WORDS)] if cut else []),
+            *solution.later.notes,
+        ]
+        return notes + noted(NoteKind.CAUTION, cautions)
 
     @cached_property
     def _offers(self) -> Offers:
@@ -205,21 +235,19 @@ class AdditiveLearner:
             refit,
         )
 
-    def _on_the_sample(self, fit: Backfit, design: Design) -> list[str]:
-        if not design.is_sample or not len(fit.response.columns):
+    def _on_the_sample(self, names: list[str] | None, design: Design) -> list[str]:
+        if not design.is_sample or names is None:
             return []
         sample = f"a sample of {len(design.rows):,} rows"
         if self._settings.is_first_look:
             advice = "fit_additive takes more, and may do better."
             return [f"To be quick, its terms come from {sample}. {advice}"]
-        refined = (term.attributes for term in fit.terms if term.is_fitted_on_table)
-        names = [" + ".join(attribute.name for attribute in each) for each in refined]
         what = (
             f"The constant and the terms of {listing(names)} were" if names else "The constant was"
         )
         return [f"The terms come from {sample}. {what} then fitted on all rows."]
 
-    def _against_the_rows(self, fit: Backfit, form: AdditiveForm) -> list[str]:
+    def _against_the_rows(self, fit: Solution, form: AdditiveForm) -> list[str]:
         """A cell for missing values can keep a term whose trend is flat."""
         held = [name for name, sign in self._directions.items() if sign]
         idle = set(self._without_term(form, held)).difference(*fit.twins.values())
@@ -252,11 +280,11 @@ class AdditiveLearner:
         return [name for name in names if name in idle]
 
 
-def _on_twins(fit: Backfit, form: AdditiveForm) -> list[str]:
+def _on_twins(twins: Mapping[str, list[str]], form: AdditiveForm) -> list[str]:
     used = {column.name for column in form.columns}
     return [
         f"{listing([name])} carries the effect of {listing(others)} too, which "
         f"{'say' if others[1:] else 'says'} the same."
-        for name, others in fit.twins.items()
+        for name, others in twins.items()
         if name in used
     ]

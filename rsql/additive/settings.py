@@ -1,7 +1,7 @@
 """Every number that shapes an additive fit, with its reason. Evidence is in nats."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -237,17 +237,30 @@ class Settings:
     # A value this far beyond the others, as a share of their span, is a slip.
     stray_reach: float = 0.25
 
-    # The selection chooses on four of its folds and measures on two. It tests its choices on no
-    # more folds than it takes to hold so many rows, since more would not change them.
-    selection_folds: int = 6
-    enough_tested_rows: int = 6_000
-    # With fewer rows outside the commonest class, held-out losses are too noisy to choose by.
-    fewest_rows_to_hold_out: int = 150
+    # Another process takes half a second to load. It pays for a fit of so many axes by outputs by
+    # rows, where a step's fixed costs count as so many rows.
+    work_of_a_process: int = 100_000
+    rows_of_overhead: int = 5_000
+
+    # The selection is tested on as many of its folds as hold so many rows outside the commonest
+    # class or, over time, on the last few. Over time it chooses by this last share of its rows.
+    selection_folds: int = 5
+    compared_rows: int = 600
+    compared_stretches: int = 2
+    judging_share: float = 1 / 3
+    # The few may lose the tolerance times what all the attributes explain, and no more than the
+    # tolerance times so many of what those leave. This share of the first is always allowed.
+    remaining_tolerance: float = 5.0
+    least_tolerance: float = 0.1
+    # If they fall clearly short, the choice is made again with these shares of the tolerance.
+    stricter_tolerances: tuple[float, ...] = (0.25, 0.0)
     # Fitting every attribute at every step would take too long. It fits the best few by their
     # screening scores, and the best few by their evidence in the model of all the attributes.
-    screened_offers: int = 3
-    proven_offers: int = 2
-    most_screened_attributes: int = 200
+    screened_offers: int = 1
+    proven_offers: int = 1
+    # Screening takes so many attributes at a time, each in so many bins.
+    screened_again: int = 8
+    screening_bins: int = 16
     # One step that gains nothing may be chance, so it gives up only after so many in a row.
     patience: int = 2
     # A choice falls clearly short if it does so by these standard errors: one side, at 5%.
@@ -255,6 +268,5 @@ class Settings:
 
 
 DEFAULT = Settings()
-# Choosing columns takes dozens of fits, and a search for weak interactions would double each.
-BRISK = Settings(max_with_weak_interactions=0)
-FIRST_LOOK = replace(BRISK, is_first_look=True)
+# A first look takes many fits, and a search for weak interactions would double each.
+FIRST_LOOK = Settings(max_with_weak_interactions=0, is_first_look=True)

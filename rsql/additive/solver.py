@@ -133,7 +133,8 @@ class Solver:
 
     def screening_scores(self, start: Estimate, places: Iterable[int]) -> Floats:
         """Each attribute's evidence on what a fit leaves, in its most flexible shape alone."""
-        fit, singles = start.resumed(), (terms.single(self.design.axes[x]) for x in places)
+        fit, axes, bins = start.resumed(), self.design.axes, self.settings.screening_bins
+        singles = (terms.single(axes[place].coarse(bins)) for place in places)
         return np.array([fit.weigh(replace(x, bases=x.bases[-1:])).evidence for x in singles])
 
     def places_of(self, term: Candidate) -> tuple[int, ...]:

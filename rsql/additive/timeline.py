@@ -44,15 +44,15 @@ class Timeline:
         found = {}
         for axis in (each for each in axes if each.is_ordered):
             is_bin = axis.attribute.is_ordinary[axis.codes][axis.cells]
-            is_time = axis.attribute.column == dependence.dataset.order
+            is_time = axis.attribute.column == dependence.order
             if direction := int(is_time) or dependence.direction(axis.cells, is_bin):
                 found[axis.attribute.column] = direction
         return Timeline(dependence, found, dependence.rows.weights, settings)
 
     @property
     def time(self) -> Column:
-        assert self.dependence.dataset.order
-        return self.dependence.dataset.order
+        assert self.dependence.order
+        return self.dependence.order
 
     def only(self, trains: Mask) -> Timeline:
         return replace(self, weights=self.weights * trains)
@@ -81,8 +81,7 @@ class Timeline:
 
     def values(self, column: Column) -> Floats:
         """A clock's value in each row that `trains`."""
-        dataset, rows = self.dependence.dataset, self.dependence.rows
-        return times_of(rows, column, dataset.choices.binning)[self.trains]
+        return times_of(self.dependence.rows, column, self.dependence.binning)[self.trains]
 
     @cached_property
     def clocks(self) -> dict[Column, Clock]:

@@ -112,7 +112,7 @@ class Importance:
         target = dataset.target.amounts
         own = (attribute.column for (attribute,) in self._counts.subsets)
         columns = [x.inputs[0] if isinstance(x.reading, Has) else x for x in own]
-        return Dependence(
+        return Dependence.of(
             dataset, self._backend.sample([*dict.fromkeys([*columns, *target, *apart])], 0)
         )
 

@@ -1,24 +1,27 @@
 """The main job: which columns matter, which few are enough, and how well they predict."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from rsql import limits
 from rsql._util import checks
+from rsql._util.workers import Workers
 from rsql.additive.learner import AdditiveLearner
-from rsql.additive.selection import Selection, select
+from rsql.additive.selection import Selection, Selector, goal_of, restated, select
 from rsql.additive.settings import FIRST_LOOK
 from rsql.analysis.importance import Importance, leak_cautions
 from rsql.data.choices import AUTO
 from rsql.data.dataset import Dataset
 from rsql.data.folds import TooFewUnits, folded
-from rsql.data.training import Learner
+from rsql.data.training import Fit, Learner
 from rsql.encoding.attribute import Attribute
+from rsql.encoding.columns import Column
 from rsql.engine.session import Session
 from rsql.errors import RsqlError, listing
 from rsql.model.applying import evaluate_in, open_test
@@ -31,17 +34,18 @@ from rsql.papers.roughsets.searches import Reduct
 from rsql.papers.significance.result import Significance, bin_cautions, significance_of
 from rsql.papers.significance.scores import score
 from rsql.stats.counts import Cells, describe_cells
+from rsql.stats.folds import NO_HOLDOUT
 from rsql.validation.cross_validation import CrossValidation
 from rsql.validation.evaluation import Evaluation
 from rsql.validation.subjects import judged
 
 # A table of up to so many rows gets so many folds. More would not change the figures.
-FOLDS = {20_000: 10, 100_000: 5, math.inf: 3}
+FOLDS = {20_000: 5, math.inf: 3}
 # A row of more columns counts as that many times more.
 USUAL_WIDTH = 50
 # Stretches of time differ by more than chance, however many rows they hold.
 FEWEST_STRETCHES = 5
-# With more classes, the dozens of additive fits would take many minutes.
+# With more classes, the additive fits would take many minutes.
 MOST_ADDITIVE_CLASSES = 100
 # To explain these shares of the loss is next to nothing, and suspiciously much.
 SLIGHT, NEARLY_ALL = 0.01, 0.98
@@ -55,9 +59,10 @@ _CURVE = {"classifier": pl.String, "n_attributes": pl.Int64, "error": pl.Float64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Findings(Noted):
-    """`rsql.Analysis` describes the public fields. `_source` is what a page calls the table, and
-    `_leading` has the best reading of the first `directions`."""
+class Rankings:
+    """What is known before any model is fitted. `rsql.Analysis` describes the public fields.
+    `_source` is what a page calls the table, and `_leading` has the best reading of the first
+    `directions`."""
 
     target: str
     n_rows: int
@@ -65,19 +70,8 @@ class Findings(Noted):
     significance: Significance
     counts: pl.DataFrame
     overlaps: list[tuple[str, str]]
-    reduct: Reduct
-    approximate: Reduct | None
-    why_approximate: str | None
-    folds: int
-    evaluations: dict[str, Evaluation]
-    curve: pl.DataFrame
     importance: pl.DataFrame
     directions: dict[str, str]
-    selection: Selection | None
-    order_by: str | None
-    group_by: str | None
-    _fitted: dict[str, Fitted]
-    _notes: Sequence[Note]
     _warnings: Sequence[Note]
     _source: str
     _leading: list[tuple[Attribute, Cells]]
@@ -88,47 +82,73 @@ class Findings(Noted):
         return [str(note) for note in self._warnings]
 
 
-def analyze(
-    dataset: Dataset, rank_by: str, folds: int | None, seed: int, test: Any
-) -> tuple[Dataset, Findings]:
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings(Rankings, Noted):
+    reduct: Reduct
+    approximate: Reduct | None
+    why_approximate: str | None
+    folds: int
+    evaluations: dict[str, Evaluation]
+    curve: pl.DataFrame
+    selection: Selection | None
+    order_by: str | None
+    group_by: str | None
+    _fitted: dict[str, Fitted]
+    _notes: Sequence[Note]
+
+
+class Options(NamedTuple):
+    """The options of `DecisionTable.analyze`. `show` gets the rankings as soon as they are
+    known."""
+
+    rank_by: str = "adjusted"
+    folds: int | None = None
+    seed: int = 0
+    test: Any = None
+    approximate: bool = False
+    show: Callable[[Rankings], None] | None = None
+
+
+class _Models(NamedTuple):
+    fits: dict[str, Fit[Any]]
+    evaluations: dict[str, Evaluation]
+    selection: Selection | None
+    subject: Column | None = None
+
+
+def analyze(dataset: Dataset, options: Options) -> tuple[Dataset, Findings]:
     """The dataset comes back with its counts."""
+    rank_by, folds, seed, test, *_ = options
     if test is not None and folds is not None:
         raise RsqlError("A test table takes the place of the folds. Give test or folds, not both.")
-    notes, subject = list[Note](), None
     # The counts by fold come first, since they serve the rest too.
     validation = _validation(dataset, folds, seed) if test is None else None
-    dataset = validation.dataset if validation else dataset
+    dataset, notes = validation.dataset if validation else dataset, list[Note]()
     learners = _learners(dataset, seed, notes)
-    with nullcontext() if test is None else open_test(dataset, test) as tested:
-        with dataset.training_set() as training:
-            fits = {name: learner.fit(training) for name, learner in learners.items()}
-        if fit := fits.get("additive"):
-            fits["additive"] = replace(fit, notes=[*dataset.timing.notes, *fit.notes])
-        record = record_of(dataset, {"seed": seed} if seed else {})
-        fitted = {
-            name: replace(Fitted.of(dataset, name, None, fit), record=record)
-            for name, fit in fits.items()
-        }
+    # A bad test table is refused before the work.
+    with (
+        nullcontext() if test is None else open_test(dataset, test) as tested,
+        dataset.source.workspace.workers() as workers,
+    ):
+        importance = Importance(dataset)
+        rankings = _rankings(importance, rank_by)
+        if options.show:
+            with dataset.progress.hidden():
+                options.show(rankings)
         if validation:
-            found, subject = judged(validation, list(learners.values()))
-            evaluations = dict(zip(learners, found, strict=True))
-        chosen_from = (
-            dataset.arranged(subject.name, AUTO) if subject and not subject.reading else dataset
-        )
-        selection = _selection(chosen_from, seed, notes) if "additive" in fits else None
-        if tested:
-            evaluations = {name: evaluate_in(each, tested) for name, each in fitted.items()}
-            if selection:
-                selection = _on_test(selection, dataset, seed, tested, evaluations["additive"])
-    n_folds = validation.n_folds if validation else 0
-    order = validation.rule.order if validation else None
-    del validation  # Its counts by fold may be large.
-    with dataset.progress.step("Searching for a reduct"):
-        reduct = searches.ExactSearch(dataset, "positive_region", None).briefly()
-        why = searches.why_it_misleads(dataset, reduct)
-        approximate = searches.approximate_reduct(dataset, 0.01, seed) if why else None
-    scored, importance = score(dataset.counts), Importance(dataset)
-    significance = significance_of(scored, rank_by)
+            finish = _validated(validation, learners, workers, seed, notes)
+        else:
+            assert tested
+            finish = partial(_on_a_test_table, dataset, learners, tested, seed, notes)
+        with dataset.progress.step("Searching for a reduct"):
+            reduct = searches.ExactSearch(dataset, "positive_region", None).briefly()
+            why = searches.why_it_misleads(dataset, reduct)
+            is_wanted = why and options.approximate
+            approximate = searches.approximate_reduct(dataset, 0.01, seed) if is_wanted else None
+        fits, evaluations, selection, subject = finish()
+    if fit := fits.get("additive"):
+        fits["additive"] = replace(fit, notes=[*dataset.timing.notes, *fit.notes])
+    record = record_of(dataset, {"seed": seed} if seed else {})
     warnings = _warnings(importance, evaluations.get("additive"), selection)
     said = {name: [*fit.notes, *evaluations[name]._notes] for name, fit in fits.items()}
     said = {name: [x for x in own if x.kind is not NoteKind.TIME] for name, own in said.items()}
@@ -142,40 +162,99 @@ def analyze(
         *importance.notes,
         *(selection._notes if selection else ()),
         *_by_model(said),
-        *noted(NoteKind.CAUTION, significance.notes, "significance"),
+        *noted(NoteKind.CAUTION, rankings.significance.notes, "significance"),
     ]
     # A warning says that there is no signal, or why it cannot be trusted.
     notes = [*warnings, *(x for x in notes if not warnings or x.kind is not NoteKind.NO_SIGNAL)]
-    directions = importance.directions(importance.beyond_chance)
-    if subject and subject.name in directions:
-        directions[subject.name] = "looks like a subject; no help for new ones"
+    if subject and subject.name in rankings.directions:
+        rankings.directions[subject.name] = "looks like a subject; no help for new ones"
     points = [(name, *point) for name, fit in fits.items() for point in fit.curve.items()]
+    order = validation.rule.order if validation else None
     return dataset, Findings(
-        target=dataset.choices.target.column.name,
-        n_rows=dataset.classes.n_rows,
-        classes=pl.DataFrame({"class": dataset.classes.values, "rows": dataset.classes.counts}),
-        significance=significance,
-        counts=_counts(
-            dataset, [*scored.order(rank_by)[:LEADING], *importance.plain_order[:LEADING]]
-        ),
-        overlaps=overlaps(dataset, importance.plain_order[:LEADING]),
+        **vars(replace(rankings, _warnings=warnings)),
         reduct=reduct,
         approximate=approximate,
         why_approximate=why,
-        folds=n_folds,
-        _fitted=fitted,
+        folds=validation.n_folds if validation else 0,
+        _fitted={
+            name: replace(Fitted.of(dataset, name, None, fit), record=record)
+            for name, fit in fits.items()
+        },
         evaluations=evaluations,
         curve=pl.DataFrame(points, _CURVE, orient="row"),
         _notes=list(dict.fromkeys(notes)),
-        importance=importance.frame(),
-        directions=directions,
         selection=selection,
-        _warnings=warnings,
         order_by=order.name if order else None,
-        group_by=by.name if (by := subject or dataset.group) and n_folds else None,
+        group_by=by.name if (by := subject or dataset.group) and validation else None,
+    )
+
+
+def _rankings(importance: Importance, rank_by: str) -> Rankings:
+    dataset, scored = importance.dataset, score(importance.dataset.counts)
+    leading = importance.plain_order[:LEADING]
+    return Rankings(
+        target=dataset.choices.target.column.name,
+        n_rows=dataset.classes.n_rows,
+        classes=pl.DataFrame({"class": dataset.classes.values, "rows": dataset.classes.counts}),
+        significance=significance_of(scored, rank_by),
+        counts=_counts(dataset, [*scored.order(rank_by)[:LEADING], *leading]),
+        overlaps=overlaps(dataset, leading),
+        importance=importance.frame(),
+        directions=importance.directions(importance.beyond_chance),
+        _warnings=noted(NoteKind.LEAK, leak_cautions(importance)),
         _source=dataset.source.name,
         _leading=list(map(importance.counted, importance.beyond_chance[:LEADING])),
     )
+
+
+def _validated(
+    validation: CrossValidation,
+    learners: Mapping[str, Learner[Any]],
+    workers: Workers,
+    seed: int,
+    notes: list[Note],
+) -> Callable[[], _Models]:
+    """Begin the fits, and return a call that finishes them. The additive model's also choose the
+    few attributes. They come first, so that other processes have work while this does the rest."""
+    dataset, selector = validation.dataset, Selector(validation, seed, goal_of(validation.dataset))
+    counting = {name: each for name, each in learners.items() if name != "additive"}
+    additive = {"additive": selector.learner(selector.goal)} if "additive" in learners else {}
+    every = additive | counting
+    begun = dict(zip(every, validation.begun(workers, list(every.values())), strict=True))
+    with dataset.training_set() as training:
+        final = {name: each.begun(training, workers) for name, each in additive.items()}
+        fits = {name: each.fit(training) for name, each in counting.items()}
+
+    def finish() -> _Models:
+        models = [validation.models(begun[name]) for name in learners]
+        fits.update({name: result() for name, result in final.items()})
+        found, subject = judged(validation, list(learners.values()), models)
+        evaluations, few = dict(zip(learners, found, strict=True)), None
+        if additive and subject and not subject.reading:
+            few = _selection(dataset.arranged(subject.name, AUTO), seed, notes)
+        elif additive:
+            by_fold = begun["additive"] | {NO_HOLDOUT.fold: final["additive"]}
+            few = selector.selection({fold: result() for fold, result in by_fold.items()})
+        return _Models(fits, evaluations, few and restated(few, evaluations["additive"]), subject)
+
+    return finish
+
+
+def _on_a_test_table(
+    dataset: Dataset,
+    learners: Mapping[str, Learner[Any]],
+    tested: Session,
+    seed: int,
+    notes: list[Note],
+) -> _Models:
+    with dataset.training_set() as training:
+        fits = {name: learner.fit(training) for name, learner in learners.items()}
+    evaluations = {
+        name: evaluate_in(Fitted.of(dataset, name, None, fit), tested) for name, fit in fits.items()
+    }
+    few = _selection(dataset, seed, notes) if "additive" in fits else None
+    few = few and _on_test(few, dataset, seed, tested, evaluations["additive"])
+    return _Models(fits, evaluations, few)
 
 
 def _learners(dataset: Dataset, seed: int, notes: list[Note]) -> dict[str, Learner[Any]]:

@@ -9,7 +9,7 @@ import polars as pl
 
 from rsql._util.display import amount, percent
 from rsql.additive.selection import Selection
-from rsql.analysis.run import Findings
+from rsql.analysis.run import Findings, Rankings
 from rsql.errors import plural
 from rsql.notes import NoteKind, of_kind
 from rsql.papers.roughsets.searches import Reduct
@@ -49,21 +49,8 @@ class Figures(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Summary:
-    found: Findings
-
-    @property
-    def leading(self) -> str:
-        """The key of the model whose figures and effects are shown first."""
-        return "additive" if "additive" in self.found.evaluations else "bayes"
-
-    @property
-    def judged(self) -> Evaluation:
-        return self.found.evaluations[self.leading]
-
-    @property
-    def form(self) -> AdditiveForm:
-        return self.found._fitted[self.leading].form
+class RankingSummary:
+    found: Rankings
 
     @property
     def scored(self) -> Scores:
@@ -80,10 +67,41 @@ class Summary:
     @property
     def class_shares(self) -> list[tuple[str, float]]:
         """Largest first. A number has none."""
-        if self.form.is_number:
+        if (classes := self.scored.counts.classes).bins:
             return []
-        classes = self.form.classes
         return [(classes.labels[t], classes.shares[t]) for t in classes.precedence]
+
+    @cached_property
+    def ranking(self) -> list[Ranked]:
+        """The columns that do better than chance, best first."""
+        removed = dict(self.found.importance.select("attribute", "information").rows())
+        return [Ranked(name, removed[name], words) for name, words in self.found.directions.items()]
+
+    @property
+    def no_better_than_chance(self) -> list[str]:
+        return [x for x in self.found.importance["attribute"] if x not in self.found.directions]
+
+    @property
+    def overlaps(self) -> list[tuple[str, str]]:
+        return [pair for pair in self.found.overlaps if pair[0] in self.found.directions]
+
+
+@dataclass(frozen=True)
+class Summary(RankingSummary):
+    found: Findings
+
+    @property
+    def leading(self) -> str:
+        """The key of the model whose figures and effects are shown first."""
+        return "additive" if "additive" in self.found.evaluations else "bayes"
+
+    @property
+    def judged(self) -> Evaluation:
+        return self.found.evaluations[self.leading]
+
+    @property
+    def form(self) -> AdditiveForm:
+        return self.found._fitted[self.leading].form
 
     @property
     def is_void(self) -> bool:
@@ -99,20 +117,6 @@ class Summary:
             and note.kind is not NoteKind.FALLS_SHORT
             and note.about in (None, f"{self.leading} model")
         ]
-
-    @cached_property
-    def ranking(self) -> list[Ranked]:
-        """The columns that do better than chance, best first."""
-        removed = dict(self.found.importance.select("attribute", "information").rows())
-        return [Ranked(name, removed[name], words) for name, words in self.found.directions.items()]
-
-    @property
-    def no_better_than_chance(self) -> list[str]:
-        return [x for x in self.found.importance["attribute"] if x not in self.found.directions]
-
-    @property
-    def overlaps(self) -> list[tuple[str, str]]:
-        return [pair for pair in self.found.overlaps if pair[0] in self.found.directions]
 
     @property
     def enough(self) -> Figures | None:

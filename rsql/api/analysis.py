@@ -34,7 +34,7 @@ class Analysis(Findings, Shown):
     reduct : Reduct
         An exact reduct: the shortest that a brief search finds.
     approximate : Reduct or None
-        The approximate reduct, if the exact one misleads.
+        The approximate reduct, if it was asked for and the exact one misleads.
     why_approximate : str or None
         How the exact one misleads.
     folds : int
@@ -52,7 +52,8 @@ class Analysis(Findings, Shown):
     directions : dict of str
         For each attribute that does better than chance, best first, which way it moves the target.
     selection : Selection or None
-        As `DecisionTable.select_attributes`. None if a note says why there can be none.
+        As `DecisionTable.select_attributes`, with the figures of `evaluations` for all the
+        attributes. None if a note says why there can be none.
     warnings : list of str
         Those of the notes that may void the rest: a likely leak, or no signal.
     order_by : str or None

@@ -16,7 +16,7 @@ from rsql._util.display import Shown, printable
 from rsql.additive.selection import Selection, select
 from rsql.additive.shortlist import CHOSEN_ON_A_SAMPLE, narrowed_for_fit
 from rsql.analysis.importance import Importance
-from rsql.analysis.run import analyze
+from rsql.analysis.run import Options, analyze
 from rsql.api.analysis import Analysis
 from rsql.api.model import Model
 from rsql.api.neighbor_model import NeighborModel
@@ -414,8 +414,8 @@ class DecisionTable:
         top : int, optional
             Choose this many, however little the last adds. By default `tolerance` decides.
         tolerance : float, default 0.05
-            The share of what all the attributes explain that may be lost. A loss within one
-            standard error is allowed too.
+            The share of what all the attributes explain that may be lost. Nor may the loss that
+            they leave grow by over five times this share.
         keep : str or list of str, default ()
             Attributes that are chosen first, and never dropped.
         attribute_costs : dict, optional
@@ -1155,6 +1155,7 @@ class DecisionTable:
         group_by: str | None = None,
         order_by: str | None = "auto",
         test: Any = None,
+        approximate: bool = False,
     ) -> Analysis:
         """Find which attributes matter, which few are enough, and how well they predict.
 
@@ -1165,7 +1166,7 @@ class DecisionTable:
         rank_by : {"adjusted", "significance"}, default "adjusted"
             The score that orders the papers' ranking.
         folds : int, optional
-            By default 10; 5 past 20,000 rows; 3 past 100,000, unless in order of time; and no more
+            By default 5; 3 past 20,000 rows, unless in order of time; and no more
             than the rows, groups or times allow. Past 50 columns, a row counts for more in
             proportion.
         seed : int, default 0
@@ -1177,6 +1178,8 @@ class DecisionTable:
         test : path, list of paths, frame, relation or table name, optional
             Rows on which to judge the models, in place of folds. Files take the table's
             `read_options`.
+        approximate : bool, default False
+            Whether to find the approximate reduct too, if the exact one misleads.
 
         Returns
         -------
@@ -1190,9 +1193,15 @@ class DecisionTable:
         >>> found.reduct.attributes, found.evaluations["bayes"].error
         (['x'], 0.0)
         """
-        checks.choice("rank_by", rank_by, RANKINGS)
+        return self._analyze(Options(rank_by, folds, seed, test, approximate), group_by, order_by)
+
+    def _analyze(
+        self, options: Options, group_by: str | None = None, order_by: str | None = "auto"
+    ) -> Analysis:
+        checks.choice("rank_by", options.rank_by, RANKINGS)
+        checks.flag("approximate", options.approximate)
+        options = options._replace(seed=checks.seed(options.seed))
         with self._working("Analysing", reads=True) as dataset:
-            dataset = dataset.arranged(group_by, order_by)
-            counted, found = analyze(dataset, rank_by, folds, checks.seed(seed), test)
+            counted, found = analyze(dataset.arranged(group_by, order_by), options)
             self._keep_counts(counted)
             return self._noted(Analysis(**vars(found)))

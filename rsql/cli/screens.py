@@ -6,7 +6,8 @@ import polars as pl
 
 from rsql import Evaluation, Selection
 from rsql._util.display import amount, percent, share
-from rsql.analysis.summary import Figures, Summary
+from rsql.analysis.run import Rankings
+from rsql.analysis.summary import Figures, RankingSummary, Summary
 from rsql.cli import printing
 from rsql.cli.printing import heading, say, shortened
 from rsql.errors import plural
@@ -76,33 +77,50 @@ def _figures(figures: Figures) -> None:
     printing.table(["", *figures.columns], figures.lines, right=range(1, len(figures.columns) + 1))
 
 
-def analysis(summary: Summary) -> None:
-    """The parts come in the order in which a reader needs them."""
-    found = summary.found
-    with printing.at_most(WIDTH):
-        shares = [f"{label} {share(part)}" for label, part in summary.class_shares]
-        size = f"{plural(found.n_rows, 'row')}, {plural(summary.width, 'column')}"
-        say(f"{size}. Target: {found.target} ({some(shares, 4) if shares else 'a number'})")
-        for warning in found.warnings:
-            say()
-            say(f"Warning: {warning}", "bold red")
-        _columns_that_matter(summary)
-        if found.selection and summary.enough:
-            heading("Which few are enough", summary.where_enough)
-            selection(found.selection, summary.enough)
-            if summary.falls_short:
-                remedy = "For more, use `rsql select --top`."
-                say(f"Not enough: these fall clearly short. {remedy}", indent=2)
-        heading("How well all the columns predict", summary.method)
-        _figures(summary.quality)
-        if exact := summary.reduct:
-            settled = f"{exact.dependency:.1%} of these rows, as all columns do"
-            heading("Exact reduct", f"settles the class of {settled}")
-            say(some(exact.attributes), "cyan", 2)
-        printing.notes(summary.notes)
+class AnalysisScreen:
+    """The parts come in the order in which a reader needs them. If the rankings are shown as soon
+    as they are known, a warning that only the models can give comes after them."""
+
+    def __init__(self) -> None:
+        self._shown: Rankings | None = None
+
+    def rankings(self, found: Rankings) -> None:
+        summary, self._shown = RankingSummary(found), found
+        with printing.at_most(WIDTH):
+            shares = [f"{label} {share(part)}" for label, part in summary.class_shares]
+            size = f"{plural(found.n_rows, 'row')}, {plural(summary.width, 'column')}"
+            say(f"{size}. Target: {found.target} ({some(shares, 4) if shares else 'a number'})")
+            _warnings(found.warnings)
+            _columns_that_matter(summary)
+
+    def finish(self, summary: Summary) -> None:
+        found, shown = summary.found, self._shown
+        if shown is None:
+            self.rankings(found)
+        with printing.at_most(WIDTH):
+            _warnings([each for each in found.warnings if shown and each not in shown.warnings])
+            if found.selection and summary.enough:
+                heading("Which few are enough", summary.where_enough)
+                selection(found.selection, summary.enough)
+                if summary.falls_short:
+                    remedy = "For more, use `rsql select --top`."
+                    say(f"Not enough: these fall clearly short. {remedy}", indent=2)
+            heading("How well all the columns predict", summary.method)
+            _figures(summary.quality)
+            if exact := summary.reduct:
+                settled = f"{exact.dependency:.1%} of these rows, as all columns do"
+                heading("Exact reduct", f"settles the class of {settled}")
+                say(some(exact.attributes), "cyan", 2)
+            printing.notes(summary.notes)
 
 
-def _columns_that_matter(summary: Summary) -> None:
+def _warnings(warnings: list[str]) -> None:
+    for warning in warnings:
+        say()
+        say(f"Warning: {warning}", "bold red")
+
+
+def _columns_that_matter(summary: RankingSummary) -> None:
     if not (leading := summary.ranking[:SHOWN]):
         heading("Which columns matter")
         say("Alone, none does better than chance.", indent=2)

@@ -1,5 +1,6 @@
 """The commands that say which columns matter: analyze, importance, select, rank and reduct."""
 
+import sys
 from typing import Any
 
 import click
@@ -7,6 +8,7 @@ from click import option
 
 import rsql
 from rsql._util.display import percent
+from rsql.analysis.run import Options
 from rsql.analysis.summary import Summary, public_fields, reduct_fields, selection_figures
 from rsql.cli import options, printing, screens, writing
 from rsql.cli.options import Flags, choice, take, take_for
@@ -34,6 +36,7 @@ PROOFS = {True: ", proven best", False: ", not proven best", None: ""}
 @options.rank_by
 @options.folding
 @option("--test", multiple=True, metavar="FILE", help="Judge on these rows, in place of folds.")
+@option("--approximate", is_flag=True, help="Put the approximate reduct in the JSON too.")
 @options.seed
 @options.html
 @options.as_json
@@ -48,13 +51,15 @@ def analyze(files: tuple[str, ...], html: str | None, as_json: bool, **flags: An
     if html:
         writing.check_page(html, options.inputs([*files, *flags["test"]], flags))
     with options.open_table(files, flags) as table:
-        found = table.analyze(**take(flags, *flags))
+        screen = screens.AnalysisScreen()
+        show = screen.rankings if sys.stdout.isatty() and not as_json else None
+        found = table._analyze(Options(**take(flags, *flags), show=show))
     if html:
         found.to_html(html)
     if as_json:
         printing.emit_json(Summary(found).document())
     else:
-        screens.analysis(Summary(found))
+        screen.finish(Summary(found))
 
 
 @click.command(short_help="Rank the columns by how much each tells about the target.")

@@ -11,6 +11,8 @@ import numpy as np
 from rsql.data.dataset import Dataset
 from rsql.data.timing import clock_direction, stretches_of, times_of
 from rsql.encoding.attribute import Codes, Floats, Mask
+from rsql.encoding.columns import Column
+from rsql.encoding.edges import Binning
 from rsql.engine.rows import Rows
 from rsql.stats.clusters import Clusters
 
@@ -20,18 +22,24 @@ STRETCHES = (32, 128, 512)
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
-    dataset: Dataset
     rows: Rows
+    order: Column | None
+    group: Column | None
+    binning: Binning
+
+    @staticmethod
+    def of(dataset: Dataset, rows: Rows) -> Dependence:
+        return Dependence(rows, dataset.order, dataset.group, dataset.choices.binning)
 
     @cached_property
     def times(self) -> Floats:
-        assert self.dataset.order
-        return times_of(self.rows, self.dataset.order, self.dataset.choices.binning)
+        assert self.order
+        return times_of(self.rows, self.order, self.binning)
 
     def stretches(self, count: int) -> Codes:
         """A row with no time is a stretch of its own."""
-        assert self.dataset.order
-        cut = stretches_of(self.dataset.order, self.times, self.rows.weights, count)
+        assert self.order
+        cut = stretches_of(self.order, self.times, self.rows.weights, count)
         return _with_loners(np.searchsorted(cut.edges or (), self.times, "right"), self._is_timed)
 
     @cached_property
@@ -45,14 +53,14 @@ class Dependence:
     @cached_property
     def subjects(self) -> Codes | None:
         """A row with no subject is one of its own."""
-        if self.dataset.group is None:
+        if self.group is None:
             return None
-        ranks = self.rows.ranks(self.dataset.group)
+        ranks = self.rows.ranks(self.group)
         return _with_loners(ranks, ranks > 0)
 
     def clusters(self, weights: Floats, stretches: Sequence[int] = STRETCHES) -> list[Clusters]:
         by_subject = [] if self.subjects is None else [Clusters(self.subjects, weights)]
-        counts = stretches if self.dataset.order else ()
+        counts = stretches if self.order else ()
         return [*by_subject, *(Clusters(self.stretches(x), weights, True) for x in counts)]
 
     def direction(self, cells: Codes, is_known: Mask) -> int:

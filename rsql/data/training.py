@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar, runtime_checkable
 
+from rsql._util.workers import Workers
 from rsql.encoding.attribute import AttributeSet, Floats
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Classes
@@ -87,3 +88,10 @@ class Learner(Protocol[M]):
 
     def test(self, models: Mapping[int, M], backend: Backend) -> Outcome:
         """How each fold's model does on that fold."""
+
+
+@runtime_checkable
+class Parallel(Protocol):
+    """A learner whose fits other processes can take."""
+
+    def begun(self, training: TrainingSet, workers: Workers) -> Callable[[], Fit[Any]]: ...

@@ -290,7 +290,9 @@ class SqlBackend:
     stored: Codes
     unlabelled: int
     head: Rows
-    _samples: dict[object, Rows] = field(default_factory=dict, init=False, repr=False)
+    _samples: dict[tuple[tuple[Column, ...], int, int], Rows] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @cached_property
     def partitioner(self) -> SqlPartitioner:
@@ -339,8 +341,8 @@ class SqlBackend:
             )
         if size != self.stored.sum():
             size = min(size, self._most_rows(columns))
-        key = (tuple(columns), seed, size)
-        if key not in self._samples:
+        wider = (x for x in self._samples if x[1:] == (seed, size) and set(columns) <= set(x[0]))
+        if (key := next(wider, (tuple(columns), seed, size))) not in self._samples:
             chances = counting.class_chances(self.classes, self.stored, size)
             query = counting.sample(self.sql, columns, seed, chances)
             self._samples.clear()

@@ -18,14 +18,17 @@ import polars as pl
 
 from rsql._util import checks
 from rsql._util.progress import Progress
+from rsql._util.workers import Workers
 from rsql.errors import RsqlError
 from rsql.memory import NUMBER_BYTES, Budget
 
-_workers: set[int] = set()
+_processes: set[int] = set()
 T = TypeVar("T")
 
 # Smaller pieces are joined when they are first read, so that the next reading is quick.
 SMALL_PIECE_BYTES = 1_000_000
+# A job has about so many fits that can be made at once.
+MOST_PROCESSES = 6
 
 
 class Workspace:
@@ -65,6 +68,11 @@ class Workspace:
         other.budget, other.progress = self.budget, self.progress
         return other
 
+    def workers(self) -> Workers:
+        """A `memory_limit` is for this process, so with one there are no others."""
+        threads = min(self.threads or pl.thread_pool_size(), pl.thread_pool_size(), MOST_PROCESSES)
+        return Workers(0 if self.budget.is_set else threads - 1)
+
     def refuse_limits(self, owner: str) -> None:
         if self.budget.is_set or self.threads is not None:
             raise RsqlError(
@@ -95,7 +103,7 @@ class Workspace:
 
 def is_forked() -> bool:
     """Whether this process is a fork of one in which rsql had already worked."""
-    return bool(_workers) and os.getpid() not in _workers
+    return bool(_processes) and os.getpid() not in _processes
 
 
 def refuse_forks() -> None:
@@ -104,7 +112,7 @@ def refuse_forks() -> None:
             "rsql cannot work in a forked process, which lacks the threads of Polars and DuckDB. "
             "Use multiprocessing.get_context('spawn'), and open the table in the new process."
         )
-    _workers.add(os.getpid())
+    _processes.add(os.getpid())
 
 
 def _remove(folder: str) -> None:

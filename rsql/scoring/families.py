@@ -23,6 +23,10 @@ class Link(ABC):
     is_for_numbers = True
     multiplies = True
 
+    def __reduce__(self) -> str:
+        """There is one of each, in any process."""
+        return self.name.upper()
+
     @abstractmethod
     def mean(self, scores: Value, route: Route) -> Value: ...
 

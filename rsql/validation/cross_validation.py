@@ -1,6 +1,6 @@
 """Cross-validation. One count by fold serves every fold, and nothing is learnt from test rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from rsql._util.workers import Workers, done
 from rsql.data.dataset import Dataset
-from rsql.data.training import Learner, TrainingSet
+from rsql.data.training import Fit, Learner, Parallel, TrainingSet
 from rsql.encoding.attribute import Codes
 from rsql.engine.protocols import Backend
 from rsql.errors import listing, plural
 from rsql.notes import Note, NoteKind, noted
-from rsql.stats.folds import FoldRule
+from rsql.stats.folds import FoldRule, Holdout
 from rsql.stats.tally import Tally
 from rsql.validation.evaluation import Evaluation, evaluation_of
+
+# For each fold, a call that waits for its fit.
+Begun = dict[int, Callable[[], Any]]
 
 
 class CrossValidation:
@@ -27,19 +31,37 @@ class CrossValidation:
         self.backend, self.rule = backend, rule
         self.dataset, self._tallies = dataset.tallied_by_fold(backend)
 
-    def training_sets(self) -> Iterator[TrainingSet]:
-        for held_out in self.rule.holdouts:
+    def training_sets(self, holdouts: Sequence[Holdout] = ()) -> Iterator[TrainingSet]:
+        for held_out in holdouts or self.rule.holdouts:
             yield TrainingSet(self.backend, self.dataset.resolve(self._tallies, held_out), held_out)
 
     def fitted(self, *learners: Learner[Any]) -> list[dict[int, Any]]:
-        """Each learner's model for each fold. They share the folds' counts."""
-        models: list[dict[int, Any]] = [{} for _ in learners]
-        for number, training in enumerate(self.training_sets(), 1):
-            label = f"Validating fold {number} of {self.n_folds}"
+        """Each learner's model for each fold."""
+        with self.dataset.source.workspace.workers() as workers:
+            return list(map(self.models, self.begun(workers, learners)))
+
+    def begun(
+        self, workers: Workers, learners: Sequence[Learner[Any]], holdouts: Sequence[Holdout] = ()
+    ) -> list[Begun]:
+        """The learners share the folds' counts."""
+        begun: list[Begun] = [{} for _ in learners]
+        for number, training in enumerate(self.training_sets(holdouts), 1):
+            label = f"Validating fold {number} of {len(holdouts) or self.n_folds}"
             with self.dataset.progress.step(label), training:
-                for learner, by_fold in zip(learners, models, strict=True):
-                    by_fold[training.held_out.fold] = learner.fit(training).model
-            self._require_room(learners, models, training)
+                for learner, by_fold in zip(learners, begun, strict=True):
+                    by_fold[training.held_out.fold] = (
+                        learner.begun(training, workers)
+                        if isinstance(learner, Parallel)
+                        else done(Fit(learner.fit(training).model))
+                    )
+            self._require_room(learners, begun, training)
+        return begun
+
+    def models(self, begun: Begun) -> dict[int, Any]:
+        models = {}
+        for number, (fold, result) in enumerate(begun.items(), 1):
+            with self.dataset.progress.step(f"Validating fold {number} of {len(begun)}"):
+                models[fold] = result().model
         return models
 
     @property
@@ -47,11 +69,11 @@ class CrossValidation:
         return len(self.rule.holdouts)
 
     def _require_room(
-        self, learners: Sequence[Learner[Any]], models: list[dict[int, Any]], latest: TrainingSet
+        self, learners: Sequence[Learner[Any]], begun: list[Begun], latest: TrainingSet
     ) -> None:
         """A later stretch of time may bring all the table's values, and so a larger model."""
         if self.dataset.budget.is_set:
-            pairs = zip(learners, models, strict=True)
+            pairs = zip(learners, map(self.models, begun), strict=True)
             sizes = np.sum(
                 [[*map(learner.size_of, own.values())] for learner, own in pairs], axis=0
             )
@@ -63,13 +85,13 @@ class CrossValidation:
     def evaluation(self, learner: Learner[Any], by_fold: dict[int, Any]) -> Evaluation:
         outcome, rule = learner.test(by_fold, self.backend), self.rule
         found = evaluation_of(
-            outcome, by_fold, self.dataset.classes, learner.costs, self._notes, bool(rule.order)
+            outcome, by_fold, self.dataset.classes, learner.costs, self.notes, bool(rule.order)
         )
         stretches = found.per_fold.with_columns(pl.col("fold") // rule.parts)
         return replace(found, per_fold=stretches) if rule.order else found
 
     @cached_property
-    def _notes(self) -> list[Note]:
+    def notes(self) -> list[Note]:
         classes = self.dataset.classes
         small = np.array(classes.labels, object)[classes.counts < self.rule.count]
         notes = []

@@ -38,9 +38,13 @@ def _are_subjects(n_values: int, dataset: Dataset) -> bool:
     return n_values >= max(FEWEST_SUBJECTS, dataset.classes.n_rows / MOST_ROWS_EACH)
 
 
-def judged(validation: CrossValidation, learners: Sequence[Learner[Any]]) -> Judged:
-    """The last learner is the one whose figures lead."""
-    models = validation.fitted(*learners)
+def judged(
+    validation: CrossValidation,
+    learners: Sequence[Learner[Any]],
+    models: Sequence[dict[int, Any]] = (),
+) -> Judged:
+    """The last learner is the one whose figures lead. `models` are theirs, if already fitted."""
+    models = models or validation.fitted(*learners)
     known = list(map(validation.evaluation, learners, models))
     subject = _leant_on(validation, learners[-1], models[-1], known[-1])
     is_key = subject is None
