@@ -17,6 +17,7 @@ def in_engine_only(monkeypatch):
     histograms, and searched by checking and refining."""
     monkeypatch.setattr(limits, "HELD_ROWS", 3)
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 4)
+    monkeypatch.setattr(limits, "FETCHED_ROWS", 0)
     monkeypatch.setattr(limits, "WITNESS_ROWS", 6)
     monkeypatch.setattr(in_sql, "SEARCHED_ROWS", 4)
     monkeypatch.setattr(blocks, "WORD", 2**8)
@@ -32,6 +33,7 @@ def as_if_large(monkeypatch):
     """The usual plan for a large table, with a first look of 25 rows."""
     monkeypatch.setattr(limits, "HELD_ROWS", 24)
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 300)
+    monkeypatch.setattr(limits, "FETCHED_ROWS", 0)
     monkeypatch.setattr(encoder, "FEW_VALUES", 10)
 
 

@@ -14,7 +14,7 @@ from rsql.additive.axes import Axis
 from rsql.additive.design import Response
 from rsql.additive.evidence import TINY, Posterior, posterior_variances
 from rsql.additive.settings import Settings
-from rsql.additive.terms import Candidate, strongest_first
+from rsql.additive.terms import Candidate, Sides, strongest_first
 from rsql.encoding.attribute import Codes, Floats
 from rsql.scoring.form import AdditiveForm
 from rsql.scoring.routes import Term
@@ -70,6 +70,7 @@ class Backfit(Estimate):
         self.twins: dict[str, list[str]] = {}
         self.contradicted: list[str] = []
         self.axes: list[Axis] = []  # Those of its singles, once a solver has finished.
+        self.screened: dict[Sides, float] = {}  # Each product's evidence when it was last screened.
         self._plain = 0, 0  # Of so many singles, so many are no words.
         self._longest_step = math.inf if loss.family.is_quadratic else settings.longest_step
         self.scores = np.repeat(constant[:, None], len(loss.weights), axis=1)
@@ -169,7 +170,8 @@ class Backfit(Estimate):
     def step(self, candidate: Candidate, posterior: Posterior, rate: float = 1) -> float:
         """Move a share of the way to the posterior mean, and say about how many nats it gains."""
         before = 0 * posterior.values if candidate.values is None else candidate.values
-        change = (rate * (posterior.values - before)).clip(-self._longest_step, self._longest_step)
+        change = np.minimum(rate * (posterior.values - before), self._longest_step)
+        np.maximum(change, -self._longest_step, out=change)
         candidate.values = before + change
         if candidate.trend:
             candidate.values = candidate.trend.kept(candidate.values)

@@ -6,7 +6,7 @@ coefficients are independent with variance τ². The evidence is the log of z's 
 over that with the constant alone: a log Bayes factor.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,9 @@ from rsql.encoding.attribute import Floats
 
 # Variances are tried in batches of about so many cells, which bounds the memory.
 WORKING_CELLS = 1_000_000
+# Curvatures stand while no cell's has moved by more than this share of itself, plus this share of
+# the average cell's. Eigenvectors of up to so many numbers are kept.
+STALE_SHARE, STALE_FLOOR, KEPT_CELLS = 0.2, 0.02, 50_000
 # It keeps a sum of curvatures from being 0.
 TINY = 1e-300
 
@@ -34,18 +37,60 @@ class Posterior(NamedTuple):
     effective_dof: float
 
 
+class Spectrum(NamedTuple):
+    """The eigenvalues and eigenvectors of BᵀHB, and H's own place in them."""
+
+    values: Floats
+    axes: Floats
+    level: Floats
+
+    @staticmethod
+    def of(basis: Floats, precision: Floats) -> "Spectrum":
+        values, axes = _eigenvectors(basis, precision)
+        return Spectrum(values, axes, _rotated(precision, basis, axes))
+
+
+class Curvatures(NamedTuple):
+    """Each output's H is its `total` times its `shares`. Eigenvectors depend on the shares alone,
+    so `spectra` keeps those that were found, by the place of their basis."""
+
+    total: Floats
+    shares: Floats
+    spectra: dict[int, Spectrum]
+
+    @staticmethod
+    def of(precision: Floats, earlier: "Curvatures | None" = None) -> "Curvatures":
+        """If the shares have barely moved, the earlier ones stand. A Newton step with about the
+        right curvatures leads to the same place, and most of its cost is in the eigenvectors."""
+        total = precision.sum(axis=1, keepdims=True) + TINY
+        shares = precision / total
+        if earlier and earlier.spectra:
+            allowed = STALE_SHARE * shares + STALE_FLOOR / shares.shape[1]
+            if (np.abs(shares - earlier.shares) <= allowed).all():
+                return earlier._replace(total=total)
+        return Curvatures(total, shares, {})
+
+    @property
+    def precision(self) -> Floats:
+        return self.total * self.shares
+
+
 def best_posterior(
-    bases: Sequence[Floats], weighted: Floats, precision: Floats, variances: Floats
+    bases: Mapping[int, Floats], weighted: Floats, curvatures: Curvatures, variances: Floats
 ) -> Posterior:
-    """Try each basis and variance for the most evidence. `weighted` is H·z, and `precision` is
-    H, both outputs by cells. The outputs share the prior."""
-    total = precision.sum(axis=1, keepdims=True) + TINY
-    mean = weighted.sum(axis=1, keepdims=True) / total
-    centred = weighted - mean * precision
-    found = (_posterior(basis, centred, precision, total, variances) for basis in bases)
-    shape, (_, worked_out) = max(enumerate(found), key=lambda each: round(each[1][0], 6))
-    best = worked_out()
-    return best._replace(values=best.values + mean, shape=shape)
+    """Try each basis and variance for the most evidence. `weighted` is H·z, outputs by cells. The
+    outputs share the prior."""
+    total, shares, spectra = curvatures
+    sums = weighted.sum(axis=1, keepdims=True)
+    centred, found = weighted - sums * shares, {}
+    for shape, basis in bases.items():
+        own = spectra.get(shape) or Spectrum.of(basis, shares)
+        if basis.shape[1] > 1 and own.axes.size <= KEPT_CELLS:
+            spectra[shape] = own
+        found[shape] = _posterior(basis, centred, own, total, variances)
+    shape = max(found, key=lambda each: round(found[each][0], 6))
+    best = found[shape][1]()
+    return best._replace(values=best.values + sums / total, shape=shape)
 
 
 def posterior_variances(basis: Floats, precision: Floats, variance: float) -> Floats:
@@ -83,30 +128,33 @@ def _eigenvectors(basis: Floats, precision: Floats) -> tuple[Floats, Floats]:
     run, rank = basis.shape
     gram = (basis.T * precision.reshape(len(precision), -1, 1, run)) @ basis
     spectrum, axes = np.linalg.eigh(gram) if rank > 1 else (gram, np.ones_like(gram))
-    return spectrum.reshape(len(precision), -1).clip(0), axes
+    return np.maximum(spectrum.reshape(len(precision), -1), 0), axes
+
+
+def _rotated(by_cell: Floats, basis: Floats, axes: Floats) -> Floats:
+    along = by_cell.reshape(len(by_cell), -1, 1, len(basis)) @ basis
+    return np.asarray(along @ axes if basis.shape[1] > 1 else along).reshape(len(by_cell), -1)
 
 
 def _posterior(
-    basis: Floats, weighted: Floats, precision: Floats, total: Floats, variances: Floats
+    basis: Floats, weighted: Floats, own: Spectrum, total: Floats, variances: Floats
 ) -> tuple[float, Callable[[], Posterior]]:
     """The evidence, and a function for the rest. In the eigenvectors of BᵀHB the coefficients are
     independent, so every variance is cheap."""
-    outputs, (run, rank) = len(weighted), basis.shape
-    spectrum, axes = _eigenvectors(basis, precision)
-    signal, level = (
-        (each.reshape(outputs, -1, 1, run) @ basis @ axes).reshape(outputs, -1)
-        for each in (weighted, precision)
-    )
+    outputs, rank, axes, whole = len(weighted), basis.shape[1], own.axes, total[:, 0]
+    spectrum, level, signal = own.values * total, own.level * total, _rotated(weighted, basis, axes)
+    products = np.empty((*level.shape, 3))
+    products[..., 0], products[..., 1], products[..., 2] = level**2, signal * level, signal**2
 
     def solve(variance: Floats) -> tuple[Floats, Floats]:
         """The evidence and the constant under each variance."""
-        inflation = 1 + variance[:, None, None] * spectrum
-        spread = variance[:, None, None] / inflation
-        left = np.maximum(total[:, 0] - np.vecdot(spread, level**2), 1e-12 * total[:, 0])
-        constant = -np.vecdot(spread, signal * level) / left
-        fit = np.vecdot(spread, signal**2) + constant**2 * left
-        cost = np.log(inflation).sum(axis=2) + np.log(left / total[:, 0])
-        return (fit - cost).sum(axis=1) / 2, constant
+        inflation = variance[:, None] * spectrum[:, None]
+        inflation += 1
+        taken, pull, fit = (variance[:, None] / inflation @ products).T
+        left = np.maximum(whole - taken, 1e-12 * whole)
+        constant = pull / -left
+        cost = np.log(inflation, out=inflation).sum(axis=2).T + np.log(left / whole)
+        return (fit - constant * pull - cost).sum(axis=1) / 2, constant
 
     step = max(1, WORKING_CELLS // spectrum.size)
     solved = [solve(variances[start : start + step]) for start in range(0, len(variances), step)]

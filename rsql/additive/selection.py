@@ -126,13 +126,14 @@ class Selector:
 
     @cached_property
     def _holdouts(self) -> list[Holdout]:
-        """The last few folds. More would not change what the few are seen to lose."""
+        """A few of the folds: over time, the last. More would not change what the few are seen to
+        lose."""
         every, dataset = self.validation.rule.holdouts, self.validation.dataset
         if self.validation.rule.order:
             return every[-FIRST_LOOK.compared_stretches :]
         counts = (dataset.copies.backend if dataset.copies else dataset.backend).classes.counts
         in_a_fold = (counts.sum() - counts.max()) / len(every)
-        return every[-int(np.ceil(FIRST_LOOK.compared_rows / max(in_a_fold, 1))) :]
+        return every[: int(np.ceil(FIRST_LOOK.compared_rows / max(in_a_fold, 1)))]
 
     def learner(self, goal: Goal) -> AdditiveLearner:
         choosing = Choosing(goal, frozenset([NO_HOLDOUT, *self._holdouts]))

@@ -114,6 +114,8 @@ class Settings:
     # A round adds so many interactions before the residuals are taken again, and tries so many.
     added_in_a_round: int = 10
     tried_in_a_round: int = 30
+    # Of those that an earlier round has screened, a later one screens the best so many.
+    screened_again_of_pairs: int = 80
     # When the selection adds an attribute, so many pairs may join with it.
     added_with_an_attribute: int = 3
     # Screening may miss this much of what the best grid will show.

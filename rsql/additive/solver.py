@@ -127,7 +127,7 @@ class Solver:
         for term in gone:
             fit.drop(term)
         fit.singles = [each for each in fit.singles if each not in gone]
-        fit.choose(fit.singles, self.settings.choosing_rate)
+        fit.choose(fit.singles, self.settings.choosing_rate, reshape=False)
         fit.sweep(fit.terms)
         return fit
 
@@ -362,7 +362,11 @@ def add_best(fit: Backfit, offered: Sequence[Sides], room: int) -> int:
         candidate.variances = settings.screening_variances
         return round(fit.weigh(candidate).evidence, 5)
 
-    evidence, added = {sides: screened(sides) for sides in offered}, 0
+    # Those that showed next to nothing before are the bulk, and seldom gain as others join.
+    known = sorted((x for x in offered if x in fit.screened), key=lambda x: -fit.screened[x])
+    hopeless = set(known[settings.screened_again_of_pairs :])
+    evidence, added = {x: -math.inf if x in hopeless else screened(x) for x in offered}, 0
+    fit.screened |= {sides: own for sides, own in evidence.items() if sides not in hopeless}
     for sides in sorted(offered, key=lambda each: -evidence[each])[: settings.tried_in_a_round]:
         threshold = fit.entry_threshold(log_prior_odds(len(offered), len(taken) + added))
         least = threshold - settings.screening_slack

@@ -9,7 +9,7 @@ import numpy as np
 
 from rsql.additive.axes import Axis
 from rsql.additive.design import Design
-from rsql.additive.evidence import INDEPENDENT, Posterior, best_posterior
+from rsql.additive.evidence import INDEPENDENT, Curvatures, Posterior, best_posterior
 from rsql.additive.monotone import Trend
 from rsql.additive.settings import GridSize, Settings
 from rsql.data.training import TrainingSet
@@ -50,6 +50,7 @@ class Candidate:
     values: Floats | None = None
     precision: Floats = field(default_factory=lambda: np.empty(0))
     last: Posterior | None = None
+    _curvatures: tuple[object, Curvatures | None] = None, None
 
     @property
     def evidence(self) -> float:
@@ -68,12 +69,14 @@ class Candidate:
 
     def weigh(self, gradients: Floats, curvatures: Floats, *, reshape: bool = True) -> Posterior:
         """Find the posterior from its cells' sums. Without `reshape`, it keeps its basis."""
+        earlier = self._curvatures[1] if self._curvatures[0] is self.bases else None
+        own = Curvatures.of(curvatures, earlier)
+        curvatures, shapes = own.precision, [self.last.shape] if self.last and not reshape else ()
         weighted = gradients if self.values is None else gradients + self.values * curvatures
-        if self.last and not reshape:
-            free = best_posterior([self.basis], weighted, curvatures, self.variances)
-            free = free._replace(shape=self.last.shape)
-        else:
-            free = best_posterior(self.bases, weighted, curvatures, self.variances)
+        bases = {shape: self.bases[shape] for shape in shapes or range(len(self.bases))}
+        free = best_posterior(bases, weighted, own, self.variances)
+        if isinstance(self.bases, list):  # Bases that are built anew each time are too many.
+            self._curvatures = self.bases, own
         self.last = self.trend.imposed(free, weighted, curvatures) if self.trend else free
         self.precision = curvatures
         return self.last

@@ -220,9 +220,13 @@ def _validated(
     counting = {name: each for name, each in learners.items() if name != "additive"}
     additive = {"additive": selector.learner(selector.goal)} if "additive" in learners else {}
     every = additive | counting
+    training = dataset.training_set()
+    # A fit that needs the engine stays in this process, so the folds' must be under way first.
+    early = additive if dataset.stored_rows <= limits.HELD_ROWS else {}
+    final = {name: each.begun(training, workers) for name, each in early.items()}
     begun = dict(zip(every, validation.begun(workers, list(every.values())), strict=True))
-    with dataset.training_set() as training:
-        final = {name: each.begun(training, workers) for name, each in additive.items()}
+    with training:
+        final = final or {name: each.begun(training, workers) for name, each in additive.items()}
         fits = {name: each.fit(training) for name, each in counting.items()}
 
     def finish() -> _Models:

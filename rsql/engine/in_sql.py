@@ -160,7 +160,9 @@ class SqlScorer:
     engine: Engine
     rows: Labelled
     classes: Classes
+    n_stored: int
     _merged: MergedRows | None = None
+    _fetched: tuple[set[Column], Rows] | None = None
 
     def outcome(
         self, forms: Mapping[int, AdditiveForm], sample_weight: Column | None = None
@@ -188,11 +190,22 @@ class SqlScorer:
         keys: Sequence[AttributeSet] = (),
         factor: Column | None = None,
     ) -> MemoryScorer | None:
-        """If the attributes' codes have few combinations, one scan merges the rows that agree, and
-        then each pass is free. A number, a sample weight or a line differs from row to row."""
-        if factor or self.rows.target.is_number or any(form.has_lines for form in forms):
+        """A table that is no larger than a sample is fetched, since an engine takes longer to plan
+        a model's query than to run it on so few rows.
+
+        Otherwise, if the attributes' codes have few combinations, one scan merges the rows that
+        agree, and each pass is then free. A number, a sample weight or a line differs by row.
+        """
+        attributes, target = [*chain(*(form.attributes for form in forms), *keys)], self.rows.target
+        columns = {*(each.column for each in attributes), *target.amounts, *filter(None, [factor])}
+        if self.n_stored <= min(limits.FETCHED_ROWS, limits.SAMPLE_CELLS // (len(columns) + 1)):
+            if not (self._fetched and columns <= self._fetched[0]):
+                own = {replace(each, limits=None) for each in columns}
+                query = counting.every_row(self.rows, sorted(own, key=lambda x: x.value_alias))
+                self._fetched = columns, fetch_rows(self.engine, query, self.rows, self.classes)
+            return MemoryScorer(self._fetched[1].labelled)
+        if factor or target.is_number or any(form.has_lines for form in forms):
             return None
-        attributes = [*chain(*(form.attributes for form in forms), *keys)]
         if not (self._merged and all(map(self._merged.covers, attributes))):
             merged = MergedRows.of(Aggregator(self.engine, self.rows, self.classes), attributes)
             if merged is None:
@@ -302,7 +315,7 @@ class SqlBackend:
 
     @cached_property
     def scorer(self) -> SqlScorer:
-        return SqlScorer(self.engine, self.sql, self.classes)
+        return SqlScorer(self.engine, self.sql, self.classes, int(self.stored.sum()))
 
     def tally(
         self, columns: Sequence[Column], binning: Binning, possible_ids: Collection[str]

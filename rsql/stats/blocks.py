@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsql.encoding.attribute import AttributeSet, Codes
+from rsql.encoding.attribute import AttributeSet, Codes, Floats
 from rsql.encoding.target import Classes, class_totals
 from rsql.stats.counts import Cells
 
@@ -58,6 +58,27 @@ class EquivalenceClassCounts(NamedTuple):
         shares = classes.counts[self.classes] / classes.n_rows
         bits = self.blocks * self.m * np.log2((self.m - 1 + shares) / self.t)
         return float(-bits.sum() / classes.n_rows)
+
+
+def leave_one_out_log_losses(
+    blocks: Codes, labels: Codes, weights: Codes, classes: Classes
+) -> Floats:
+    """Q of many partitions of the same rows at once. `blocks` has a line of numbers for each."""
+    keys, width = blocks * len(classes) + labels, blocks.shape[1]
+    if (weights == 1).all():  # Sorting values is several times faster than sorting places.
+        keys, reached = np.sort(keys.astype(np.min_scalar_type(max(keys.max(), 2**16)))), None
+    else:
+        order = np.argsort(keys)
+        keys, reached = np.take_along_axis(keys, order, 1), np.cumsum(weights[order])
+    is_last = np.ones(keys.shape, bool)
+    is_last[:, :-1] = keys[:, 1:] != keys[:, :-1]
+    ends = np.flatnonzero(is_last)
+    numbers, own = np.divmod(keys.ravel()[ends], len(classes))
+    sums, lines = ends + 1 if reached is None else reached[ends], ends // width
+    closes = np.append((numbers[1:] != numbers[:-1]) | (lines[1:] != lines[:-1]), True)
+    m, t = np.diff(sums, prepend=0), np.diff(sums[closes], prepend=0)
+    told = np.bincount(lines, m * np.log2(m - 1 + (classes.counts / classes.n_rows)[own]))
+    return (np.bincount(lines[closes], t * np.log2(t)) - told) / classes.n_rows
 
 
 def block_sizes(cells: Cells) -> Codes:

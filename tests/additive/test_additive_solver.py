@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 
 from rsql.additive.backfitting import Backfit
 from rsql.additive.design import Loss, Response
-from rsql.additive.evidence import INDEPENDENT, best_posterior
+from rsql.additive.evidence import INDEPENDENT, Curvatures, best_posterior
 from rsql.additive.settings import DEFAULT
 from rsql.additive.terms import Candidate
 from rsql.scoring.families import Binomial, Gaussian, Multinomial, Poisson
@@ -34,7 +34,7 @@ def test_the_evidence_is_the_marginal_likelihood(shape, seed):
         return sum(multivariate_normal(cov=covariance(variance, k)).logpdf(z[k]) for k in (0, 1))
 
     best = max(DEFAULT.variances, key=likelihood)
-    found = best_posterior([basis], precision * z, precision, DEFAULT.variances)
+    found = best_posterior({0: basis}, precision * z, Curvatures.of(precision), DEFAULT.variances)
     assert found.evidence == pytest.approx(likelihood(best) - likelihood(0), abs=1e-3)
     for k in (0, 1):
         wanted = z[k] - np.linalg.solve(covariance(best, k), z[k]) / precision[k]

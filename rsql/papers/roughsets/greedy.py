@@ -15,33 +15,34 @@ import polars as pl
 from rsql import limits
 from rsql._util.ordering import TIE, best_first
 from rsql.data.dataset import Dataset
-from rsql.encoding.attribute import AttributeSet, n_codes, split_codes
+from rsql.encoding.attribute import AttributeSet, Codes, n_codes, split_codes
 from rsql.encoding.columns import Column
 from rsql.encoding.target import Classes
-from rsql.engine.in_memory import MemoryBackend
-from rsql.engine.protocols import Backend
 from rsql.papers.roughsets.pool import mask_of
 from rsql.papers.roughsets.regions import Encoded
-from rsql.stats.blocks import EquivalenceClassCounts, prior_log_loss
+from rsql.stats.blocks import (
+    EquivalenceClassCounts,
+    block_numbers,
+    leave_one_out_log_losses,
+    prior_log_loss,
+)
 from rsql.stats.counts import Cells
 
 SHORTLIST = 8
 
 Indices = tuple[int, ...]
 FIRST_BATCH = 6
+BATCH_CELLS = 50_000
 FEW_CELLS, MOST_CELLS = 50_000, 500_000
 # An earlier pick overlaps with an attribute if it takes away this share of what that gains alone.
 OVERLAP_SHARE = 0.2
 
 
-def log_losses(
-    dataset: Encoded, sets: Sequence[Indices], backend: Backend | None = None
-) -> list[float]:
+def log_losses(dataset: Encoded, sets: Sequence[Indices]) -> list[float]:
     """Q of each set of attributes."""
-    backend = backend or dataset.backend
     subsets = [tuple(dataset.attributes[index] for index in each) for each in sets]
-    found = backend.partitioner.equivalence_classes(subsets)
-    return [blocks.leave_one_out_log_loss(backend.classes) for blocks in found]
+    found = dataset.backend.partitioner.equivalence_classes(subsets)
+    return [blocks.leave_one_out_log_loss(dataset.backend.classes) for blocks in found]
 
 
 def approximate_reduct(dataset: Encoded, min_gain: float, seed: int) -> int:
@@ -49,12 +50,12 @@ def approximate_reduct(dataset: Encoded, min_gain: float, seed: int) -> int:
     bar = min_gain * current + TIE
     chosen: Indices = ()
     while others := [index for index in range(len(dataset.attributes)) if index not in chosen]:
-        singles = _ranked(dataset, [(*chosen, index) for index in others], seed)
+        singles = _ranked(dataset, chosen, [(index,) for index in others], seed)
         best, value = _best(dataset, singles)
         if current - value <= bar and len(others) > 1:
             leading = sorted(each[-1] for each in singles[: limits.PAIRED_ATTRIBUTES])
-            pairs = [(*chosen, *pair) for pair in combinations(leading, 2)]
-            best, value = _best(dataset, _ranked(dataset, pairs, seed))
+            pairs = _ranked(dataset, chosen, list(combinations(leading, 2)), seed)
+            best, value = _best(dataset, pairs)
         if current - value <= bar * (len(best) - len(chosen)):
             break
         chosen, current = best, value
@@ -66,13 +67,24 @@ def approximate_reduct(dataset: Encoded, min_gain: float, seed: int) -> int:
     return mask_of(chosen)
 
 
-def _ranked(dataset: Encoded, sets: list[Indices], seed: int) -> list[Indices]:
-    """Best first, by a sample, which is the whole of a small table."""
-    sample = dataset.backend.sample([attribute.column for attribute in dataset.attributes], seed)
-    if not sample.is_whole:
-        sample = replace(sample, classes=replace(sample.classes, counts=sample.class_counts))
-    values = [log_losses(dataset, [each], MemoryBackend(sample))[0] for each in sets]
-    return [sets[place] for place in best_first([-value for value in values])]
+def _ranked(dataset: Encoded, chosen: Indices, added: list[Indices], seed: int) -> list[Indices]:
+    """The chosen with each of the added, best first by a sample: the whole of a small table."""
+    attributes = dataset.attributes
+    rows = dataset.backend.sample([attribute.column for attribute in attributes], seed)
+    classes = rows.classes if rows.is_whole else replace(rows.classes, counts=rows.class_counts)
+    _, blocks = np.unique(rows.blocks(tuple(attributes[x] for x in chosen)), return_inverse=True)
+
+    def numbers(own: Indices) -> Codes:
+        digits = ((rows.codes((attributes[x],)), attributes[x].size) for x in own)
+        return block_numbers([(blocks, len(rows)), *digits], len(rows))
+
+    step = max(BATCH_CELLS // max(len(rows), 1), 1)
+    batches = (added[start : start + step] for start in range(0, len(added), step))
+    values = [
+        leave_one_out_log_losses(np.array([*map(numbers, x)]), rows.labels, rows.weights, classes)
+        for x in batches
+    ]
+    return [(*chosen, *added[place]) for place in best_first(-np.concatenate(values))]
 
 
 def _best(dataset: Encoded, ranked: list[Indices]) -> tuple[Indices, float]:
