@@ -52,11 +52,17 @@ class Workers:
         for _process, feeder in self._running:
             feeder.join()
 
-    def submit(self, function: Callable[[], T]) -> Callable[[], T]:
-        """Returns a call that waits for the result."""
+    def add_one(self) -> None:
+        """Start another, if there may be more. It takes a while to load, so the sooner the
+        better."""
         if len(self._running) < self._most:
             with suppress(OSError):
                 self._start()
+
+    def submit(self, function: Callable[[], T]) -> Callable[[], T]:
+        """Returns a call that waits for the result."""
+        if self._waiting.qsize() >= len(self._running):
+            self.add_one()
         if not self._running:
             return done(function())
         while self._waiting.qsize() >= WAITING * (len(self._running) + 1):

@@ -266,7 +266,8 @@ def _axes(
     settings: Settings,
 ) -> list[Axis]:
     affordable = settings.bins_of_all_outputs // outputs_of(table.classes)
-    bins = min(settings.most_bins, max(settings.fewest_bins, affordable))
+    most = settings.most_bins if table.classes.bins else settings.most_bins_for_classes
+    bins = min(most, max(settings.fewest_bins, affordable))
     axes: list[Axis] = []
     for attribute, cells in zip(table.attributes, table.counts.cells, strict=True):
         # As a symbol, a number that training did not see could go against a direction.

@@ -53,8 +53,8 @@ class Problem:
     def is_worth_a_process(self) -> bool:
         design, settings = self.solver.design, self.solver.settings
         outputs = sum(len(each.columns) for each in design.responses)
-        work = len(design.axes) * outputs * (len(design.rows) + settings.rows_of_overhead)
-        return work >= settings.work_of_a_process and not design.is_sample
+        is_large = settings.is_worth_a_process(len(design.axes), outputs, len(design.rows))
+        return is_large and not design.is_sample
 
     def __call__(self) -> Solution:
         solver, choice = self.solver, None
@@ -98,10 +98,11 @@ class Problem:
             return Choice((), [nothing])
         trials = Trials(self.solver, whole, self.needs)
         search = Stepwise(trials, goal, self.solver.progress)
-        chosen = search.chosen()
+        few = search.chosen()
+        chosen = few.indices
         if self.is_final:
             return Choice(chosen, [])
         forms = [nothing, *(trials.form(step.fit) for step in search.steps(chosen))]
         if chosen and len(chosen) < len(goal.costs):
-            forms.append(self._finished(self.solver.fit(trials.axes(chosen))).form)
+            forms.append(self._finished(self.solver.finish(few.fit, whole.response)).form)
         return Choice(chosen, forms)

@@ -152,11 +152,11 @@ class Selector:
     def selection(self, fits: Mapping[int, AdditiveFit]) -> Selection:
         """If the few fall clearly short, they are chosen again, more strictly."""
         best, is_short = self._measured(fits)
-        for share in FIRST_LOOK.stricter_tolerances if self.goal.tolerance else ():
-            if is_short:
-                goal = replace(self.goal, tolerance=share * self.goal.tolerance)
-                other, is_short = self._measured(self.fitted(goal))
-                best = other if not is_short or other.explained > best.explained else best
+        if is_short:
+            tolerance = FIRST_LOOK.stricter_tolerance * self.goal.tolerance
+            goal = replace(self.goal, tolerance=tolerance, never_gives_up=True)
+            other, is_short = self._measured(self.fitted(goal))
+            best = other if not is_short or other.explained > best.explained else best
         if is_short:
             return replace(best, _notes=[*best._notes, Note(NoteKind.FALLS_SHORT, FALLS_SHORT)])
         return best

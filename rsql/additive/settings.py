@@ -32,6 +32,7 @@ class Settings:
     # Finer bins than these gain nothing on real tables. Each output has its own solve, so with
     # many outputs they share a budget of bins, down to the fewest that still show a curve.
     most_bins: int = 64
+    most_bins_for_classes: int = 64
     bins_of_all_outputs: int = 512
     fewest_bins: int = 8
     # Cache the bases of the first 100 attributes. Those of one take 100 kB.
@@ -209,7 +210,7 @@ class Settings:
     least_move_of_the_constant: float = 0.01
 
     # The average prediction, which an unknown value keeps, is taken over about so many scores.
-    centring_scores: int = 40_000
+    centring_scores: int = 10_000
     most_centring_steps: int = 20
     # A target has extreme values if this share of the rows holds half of its variance. In a table
     # of few rows, any one may.
@@ -241,7 +242,7 @@ class Settings:
 
     # Another process takes half a second to load. It pays for a fit of so many axes by outputs by
     # rows, where a step's fixed costs count as so many rows.
-    work_of_a_process: int = 100_000
+    work_of_a_process: int = 70_000
     rows_of_overhead: int = 5_000
 
     # The selection is tested on as many of its folds as hold so many rows outside the commonest
@@ -254,8 +255,8 @@ class Settings:
     # tolerance times so many of what those leave. This share of the first is always allowed.
     remaining_tolerance: float = 5.0
     least_tolerance: float = 0.1
-    # If they fall clearly short, the choice is made again with these shares of the tolerance.
-    stricter_tolerances: tuple[float, ...] = (0.25, 0.0)
+    # If they fall clearly short, the choice is made again with this share of the tolerance.
+    stricter_tolerance: float = 0.2
     # Fitting every attribute at every step would take too long. It fits the best few by their
     # screening scores, and the best few by their evidence in the model of all the attributes.
     screened_offers: int = 1
@@ -268,7 +269,11 @@ class Settings:
     # A choice falls clearly short if it does so by these standard errors: one side, at 5%.
     clearly_short: float = 1.65
 
+    def is_worth_a_process(self, axes: int, outputs: int, rows: int) -> bool:
+        return axes * outputs * (rows + self.rows_of_overhead) >= self.work_of_a_process
+
 
 DEFAULT = Settings()
-# A first look takes many fits, and a search for weak interactions would double each.
-FIRST_LOOK = Settings(max_with_weak_interactions=0, is_first_look=True)
+# A first look takes many fits, and a search for weak interactions would double each. Classes
+# show a curve less finely than a number does, so half the bins cost it nothing.
+FIRST_LOOK = Settings(max_with_weak_interactions=0, most_bins_for_classes=32, is_first_look=True)

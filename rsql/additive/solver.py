@@ -131,6 +131,17 @@ class Solver:
         fit.sweep(fit.terms)
         return fit
 
+    def finish(self, start: Estimate, response: Response) -> Backfit:
+        """Bring what `add` and `drop` have left close to a new fit, on the rows of a response."""
+        fit = replace(start, response=response).resumed()
+        fit.axes = [self.design.axes[self.places_of(each)[0]] for each in fit.singles]
+        fit.choose([*fit.singles, *fit.interactions], self.settings.choosing_rate)
+        room = self.settings.max_interactions - len(fit.interactions)
+        add_best(fit, _pairs(fit, fit.axes), room)
+        fit.converge(fit.terms)
+        fit.step_constant()
+        return fit
+
     def screening_scores(self, start: Estimate, places: Iterable[int]) -> Floats:
         """Each attribute's evidence on what a fit leaves, in its most flexible shape alone."""
         fit, axes, bins = start.resumed(), self.design.axes, self.settings.screening_bins

@@ -21,6 +21,7 @@ class Goal:
     tolerance: float
     top: int | None = None
     keep: Indices = ()
+    never_gives_up: bool = False
 
     def allowance(self, guessing: float, whole: float, settings: Settings) -> float:
         """How much may be lost against the `whole` loss of all the attributes. Where they leave
@@ -39,15 +40,14 @@ class Stepwise:
     _scores: dict[int, float] = field(default_factory=dict)
     _tried: dict[Indices, Trial] = field(default_factory=dict)
 
-    def chosen(self) -> Indices:
-        """The attributes, in the order chosen."""
+    def chosen(self) -> Trial:
+        """Its attributes are in the order chosen."""
         trials, goal, width = self.trials, self.goal, len(self.goal.costs)
         best = trial = trials.with_more(trials.nothing, goal.keep) if goal.keep else trials.nothing
         failures = 0
         while len(trial.indices) < min(goal.top or width, width):
-            if goal.top is None and (
-                failures == trials.settings.patience or self._is_enough(trial)
-            ):
+            is_stuck = failures == trials.settings.patience and not goal.never_gives_up
+            if goal.top is None and (is_stuck or self._is_enough(trial)):
                 break
             with self.progress.step(f"Choosing column {len(trial.indices) + 1}"):
                 trial = self._extended(trial)
@@ -55,7 +55,7 @@ class Stepwise:
             failures += 1
             if trial.loss < best.loss * (1 - 1e-9):
                 best, failures = trial, 0
-        return trial.indices if goal.top else self._pruned(best).indices
+        return trial if goal.top else self._pruned(best)
 
     def steps(self, chosen: Indices) -> list[Trial]:
         """The models of the first attribute, of the first two, and so on to all but the last."""
@@ -67,11 +67,9 @@ class Stepwise:
         return steps[1:]
 
     def _is_enough(self, trial: Trial) -> bool:
-        """On held-out rows, a loss within one standard error is allowed too."""
         trials, whole = self.trials, self.trials.everything
         allowed = self.goal.allowance(trials.nothing.loss, whole.loss, trials.settings)
-        by_chance = trials.standard_error(trial.losses - whole.losses) if trials.is_held_out else 0
-        return trial.loss - whole.loss <= max(allowed, by_chance) * (1 + 1e-9)
+        return trial.loss - whole.loss <= allowed * (1 + 1e-9)
 
     def _extended(self, trial: Trial) -> Trial:
         offers, scale = self._offers(trial), self.trials.nothing.loss or 1

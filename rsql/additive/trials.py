@@ -20,11 +20,10 @@ Indices = tuple[int, ...]
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """`losses` are those of the judged rows, and `loss` is their mean."""
+    """`loss` is the mean over the judged rows."""
 
     indices: Indices
     fit: Estimate
-    losses: Floats
     loss: float
 
 
@@ -40,11 +39,11 @@ class Trials:
         self.settings, self._needs = solver.settings, needs
         design = replace(solver.design, is_sample=False)
         latest = design.held_out(self.settings.judging_share, solver.seed)
-        self.is_held_out = bool(design.timeline and latest.any())
-        self._judged = latest if self.is_held_out else design.teaches
+        self._is_held_out = bool(design.timeline and latest.any())
+        self._judged = latest if self._is_held_out else design.teaches
         weights = whole.loss.weights[self._judged]
         self._weights = weights / weights.sum()
-        if self.is_held_out:
+        if self._is_held_out:
             design = design.only(~latest)
             whole = replace(whole.estimate(), response=whole.response.only(~latest)).resumed()
             whole.choose(whole.terms, 1, reshape=False)  # It must forget the judged rows.
@@ -54,10 +53,6 @@ class Trials:
         self._solver = replace(solver, design=design)
         self.everything = self._trial(tuple(sorted(frozenset().union(*needs))), whole)
         self.nothing = self._trial((), Backfit(whole.response, self.settings))
-
-    def standard_error(self, by_row: Floats) -> float:
-        """That of the mean."""
-        return float(np.linalg.norm(self._weights * (by_row - self._weights @ by_row)))
 
     @cached_property
     def evidence(self) -> dict[Indices, float]:
@@ -113,19 +108,19 @@ class Trials:
         loss, form = fit.loss, fit.response.form(fit.constant)
         outcomes, scores = loss.outcomes[:, self._judged], self._scores(fit)
         dof = sum(x.last.effective_dof * fit.discount(x) for x in fit.terms if x.last)
-        fitted = 0 if self.is_held_out else dof / loss.weights.sum()
+        fitted = 0 if self._is_held_out else dof / loss.weights.sum()
         if form.is_number:  # This is generalized cross-validation (Craven and Wahba, 1979).
             by_row = losses(form, outcomes[0], loss.family.means(scores)[0])
             by_row = by_row / max(1 - fitted, self.settings.min_residual_share) ** 2
         else:
             by_row = loss.family.loss(outcomes, scores) + fitted
-        return Trial(indices, fit.estimate(), by_row, float(self._weights @ by_row))
+        return Trial(indices, fit.estimate(), float(self._weights @ by_row))
 
     def _scores(self, fit: Backfit) -> Floats:
         """Later rows get what the model would give them, and not what the fit has in its bins."""
         response, clocks = fit.response, self._solver.design.clocks
         columns = (attribute.column for term in fit.terms for attribute in term.attributes)
-        if not (self.is_held_out and any(column in clocks for column in columns)):
+        if not (self._is_held_out and any(column in clocks for column in columns)):
             return fit.scores[:, self._judged]
         scores = replace(self._rows).scores(self.form(fit)) - response.offsets
         return np.asarray(scores[:, response.columns].T / response.unit)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -118,6 +118,18 @@ class _Models(NamedTuple):
 
 def analyze(dataset: Dataset, options: Options) -> tuple[Dataset, Findings]:
     """The dataset comes back with its counts."""
+    with dataset.source.workspace.workers() as workers:
+        width, outputs = (
+            len(dataset.choices.candidates),
+            2 if dataset.target.is_number else len(dataset.classes) - 1,
+        )
+        rows = min(dataset.stored_rows, limits.VALIDATION_ROWS)
+        if options.test is None and FIRST_LOOK.is_worth_a_process(width, outputs, rows):
+            workers.add_one()  # It loads while the rows are counted.
+        return _analyze(dataset, options, workers)
+
+
+def _analyze(dataset: Dataset, options: Options, workers: Workers) -> tuple[Dataset, Findings]:
     rank_by, folds, seed, test, *_ = options
     if test is not None and folds is not None:
         raise RsqlError("A test table takes the place of the folds. Give test or folds, not both.")
@@ -126,13 +138,11 @@ def analyze(dataset: Dataset, options: Options) -> tuple[Dataset, Findings]:
     dataset, notes = validation.dataset if validation else dataset, list[Note]()
     learners = _learners(dataset, seed, notes)
     # A bad test table is refused before the work.
-    with (
-        nullcontext() if test is None else open_test(dataset, test) as tested,
-        dataset.source.workspace.workers() as workers,
-    ):
+    with nullcontext() if test is None else open_test(dataset, test) as tested:
         importance = Importance(dataset)
-        rankings = _rankings(importance, rank_by)
+        ranked = cache(partial(_rankings, importance, rank_by))
         if options.show:
+            rankings = ranked()
             with dataset.progress.hidden():
                 options.show(rankings)
         if validation:
@@ -140,6 +150,7 @@ def analyze(dataset: Dataset, options: Options) -> tuple[Dataset, Findings]:
         else:
             assert tested
             finish = partial(_on_a_test_table, dataset, learners, tested, seed, notes)
+        rankings = ranked()
         with dataset.progress.step("Searching for a reduct"):
             reduct = searches.ExactSearch(dataset, "positive_region", None).briefly()
             why = searches.why_it_misleads(dataset, reduct)
