@@ -45,10 +45,20 @@ def ordinary_names() -> list[str]:
     return [*real_names(), *(name for name, entry in rich.items() if entry["kind"] == "ordinary")]
 
 
-def _table(name: str) -> tuple[pl.DataFrame, dict[str, Any]]:
+def _entry(name: str) -> tuple[Path, dict[str, Any]]:
     folder = "real" if name in real_names() else "rich"
     entry = json.loads(file(f"{folder}/index.json").read_text())[name]
-    return pl.read_parquet(file(f"{folder}/{entry['file']}")), entry
+    return file(f"{folder}/{entry['file']}"), entry
+
+
+def path_and_task(name: str) -> tuple[Path, str]:
+    path, entry = _entry(name)
+    return path, entry["task"]
+
+
+def _table(name: str) -> tuple[pl.DataFrame, dict[str, Any]]:
+    path, entry = _entry(name)
+    return pl.read_parquet(path), entry
 
 
 def split(name: str) -> Split:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Iterator
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,10 @@ EVENTS_PLANTED = [
     "sum(events.amount, 90 days)",
     "days_since_last(events)",
 ]
+VOCABULARY = [
+    "".join(letters) for letters in islice(product("bdfgklmnprstvz", "aeiou", repeat=3), 20_000)
+]
+NOTES_PLANTED = VOCABULARY[10:160:5]
 CARDINALITIES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
 CHUNK_ROWS = 500_000
 SHOPS = 40_000
@@ -144,6 +149,32 @@ def events(rows: int) -> Path:
         events_of(path).unlink(missing_ok=True)
         cached(events_of(path).stem, related)
     return cached(path.stem, lambda: iter([pa.concat_tables(mains)]))
+
+
+def notes(rows: int) -> Path:
+    """A time, and a text of 5 to 40 words by Zipf's law. `NOTES_PLANTED` and the hour move the
+    class."""
+
+    def chunks() -> Iterator[pa.Table]:
+        random, words = np.random.default_rng(0), pl.Series(VOCABULARY)
+        shares, effects = 1 / np.arange(1, len(words) + 1), np.resize([1.0, -1.0], 30)
+        for start in range(0, rows, CHUNK_ROWS):
+            size = min(CHUNK_ROWS, rows - start)
+            owners = np.repeat(np.arange(size), random.integers(5, 41, size))
+            drawn = random.choice(len(words), len(owners), p=shares / shares.sum())
+            listed = pl.DataFrame({"row": owners, "note": words.gather(drawn)})
+            listed = listed.group_by("row", maintain_order=True).agg("note")["note"]
+            seconds = random.integers(0, 365 * 86_400, size)
+            log_odds = np.sin(seconds // 3600 % 24 * np.pi / 12) + sum(
+                effect * listed.list.contains(word).to_numpy()
+                for word, effect in zip(NOTES_PLANTED, effects, strict=True)
+            )
+            classes = (random.logistic(size=size) < log_odds).astype(np.int64)
+            at = np.datetime64("2025-01-01", "us") + seconds.astype("timedelta64[s]")
+            note = listed.list.join(" ").to_arrow().cast(pa.string())
+            yield pa.table({"at": at, "note": note, TARGET: labels("c", classes, 2)})
+
+    return cached(f"notes-{rows}", chunks)
 
 
 def wide(columns: int = 5_000, rows: int = 2_000) -> Path:

@@ -10,7 +10,7 @@ from benchmarks.prediction import Prediction
 from benchmarks.suite import Ratio, Suite
 
 TERMS = 30
-QUICK_ANALYSIS_ROWS = 1_000  # its dozen additive fits would take most of a quick run
+QUICK_ANALYSIS_ROWS = 1_000  # its additive fits would take most of a quick run
 
 
 def run(suite: Suite) -> None:
@@ -22,7 +22,7 @@ def run(suite: Suite) -> None:
     )
     _analysis(suite, "mixed", target=12, goal=5)
     if not suite.quick:
-        _analysis(suite, "summed", target=25, goal=10)
+        _analysis(suite, "summed", target=12, goal=5)
     prediction = Prediction(path)
     suite.compare(
         Ratio(
@@ -51,7 +51,7 @@ def _additive_scoring(suite: Suite) -> None:
             predict,
             scan,
             lambda predicted, _: prediction.check(path, predicted),
-            target=5,
+            target=4,
             goal=2,
         ),
         Ratio(

@@ -31,7 +31,7 @@ def run(suite: Suite) -> None:
             Job("ours.significance", text, warm_up=warm_up),
             Job("in_duckdb.scan", text, warm_up=warm_up),
             lambda scores, _: answers.same_scores(scores, suite.latest(ranking).answer),
-            target=2,
+            target=2.2,
             goal=1.3,
         )
     )

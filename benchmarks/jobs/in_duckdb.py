@@ -25,6 +25,15 @@ def scan(path: str, columns: list[str] | None = None) -> list[int]:
         return list(source.aggregate("bit_xor(hash(COLUMNS(*)))").fetchall()[0])
 
 
+def words(path: str) -> dict[str, int]:
+    query = """
+        SELECT word, count(*) FROM (SELECT unnest(string_split(note, ' ')) AS word FROM rows)
+        GROUP BY word
+    """
+    with duckdb.connect() as connection:
+        return dict(connection.read_parquet(path).query("rows", query).fetchall())
+
+
 def _bin(name: str, edges: list[float], first: int = 0) -> str:
     """A balanced CASE, which is faster than a linear one."""
     if not edges:

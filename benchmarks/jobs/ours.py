@@ -59,6 +59,12 @@ def fit_additive(path: str, model: str, **table_options: Any) -> list[str]:
     return fitted.attributes
 
 
+def terms(path: str) -> list[str]:
+    """What the default model's terms read."""
+    with rsql.table(path, TARGET) as table:
+        return table.fit().terms()["attributes"].explode().unique(maintain_order=True).to_list()
+
+
 def validate(path: str, **table_options: Any) -> dict[str, float]:
     with rsql.table(path, TARGET, **table_options) as table:
         return _errors(table.cross_validate(folds=10, selection="paper"))

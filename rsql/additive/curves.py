@@ -17,6 +17,7 @@ from rsql.additive.pieces import Pieces, Profile, best_pieces
 from rsql.additive.terms import Candidate, strongest_first
 from rsql.encoding.attribute import Attribute, Codes, Floats, Mask, as_doubles
 from rsql.encoding.columns import Column
+from rsql.scoring.families import Family
 from rsql.scoring.routes import Lines, Term
 
 
@@ -30,16 +31,17 @@ class Span:
     offsets: Floats
 
     @staticmethod
-    def of(axis: Axis, design: Design, reach: float) -> Span | None:
-        """A stray value lies over `reach` times the others' span beyond them, and counts as the
-        last that does not."""
+    def of(axis: Axis, design: Design, family: Family) -> Span | None:
+        """A stray value lies too far beyond the others, and counts as the last that does not."""
         if not (edges := axis.attribute.edges):
             return None
         values = as_doubles(design.rows.values(axis.attribute.column))
         is_bin = axis.attribute.is_ordinary[axis.codes][axis.cells]
         if not len(known := values[is_bin & np.isfinite(values)]):
             return None
-        share = axis.settings.clipped_share
+        settings = axis.settings
+        share, reach = settings.clipped_share, settings.stray_reaches[family.link.name]
+        share = share if reach else min(max(share, settings.rows_beyond_a_line / len(known)), 0.5)
         low, high = np.quantile(known, [share, 1 - share], method="nearest").tolist()
         low, high = min(low, edges[0]), max(high, edges[-1])
         near = known[(known >= low - reach * (high - low)) & (known <= high + reach * (high - low))]
@@ -111,13 +113,12 @@ def straightened(
     """The curve of each term that gains by one, or of those whose pieces are `given`. The fit's
     scores follow. A clock keeps its steps, since later rows get a mean of the last few."""
     settings, axes = fit.settings, {axis.attribute: axis for axis in fit.axes}
-    reach = settings.stray_reaches[not fit.loss.family.is_quadratic]
     spans, curves = {}, dict[Candidate, Curve]()
     for term in strongest_first([x for x in fit.singles if x.values is not None]):
         axis, column = axes[term.attributes[0]], term.attributes[0].column
         is_free = not (axis.is_fixed or settings.max_bins or column in design.clocks)
         if (is_free if given is None else column in given) and (
-            span := Span.of(axis, design, reach)
+            span := Span.of(axis, design, fit.loss.family)
         ):
             spans[term] = span
     for _ in range(settings.most_sweeps if spans else 0):

@@ -17,7 +17,7 @@ from rsql.encoding.attribute import Floats
 WORKING_CELLS = 1_000_000
 # Curvatures stand while no cell's has moved by more than this share of itself, plus this share of
 # the average cell's. Eigenvectors of up to so many numbers are kept.
-STALE_SHARE, STALE_FLOOR, KEPT_CELLS = 0.3, 0.1, 50_000
+STALE_SHARE, STALE_FLOOR, KEPT_CELLS = 0.15, 0.02, 50_000
 # It keeps a sum of curvatures from being 0.
 TINY = 1e-300
 

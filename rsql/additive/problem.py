@@ -96,7 +96,7 @@ class Problem:
         nothing = whole.response.form(whole.loss.family.start(whole.loss.mean))
         if not len(whole.response.columns):
             return Choice((), [nothing])
-        trials = Trials(self.solver, whole, self.needs)
+        trials = Trials(self.solver, whole, self.needs, by_later_rows=goal.judges_by_later_rows)
         search = Stepwise(trials, goal, self.solver.progress)
         few = search.chosen()
         chosen = few.indices

@@ -15,6 +15,7 @@ import polars as pl
 
 from rsql._util import checks
 from rsql._util.display import Shown
+from rsql._util.workers import Workers
 from rsql.additive.design import floor_of
 from rsql.additive.learner import AdditiveFit, AdditiveLearner, Choosing
 from rsql.additive.settings import FIRST_LOOK
@@ -115,7 +116,8 @@ def select(dataset: Dataset, seed: int, *options: object) -> Selection:
         ) from error
     validation = CrossValidation(dataset, *folds)
     selector = Selector(validation, seed, goal_of(validation.dataset, *options))
-    return selector.selection(selector.fitted(selector.goal))
+    with dataset.source.workspace.workers() as workers:
+        return selector.selection(selector.fitted(selector.goal, workers), workers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,22 +142,22 @@ class Selector:
         dataset = self.validation.dataset
         return AdditiveLearner(dataset, seed=self.seed, defaults=FIRST_LOOK, choosing=choosing)
 
-    def fitted(self, goal: Goal) -> dict[int, AdditiveFit]:
+    def fitted(self, goal: Goal, workers: Workers) -> dict[int, AdditiveFit]:
         """The fits that `selection` takes, by their folds."""
         learner, dataset = self.learner(goal), self.validation.dataset
-        with dataset.source.workspace.workers() as workers:
-            (begun,) = self.validation.begun(workers, [learner], self._holdouts)
-            begun[NO_HOLDOUT.fold] = learner.begun(dataset.training_set(), workers)
-            with dataset.progress.step("Choosing columns"):
-                return {fold: result() for fold, result in begun.items()}
+        (begun,) = self.validation.begun(workers, [learner], self._holdouts)
+        begun[NO_HOLDOUT.fold] = learner.begun(dataset.training_set(), workers)
+        with dataset.progress.step("Choosing columns"):
+            return {fold: result() for fold, result in begun.items()}
 
-    def selection(self, fits: Mapping[int, AdditiveFit]) -> Selection:
-        """If the few fall clearly short, they are chosen again, more strictly."""
+    def selection(self, fits: Mapping[int, AdditiveFit], workers: Workers) -> Selection:
+        """If the few fall clearly short, they are chosen again: with less tolerance, and on all the
+        rows, since the latest alone may not show what weak attributes add up to."""
         best, is_short = self._measured(fits)
         if is_short:
             tolerance = FIRST_LOOK.stricter_tolerance * self.goal.tolerance
-            goal = replace(self.goal, tolerance=tolerance, never_gives_up=True)
-            other, is_short = self._measured(self.fitted(goal))
+            goal = replace(self.goal, tolerance=tolerance, judges_by_later_rows=False)
+            other, is_short = self._measured(self.fitted(goal, workers))
             best = other if not is_short or other.explained > best.explained else best
         if is_short:
             return replace(best, _notes=[*best._notes, Note(NoteKind.FALLS_SHORT, FALLS_SHORT)])

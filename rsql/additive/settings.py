@@ -167,9 +167,13 @@ class Settings:
     steepest_bin: float = 0.6
     # Each bin also weighs so many times what its rows would at the mean curvature.
     least_curvature: float = 2.0
-    # A line runs to the last value, unless that is so many spans beyond the rest: of a number, and
-    # through a link, where a far end would multiply.
-    stray_reaches: tuple[float, float] = (20.0, 0.25)
+    # By the link, a line runs to the last value that is within so many spans of the rest. Through
+    # a log, the far ends of several lines would multiply without bound, so there a line stops
+    # while so many rows are still beyond it.
+    stray_reaches: Mapping[str, float] = field(
+        default_factory=lambda: {"identity": 20.0, "softmax": 0.25, "log": 0.0}
+    )
+    rows_beyond_a_line: int = 20
     # Pieces are refused if they lose so many nats more than the quadratic loss foresaw. They are
     # fitted again while they cut the noise to under this share.
     unforeseen_loss: float = 3.0

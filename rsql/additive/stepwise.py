@@ -15,13 +15,14 @@ from rsql.encoding.attribute import Floats
 
 @dataclass(frozen=True, eq=False)
 class Goal:
-    """The options of `select_attributes`, with attributes by their places."""
+    """The options of `select_attributes`, with attributes by their places. The last
+    field matters only over time."""
 
     costs: Floats
     tolerance: float
     top: int | None = None
     keep: Indices = ()
-    never_gives_up: bool = False
+    judges_by_later_rows: bool = True
 
     def allowance(self, guessing: float, whole: float, settings: Settings) -> float:
         """How much may be lost against the `whole` loss of all the attributes. Where they leave
@@ -46,7 +47,7 @@ class Stepwise:
         best = trial = trials.with_more(trials.nothing, goal.keep) if goal.keep else trials.nothing
         failures = 0
         while len(trial.indices) < min(goal.top or width, width):
-            is_stuck = failures == trials.settings.patience and not goal.never_gives_up
+            is_stuck = failures == trials.settings.patience
             if goal.top is None and (is_stuck or self._is_enough(trial)):
                 break
             with self.progress.step(f"Choosing column {len(trial.indices) + 1}"):

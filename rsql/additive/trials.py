@@ -32,14 +32,21 @@ class Trials:
     each axis, `needs` has those that it reads.
 
     A model is judged on its own rows, with Akaike's allowance for what it has fitted to them. No
-    such allowance foretells later rows, so over time the latest are held out instead.
+    such allowance foretells later rows, so over time the latest may be held out instead.
     """
 
-    def __init__(self, solver: Solver, whole: Backfit, needs: Sequence[frozenset[int]]) -> None:
+    def __init__(
+        self,
+        solver: Solver,
+        whole: Backfit,
+        needs: Sequence[frozenset[int]],
+        *,
+        by_later_rows: bool,
+    ) -> None:
         self.settings, self._needs = solver.settings, needs
         design = replace(solver.design, is_sample=False)
         latest = design.held_out(self.settings.judging_share, solver.seed)
-        self._is_held_out = bool(design.timeline and latest.any())
+        self._is_held_out = bool(by_later_rows and design.timeline and latest.any())
         self._judged = latest if self._is_held_out else design.teaches
         weights = whole.loss.weights[self._judged]
         self._weights = weights / weights.sum()

@@ -249,7 +249,7 @@ def _validated(
             few = _selection(dataset.arranged(subject.name, AUTO), seed, notes)
         elif additive:
             by_fold = begun["additive"] | {NO_HOLDOUT.fold: final["additive"]}
-            few = selector.selection({fold: result() for fold, result in by_fold.items()})
+            few = selector.selection({fold: result() for fold, result in by_fold.items()}, workers)
         return _Models(fits, evaluations, few and restated(few, evaluations["additive"]), subject)
 
     return finish
