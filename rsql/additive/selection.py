@@ -151,12 +151,13 @@ class Selector:
             return {fold: result() for fold, result in begun.items()}
 
     def selection(self, fits: Mapping[int, AdditiveFit], workers: Workers) -> Selection:
-        """If the few fall clearly short, they are chosen again: with less tolerance, and on all the
-        rows, since the latest alone may not show what weak attributes add up to."""
+        """If the few fall clearly short, they are chosen again: with less tolerance or, over time,
+        by all the rows, since the latest alone may not show what weak attributes add up to."""
         best, is_short = self._measured(fits)
         if is_short:
-            tolerance = FIRST_LOOK.stricter_tolerance * self.goal.tolerance
-            goal = replace(self.goal, tolerance=tolerance, judges_by_later_rows=False)
+            goal = replace(self.goal, tolerance=FIRST_LOOK.stricter_tolerance * self.goal.tolerance)
+            if self.validation.dataset.order:
+                goal = replace(self.goal, judges_by_later_rows=False)
             other, is_short = self._measured(self.fitted(goal, workers))
             best = other if not is_short or other.explained > best.explained else best
         if is_short:

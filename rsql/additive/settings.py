@@ -280,4 +280,9 @@ class Settings:
 DEFAULT = Settings()
 # A first look takes many fits, and a search for weak interactions would double each. Classes
 # show a curve less finely than a number does, so half the bins cost it nothing.
-FIRST_LOOK = Settings(max_with_weak_interactions=0, most_bins_for_classes=32, is_first_look=True)
+FIRST_LOOK = Settings(
+    max_with_weak_interactions=0,
+    most_bins_for_classes=32,
+    screened_again_of_pairs=30,
+    is_first_look=True,
+)
