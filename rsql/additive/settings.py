@@ -145,6 +145,8 @@ class Settings:
     weak_patience: int = 2
     # Together they must gain so many nats on the held-out rows.
     weak_gain: float = 1.5
+    # A fit that leaves under this share of what guessing misses is spared the search.
+    least_loss_left: float = 0.05
 
     # A reduct is sought on few rows, and for steps rather than seconds, so that fits repeat.
     reduct_rows: int = 5_000
@@ -203,6 +205,9 @@ class Settings:
 
     # A cell with fewer rows in the sample is thin: its log-odds are no surer than about ±0.2.
     thin_rows: int = 100
+    # A word that the sample leaves out is judged on the table if it fell short by no more than
+    # this.
+    word_slack: float = 2.0
     # An interaction always has thin corners. It needs the whole table only if they hold this share
     # of the sample, and the table is so many times as large.
     thin_share: float = 0.05

@@ -23,6 +23,8 @@ def add_weak_interactions(
     fit.interactions = [each for each in fit.interactions if each.values is not None]
     if not 0 < (strong := len(fit.interactions)) < settings.max_with_weak_interactions:
         return
+    if _is_settled(fit):
+        return
     tested = design.held_out(settings.vouching_share, seed)
     lenient = replace(
         settings,
@@ -42,6 +44,12 @@ def add_weak_interactions(
         counts.append(len(trial.interactions))
     if losses[0] - min(losses) > settings.weak_gain * fit.dispersion:
         _enter(fit, trial.interactions[strong : counts[int(np.argmin(losses))]])
+
+
+def _is_settled(fit: Backfit) -> bool:
+    loss = fit.loss
+    left, spread = np.abs(fit.gradients).sum(), np.abs(loss.outcomes.T - loss.mean).T @ loss.weights
+    return bool(left < fit.settings.least_loss_left * spread.sum())
 
 
 def _loss(fit: Backfit, trial: Backfit, tested: Mask) -> float:

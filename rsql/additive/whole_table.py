@@ -38,7 +38,7 @@ class WholeTable:
             with self.progress.step(f"Fitting on all rows, round {number}"):
                 least = fit.settings.least_gain_of_a_pass
                 moving = [each for each in moving if self._step(each) > least]
-            fit.converge([each for each in fit.terms if each not in thin])
+            fit.sweep([each for each in fit.terms if each not in thin])
             if not moving:
                 break
         fit.choose([each for each in fit.terms if each not in thin], 1)
@@ -50,6 +50,8 @@ class WholeTable:
         rows = np.bincount(candidate.cells, minlength=len(candidate.codes))
         settings, stored = self.fit.settings, self.design.table.backend.stored.sum()
         is_thin = rows < settings.thin_rows
+        if candidate.rivals and candidate.values is None:  # Each word costs a search of every row.
+            return candidate.evidence >= self.fit.threshold(candidate) - settings.word_slack
         if len(candidate.attributes) == 1:
             return candidate.needs_table or bool(is_thin.any())
         would_learn_more = stored > settings.table_to_sample * len(candidate.cells)

@@ -87,7 +87,7 @@ class PolarsKit:
         return text.str.len_chars().cast(pl.Int64)
 
     def words(self, text: pl.Expr) -> pl.Expr:
-        spaced = text.str.head(MAX_CHARACTERS).str.replace_all(f"[^{letters()}]+", " ")
+        spaced = text.str.head(MAX_CHARACTERS).str.replace_all(f"[^ {letters()}]+", " ")
         alike = spaced.str.replace_many(list(UNLIKE_CASES), list(THEIR_LOWER_CASES))
         return " " + alike.str.to_lowercase() + " "
 

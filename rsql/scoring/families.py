@@ -118,10 +118,19 @@ class Multinomial(Family):
     link = SOFTMAX
 
     def variance(self, means: Value) -> Value:
-        return (1 - means) * means
+        spread = 1 - means
+        spread *= means
+        return spread
 
     def loss(self, outcomes: Floats, scores: Floats) -> Floats:
         return np.asarray(np.logaddexp.reduce(scores) - (outcomes * scores).sum(axis=0))
+
+    def means(self, scores: Floats) -> Floats:
+        # It works in place, since on many rows new arrays cost more than the arithmetic.
+        shares = scores - scores.max(axis=0)
+        np.exp(np.maximum(shares, -WIDEST_LOG, out=shares), out=shares)
+        shares /= shares.sum(axis=0)
+        return shares
 
     def stiffness(self, outputs: int) -> float:
         """K scores have only K - 1 degrees of freedom."""
@@ -135,7 +144,6 @@ class Binomial(Multinomial):
         return np.asarray(np.logaddexp(0, scores[0]) - (outcomes * scores).sum(axis=0))
 
     def means(self, scores: Floats) -> Floats:
-        # It works in place, since on many rows new arrays cost more than the arithmetic.
         shares = scores.clip(-WIDEST_LOG, WIDEST_LOG)
         np.exp(np.negative(shares, out=shares), out=shares)
         shares += 1

@@ -76,6 +76,8 @@ _FORMS = {
         "duckdb": "REGEXP_REPLACE($x, $y, ' ', 'g')",
         f"{_SPARK} bigquery {_TRINO}": "REGEXP_REPLACE($x, $y, ' ')",
     },
+    # DuckDB splits a text once for all its words, which is twice as fast as searching it for each.
+    "listed": {"duckdb": "LIST_CONTAINS(STRING_SPLIT($x, ' '), $y)"},
     "contains": {
         f"duckdb {_SPARK}": "CONTAINS($x, $y)",
         f"bigquery {_TRINO}": "STRPOS($x, $y) > 0",
@@ -148,11 +150,14 @@ class SqlKit:
             return start
         # Spark's text is safest with no backslash.
         inside = letters("{:c}") if self.dialect.name in _SPARK.split() else letters()
-        spaced = self._written("spaced", start, literal(f"[^{inside}]+"))
-        alike = call("TRANSLATE", spaced, literal(UNLIKE_CASES), literal(THEIR_LOWER_CASES))
-        return _between(literal(" "), call("LOWER", alike))
+        spaced = self._written("spaced", start, literal(f"[^ {inside}]+"))
+        for unlike, lower in zip(UNLIKE_CASES, THEIR_LOWER_CASES, strict=True):
+            spaced = call("REPLACE", spaced, literal(unlike), literal(lower))
+        return _between(literal(" "), call("LOWER", spaced))
 
     def has_word(self, words: Node, word: str) -> Node:
+        if self._form("listed"):
+            return self._has(words, self.dialect.text(word), "listed")
         if self._form("spaced"):
             return self._has(words, self.dialect.text(f" {word} "))
         spelt = "".join(f"[{letter}{_other_cases()[letter]}]" for letter in word)
@@ -165,9 +170,9 @@ class SqlKit:
         matches = self._written("matches", words, self.dialect.text(pattern))
         return case([(matches, integer(1))], integer(0))
 
-    def _has(self, text: Node, part: Node) -> Node:
+    def _has(self, text: Node, part: Node, form: str = "contains") -> Node:
         """With a CASE, DuckDB would find a text's words again for each word."""
-        return call("COALESCE", cast(self._written("contains", text, part), "BIGINT"), integer(0))
+        return call("COALESCE", cast(self._written(form, text, part), "BIGINT"), integer(0))
 
     def size(self, items: Node) -> Node:
         return cast(self._written("size", items), "BIGINT")
