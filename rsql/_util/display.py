@@ -21,6 +21,13 @@ def amount(value: float | None) -> str:
     return f"{value:,.0f}" if value and 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def in_full(value: float) -> str:
+    """Write every digit, with no exponent at everyday sizes. A year or a short code gets no
+    comma."""
+    text = f"{value:,}" if 10_000 <= abs(value) < 1e16 else repr(value)
+    return text.removesuffix(".0")
+
+
 def brief(size: float) -> str:
     """Write it with two digits, for where there is little room."""
     size = float(f"{size:.2g}")

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rsql import limits, memory
 from rsql._util import blas, checks
 from rsql._util.workers import Workers, done
@@ -28,7 +30,7 @@ from rsql.notes import Note, NoteKind, noted
 from rsql.scoring.families import FOR_NUMBERS
 from rsql.scoring.form import AdditiveForm, check_model_size
 from rsql.stats.folds import NO_HOLDOUT, Holdout
-from rsql.stats.outcome import Outcome
+from rsql.stats.outcome import Outcome, concordant_pairs
 
 NO_SIGNAL = (
     "No column tells enough about the target to be worth a term, so the model is a constant."
@@ -147,7 +149,13 @@ class AdditiveLearner:
             is_whole = design.rows.class_counts.sum() >= training.classes.n_rows
             spans = {x.name: (own.start, own.horizon) for x, own in solution.later.clocks.items()}
             every_row = design.rows if is_whole else None
-            return replace(fit, notes=notes, every_row=every_row, spans=spans)
+            return replace(
+                fit,
+                notes=notes,
+                every_row=every_row,
+                spans=spans,
+                training_auc=_auc(fit.model, design),
+            )
 
         return result
 
@@ -288,3 +296,12 @@ def _on_twins(twins: Mapping[str, list[str]], form: AdditiveForm) -> list[str]:
         for name, others in twins.items()
         if name in used
     ]
+
+
+def _auc(form: AdditiveForm, design: Design) -> float | None:
+    rows = design.rows
+    if form.is_number or len(form.classes) != 2 or not rows.class_counts.all():
+        return None
+    weights = rows.weights * design.weighting.given(rows)
+    pairs = np.bincount(rows.labels, weights).prod()
+    return round(concordant_pairs(rows.scores(form), rows.labels, weights) / pairs, 4)

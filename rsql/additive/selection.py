@@ -194,9 +194,7 @@ class Selector:
             for name, step in zip(names, steps[1:], strict=True)
         ]
         is_number, spread = dataset.target.is_number, tested.own_spread()
-        lost, left = few[0] - whole[0], [tested.mean(each[0]) for each in (few, whole)]
-        allowed = self.goal.allowance(tested.mean(guessing), left[1], FIRST_LOOK)
-        margin = FIRST_LOOK.clearly_short * tested.standard_error(lost)
+        left = [tested.mean(each[0]) for each in (few, whole)]
         notes = [*self.validation.notes, *tested.notes, *_on_subjects(dataset, names)]
         found = Selection(
             attributes=names,
@@ -209,7 +207,18 @@ class Selector:
             _notes=notes if names else [*notes, Note(NoteKind.NO_SIGNAL, NO_COLUMNS)],
             _r2=(1 - left[0] / spread, 1 - left[1] / spread) if spread else None,
         )
-        return found, not self.goal.top and tested.mean(lost) > allowed + margin + 1e-12
+        return found, not self.goal.top and self._falls_short(few, whole, steps[0])
+
+    def _falls_short(self, few: Floats, whole: Floats, guessing: Floats) -> bool:
+        """Clearly, by the loss or by the mistakes. With a rare class, guessing makes as few of
+        those as a model does, so they are held only to what all the attributes leave."""
+        tested, (loss, errors) = self._tested, map(self._tested.mean, whole)
+        pairs = (tested.mean(guessing[0]), loss), (1.0, errors)
+        return any(
+            tested.mean(lost) - FIRST_LOOK.clearly_short * tested.standard_error(lost)
+            > self.goal.allowance(*pair, FIRST_LOOK) + 1e-12
+            for lost, pair in zip(few - whole, pairs, strict=True)
+        )
 
 
 def restated(few: Selection, whole: Evaluation) -> Selection:

@@ -13,6 +13,8 @@ from rsql.stats.counts import Cells, Sums, sum_by
 MOST_ENDS = 256
 # An inner range must part the target this much better than any that reaches an end.
 INNER_MARGIN = 1.25
+# Beside missing values, a trend is worth a word if it parts the target this share as well.
+TREND_SHARE = 0.2
 
 
 def class_direction(attribute: Attribute, cells: Cells, classes: Classes) -> str:
@@ -23,15 +25,22 @@ def class_direction(attribute: Attribute, cells: Cells, classes: Classes) -> str
         lifts = cells.counts / block_sizes(cells) / shares[cells.classes]
         told = int(np.bincount(cells.classes, cells.counts * np.log(lifts)).round(6).argmax())
     excess = cells.counts * ((cells.classes == told) - shares[told])
-    where, is_more = _split(attribute, *sum_by(cells.values, cells.counts, excess))
-    return (
-        f"{_read(attribute.column, where)}: {'more' if is_more else 'less'} {classes.labels[told]}"
+    label = classes.labels[told]
+    more, less = f"more {label}", f"less {label}"
+    if classes.column.kind is not Kind.TEXT or not any(map(str.isalpha, label)):
+        more, less = (f"{x} with {classes.column.name} = {label}" for x in ("more", "fewer"))
+    return _said(
+        attribute, _splits(attribute, *sum_by(cells.values, cells.counts, excess)), more, less
     )
 
 
 def number_direction(attribute: Attribute, centred: Sums, target: Column) -> str:
-    where, is_more = _split(attribute, centred.values, centred.counts, centred.totals[:, 0])
-    return f"{_read(attribute.column, where)}: {target.name} {'up' if is_more else 'down'}"
+    splits = _splits(attribute, centred.values, centred.counts, centred.totals[:, 0])
+    return _said(attribute, splits, f"{target.name} up", f"{target.name} down")
+
+
+def _said(attribute: Attribute, splits: list[tuple[str, bool]], more: str, less: str) -> str:
+    return "; ".join(f"{_read(attribute.column, x)}: {more if up else less}" for x, up in splits)
 
 
 def _read(column: Column, where: str) -> str:
@@ -45,8 +54,12 @@ def _read(column: Column, where: str) -> str:
     return f"{column.reading.phrase}, {'weekends' if where == 'Saturday to Sunday' else where}"
 
 
-def _split(attribute: Attribute, codes: Codes, rows: Codes, excess: Floats) -> tuple[str, bool]:
-    """Some values in words, and whether they are above the average. `excess` sums to 0."""
+def _splits(
+    attribute: Attribute, codes: Codes, rows: Codes, excess: Floats
+) -> list[tuple[str, bool]]:
+    """Some values in words, and whether they are above the average. `excess` sums to 0. A trend
+    comes first, even where missing values stand out more."""
+    trend = []
     total, is_present = rows.sum(), attribute.is_ordinary[codes]
     alone = _parting(rows, excess, total)
     best = int(np.lexsort((excess, alone))[-1])
@@ -62,9 +75,10 @@ def _split(attribute: Attribute, codes: Codes, rows: Codes, excess: Floats) -> t
         parting, words = _range(attribute, codes[is_present], rows[is_present], excess[is_present])
         best = int(np.where(is_present, -1, alone).argmax())
         if is_present.all() or parting >= alone[best]:
-            return words
+            return [words]
+        trend = [words] if parting >= TREND_SHARE * alone[best] else []
     label = "missing" if codes[best] == MISSING else attribute.labels[codes[best]]
-    return label or "empty", bool(excess[best] > 0)
+    return [*trend, (label or "empty", bool(excess[best] > 0))]
 
 
 def _range(
@@ -109,5 +123,5 @@ def _parting(rows: Codes, excess: Floats, total: int) -> Floats:
 
 def _short(column: Column, edge: float, width: float) -> str:
     """Only a time's day, if the range is of several days."""
-    label = column.label(edge)
+    label = column.plain_label(edge)
     return label[:10] if column.kind.is_time and width > 2 * DAY else label

@@ -93,6 +93,7 @@ class Findings(Rankings, Noted):
     selection: Selection | None
     order_by: str | None
     group_by: str | None
+    _stretches: Attribute | None
     _fitted: dict[str, Fitted]
     _notes: Sequence[Note]
 
@@ -159,7 +160,6 @@ def _analyze(dataset: Dataset, options: Options, workers: Workers) -> tuple[Data
         fits, evaluations, selection, subject = finish()
     if fit := fits.get("additive"):
         fits["additive"] = replace(fit, notes=[*dataset.timing.notes, *fit.notes])
-    record = record_of(dataset, {"seed": seed} if seed else {})
     warnings = _warnings(importance, evaluations.get("additive"), selection)
     said = {name: [*fit.notes, *evaluations[name]._notes] for name, fit in fits.items()}
     said = {name: [x for x in own if x.kind is not NoteKind.TIME] for name, own in said.items()}
@@ -188,13 +188,17 @@ def _analyze(dataset: Dataset, options: Options, workers: Workers) -> tuple[Data
         why_approximate=why,
         folds=validation.n_folds if validation else 0,
         _fitted={
-            name: replace(Fitted.of(dataset, name, None, fit), record=record)
+            name: replace(
+                Fitted.of(dataset, name, None, fit),
+                record=record_of(dataset, {"seed": seed} if seed else {}, fit),
+            )
             for name, fit in fits.items()
         },
         evaluations=evaluations,
         curve=pl.DataFrame(points, _CURVE, orient="row"),
         _notes=list(dict.fromkeys(notes)),
         selection=selection,
+        _stretches=order,
         order_by=order.name if order else None,
         group_by=by.name if (by := subject or dataset.group) and validation else None,
     )

@@ -1,13 +1,14 @@
 """What a reader is told of an analysis. The screen, the page and JSON all show this one summary,
 so they agree on every name, figure and format."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from rsql._util.display import amount, percent
+from rsql._util.display import amount, percent, share
 from rsql.additive.selection import Selection
 from rsql.analysis.run import Findings, Rankings
 from rsql.errors import plural
@@ -116,19 +117,43 @@ class Summary(RankingSummary):
             if note not in self.found._warnings
             and note.kind is not NoteKind.FALLS_SHORT
             and note.about in (None, f"{self.leading} model")
+            # Where nothing was found, advice on a model would only mislead.
+            and (
+                not self.is_void or note.kind in (NoteKind.READING, NoteKind.TIME, NoteKind.SAMPLED)
+            )
         ]
 
     @property
     def enough(self) -> Figures | None:
         few = self.found.selection
-        return selection_figures(few, self.width) if few else None
+        return selection_figures(few, self.width, is_rare=self._is_rare) if few else None
 
     @property
     def where_enough(self) -> str:
         """It says on which rows the figures of `enough` were measured."""
         if not (self.found.selection and self.found.folds):
             return "on the test table"
-        return f"on {plural(self.found.selection.n_rows, 'row')} that took no part in the choice"
+        return f"compared on {plural(self.found.selection.n_rows, 'row')} kept out of the choice"
+
+    @property
+    def loss(self) -> str:
+        """What the few lose, in the measure that says whether they are enough."""
+        few = self.found.selection
+        assert few
+        if few.explained >= few.explained_all or few.explained_all <= 0:
+            return "They do as well as all the columns."
+        kept = f"They keep {share(max(few.explained, 0) / few.explained_all)} of what all the columns explain"
+        if few.error is not None and few.error_all is not None and not self._is_rare:
+            more = 1000 * (few.error - few.error_all)
+            return (
+                f"{kept}, and get {more:.0f} more rows in 1,000 wrong."
+                if more >= 0.5
+                else f"{kept}."
+            )
+        if few._r2 is None or few.explained_all >= 1:
+            return f"{kept}."
+        more = math.sqrt((1 - few.explained) / (1 - few.explained_all)) - 1
+        return f"{kept}, and miss by about {share(more)} more."
 
     @property
     def falls_short(self) -> bool:
@@ -148,10 +173,12 @@ class Summary(RankingSummary):
     @property
     def caught(self) -> float | None:
         """If one of two classes is rare, the share of it that is in the likeliest tenth."""
-        is_rare = (
-            len(self.class_shares) == 2 and self.form.classes.shares[self.form.classes.told] < RARE
-        )
-        return _caught(self.judged) if is_rare else None
+        return _caught(self.judged) if self._is_rare else None
+
+    @property
+    def _is_rare(self) -> bool:
+        classes = self.scored.counts.classes
+        return len(self.class_shares) == 2 and classes.shares[classes.told] < RARE
 
     @cached_property
     def quality(self) -> Figures:
@@ -224,14 +251,15 @@ class Summary(RankingSummary):
         }
 
 
-def selection_figures(few: Selection, width: int) -> Figures:
-    """Those of the few columns, beside those of all the `width` columns."""
+def selection_figures(few: Selection, width: int, *, is_rare: bool = False) -> Figures:
+    """Those of the few columns, beside those of all the `width` columns. With a rare class, the
+    error would hide what they lose."""
     count = len(few.attributes)
     names = [{0: "none", 1: "this one"}.get(count, f"these {count:,}"), f"all {width:,}"]
     columns = {"explained": [percent(few.explained), percent(few.explained_all)]}
     if few._r2 is not None:
         columns = {"R²": [f"{each:z.3f}" for each in few._r2]} | columns
-    if few.error is not None:
+    if few.error is not None and not is_rare:
         columns["error"] = [percent(few.error), percent(few.error_all)]
     return Figures(names, columns)
 

@@ -44,7 +44,8 @@ class Model(Shown):
     notes : list of str
         What may mislead in the fit.
     record : dict or None
-        How it was fitted: `release`, `rows`, the span of `time`, and the `options` that were given.
+        How it was fitted: `release`, `rows`, the span of `time`, the `options` that were given, and
+        the `training_auc` of an additive model of two classes.
 
     Examples
     --------
@@ -468,7 +469,7 @@ class Model(Shown):
         """
         from rsql.report.pages import write_model
 
-        write_model(path, self._fitted.form, self.classifier, self.notes)
+        write_model(path, self._fitted)
 
     def register(self, connection: Any, name: str) -> None:
         """Make `FROM name('table')` predict, as a temporary table macro.

@@ -234,8 +234,7 @@ class Scorecard(Shown):
         """
         from rsql.report.pages import write_scorecard
 
-        form, cells = self._fitted.form, self._cells()
-        write_scorecard(path, form, self._card, cells, self._good, self._scale, self.notes)
+        write_scorecard(path, self._fitted, self._card, self._cells(), self._good, self._scale)
 
     @property
     def _portable(self) -> Card:

@@ -31,7 +31,7 @@ from rsql.io.request import ReadOptions, Request
 from rsql.io.workspace import Workspace
 from rsql.model import fitting
 from rsql.model.fitted import CLASSIFIERS, LEARNERS, Fitted, is_additive, learner_for, learner_name
-from rsql.model.record import options_given, record_of
+from rsql.model.record import options_given
 from rsql.model.schema import TrainingSchema
 from rsql.notes import Note
 from rsql.papers.classifiers.neighbors import NeighborLearner
@@ -957,11 +957,8 @@ class DecisionTable:
                 [CHOSEN_ON_A_SAMPLE] if self._fitted_on is not self._dataset and not like else []
             )
             dataset = self._fitted_on.weighted_by(sample_weight)
-            fitted = fitting.fitted(
-                dataset, asked, options, seed, notes, checks.flag("intervals", intervals)
-            )
-            record = record_of(dataset, options_given(self.fit, given))
-            return self._noted(Model(replace(fitted, record=record)))
+            wanted = checks.flag("intervals", intervals), options_given(self.fit, given)
+            return self._noted(Model(fitting.fitted(dataset, asked, options, seed, notes, *wanted)))
 
     def fit_additive(
         self,

@@ -15,21 +15,28 @@ from rsql._util.display import printable
 from rsql.cli import modelling, monitoring, selecting
 from rsql.errors import RsqlError, machine_faults, without_secrets
 
-
-@click.group(
-    commands=[
+SECTIONS = {
+    "Which columns matter, and which few are enough": [
         selecting.analyze,
         selecting.importance,
         selecting.select,
-        selecting.rank,
-        selecting.reduct,
-        modelling.fit,
-        modelling.predict,
-        modelling.evaluate,
-        modelling.sql,
-        monitoring.scorecard,
-        monitoring.drift,
     ],
+    "Predicting": [modelling.fit, modelling.predict, modelling.evaluate, modelling.sql],
+    "A model in use": [monitoring.scorecard, monitoring.drift],
+    "The papers' methods (Ahmad and Dey; Caballero et al.)": [selecting.rank, selecting.reduct],
+}
+
+
+class _Sections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{x.name:10}", x.get_short_help_str(100)) for x in commands])
+
+
+@click.group(
+    cls=_Sections,
+    commands=[each for commands in SECTIONS.values() for each in commands],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(rsql.__version__, prog_name="rsql")

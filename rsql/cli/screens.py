@@ -102,6 +102,8 @@ class AnalysisScreen:
             if found.selection and summary.enough:
                 heading("Which few are enough", summary.where_enough)
                 selection(found.selection, summary.enough)
+                if found.selection.attributes:
+                    say(summary.loss, indent=2)
                 if summary.falls_short:
                     remedy = "For more, use `rsql select --top`."
                     say(f"Not enough: these fall clearly short. {remedy}", indent=2)

@@ -74,6 +74,7 @@ class Fit(Generic[M]):
     cautions: Callable[[], list[str]] = list
     every_row: Rows | None = None
     spans: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    training_auc: float | None = None
 
 
 class Learner(Protocol[M]):

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 
+from rsql._util.display import in_full
 from rsql.encoding.kit import POLARS, Kit, Value
 from rsql.encoding.spelling import Spelling
 from rsql.errors import RsqlError
@@ -350,6 +351,11 @@ class Column:
                 return str(moment.date())
             return str(moment.replace(tzinfo=UTC) if self.kind is Kind.INSTANT else moment)
         return repr(value).removesuffix(".0")
+
+    def plain_label(self, value: Any) -> str:
+        """The same, for a person to read: a large number has commas."""
+        is_bare = self.kind.is_number and not (self.reading and self.reading.label(value))
+        return in_full(value) if is_bare else self.label(value)
 
 
 def sources_of(columns: Iterable[Column]) -> list[Column]:

@@ -354,7 +354,20 @@ def _fitted(document: Document) -> Fitted:
     form = AdditiveForm(target, constants, terms, link, priced, floor, ranges)
     notes, baseline = tuple(map(str, document["notes"])), _baseline(document, blanks, form)
     schema, record = TrainingSchema(column, weight, width, relations), document.get("fitted")
-    _require(record is None or isinstance(record["options"], dict), "its record has no options")
+    if record is not None:
+        kinds: dict[str, Any] = {
+            "release": str,
+            "rows": int,
+            "options": dict,
+            "training_auc": float | None,
+        }
+        _require(
+            all(isinstance(record[x], own) for x, own in kinds.items()), "its record is damaged"
+        )
+        _require(
+            record["time"] is None or {*record["time"]} == {"column", "from", "to"},
+            "its record's time is damaged",
+        )
     return Fitted(form, classifier, schema, costs, notes, baseline, record)
 
 

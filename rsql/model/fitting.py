@@ -8,6 +8,7 @@ from typing import Any
 from rsql.data.dataset import Dataset
 from rsql.errors import RsqlError
 from rsql.model.fitted import Fitted, learner_for, learner_name
+from rsql.model.record import Record, record_of
 from rsql.model.template import options_like
 from rsql.notes import Note
 from rsql.validation.ranges import held_out_ranges
@@ -26,7 +27,9 @@ def fitted(
     seed: int,
     notes: Sequence[Note],
     intervals: bool,
+    given: Record,
 ) -> Fitted:
+    """The options that were `given` go in its record."""
     if intervals and not dataset.target.is_number:
         raise RsqlError(
             "intervals are for a number, and the target holds classes. Leave them out, or open the "
@@ -43,4 +46,6 @@ def fitted(
         fit = replace(fit, model=replace(fit.model, ranges=ranges))
     evidence = [*dataset.timing.notes, *dataset.evidence_notes] if name == "additive" else []
     fit = replace(fit, notes=[*chosen, *notes, *evidence, *fit.notes])
-    return Fitted.of(dataset, name, learner.costs, fit)
+    return replace(
+        Fitted.of(dataset, name, learner.costs, fit), record=record_of(dataset, given, fit)
+    )

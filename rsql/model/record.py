@@ -7,6 +7,7 @@ from typing import Any
 
 from rsql._version import __version__
 from rsql.data.dataset import Dataset
+from rsql.data.training import Fit
 
 Record = dict[str, Any]
 
@@ -28,7 +29,7 @@ def _plain(value: object) -> Any:
     return json.loads(json.dumps(value, default=str), parse_constant=str)
 
 
-def record_of(dataset: Dataset, options: Record) -> Record:
+def record_of(dataset: Dataset, options: Record, fit: Fit[Any]) -> Record:
     """It names no path, since that could hold a secret."""
     order, span = dataset.order, None
     if order and (ends := dataset.backend.ranges([order], dataset.choices.binning.special)):
@@ -38,5 +39,6 @@ def record_of(dataset: Dataset, options: Record) -> Record:
         "release": __version__,
         "rows": dataset.classes.n_rows,
         "time": span,
+        "training_auc": fit.training_auc,
         "options": {**dataset.choices.options, **options},
     }

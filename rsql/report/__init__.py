@@ -3,8 +3,6 @@
 from rsql.errors import missing_extra
 
 try:
-    import altair  # noqa: F401
     import jinja2  # noqa: F401
-    import vl_convert  # noqa: F401
 except ImportError as error:
     raise missing_extra("report", "An HTML page") from error

@@ -2,37 +2,40 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date
-from itertools import groupby
+from itertools import chain
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 import polars as pl
+from markupsafe import Markup
 
 from rsql._util.atomic import replacing
 from rsql._util.display import amount, brief, printable, share
 from rsql.analysis.run import Findings
 from rsql.analysis.summary import Summary
 from rsql.encoding.attribute import Attribute, Codes
+from rsql.encoding.columns import Column
 from rsql.errors import plural
 from rsql.model.drift import VERDICTS
-from rsql.papers.significance.scores import Scores
-from rsql.report import effects, values
-from rsql.report.effects import MOST_VALUES, PALETTE, Effects
+from rsql.model.fitted import Fitted
+from rsql.report import charts, profiles, values
+from rsql.report.charts import PALETTE, Chart
+from rsql.report.effects import Effects
 from rsql.report.values import Label
 from rsql.scoring.card import Card
 from rsql.scoring.form import AdditiveForm
-from rsql.stats.counts import Cells
+from rsql.scoring.ranges import LEVELS
 from rsql.validation.evaluation import Evaluation
 
 PROFILED, TERMS, RULED = 6, 12, 6
-# These run from a number's lowest fifth to its highest.
-SHADES = ["#cfe1f2", "#93c3df", "#4b97c9", "#1864aa", "#08306b"]
-MOST_TERMS = 200
-LADDER_STEPS = 10
+MODEL_TERMS = 24
+LADDER_STEPS = 16
 COMPARED = 12
+_BREAK = re.compile(r"(?<=[^\s_/(]{2}[_/(])(?=\S{3})")
 
 
 def write(path: str | os.PathLike[str], template: str, **values: Any) -> None:
@@ -50,6 +53,8 @@ def write(path: str | os.PathLike[str], template: str, **values: Any) -> None:
         "grouped": "{:,.0f}".format,
         "amount": amount,
         "share": share,
+        "breakable": _breakable,
+        "meaning": values.meaning,
         "brief": lambda rows: brief(round(rows)) if rows >= 9999.5 else f"{rows:.0f}",
         "plural": lambda count, noun: plural(round(count), noun),
     }
@@ -58,19 +63,20 @@ def write(path: str | os.PathLike[str], template: str, **values: Any) -> None:
         partial.write_text(page, encoding="utf-8")
 
 
-class Colour(NamedTuple):
-    label: Label
-    code: str
-    classes: list[int]
+def _breakable(name: object) -> Markup:
+    """A long name may break between its words, and inside one only if that would not fit."""
+    words = _BREAK.split(printable(str(name)))
+    parts = (re.split(r"(?<=\S{9})(\S{10})(?=\S{3})", word) for word in words)
+    return Markup("<wbr>").join(filter(None, chain.from_iterable(parts)))
 
 
 def write_analysis(path: str | os.PathLike[str], summary: Summary) -> None:
     found, scored, form, judged = summary.found, summary.scored, summary.form, summary.judged
-    counts, labels = scored.counts, values.class_labels(scored.counts.classes)
-    places = {subset[0].name: place for place, subset in enumerate(counts.subsets)}
-    colours = _colours(scored, labels)
-    profiles = {a.column.title: _profile(a, own, colours) for a, own in found._leading[:PROFILED]}
+    classes, labels = scored.counts.classes, values.class_labels(scored.counts.classes)
+    places = {subset[0].name: place for place, subset in enumerate(scored.counts.subsets)}
+    colours = profiles.colours_of(scored, labels)
     ruled = [places[name] for name in found.directions if name in found.significance.selected]
+    rules = zip(labels, classes.shares, profiles.rules(scored, ruled[:RULED]), strict=True)
     write(
         path,
         "analysis.html",
@@ -79,63 +85,24 @@ def write_analysis(path: str | os.PathLike[str], summary: Summary) -> None:
         summary=summary,
         notes=summary.notes,
         colours=colours,
-        profiles=profiles,
+        profiles={
+            a.column: profiles.profile(a, own, colours) for a, own in found._leading[:PROFILED]
+        },
         effects=Effects(form, TERMS),
-        rules=_rules(scored, ruled[:RULED], labels),
-        n_ruled=len(ruled),
+        rules=list(rules),
         mistakes=[] if form.is_number else _mistakes(judged, form),
+        periods=_periods(found, judged),
         charts=_Charts(found, judged, form),
     )
 
 
-def _colours(scored: Scores, labels: list[str]) -> list[Colour]:
-    classes = scored.counts.classes
-    if classes.bins:
-        shades = np.linspace(0, len(SHADES) - 1, len(labels)).round().astype(int)
-        return [Colour(Label(x), SHADES[shades[t]], [t]) for t, x in enumerate(labels)]
-    order, (*palette, grey) = classes.precedence, effects.PALETTE
-    colours = [Colour(Label(labels[t]), code, [t]) for t, code in zip(order, palette, strict=False)]
-    rest = order[len(palette) :]
-    return [*colours, Colour(Label("other classes", is_ours=True), grey, rest)] if rest else colours
-
-
-def _profile(
-    attribute: Attribute, cells: Cells, colours: list[Colour]
-) -> list[tuple[Label, list[float], float]]:
-    """Each value with the colours' shares of its rows, and those rows."""
-    rows = np.bincount(cells.values, cells.counts, attribute.size)
-    slots = values.slots(attribute, rows, MOST_VALUES)
-    parts = (cells.counts * np.isin(cells.classes, colour.classes) for colour in colours)
-    table = np.column_stack([np.bincount(slots.of_code[cells.values], part) for part in parts])
-    return [
-        (label, (own / own.sum()).tolist(), own.sum())
-        for label, own in zip(slots.labels, table, strict=True)
-    ]
-
-
-def _rules(
-    scored: Scores, subsets: list[int], labels: list[str]
-) -> dict[str, dict[str, list[Label]]]:
-    """The support sets: by class and attribute, the values that make the class likelier."""
-    rules: dict[str, dict[str, list[Label]]] = {label: {} for label in labels}
-    for subset in subsets:
-        attribute = values.for_reading(scored.counts.subsets[subset][0])
-        occurring = np.unique(scored.counts.cells[subset].values)
-        for t, codes in scored.support_of(subset).group_by("class").agg("value").rows():
-            rules[labels[t]][attribute.name] = _condition(attribute, set(codes), occurring)
-    return rules
-
-
-def _condition(attribute: Attribute, codes: set[int], occurring: Codes) -> list[Label]:
-    in_order = attribute.is_ordinary[occurring] & values.is_in_order(attribute, MOST_VALUES)
-    runs = [list(run) for kept, run in groupby(occurring[in_order], codes.__contains__) if kept]
-    apart = sorted(
-        codes.intersection(occurring[~in_order].tolist()), key=lambda code: (not code, code)
-    )
-    listed = [Label(values.span(attribute, run[0], run[-1])) for run in runs]
-    listed += [values.label(attribute, code) for code in apart[:MOST_VALUES]]
-    more = len(apart) - MOST_VALUES
-    return [*listed, Label(f"{more:,} other values", is_ours=True)] if more > 0 else listed
+def _periods(found: Findings, judged: Evaluation) -> list[dict[str, Any]]:
+    """The figures of each later stretch of time."""
+    if found._stretches is None:
+        return []
+    stretches = values.for_reading(found._stretches)
+    lines = judged.per_fold.to_dicts()
+    return [{**x, "label": values.span(stretches, x["fold"] + 1, x["fold"] + 1)} for x in lines]
 
 
 def _mistakes(judged: Evaluation, form: AdditiveForm) -> list[dict[str, Any]]:
@@ -163,50 +130,76 @@ class _Charts(NamedTuple):
     judged: Evaluation
     form: AdditiveForm
 
-    def gain(self) -> str:
+    def gain(self) -> Chart:
         """With a test table, the figure for all the columns is of other rows than the path."""
         few = self.found.selection
         assert few
-        return effects.gain_curve(
+        return charts.gain_curve(
             few.path["explained"].to_list(), few.explained_all if self.found.folds else None
         )
 
-    def calibration(self) -> str:
+    def calibration(self) -> Chart:
         assert self.judged.calibration is not None
         points = self.judged.calibration.select("predicted", "actual").to_numpy().T
         if self.form.is_number:
             titles = "Predicted, on average", "Actual, on average"
-            return effects.against_diagonal(points[0], points[1], titles, are_shares=False)
-        is_first = len(self.form.classes) == 2 and self.form.classes.precedence[1] == 0
+            return charts.against_diagonal(points[0], points[1], titles, are_shares=False)
+        is_first = (
+            len(self.form.classes) == 2 and self.form.classes.told != self.form.classes.rising
+        )
         said, happened = 1 - points if is_first else points
         titles = "The chance that it gave", "How often it happened"
-        return effects.against_diagonal(said, happened, titles, are_shares=True)
+        return charts.against_diagonal(said, happened, titles, are_shares=True)
 
-    def gains(self) -> str:
+    def gains(self) -> Chart:
         assert self.judged.thresholds is not None
         flagged, caught = ([0, *self.judged.thresholds[x]] for x in ("flagged_share", "recall"))
         titles = "Rows checked, likeliest first", "Cases caught"
-        return effects.against_diagonal(flagged, caught, titles, are_shares=True)
+        return charts.against_diagonal(flagged, caught, titles, are_shares=True)
 
 
-def write_model(
-    path: str | os.PathLike[str], form: AdditiveForm, classifier: str, notes: Sequence[str]
-) -> None:
-    effects = Effects(form, MOST_TERMS)
-    write(path, "model.html", effects=effects, classifier=classifier, notes=notes)
+def write_model(path: str | os.PathLike[str], fitted: Fitted) -> None:
+    write(
+        path,
+        "model.html",
+        effects=Effects(fitted.form, MODEL_TERMS),
+        classifier=fitted.classifier,
+        ranges=_ranges(fitted.form),
+        record=fitted.record,
+        notes=list(map(str, fitted.notes)),
+    )
+
+
+def _ranges(form: AdditiveForm) -> list[tuple[str, list[str]]]:
+    """For each group of predictions, how far half and nine tenths of the actual values fell."""
+    if (ranges := form.ranges) is None:
+        return []
+    bins = values.for_reading(Attribute(Column.of("", 0, pl.Float64()), ranges.edges))
+
+    def written(end: float) -> str:
+        return f"{end - 1:+z.0%}" if ranges.multiply else "+" * (end > 0) + amount(end)
+
+    ends = ranges.ends[[LEVELS.index(0.5), LEVELS.index(0.9)]].transpose(2, 0, 1).tolist()
+    return [
+        (
+            values.span(bins, code, code),
+            [" to ".join(map(written, x)).replace("-", "−") for x in own],
+        )
+        for code, own in enumerate(ends, 1)
+    ]
 
 
 def write_scorecard(
     path: str | os.PathLike[str],
-    form: AdditiveForm,
+    fitted: Fitted,
     card: Card,
     cells: pl.DataFrame,
     good: int,
     scale: Sequence[float],
-    notes: Sequence[str],
 ) -> None:
     """`cells` is the card's table, with each cell's `code`. No edge is rounded, and no value left
     out, since a person may score by it."""
+    form = fitted.form
     tables = {
         attribute.name: [
             {**cell, "label": values.label(attribute, cell["code"])}
@@ -224,22 +217,34 @@ def write_scorecard(
         good=form.classes.labels[good],
         bad=form.classes.labels[1 - good],
         scale=scale,
-        ladder=_ladder(cells, card.base, *scale),
-        notes=notes,
+        ladder=_ladder(_deciles(fitted, cells, card.base, good, *scale), *scale),
+        record=fitted.record,
+        notes=list(map(str, fitted.notes)),
     )
 
 
-def _ladder(cells: pl.DataFrame, base: int, *scale: float) -> list[tuple[float, float]]:
-    """Some scores that the card can give, each with its chance of the bad class."""
+def _deciles(
+    fitted: Fitted, cells: pl.DataFrame, base: int, good: int, *scale: float
+) -> list[float]:
+    """Those of the training rows' scores. A model that lacks them gets the ends of its card."""
     points, odds, pdo = scale
+    if fitted.baseline and (edges := fitted.baseline.score_edges):
+        log_odds = np.array(edges) * (1 if good else -1)
+        return sorted((points + pdo * (log_odds - math.log(odds)) / math.log(2)).tolist())
     ends = cells.group_by("attribute").agg(low=pl.min("points"), high=pl.max("points"))
-    low, high = (base + ends[end].sum() for end in ("low", "high"))
+    return [base + ends[end].sum() for end in ("low", "high")]
+
+
+def _ladder(deciles: list[float], *scale: float) -> list[tuple[float, float]]:
+    """Round scores across those that rows get, each with its chance of the bad class."""
+    points, odds, pdo = scale
+    spare = (deciles[-1] - deciles[0]) / 4
     # Further out than odds of 10,000 to 1, every chance reads alike.
     even = points - pdo * math.log2(odds)
-    low, high = np.clip([low, high], even - 13 * pdo, even + 13 * pdo)
-    step = pdo * max(math.ceil((high - low) / pdo / LADDER_STEPS), 1)
-    steps = range(math.floor((low - points) / step), math.ceil((high - points) / step) + 1)
-    return [(points + k * step, 1 / (1 + odds * 2 ** (k * step / pdo))) for k in steps]
+    low, high = np.clip([deciles[0] - spare, deciles[-1] + spare], even - 13 * pdo, even + 13 * pdo)
+    step = charts.round_step(max((high - low) / LADDER_STEPS, 1))
+    scores = (k * step for k in range(math.floor(low / step), math.ceil(high / step) + 1))
+    return [(score, 1 / (1 + odds * 2 ** ((score - points) / pdo))) for score in scores]
 
 
 def write_drift(
@@ -257,18 +262,19 @@ def write_drift(
     moves = [(VERDICTS.index(own[0]["verdict"]), own[0]["psi"]) for own in lines]
     worst = moves.index(max(moves)) if moves else 0
     attributes = {attribute.name: attribute for attribute in counts}
-    moved = [x for x in (lines[worst] if lines else []) if x["verdict"] != "stable"]
+    labels = [_label(own[0][by]) if by else None for own in lines]
+    moved = _moved(lines)
     compared = {}
-    for line in [each for each in moved if each["attribute"] is not None][:COMPARED]:
-        attribute = attributes[line["attribute"]]
+    for move in [each for each in moved if each.attribute in attributes][:COMPARED]:
+        attribute = attributes[move.attribute or ""]
         trained, now = counts[attribute]
-        compared[attribute.name] = _shares(attribute, trained, now[worst])
+        compared[attribute.name] = labels[move.worst], _shares(attribute, trained, now[move.worst])
     write(
         path,
         "drift.html",
         periods=[
-            {"label": _label(own[0][by]) if by else None, "rows": own[0]["rows"], "lines": own}
-            for own in lines
+            {"label": label, "rows": own[0]["rows"], "lines": own}
+            for label, own in zip(labels, lines, strict=True)
         ],
         n_rows=sum(own[0]["rows"] for own in lines),
         worst=worst,
@@ -279,6 +285,31 @@ def write_drift(
         notes=[],
         **details,
     )
+
+
+class _Move(NamedTuple):
+    """`periods` are the places of those in which an attribute, or the score, had this verdict."""
+
+    attribute: str | None
+    verdict: str
+    periods: list[int]
+    worst: int
+
+
+def _moved(lines: list[list[dict[str, Any]]]) -> list[_Move]:
+    """Whatever moved in any period, by its worst verdict, and the largest move first."""
+    moves: dict[str | None, list[tuple[int, float, int]]] = {}
+    for place, own in enumerate(lines):
+        for line in own:
+            if rank := VERDICTS.index(line["verdict"]):
+                moves.setdefault(line["attribute"], []).append((rank, line["psi"], place))
+    found = []
+    for name, seen in sorted(moves.items(), key=lambda each: max(each[1]), reverse=True):
+        worst, _, when = max(seen)
+        found.append(
+            _Move(name, VERDICTS[worst], [x for rank, _, x in seen if rank == worst], when)
+        )
+    return found
 
 
 def _label(period: object) -> Label:

@@ -126,6 +126,6 @@ def test_a_small_file_loads_no_heavy_package():
         [sys.executable, "-c", program, CHURN], capture_output=True, text=True, check=True
     )
     assert "polars" in loaded.stdout.split()
-    assert not {"duckdb", "sqlglot", "pyarrow", "pandas", "sklearn", "altair", "rich"} & set(
+    assert not {"duckdb", "sqlglot", "pyarrow", "pandas", "sklearn", "jinja2", "rich"} & set(
         loaded.stdout.split()
     )

@@ -88,7 +88,7 @@ def test_a_page_does_not_replace_an_input(run, tmp_path):
 
 def test_a_missing_extra_gives_the_command(run, monkeypatch, refused):
     monkeypatch.delitem(sys.modules, "rsql.report")
-    monkeypatch.setitem(sys.modules, "altair", None)
+    monkeypatch.setitem(sys.modules, "jinja2", None)
     monkeypatch.delitem(sys.modules, "rsql.report.pages", raising=False)
     command = "pip install '.[report]'"
     assert command in run("analyze", CHURN, "-t", "churned", "--html", "r.html").err
