@@ -303,5 +303,5 @@ def _auc(form: AdditiveForm, design: Design) -> float | None:
     if form.is_number or len(form.classes) != 2 or not rows.class_counts.all():
         return None
     weights = rows.weights * design.weighting.given(rows)
-    pairs = np.bincount(rows.labels, weights).prod()
+    pairs = float(np.bincount(rows.labels, weights).prod())
     return round(concordant_pairs(rows.scores(form), rows.labels, weights) / pairs, 4)

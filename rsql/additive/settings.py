@@ -219,7 +219,7 @@ class Settings:
     least_move_of_the_constant: float = 0.01
 
     # The average prediction, which an unknown value keeps, is taken over about so many scores.
-    centring_scores: int = 10_000
+    centring_scores: int = 40_000
     most_centring_steps: int = 20
     # A target has extreme values if this share of the rows holds half of its variance. In a table
     # of few rows, any one may.
@@ -260,9 +260,10 @@ class Settings:
     compared_rows: int = 600
     compared_stretches: int = 2
     judging_share: float = 1 / 3
-    # The few may lose the tolerance times what all the attributes explain, and no more than the
-    # tolerance times so many of what those leave. This share of the first is always allowed.
-    remaining_tolerance: float = 5.0
+    # The few may lose the tolerance times what all the attributes explain. Of the loss that the few
+    # leave, all may remove no more than so many tolerances. This share of the first is always
+    # allowed.
+    remaining_tolerance: float = 4.0
     least_tolerance: float = 0.1
     # If they fall clearly short, the choice is made again with this share of the tolerance.
     stricter_tolerance: float = 0.2
@@ -289,5 +290,6 @@ FIRST_LOOK = Settings(
     max_with_weak_interactions=0,
     most_bins_for_classes=32,
     screened_again_of_pairs=30,
+    centring_scores=10_000,
     is_first_look=True,
 )

@@ -27,9 +27,11 @@ class Goal:
     def allowance(self, guessing: float, whole: float, settings: Settings) -> float:
         """How much may be lost against the `whole` loss of all the attributes. Where they leave
         little, a small share of what they explain would multiply the errors."""
-        gain = abs(guessing - whole)
-        left = max(settings.remaining_tolerance * whole, settings.least_tolerance * gain)
-        return self.tolerance * min(gain, left)
+        gain, kept = abs(guessing - whole), 1 - settings.remaining_tolerance * self.tolerance
+        left = whole / kept - whole if kept > 0 else gain
+        return min(
+            self.tolerance * gain, max(left, self.tolerance * settings.least_tolerance * gain)
+        )
 
 
 @dataclass(eq=False)

@@ -120,7 +120,9 @@ class Trials:
             by_row = losses(form, outcomes[0], loss.family.means(scores)[0])
             by_row = by_row / max(1 - fitted, self.settings.min_residual_share) ** 2
         else:
-            by_row = loss.family.loss(outcomes, scores) + fitted
+            # Takeuchi's (1976) correction: where classes all but separate, little noise is fitted.
+            noise = loss.dispersion(fit.gradients, fit.curvatures + TINY, 1)
+            by_row = loss.family.loss(outcomes, scores) + fitted * min(noise, 1)
         return Trial(indices, fit.estimate(), float(self._weights @ by_row))
 
     def _scores(self, fit: Backfit) -> Floats:

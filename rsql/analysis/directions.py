@@ -13,8 +13,8 @@ from rsql.stats.counts import Cells, Sums, sum_by
 MOST_ENDS = 256
 # An inner range must part the target this much better than any that reaches an end.
 INNER_MARGIN = 1.25
-# Beside missing values, a trend is worth a word if it parts the target this share as well.
-TREND_SHARE = 0.2
+# Beside missing values, a trend is worth a word if it stands out by so many standard errors.
+TREND_ERRORS = 4
 
 
 def class_direction(attribute: Attribute, cells: Cells, classes: Classes) -> str:
@@ -29,13 +29,16 @@ def class_direction(attribute: Attribute, cells: Cells, classes: Classes) -> str
     more, less = f"more {label}", f"less {label}"
     if classes.column.kind is not Kind.TEXT or not any(map(str.isalpha, label)):
         more, less = (f"{x} with {classes.column.name} = {label}" for x in ("more", "fewer"))
-    return _said(
-        attribute, _splits(attribute, *sum_by(cells.values, cells.counts, excess)), more, less
-    )
+    codes, rows, sums = sum_by(cells.values, cells.counts, excess)
+    splits = _splits(attribute, codes, rows, sums, shares[told] * (1 - shares[told]))
+    return _said(attribute, splits, more, less)
 
 
 def number_direction(attribute: Attribute, centred: Sums, target: Column) -> str:
-    splits = _splits(attribute, centred.values, centred.counts, centred.totals[:, 0])
+    """`centred` has the sums of the target less its mean and, but for a rate, of their squares."""
+    excess, *squares = centred.totals.T
+    variance = (squares[0].sum() if squares else (excess**2).sum()) / centred.counts.sum()
+    splits = _splits(attribute, centred.values, centred.counts, excess, variance)
     return _said(attribute, splits, f"{target.name} up", f"{target.name} down")
 
 
@@ -55,7 +58,7 @@ def _read(column: Column, where: str) -> str:
 
 
 def _splits(
-    attribute: Attribute, codes: Codes, rows: Codes, excess: Floats
+    attribute: Attribute, codes: Codes, rows: Codes, excess: Floats, variance: float
 ) -> list[tuple[str, bool]]:
     """Some values in words, and whether they are above the average. `excess` sums to 0. A trend
     comes first, even where missing values stand out more."""
@@ -76,7 +79,7 @@ def _splits(
         best = int(np.where(is_present, -1, alone).argmax())
         if is_present.all() or parting >= alone[best]:
             return [words]
-        trend = [words] if parting >= TREND_SHARE * alone[best] else []
+        trend = [words] if parting >= TREND_ERRORS**2 * variance else []
     label = "missing" if codes[best] == MISSING else attribute.labels[codes[best]]
     return [*trend, (label or "empty", bool(excess[best] > 0))]
 

@@ -142,7 +142,8 @@ class Summary(RankingSummary):
         assert few
         if few.explained >= few.explained_all or few.explained_all <= 0:
             return "They do as well as all the columns."
-        kept = f"They keep {share(max(few.explained, 0) / few.explained_all)} of what all the columns explain"
+        part = share(max(few.explained, 0) / few.explained_all)
+        kept = f"They keep {part} of what all the columns explain"
         if few.error is not None and few.error_all is not None and not self._is_rare:
             more = 1000 * (few.error - few.error_all)
             return (

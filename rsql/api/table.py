@@ -414,8 +414,8 @@ class DecisionTable:
         top : int, optional
             Choose this many, however little the last adds. By default `tolerance` decides.
         tolerance : float, default 0.05
-            The share of what all the attributes explain that may be lost. Nor may the loss that
-            they leave grow by over five times this share.
+            The share of what all the attributes explain that may be lost. Nor may all of them
+            remove over four times this share of the loss that the few leave.
         keep : str or list of str, default ()
             Attributes that are chosen first, and never dropped.
         attribute_costs : dict, optional

@@ -138,3 +138,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def is_on_a_terminal() -> bool:
+    return sys.stdout.isatty()

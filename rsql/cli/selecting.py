@@ -1,6 +1,5 @@
 """The commands that say which columns matter: analyze, importance, select, rank and reduct."""
 
-import sys
 from typing import Any
 
 import click
@@ -12,7 +11,7 @@ from rsql.analysis.run import Options
 from rsql.analysis.summary import Summary, public_fields, reduct_fields, selection_figures
 from rsql.cli import options, printing, screens, writing
 from rsql.cli.options import Flags, choice, take, take_for
-from rsql.cli.printing import say
+from rsql.cli.printing import is_on_a_terminal, say
 from rsql.errors import plural
 from rsql.papers.roughsets.measures import COST_MEASURES
 from rsql.papers.roughsets.umda import FITNESSES
@@ -52,7 +51,7 @@ def analyze(files: tuple[str, ...], html: str | None, as_json: bool, **flags: An
         writing.check_page(html, options.inputs([*files, *flags["test"]], flags))
     with options.open_table(files, flags) as table:
         screen = screens.AnalysisScreen()
-        show = screen.rankings if sys.stdout.isatty() and not as_json else None
+        show = screen.rankings if is_on_a_terminal() and not as_json else None
         found = table._analyze(Options(**take(flags, *flags), show=show))
     if html:
         found.to_html(html)

@@ -107,10 +107,11 @@ def check_no_table_format(folders: Iterable[Path]) -> None:
 
 
 def not_plain_files(folder: Path | str, name: str) -> RsqlError:
+    article = "an" if name == "Iceberg" else "a"
     return RsqlError(
-        f"{str(folder)!r} belongs to a table of {name}, whose files also hold deleted rows. Of "
-        "Delta or Iceberg, give the table's own folder alone. Open any other with Polars, DuckDB "
-        "or Spark, and pass that frame."
+        f"{str(folder)!r} belongs to {article} {name} table, whose files also hold deleted rows. "
+        "Of Delta or Iceberg, give the table's own folder alone. Open any other with Polars, "
+        "DuckDB or Spark, and pass that frame."
     )
 
 

@@ -109,6 +109,7 @@ def gain_curve(explained: Sequence[float], of_all: float | None) -> Chart:
 
 
 def against_diagonal(x: Any, y: Any, titles: tuple[str, str], *, are_shares: bool) -> Chart:
-    chart = Chart(*(Scale.of([x, y], each, _percent if are_shares else in_full) for each in titles))
+    across, up = (Scale.of([x, y], each, _percent if are_shares else in_full) for each in titles)
+    chart = Chart(across, up)
     chart.guides.append(chart.points(chart.up[:2], chart.up[:2]))
     return chart.with_dots(x, y)

@@ -102,7 +102,7 @@ class Effects:
         )
         is_bin = attribute.is_ordinary[term.values]
 
-        def cell(place: int) -> Cell:
+        def cell(place: int | np.intp) -> Cell:
             label = values.label(attribute, term.values[place], values.LISTED_MEMBERS)
             end = ends[place].tolist() if (ends[place] != effects[place]).any() else None
             return Cell(label, effects[place].tolist(), rows[place], end)

@@ -38,7 +38,7 @@ COMPARED = 12
 _BREAK = re.compile(r"(?<=[^\s_/(]{2}[_/(])(?=\S{3})")
 
 
-def write(path: str | os.PathLike[str], template: str, **values: Any) -> None:
+def write(path: str | os.PathLike[str], template: str, **context: Any) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rsql.report"),
         autoescape=True,
@@ -58,7 +58,7 @@ def write(path: str | os.PathLike[str], template: str, **values: Any) -> None:
         "brief": lambda rows: brief(round(rows)) if rows >= 9999.5 else f"{rows:.0f}",
         "plural": lambda count, noun: plural(round(count), noun),
     }
-    page = environment.get_template(template).render(today=date.today(), **values)
+    page = environment.get_template(template).render(today=date.today(), **context)
     with replacing(path) as partial:
         partial.write_text(page, encoding="utf-8")
 
@@ -232,7 +232,7 @@ def _deciles(
         log_odds = np.array(edges) * (1 if good else -1)
         return sorted((points + pdo * (log_odds - math.log(odds)) / math.log(2)).tolist())
     ends = cells.group_by("attribute").agg(low=pl.min("points"), high=pl.max("points"))
-    return [base + ends[end].sum() for end in ("low", "high")]
+    return [base + float(ends[end].sum()) for end in ("low", "high")]
 
 
 def _ladder(deciles: list[float], *scale: float) -> list[tuple[float, float]]:

@@ -107,7 +107,7 @@ def rules(scored: Scores, subsets: list[int]) -> list[dict[str, Condition]]:
     return found
 
 
-def _runs(attribute: Attribute, codes: set[int], rows: Floats) -> list[list[int]]:
+def _runs(attribute: Attribute, codes: set[int], rows: Codes | Floats) -> list[list[int]]:
     """Neighbours in order go together, and each other value alone, the commonest first."""
     occurring = np.flatnonzero(rows)
     in_order = attribute.is_ordinary[occurring] & values.is_in_order(attribute, MOST_VALUES)

@@ -127,7 +127,7 @@ class Multinomial(Family):
 
     def means(self, scores: Floats) -> Floats:
         # It works in place, since on many rows new arrays cost more than the arithmetic.
-        shares = scores - scores.max(axis=0)
+        shares: Floats = scores - scores.max(axis=0)
         np.exp(np.maximum(shares, -WIDEST_LOG, out=shares), out=shares)
         shares /= shares.sum(axis=0)
         return shares

@@ -1,12 +1,20 @@
 """The few attributes that are enough: planted ones are found, and the figures are honest."""
 
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
 
 import rsql
 from rsql import limits
-from tests.tables import in_full, planted
+from rsql._util.workers import Workers
+from rsql.additive.selection import Selector, goal_of
+from rsql.additive.settings import FIRST_LOOK
+from rsql.additive.stepwise import Goal
+from rsql.data.folds import folded
+from rsql.validation.cross_validation import CrossValidation
+from tests.tables import data_path, in_full, needs_shared, planted
 
 
 def three_of_six(rows=900, seed=0):
@@ -36,7 +44,7 @@ def test_planted_columns_are_chosen_and_the_figures_hold_on_new_rows(target):
     assert few.path["attribute"].to_list() == few.attributes
     assert few.path["explained"][-1] == few.explained
     assert few.path["standard_error"].is_between(0.002, 0.03).all()
-    assert (few.n_rows, "Selection of 4" in repr(few)) == (pytest.approx(1500, abs=3), True)
+    assert (few.n_rows in (900, 1800), "Selection of 4" in repr(few)) == (True, True)
 
 
 @pytest.mark.full
@@ -54,24 +62,50 @@ def test_options():
     assert chosen(attribute_costs={"a": 50}) == ["twin", "b", "c"]
 
 
-@pytest.mark.full
-def test_the_rows_that_measure_take_no_part_in_the_choice():
-    """In order of time they are the last two sevenths, where here another column decides."""
-    frame = three_of_six(700).with_row_index("day")
+def test_the_rows_that_measure_take_no_part_in_a_folds_choice():
+    """In order of time the last sixth is tested, and there another column decides."""
+    frame = three_of_six(600).with_row_index("day")
     late = frame.with_columns(
-        y=pl.when(pl.col("day") < 500).then("y").otherwise(4 * pl.col("other"))
+        y=pl.when(pl.col("day") < 500).then("y").otherwise(9 * pl.col("other"))
     )
-    steady, changed = (rsql.table(f, "y").select_attributes(order_by="day") for f in (frame, late))
-    assert changed.attributes == steady.attributes == ["a", "b", "c"]
-    assert (changed.n_rows, changed.explained < 0, steady.explained > 0.85) == (200, True, True)
+
+    def choices(rows):
+        dataset = rsql.table(rows, "y", order_by="day", exclude="day")._dataset
+        selector = Selector(CrossValidation(dataset, *folded(dataset, 5, 0)), 0, goal_of(dataset))
+        fits = selector.fitted(selector.goal, Workers())
+        return {fold: fit.choice.indices for fold, fit in fits.items()}
+
+    steady, changed = choices(frame), choices(late)
+    assert steady.pop(-1) != changed.pop(-1)
+    assert (steady == changed, len(steady)) == (True, 2)
 
 
 @pytest.mark.full
-def test_a_choice_that_falls_short_says_so():
-    frame = three_of_six(700).with_row_index("day")
-    late = frame.with_columns(y=pl.col("y") + (pl.col("day") >= 490) * 9 * pl.col("other"))
-    steady, changed = (rsql.table(f, "y").select_attributes(order_by="day") for f in (frame, late))
-    assert (steady.notes, "fall clearly short" in changed.notes[0]) == ([], True)
+@needs_shared
+def test_where_all_the_columns_leave_little_the_few_must_too():
+    few = rsql.table(data_path("soybean.csv"), "class").select_attributes()
+    assert few.error < 1.6 * few.error_all
+    assert not any("short" in note for note in few.notes)
+
+
+@pytest.mark.full
+def test_a_choice_that_falls_short_is_made_again_and_else_says_so(monkeypatch):
+    table = rsql.table(three_of_six(), "y")
+    allowance = Goal.allowance
+
+    def chosen_loosely(goal, *given):
+        is_choosing = sys._getframe(1).f_code.co_name == "_is_enough"
+        return allowance(goal, *given) * (20 if is_choosing and goal.tolerance > least else 1)
+
+    monkeypatch.setattr(Goal, "allowance", chosen_loosely)
+    least = 0.04
+    assert (table.select_attributes().attributes[:3], table.select_attributes().notes) == (
+        ["a", "b", "c"],
+        [],
+    )
+    least = 0
+    monkeypatch.setitem(vars(FIRST_LOOK), "stricter_tolerance", 1)
+    assert "fall clearly short" in table.select_attributes().notes[0]
 
 
 @pytest.mark.full

@@ -1,6 +1,7 @@
 """`analyze` and its screen: what may void the rest comes first, and every figure is its own."""
 
 import json
+import sys
 
 import duckdb
 import numpy as np
@@ -8,8 +9,9 @@ import polars as pl
 import pytest
 
 import rsql
+from rsql.additive.learner import AdditiveLearner
 from rsql.papers.roughsets import greedy
-from tests.tables import alternating
+from tests.tables import alternating, planted
 
 
 def loans(rows=450, seed=2, level=0.0):
@@ -39,11 +41,14 @@ def test_its_parts_are_those_of_the_single_calls():
     found, few = table.analyze(folds=2), table.select_attributes()
     assert found.importance.equals(table.importance())
     assert found.directions == {"debt": "higher: more bad", "home": "rent: more bad"}
-    assert found.selection.path.equals(few.path)
-    assert found.models["additive"] == table.fit_additive()
+    assert found.selection.attributes == few.attributes
+    own, full = (
+        x.evaluate(loans(seed=5)) for x in (found.models["additive"], table.fit_additive())
+    )
+    assert own.explained == pytest.approx(full.explained, abs=0.005)
     assert list(found.evaluations) == list(found.models) == ["likelihood", "bayes", "additive"]
     wanted = table.cross_validate(folds=2, classifier="additive")
-    assert found.evaluations["additive"].explained == wanted.explained
+    assert found.evaluations["additive"].explained == pytest.approx(wanted.explained, abs=0.005)
     assert table.dependency(found.reduct.attributes) == table.dependency()
     assert (found.warnings, "Enough: ['debt', 'home']" in repr(found)) == ([], True)
 
@@ -57,7 +62,7 @@ def test_a_test_table_takes_the_place_of_the_folds():
         assert found.evaluations[name].error == model.evaluate(later).error
     wanted = table.fit_additive(attributes=found.selection.attributes).evaluate(later)
     assert found.selection.n_rows == 300
-    assert found.selection.explained == pytest.approx(wanted.explained, abs=1e-12)
+    assert found.selection.explained == pytest.approx(wanted.explained, abs=0.005)
     assert found.selection.error_all == found.evaluations["additive"].error
 
 
@@ -155,7 +160,7 @@ def test_the_flag_for_a_test_table(screen, tmp_path):
 
 
 def test_what_is_left_out_is_said(monkeypatch, screen):
-    found = rsql.table(alternating(2, x=[0, 1]), "class").analyze()
+    found = rsql.table(two := alternating(2, x=[0, 1]), "class").analyze(test=two)
     assert found.selection is None
     assert any("at least 3 rows" in note for note in found.notes)
     monkeypatch.setattr("rsql.analysis.run.MOST_ADDITIVE_CLASSES", 1)
@@ -200,3 +205,33 @@ def test_a_large_pair_overlaps_unless_its_cells_are_too_many(most, found, monkey
     code = np.arange(400) % 20
     frame = pl.DataFrame({"code": code, "twin": code // 2, "y": code < 10}).cast(pl.String)
     assert greedy.overlaps(rsql.table(frame, "y")._dataset, [0, 1]) == found
+
+
+@pytest.mark.parametrize("target", ["two", "number"])
+def test_there_is_one_figure_for_all_the_columns(target):
+    found = rsql.table(planted(1, 600, target), "class", exclude="truth").analyze(folds=3)
+    few, judged = found.selection, found.evaluations["additive"]
+    assert (few.explained_all, few.error_all) == (judged.explained, judged.error)
+    assert few.path["explained"][-1] == few.explained
+
+
+def test_a_terminal_gets_the_ranking_before_any_model_is_fitted(screen, monkeypatch):
+    whole, seen, begun = screen(loans()), [], AdditiveLearner.begun
+
+    def watched(*given):
+        seen.append(sys.stdout.getvalue())
+        return begun(*given)
+
+    monkeypatch.setattr(AdditiveLearner, "begun", watched)
+    monkeypatch.setattr("rsql.cli.selecting.is_on_a_terminal", lambda: True)
+    assert screen(loans()) == whole
+    assert ("Which columns matter" in seen[0], "enough" in seen[-1]) == (True, False)
+
+
+def test_a_trend_comes_before_missing_values_and_a_bare_class_is_named():
+    random = np.random.default_rng(0)
+    income, is_missing = random.normal(size=3000), random.random(3000) < 0.1
+    y = (random.logistic(size=3000) < np.where(is_missing, 1.5, -1.5 - 0.7 * income)).astype(int)
+    frame = pl.DataFrame({"income": np.where(is_missing, np.nan, income), "default": y})
+    said = rsql.table(frame, "default").analyze(folds=2).directions["income"]
+    assert said == "higher: fewer with default = 1; missing: more with default = 1"

@@ -15,7 +15,6 @@ FRAME = messy(0)
     ("source", "options", "words"),
     [
         (CHURN.with_name("chrun.csv"), {}, ["No file matches", "Did you mean 'churn.csv'"]),
-        ("s3://bucket/rows.parquet", {}, ["URL", "pass the relation"]),
         ([], {}, ["empty"]),
         (42, {}, ["cannot read a int", "Give a path"]),
         (FRAME, {"target": "clas"}, ["'clas' is not a column", "Did you mean 'class'"]),

@@ -216,12 +216,12 @@ def test_progress_shows_only_on_long_work_and_on_request(
     monkeypatch.setattr("rsql._util.progress.QUIET_SECONDS", quiet_seconds)
     label, training_sets = "Validating", CrossValidation.training_sets
 
-    def once_drawn(validation):
+    def once_drawn(*given):
         """The bar skips a step that is over between two of its frames."""
         give_up = time.monotonic() + 60
         while shown and label not in sys.stderr.getvalue() and time.monotonic() < give_up:
             time.sleep(0.01)
-        return training_sets(validation)
+        return training_sets(*given)
 
     monkeypatch.setattr(CrossValidation, "training_sets", once_drawn)
     done = run("evaluate", *ON, "--folds", 2, *flags)

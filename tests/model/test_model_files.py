@@ -45,6 +45,27 @@ def test_version_2_files_open_whole_and_predict_the_same(name):
             assert json.loads(old or "{}").items() <= json.loads(new or "{}").items()
 
 
+@pytest.mark.parametrize("name", ["two", "three", "rate", "later", "related"])
+def test_version_3_files_open_whole_and_predict_the_same(name):
+    """Between them they use all that version 3 adds: readings, summaries, lines, standard errors,
+    a trend, a floor, ranges, an exposure, a positive class and a record."""
+    rows, file = pl.read_parquet(FROZEN / "v3-rows.parquet"), FROZEN / f"v3-{name}.json"
+    table, expected = pl.read_parquet(file.with_suffix(".parquet")), rows[name].struct.unnest()
+    asked = {
+        "two": {"probabilities": True},
+        "three": {"probabilities": True},
+        "rate": {"interval": 0.9},
+        "related": {"related": {"orders": FROZEN / "v3-orders.parquet"}},
+    }.get(name, {})
+    for model in (rsql.load(file), rsql.Model.from_frame(table)):
+        found = model.predict(rows.select(model.attributes), **asked)
+        assert_frame_equal(found.select(expected.columns), expected, rel_tol=1e-9)
+        assert model.record == json.loads(file.read_text())["fitted"]
+        assert_frame_equal(
+            model.to_frame().drop("version"), table.drop("version"), check_exact=True
+        )
+
+
 @pytest.mark.cases(quick=5)
 @pytest.mark.parametrize(
     "options",

@@ -222,3 +222,9 @@ def test_the_commands(tmp_path, run):
     assert rsql.load(second).record["options"]["like"] is True
     lines = run("evaluate", second, path, "--by", "home").out.splitlines()
     assert [line.split()[0] for line in lines[-6:]] == ["home", *sorted(HOMES)]
+
+
+def test_the_record_has_the_auc_of_the_training_rows():
+    x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    model = rsql.table(frame := pl.DataFrame({"x": x, "y": x > noise}), "y").fit()
+    assert model.record["training_auc"] == pytest.approx(model.evaluate(frame).auc, abs=1e-4)

@@ -138,7 +138,8 @@ def test_an_empty_positive_region_points_to_the_approximate_reduct(route):
     table = rsql.table(frame, "class")
     assert table.reduct().attributes == []
     assert "approximate reduct" in table.reduct().notes[0]
-    found = table.analyze(folds=2)
+    assert table.analyze(folds=2).approximate is None
+    found = table.analyze(folds=2, approximate=True)
     assert (found.approximate.attributes, "is empty" in found.why_approximate) == (["x"], True)
 
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -36,11 +37,13 @@ def opened(browser, tmp_path):
         assert (requests, problems, page.locator("script, img").count()) == ([path.as_uri()], [], 0)
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
         for labels in page.eval_on_selector_all(
-            ".role-axis-label",
+            "svg .labels",
             "axes => axes.map(axis => [...axis.children].map(x => x.textContent))",
         ):
             assert len(set(labels)) == len(labels)
             assert not {"undefined", "NaN"} & set(labels)
+        text = page.inner_text("body")
+        assert not re.search(r"\b[a-z]{2,}\.[A-Z][a-z]", text)
         return page
 
     yield opening

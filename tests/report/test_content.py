@@ -1,6 +1,7 @@
 """What goes into the pages, checked without a browser."""
 
 import math
+import subprocess
 import sys
 from datetime import date, datetime, timedelta
 
@@ -9,8 +10,12 @@ import polars as pl
 import pytest
 
 import rsql
+from rsql.encoding.columns import Column, Summary
+from rsql.encoding.readings import TimeOfDay
+from rsql.encoding.summaries import summary_column
 from rsql.io.opening import _name_of
-from rsql.report import values
+from rsql.report import profiles, values
+from rsql.report.charts import HEIGHT, WIDTH
 from rsql.report.effects import Effects
 from tests.tables import CHURN, additive
 
@@ -55,14 +60,19 @@ def test_the_drawn_effects_are_the_models(target):
     effects, row = Effects(model._fitted.form, 99), dict.fromkeys(model.attributes)
     (shop,) = (effect for effect in effects.shown if effect.names == ["shop"])
     for cell in shop.cells:
-        parts = model.explain(row | {"shop": cell.labels[0].text})
+        parts = model.explain(row | {"shop": cell.label.text})
         own = parts.filter(pl.col("second_attribute").is_null(), attribute="shop")["contribution"]
-        wanted = own[0] if len(own) == 1 else own[effects.told] - own[1 - effects.told]
+        wanted = own[0] if len(own) == 1 else own[effects.units.told] - own[1 - effects.units.told]
         assert cell.effects == pytest.approx([wanted])
-        shown = float(effects.text(wanted).replace("×", "").replace("−", "-"))
-        assert shown == pytest.approx(wanted if target == "number" else math.exp(wanted), rel=0.05)
+        shown = float(effects.units.text(wanted).replace("×", "").replace("−", "-"))
+        said = {
+            "number": wanted,
+            "two": math.exp(wanted),
+            "count": effects.units.start * math.expm1(wanted),
+        }
+        assert shown == pytest.approx(said[target], rel=0.05)
     for effect in effects.shown:
-        assert sum(cell.rows for cell in effect.cells) == pytest.approx(1500)
+        assert sum(cell.rows for cell in (*effect.cells, *effect.folded)) == 1500
 
 
 @pytest.mark.parametrize(
@@ -94,3 +104,80 @@ def test_a_missing_extra_gives_the_command(run, monkeypatch, refused):
     assert command in run("analyze", CHURN, "-t", "churned", "--html", "r.html").err
     with refused(command):
         additive("two").to_html("model.html")
+
+
+def test_large_numbers_are_rounded_and_have_commas():
+    frame = pl.DataFrame({"x": np.arange(40) * 9_001, "y": [0, 1] * 20})
+    table = rsql.table(frame, "y", edges={"x": [146_500, 178_740]})
+    attribute = values.for_reading(table._dataset.attributes[0])
+    assert values.label(attribute, 2).text == "146,000 to under 178,000"
+
+
+def test_a_line_is_drawn_straight_inside_its_band():
+    x, noise = np.random.default_rng(0).normal(size=(2, 800))
+    model = rsql.table(pl.DataFrame({"x": x, "y": 3 * x + noise}), "y").fit()
+    chart = Effects(model._fitted.form, 9).shown[0].curve
+
+    def values_at(points):
+        left, down = np.array([each.split(",") for each in points.split()], float).T
+        (low, high), (floor, top) = chart.across[:2], chart.up[:2]
+        return low + (high - low) * left / WIDTH, top - (top - floor) * down / HEIGHT
+
+    (across, line), (_, band) = values_at(chart.lines[0][0]), values_at(chart.bands[0][0])
+    middles, heights = (each.reshape(-1, 2).mean(axis=1) for each in (across, line))
+    wanted = model.predict(pl.DataFrame({"x": middles}))["prediction"].to_numpy()
+    assert heights + model._fitted.form.constants[0] == pytest.approx(wanted, abs=0.05)
+    assert (band[: len(line)] > line).all()
+    assert (band[len(line) :][::-1] < line).all()
+
+
+def test_each_cell_of_three_columns_is_in_a_heat_map():
+    random = np.random.default_rng(0)
+    day, hour, shop = (random.integers(0, n, 6000) for n in (7, 9, 3))
+    y = random.integers(0, 2, (7, 9, 3))[day, hour, shop]
+    frame = pl.DataFrame(
+        {"day": day.astype(str), "hour": hour.astype(str), "shop": shop.astype(str), "y": y}
+    )
+    model = rsql.table(frame, "y").fit()
+    (effect,) = (x for x in Effects(model._fitted.form, 99).shown if len(x.names) == 3)
+    assert (effect.heat.down, effect.heat.across, len(effect.heat.maps)) == ("hour", "day", 3)
+    drawn = {
+        (column.text, line.text, each.where[0][1].text): effect.cells[place].rows
+        for each in effect.heat.maps
+        for line, places in each.lines
+        for column, place in zip(each.columns, places, strict=True)
+    }
+    assert drawn == {row[:3]: row[3] for row in frame.group_by("day", "hour", "shop").len().rows()}
+
+
+def test_a_rule_has_its_rows_and_none_rests_on_a_handful():
+    kinds = ["plain"] * 200 + ["risky"] * 50 + ["freak"] * 2
+    y = [0, 0, 0, 1] * 50 + [1] * 40 + [0] * 10 + [1, 1]
+    scored = rsql.table(pl.DataFrame({"kind": kinds, "y": y}), "y").significance()._scored
+    assert profiles.rules(scored, [0])[1] == {"kind": ([values.Label("risky")], 50, 0.8)}
+
+
+def test_a_summary_is_put_in_words():
+    amount, channel = Column.of("amount", 0, pl.Float64()), Column.of("channel", 1, pl.String())
+    summaries = (
+        Summary("orders", "sum", amount, 30),
+        Summary("orders", "count", where=(channel, "web")),
+    )
+    assert [values.meaning(summary_column(each, None, 2)) for each in summaries] == [
+        "The total amount of its rows in orders, over the last 30 days.",
+        "The number of its rows in orders whose channel is web.",
+    ]
+
+
+def test_hours_are_ticked_by_name():
+    hours = TimeOfDay().of(Column.of("at", 0, pl.Datetime("us")))
+    assert list(values.scale_of(hours, 30, 1400).ticks.values()) == ["06:00", "12:00", "18:00"]
+
+
+@pytest.mark.full
+def test_a_page_is_written_under_a_limit_on_address_space(tmp_path):
+    additive("two").save(model := tmp_path / "model.json")
+    job = f"import rsql; rsql.load({str(model)!r}).to_html({str(tmp_path / 'm.html')!r})"
+    limited = ["bash", "-c", 'ulimit -v 4000000 && exec "$@"', "-", sys.executable, "-c", job]
+    subprocess.run(limited, check=True)
+    assert "<svg" in (tmp_path / "m.html").read_text()

@@ -62,8 +62,8 @@ def test_a_report_says_what_it_is_of_in_plain_words(opened):
     assert not re.search(r"<=|>=|inf\b|\[-?\d", page.inner_text("body"))
     headings = " ".join(page.locator("h1, h2, h3, .cards").all_inner_texts())
     assert not re.search("reduct|likelihood|significance|support set", headings)
-    assert page.locator("#calibration svg .mark-symbol path").count() == 10
-    assert page.locator("#gains svg .mark-symbol path").count() == 1 + len(judged.thresholds)
+    assert page.locator("#calibration svg circle").count() == 10
+    assert page.locator("#gains svg circle").count() == 1 + len(judged.thresholds)
     scores = churn().importance["information"].to_numpy()[: len(churn().directions)]
     bars = widths(page.locator("#ranking .bar span"))
     assert bars / bars[0] == pytest.approx(scores / scores[0], abs=0.01)
@@ -73,15 +73,19 @@ def test_a_report_says_what_it_is_of_in_plain_words(opened):
 def test_what_is_enough_has_its_own_figures_and_a_curve(opened):
     found = rsql.table(data_path("german_credit.csv"), "class").analyze(folds=2)
     page, few = opened(found), found.selection
-    assert len({few.error, few.error_all, found.evaluations["additive"].error}) == 3
-    assert f"is {few.error:.1%}, against {few.error_all:.1%}" in page.inner_text("#enough-card")
+    kept = f"They keep {few.explained / few.explained_all:.0%} of"
+    said = kept if few.explained < few.explained_all else "as well as all"
+    assert said in page.inner_text("#enough-card")
+    assert lines(page.locator("#figures"))[0][1] == f"{few.explained_all:.1%}"
+    assert "Strength" in page.inner_text("#ranking thead")
+    assert "Explained" in page.inner_text("#path thead")
     assert lines(page.locator("#enough table").first) == [
         [f"these {len(few.attributes)}", f"{few.explained:.1%}", f"{few.error:.1%}"],
         ["all 20", f"{few.explained_all:.1%}", f"{few.error_all:.1%}"],
     ]
     path = [(name, f"{explained:.1%}") for name, explained, _ in few.path.rows()]
     assert [(line[1], line[3]) for line in lines(page.locator("#path"))] == path
-    points = page.locator("#enough .mark-symbol path").all()
+    points = page.locator("#enough circle").all()
     heights = np.array([points[0].bounding_box()["y"] - p.bounding_box()["y"] for p in points[1:]])
     explained = few.path["explained"].to_numpy()
     assert heights / heights[-1] == pytest.approx(explained / explained[-1], abs=0.02)
@@ -92,6 +96,7 @@ def test_noise_gives_no_findings(opened):
     page = opened(rsql.table(frame, "column_8").analyze(folds=2))
     assert page.inner_text("body").startswith("Nothing was found.")
     assert page.locator("svg, table, .cards").count() == 0
+    assert "costs" not in page.inner_text("body")
 
 
 def test_a_leak_is_the_first_thing_on_the_page(opened):
@@ -127,18 +132,65 @@ def test_users_text_stays_text_and_whole(opened):
     ours = {None: "missing", "": "empty"}
     shown = sorted((line[0], int(line[-1])) for line in lines(words))
     assert shown == sorted((ours.get(word, word), rows) for word, rows in counts.items())
-    assert words.locator("tbody em").all_inner_texts() == ["empty", "missing"]
+    assert sorted(words.locator("tbody em").all_inner_texts()) == ["empty", "missing"]
     for bar in page.locator("#profiles .bar").all():
         assert widths(bar.locator("span")).sum() == pytest.approx(widths(bar)[0], abs=0.5)
 
 
-def test_values_past_the_twelfth_are_other(opened):
-    frame, found = awkward()
-    page = opened(found)
+def test_the_strongest_values_are_shown_and_the_rest_are_in_a_fold(opened):
+    random = np.random.default_rng(0)
+    area = np.append(random.integers(0, 30, 1500), [30] * 15)
+    columns = {f"x{n}": random.normal(size=len(area)) for n in range(18)}
+    price = np.exp(12 + (area == 30) + area % 2 / 5 + sum(columns.values()) / 20)
+    frame = pl.DataFrame({"area": [f"area {n}" for n in area], **columns, "price": price})
+    page = opened(rsql.table(frame, "price").analyze(folds=2))
+    assert f"price is {price.mean():,.0f} on average" in page.inner_text("#about")
+    assert "and guessing by" in page.inner_text("#quality-card")
     for section in ("profiles", "effects"):
-        shown = lines(figure(page, section, "shop"))
-        assert (len(shown), shown[-1][0]) == (12, "other (19 values)")
-        assert sum(int(line[-1]) for line in shown) == len(frame)
+        shown, folded = figure(page, section, "area").locator("table").all()
+        assert (lines(shown)[0][0], len(lines(shown)), folded.locator("tbody tr").count()) == (
+            "area 30",
+            12,
+            19,
+        )
+    assert re.fullmatch(r"\+[\d,]{7}", lines(shown)[0][1])
+    page.locator("details").evaluate_all("folds => folds.forEach(x => x.open = true)")
+    assert set(page.locator("#ranking .tag").all_inner_texts()) >= set(frame.columns[:-1])
+    assert set(page.locator(".effect h3").all_inner_texts()) >= set(frame.columns[:-1])
+
+
+def test_no_name_breaks_inside_a_word(opened):
+    broken = """names => names.flatMap(name => [...name.childNodes]).filter(part => {
+        const range = document.createRange();
+        range.selectNodeContents(part);
+        return /^\\w+$/.test(part.textContent) && range.getClientRects().length > 1;
+    }).map(part => part.textContent)"""
+    assert opened(churn()).locator("bdi").evaluate_all(broken) == []
+
+
+def test_a_rare_class_is_not_judged_by_its_error(opened):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 3000))
+    frame = pl.DataFrame({"a": a, "b": b, "y": a + b / 4 + noise > 2.6})
+    page = opened(rsql.table(frame, "y").analyze(folds=2))
+    assert "error" not in page.inner_text("#few") + page.inner_text("#enough-card")
+
+
+def test_a_table_that_runs_over_time_has_its_quality_by_period(opened):
+    found = rsql.table(loan_table(3000)[0], "defaulted").analyze(folds=3)
+    shown, folds = lines(opened(found).locator("#periods")), found.evaluations["additive"].per_fold
+    assert [x[1:] for x in shown] == [
+        [f"{rows:,}", f"{explained:.1%}", f"{auc:.3f}"]
+        for rows, explained, auc in folds.select("rows", "explained", "auc").rows()
+    ]
+    assert re.fullmatch(r"\d{4}-\d\d-\d\d or later", shown[-1][0])
+
+
+def test_a_model_shows_its_ranges(opened):
+    x, noise = np.random.default_rng(0).normal(size=(2, 600))
+    page = opened(rsql.table(pl.DataFrame({"x": x, "y": x + noise}), "y").fit(intervals=True))
+    for *_, nine_in_ten in lines(page.locator("#ranges")):
+        ends = [float(x) for x in nine_in_ten.replace("−", "-").split(" to ")]
+        assert ends == pytest.approx([-1.645, 1.645], abs=0.4)
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(1e6, 1e-3), (0, 1e-7)])
@@ -147,8 +199,8 @@ def test_a_number_in_a_narrow_range(shift, scale, opened):
     frame = pl.DataFrame({"x": 5 + x / 1000, "y": shift + scale * (x + noise)})
     page = opened(rsql.table(frame, "y").analyze(folds=2))
     assert "Predicted against actual" in page.inner_text("#calibration")
-    assert page.locator("#calibration .role-axis-label text").count() >= 4
-    assert page.locator("#effects .role-axis-label text").count() >= 5
+    assert page.locator("#calibration .labels text").count() >= 4
+    assert page.locator("#effects .labels text").count() >= 5
     assert page.locator("#profiles .legend span.key").count() == 5
 
 
@@ -183,12 +235,12 @@ def test_a_saved_model_has_a_picture_for_each_term(target, opened, tmp_path):
     titles = [sorted(each.split(" with ")) for each in page.locator(".effect h3").all_inner_texts()]
     assert sorted(titles) == sorted(map(sorted, terms.unique("term")["attributes"].to_list()))
     curve = figure(page, "effects", "x")
-    assert curve.locator("svg .mark-rect path").count() > 12
+    assert curve.locator("svg rect").count() > 8
     assert lines(curve)[0][0] == "missing"
     assert "also acts together with" in figure(page, "effects", "v").inner_text()
     assert printed(page)[1][0][0] == "How the model predicts class"
-    heat = page.locator(".heat").first
-    assert sum(map(int, heat.locator("small").all_inner_texts())) == 1500
+    heat = page.locator(".effect", has=page.locator(".heat")).first
+    assert sum(map(int, heat.locator("small").all_text_contents())) == 1500
 
 
 @pytest.mark.parametrize("name", ["bayes", "likelihood", "pairs"])
@@ -206,7 +258,14 @@ def test_a_card_can_be_scored_from_its_page(opened, run, tmp_path):
     assert [int(line[1].replace("−", "-")) for line in shown] == card.table["points"].to_list()
     assert [line[2] for line in shown] == [f"{rows:,}" for rows in card.table["rows"]]
     assert {"the code -9", "the code -8"} <= {line[0] for line in shown}
-    assert dict(lines(page.locator("#ladder")))["600"] == f"{1 / 51:.1%}"
+    ladder = {int(score): chance for score, chance in lines(page.locator("#ladder"))}
+    assert ladder[600] == f"{1 / 51:.1%}"
+    rows = loan_table()[0]
+    low, high = np.quantile(card.score(rows)["score"], [0.1, 0.9])
+    assert sum(low <= score <= high for score in ladder) >= 4
+    assert min(ladder) < low < high < max(ladder)
+    assert f"AUC of {loan_model().record['training_auc']:.3f}" in page.inner_text("#training-auc")
+    assert "max_bins: " in page.inner_text("#record")
     paper = "".join(line for text in printed(page)[1] for line in text).replace(" ", "")
     assert all("".join(line).replace(" ", "") in paper for line in shown)
 
@@ -239,6 +298,20 @@ def test_the_page_of_drift(opened, run, tmp_path):
     for shown, rows in ((then, old), (now, new)):
         shares = rows["channel"].value_counts(normalize=True)["proportion"]
         assert sorted(shown[shown > 0]) == pytest.approx(sorted(shares), abs=6e-4)
+
+
+def test_drift_names_every_column_that_changed_and_when(opened, run, tmp_path):
+    def rows(month, a=0, b=0):
+        x = np.random.default_rng(month).normal(size=(3, 1000))
+        return pl.DataFrame({"a": x[0] + a, "b": x[1] + b, "y": x.sum(axis=0)}).with_columns(
+            month=month
+        )
+
+    rsql.table(rows(0), "y", exclude="month").fit().save(model := tmp_path / "m.json")
+    pl.concat([rows(1), rows(2, a=1), rows(3, b=2)]).write_parquet(new := tmp_path / "new.parquet")
+    assert run("drift", model, new, "--by", "month", "--html", tmp_path / "d.html").status == 0
+    verdict = opened(tmp_path / "d.html").inner_text(".verdict")
+    assert ("a where month is 2" in verdict, "b where month is 3" in verdict) == (True, True)
 
 
 def test_results_are_tables_in_a_notebook(opened, tmp_path):

@@ -75,7 +75,7 @@ def test_a_stretch_with_a_single_class_gets_a_note(classifier):
 def test_the_choice_of_columns_notes_a_single_class_too(either_size):
     frame = pl.DataFrame({"id": range(120), "x": [0, 1] * 60, "y": ["a", "b"] * 45 + ["a"] * 30})
     few = rsql.table(frame, "y").select_attributes(order_by="id")
-    assert any("hold a single class: 7." in note for note in few.notes)
+    assert any("hold a single class: 6." in note for note in few.notes)
 
 
 def test_what_cannot_be_an_order(refused):

@@ -77,7 +77,7 @@ _FORMS = {
         f"{_SPARK} bigquery {_TRINO}": "REGEXP_REPLACE($x, $y, ' ')",
     },
     # DuckDB splits a text once for all its words, which is twice as fast as searching it for each.
-    "listed": {"duckdb": "LIST_CONTAINS(STRING_SPLIT($x, ' '), $y)"},
+    "listed": {"duckdb": "LIST_CONTAINS(STRING_SPLIT($x, ' '), $y COLLATE C)"},
     "contains": {
         f"duckdb {_SPARK}": "CONTAINS($x, $y)",
         f"bigquery {_TRINO}": "STRPOS($x, $y) > 0",

@@ -20,7 +20,8 @@ _CAUSES = {
         "refused access. Check the key in storage_options or in the environment, and that a signed "
         "link has not expired."
     ),
-    r"NotFound|code: 404|NoSuchBucket": "does not exist. Check the path, and the region.",
+    r"TableNotFound": "cannot be read as a table, since its log is empty. Check that it is whole.",
+    r"NotFound|code: 404|NoSuchBucket": "does not exist. Check the path, and any region.",
     r"body error|reading a body|connection (reset|closed)|end of file before": (
         f"was cut off part way. {_AGAIN}."
     ),
