@@ -9,7 +9,7 @@ import numpy as np
 
 from rsql._util.display import amount, brief
 from rsql.encoding.attribute import Floats
-from rsql.report.charts import Scale, round_step
+from rsql.report.charts import Scale, round_step, round_ticks
 from rsql.scoring.families import WIDEST_LOG
 from rsql.scoring.form import AdditiveForm
 
@@ -74,6 +74,10 @@ class Units:
         low, high = min(np.min(effects), 0), max(np.max(effects), 0)
         spare = max(least_span - (high - low), 0) / 2
         low, high = low - spare, high + spare
+        if self.multiplies and self.form.is_number:
+            amounts = round_ticks(self._amount(low), self._amount(high), str)
+            places = (math.log1p(x / self.start) for x in amounts if x > -self.start)
+            return Scale(low, high, {each: self.text(each) for each in places})
         step = round_step(least := (high - low) / 4)
         if self.multiplies:
             step = next((math.log(m) for m in _MULTIPLIERS if math.log(m) >= least), least)

@@ -112,6 +112,7 @@ def test_costs_change_the_class_and_nothing_else(target):
 
 
 @pytest.mark.parametrize("target", ["two", "number"])
+@pytest.mark.full
 def test_a_weight_is_as_many_repeats(target, either_size_in_full):
     frame = planted(4, 400, target).drop("truth").with_columns(w=pl.int_range(400) % 4)
     repeated = frame[np.repeat(np.arange(400), frame["w"])].drop("w")
@@ -120,6 +121,7 @@ def test_a_weight_is_as_many_repeats(target, either_size_in_full):
 
 
 @pytest.mark.parametrize("seed", [0, *in_full(1, 2, 3)])
+@pytest.mark.full
 def test_messy_tables_fit_alike_wherever_they_are(seed, monkeypatch):
     frame = messy(seed).with_columns(day=pl.date(2024, 1, 1) + pl.duration(days=pl.col("count")))
     held = rsql.table(frame, "class").fit_additive()
@@ -162,6 +164,7 @@ def test_thin_terms_and_the_constant_are_fitted_on_all_rows(kind, monkeypatch):
     assert dict(zip(shops["values"].list.first(), shops["rows"], strict=True)) == counted
 
 
+@pytest.mark.full
 def test_separable_classes_and_one_odd_row_get_modest_scores():
     x = np.arange(1000.0) / 7
     frame = pl.DataFrame({"x": x, "side": x > 70, "y": x > 70})
@@ -177,6 +180,7 @@ def test_separable_classes_and_one_odd_row_get_modest_scores():
 @pytest.mark.parametrize(
     ("rows", "width", "seed"), [(400, 8, 0), *in_full((400, 300, 1), (40, 200, 2))]
 )
+@pytest.mark.full
 def test_noise_gives_the_constant(rows, width, seed, target):
     random = np.random.default_rng(seed)
     y = random.normal(size=2 * rows) if target == "number" else np.arange(2 * rows) % 2
@@ -239,6 +243,7 @@ def test_a_fold_may_lack_a_class():
     assert lone.cross_validate(folds=3, classifier="additive").error == pytest.approx(1 / 21)
 
 
+@pytest.mark.full
 def test_options_that_do_not_apply(refused):
     table = rsql.table(alternating(x=["p", "q"] * 20), "class")
     for options, words in (

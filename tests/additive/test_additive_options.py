@@ -35,6 +35,7 @@ def sampled(monkeypatch, as_if_large):
 
 
 @pytest.mark.parametrize("target", ["two", *in_full("three", "number")])
+@pytest.mark.full
 def test_max_bins(target, tmp_path):
     model, later = table_of(target).fit_additive(max_bins=5), planted(1, 3000, target)
     assert {"x", "shop"} <= cells(model).keys()
@@ -174,6 +175,7 @@ def weighted(target, rows=1500):
     ("target", "size"),
     [("two", "held"), *in_full(("number", "held"), ("two", "sampled"), ("number", "sampled"))],
 )
+@pytest.mark.full
 def test_sample_weights_undo_a_biased_sample_in_any_unit(target, size, request):
     if size == "sampled":
         request.getfixturevalue(size)
@@ -204,6 +206,7 @@ def test_rows_of_no_weight_teach_nothing():
 
 
 @pytest.mark.parametrize("target", ["two", "number"])
+@pytest.mark.full
 def test_weighted_measures_are_scikit_learns(target):
     frame, model = planted(5, 500, target), additive(target)
     w = np.random.default_rng(0).exponential(size=500) * (np.arange(500) % 9 > 0)

@@ -80,6 +80,7 @@ def test_no_prediction_is_negative_if_no_target_is(route, tmp_path):
     assert found == pytest.approx(model.predict(frame[:200])["prediction"].to_list(), abs=1e-9)
 
 
+@pytest.mark.full
 def test_the_floor_is_in_the_figures_and_only_where_no_target_is_negative(either_size_in_full):
     frame = normal(4, 1000, "abc")[1].with_columns(y=(10 * (A + B + C) + 15).clip(0))
     model = rsql.table(frame, "y").fit()
@@ -227,6 +228,7 @@ def test_a_duration_is_predicted_as_a_duration(either_size_in_full, tmp_path):
     assert table.analyze(folds=2).selection.attributes == ["a"]
 
 
+@pytest.mark.full
 def test_a_duration_is_predicted_alike_on_every_route(tmp_path, refused):
     frame = waits()
     model = rsql.table(frame, "y").fit()

@@ -25,6 +25,7 @@ def repeated(frame, times):
     return frame[np.repeat(np.arange(len(frame)), times)].sample(fraction=1, shuffle=True, seed=0)
 
 
+@pytest.mark.full
 def test_noise_that_a_join_has_repeated_is_still_noise():
     found = rsql.table(repeated(coin_tosses(0, 1000), 3), "y").analyze()
     assert all(abs(each.auc - 0.5) < 0.06 for each in found.evaluations.values())
@@ -61,6 +62,7 @@ def test_a_table_three_times_over_gives_the_model_and_importance_of_the_table(ei
     assert thrice.counts()["count"].sum() == 3 * once.counts()["count"].sum()
 
 
+@pytest.mark.full
 def test_oversampling_a_rare_class_flatters_no_figure():
     rows = classed(*normal(2, 20_600, "abc"), A - 3.4)
     frame, fresh = rows[:600], rows[600:]
@@ -81,6 +83,7 @@ def test_a_weight_that_undoes_downsampling_keeps_the_true_rate():
 
 
 @pytest.mark.parametrize("rule", ["noisy", "exact", "linked"])
+@pytest.mark.full
 def test_equal_rows_of_a_few_symbols_are_no_copies(rule):
     random = np.random.default_rng(4)
     cells = random.integers(0, 3, (3000, 6))
@@ -101,6 +104,7 @@ def test_one_row_that_is_often_there_is_no_copy():
 
 
 @pytest.mark.parametrize("classifier", ["auto", "bayes"])
+@pytest.mark.full
 def test_merged_rows_validate_as_they_do_unmerged(classifier, either_size_in_full):
     random, frame = normal(6, 20_000)
     rows = classed(random, frame.with_columns(pl.all().round()), A + B / 2 - 3)
@@ -131,6 +135,7 @@ def on_a_plane(seed, rows):
 
 
 @pytest.mark.parametrize("rows", [20, *in_full(30, 40, 50)])
+@pytest.mark.full
 def test_a_few_rows_show_a_strong_signal(rows):
     found = []
     for seed in range(20):
@@ -266,6 +271,7 @@ def test_huge_targets_that_a_column_foretells_are_kept():
 
 
 @pytest.mark.parametrize("target", ["two", "number"])
+@pytest.mark.full
 def test_a_row_of_weight_0_is_no_row(target, either_size_in_full):
     frame = planted(12, 800, target).drop("truth").with_columns(w=1.0 + pl.int_range(800) % 3)
     extra = frame[:300].with_columns(pl.col("x", "u") + 5, shop=pl.lit("new"), w=pl.lit(0.0))

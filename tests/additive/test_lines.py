@@ -95,6 +95,7 @@ def test_an_interaction_holds_none_of_its_attributes_own_effects():
 
 
 @pytest.mark.parametrize("task", ["number", pytest.param("classes", marks=pytest.mark.full)])
+@pytest.mark.full
 def test_two_standard_errors_cover_the_truth(task):
     from benchmarks.groups.review import cells_covered
 
@@ -112,6 +113,7 @@ def faint_pairs(seed, size):
     return pl.DataFrame(x).with_columns(y=y)
 
 
+@pytest.mark.full
 def test_held_out_rows_say_whether_weak_interactions_help():
     few, many = (fitted(faint_pairs(1, 0.055), interactions=x) for x in (30, "auto"))
     assert many.terms()["term"].max() > few.terms()["term"].max() + 15

@@ -62,6 +62,7 @@ def test_options():
     assert chosen(attribute_costs={"a": 50}) == ["twin", "b", "c"]
 
 
+@pytest.mark.full
 def test_the_rows_that_measure_take_no_part_in_a_folds_choice():
     """In order of time the last sixth is tested, and there another column decides."""
     frame = three_of_six(600).with_row_index("day")
@@ -146,6 +147,7 @@ def test_noise(width, seed):
     assert any("No column" in note for note in few.notes)
 
 
+@pytest.mark.full
 def test_a_sample_with_a_rare_class_is_weighted_back(as_if_large, monkeypatch):
     random = np.random.default_rng(0)
     x, noise = random.normal(size=(2, 60_000))

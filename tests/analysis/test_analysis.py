@@ -98,6 +98,7 @@ def test_the_order_stays_an_attribute_and_limits_the_folds():
     assert "year" in found.importance["attribute"]
 
 
+@pytest.mark.full
 def test_the_screen_answers_in_order(screen):
     shown = screen(loans())
     words = [
@@ -154,6 +155,7 @@ def test_long_names_fit_and_stay_apart(screen):
     assert all(f"{end} " in shown.split("Which few")[0] for end in ("debt", "home"))
 
 
+@pytest.mark.full
 def test_the_flag_for_a_test_table(screen, tmp_path):
     loans(200, seed=3).write_csv(tmp_path / "later.csv")
     assert "test table's 200 rows" in screen(loans(), "--test", tmp_path / "later.csv")
@@ -168,6 +170,7 @@ def test_what_is_left_out_is_said(monkeypatch, screen):
     assert any("fit_additive" in note for note in rsql.table(loans(), "y").analyze(folds=2).notes)
 
 
+@pytest.mark.full
 def test_the_commands_importance_and_select(run, tmp_path):
     loans().write_csv(tmp_path / "t.csv")
     on, table = (tmp_path / "t.csv", "-t", "y"), rsql.table(loans(), "y")
@@ -180,6 +183,7 @@ def test_the_commands_importance_and_select(run, tmp_path):
     assert "debt, home" in run("select", *on).out
 
 
+@pytest.mark.full
 def test_a_test_table_of_one_class_is_named_as_the_cause():
     found = rsql.table(loans(200), "y").analyze(test=loans(100, seed=3).filter(y="good"))
     (warning,) = found.warnings

@@ -19,6 +19,7 @@ from tests.tables import (
 
 
 @needs_shared
+@pytest.mark.full
 def test_the_default_model_of_a_credit_table_is_the_additive_one(run, tmp_path):
     path = data_path("real/lending_club.parquet")
     table = rsql.table(path, "target")

@@ -84,6 +84,7 @@ def test_a_full_disk_while_writing(name, large, scratch, tmp_path):
     assert (output.read_text(), list(tmp_path.glob(".*"))) == ("old", [])
 
 
+@pytest.mark.full
 def test_a_full_disk_while_reading_a_large_csv(large, scratch, tmp_path):
     pl.read_parquet(large)[:30_000].write_csv(tmp_path / "t.csv")
     ends(
@@ -94,6 +95,7 @@ def test_a_full_disk_while_reading_a_large_csv(large, scratch, tmp_path):
     )
 
 
+@pytest.mark.full
 def test_too_little_memory(scratch, tmp_path):
     long_texts = pl.select(
         (pl.int_range(120).cast(pl.String).str.pad_end(1_000_000, "x")).alias("x")
@@ -131,6 +133,7 @@ def test_a_damaged_page_found_while_writing(large, scratch, tmp_path):
 
 @pytest.mark.cases(quick=1)
 @pytest.mark.parametrize("command", ["predict", "rank"])
+@pytest.mark.full
 def test_a_closed_pipe(command, large, scratch):
     arguments = (
         (large.with_suffix(".json"), large) if command == "predict" else (CHURN, "-t", "churned")
@@ -220,6 +223,7 @@ HOSTILE = ["[bold red]x[/]", "\x1b[2J\x1b]0;title\x07", ":smile:", "\u202eevil"]
         ("rank", "--exclude", "\x1b[1m"),
     ],
 )
+@pytest.mark.full
 def test_no_markup_or_escape_code_reaches_the_terminal(command, run, tmp_path):
     frame = pl.DataFrame(dict.fromkeys([*HOSTILE, "class"], HOSTILE * 10))
     frame.write_parquet(tmp_path / "t.parquet")

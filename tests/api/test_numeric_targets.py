@@ -30,6 +30,7 @@ def test_the_task(values, options, task, either_size_in_full):
     assert rsql.table(frame, "y", **options).task == task
 
 
+@pytest.mark.full
 def test_rankings_and_reducts_use_five_quantile_classes(route):
     frame = FRAME.with_columns(pl.when(pl.col("u") < 2).then("class").alias("class"))
     edges = reference.quantile_edges(frame["class"].drop_nulls().to_list(), 5)
@@ -99,6 +100,7 @@ def test_what_is_for_classes_only(refused):
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e-9), (0, 1e40)])
+@pytest.mark.full
 def test_the_targets_units_do_not_matter(shift, scale):
     moved = FRAME.with_columns(pl.col("class") * scale + shift)
     plain, found = (

@@ -72,6 +72,7 @@ def test_a_pandas_frame_is_taken_as_it_was(as_if_large):
 
 
 @pytest.mark.parametrize("call", ["dependency", *in_full("approximations")])
+@pytest.mark.full
 def test_case_66_threads_share_a_table(call, either_size):
     cells = np.random.default_rng(0).integers(0, 10, (3000, 7))
     frame = pl.DataFrame(cells).with_columns(label=pl.col("column_6") % 2).drop("column_6")

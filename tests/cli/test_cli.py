@@ -82,6 +82,7 @@ def test_rank(run):
         ("umda", "evolve_reducts"),
     ],
 )
+@pytest.mark.full
 def test_reduct_methods(method, call, run):
     wanted = getattr(rsql.table(CHURN, "churned"), call)()
     wanted = [wanted] if isinstance(wanted, rsql.Reduct) else wanted
@@ -208,6 +209,7 @@ def test_help_shows_an_example(name, run):
     ("flags", "quiet_seconds", "shown"),
     [(["--progress"], 0, True), (["--progress"], 3600, False), ([], 0, False)],
 )
+@pytest.mark.full
 def test_progress_shows_only_on_long_work_and_on_request(
     flags, quiet_seconds, shown, run, monkeypatch
 ):

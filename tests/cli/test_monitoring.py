@@ -17,6 +17,7 @@ def _files(tmp_path, monkeypatch):
         frame.write_parquet(f"{name}.parquet")
 
 
+@pytest.mark.full
 def test_the_options_reach_the_model(run):
     frame = loan_table()[0].with_columns(w=pl.col("age") / 40)
     frame.write_parquet("w.parquet")
@@ -59,6 +60,7 @@ def test_scorecard(run):
         assert (done.status, words in done.err) == (2, True)
 
 
+@pytest.mark.full
 def test_drift_has_a_status_of_its_own(run):
     calm, moved = (
         run("drift", "m.json", f"{x}.parquet", "--fail-above", 0.25) for x in ("old", "new")

@@ -15,6 +15,7 @@ from tests import reference
 from tests.tables import COUNTERS_WITH_GAPS, NO_COUNTERS, alternating
 
 
+@pytest.mark.full
 def test_identifiers_are_left_out_with_a_note_unless_named(route):
     order = np.random.default_rng(0).permutation(40)
     frame = alternating(

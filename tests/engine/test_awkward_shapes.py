@@ -56,6 +56,7 @@ def test_many_small_files_are_read_as_one(as_if_large, tmp_path, queries):
 
 
 @pytest.mark.parametrize("binning", ["auto", "quantile", "mdl"])
+@pytest.mark.full
 def test_a_wide_table_is_cut_as_if_it_were_held(binning, request, monkeypatch, queries):
     values = np.random.default_rng(0).lognormal(size=(4, 120))
     values[0, ::9], values[1, ::7], values[2, 3] = np.nan, -9, np.inf

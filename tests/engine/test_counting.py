@@ -201,6 +201,7 @@ def test_an_integer_lookup_bins_as_a_search_does(dtype, edges, is_looked_up, tmp
 @pytest.mark.cases(quick=2, longer=2)
 @pytest.mark.parametrize("target", ["two", "number"])
 @pytest.mark.parametrize("kind", ["relation", "query", "frame"])
+@pytest.mark.full
 def test_no_order_of_calls_changes_an_answer(kind, target, as_if_large, monkeypatch):
     monkeypatch.setattr("rsql.limits.ADDITIVE_ROWS", 300)
     frame, connection = planted(2, 900, target).select("x", "shop", "class"), duckdb.connect()

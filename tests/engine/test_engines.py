@@ -147,6 +147,7 @@ def test_a_small_table_has_the_same_folds_on_every_engine(engine):
         assert here.per_fold.equals(there.per_fold)
 
 
+@pytest.mark.full
 def test_measures_regions_pairs_and_shortlists(engine):
     table, held = engine.tables(messy(2))
     assert_frame_equal(table.measures(), held.measures())
@@ -211,6 +212,7 @@ def test_200_columns(engine):
     assert table.reduct() == held.reduct()
 
 
+@pytest.mark.full
 def test_models_cross_between_engines(engine):
     frame = messy(5, 200).with_columns(pl.col("class") == "c0")
     table, held = engine.tables(frame)
@@ -243,6 +245,7 @@ def test_aggregate_sums_a_models_derivatives(target, engine):
     assert (np.abs(gradients) < 1e-3 * curvatures).all()
 
 
+@pytest.mark.full
 def test_an_additive_model_of_a_table_larger_than_its_sample(engine, monkeypatch):
     frame = planted(1, 3000, "number").select("x", "shop", "class")
     table, held = engine.tables(frame)
@@ -256,6 +259,7 @@ def test_an_additive_model_of_a_table_larger_than_its_sample(engine, monkeypatch
     assert found.explained == pytest.approx(whole.evaluate(frame).explained, abs=0.02)
 
 
+@pytest.mark.full
 def test_importance_of_a_number_and_validation_in_order(engine):
     frame = planted(0, 300, "number").drop("truth").with_columns(day=pl.int_range(300) % 30)
     table, held = engine.tables(frame)
@@ -265,6 +269,7 @@ def test_importance_of_a_number_and_validation_in_order(engine):
     assert_frame_equal(found.per_fold, wanted.per_fold)
 
 
+@pytest.mark.full
 def test_a_weighted_scorecard_and_its_drift(engine):
     old, new = (f.rename({"defaulted": "class"}) for f in loan_table())
     old = old.with_columns(w=pl.col("age") / 40)
@@ -529,6 +534,7 @@ def test_readings_are_computed_in_the_engine(kind, engine):
     assert table.fit(interactions=0).evaluate(labelled).error == 0
 
 
+@pytest.mark.full
 def test_later_rows_of_new_subjects_and_a_trend(engine, monkeypatch):
     past, future = series(0, rows=1536)
     past = past.with_columns(shop=pl.int_range(len(past)) % 40).rename({"y": "class"})

@@ -27,6 +27,7 @@ def rows(seed, task):
 
 @pytest.mark.cases(quick=1, longer=3)
 @pytest.mark.parametrize("task", [2, 3, "number"])
+@pytest.mark.full
 def test_every_route_gives_the_same_model_and_figures(task, monkeypatch, as_if_large, queries):
     monkeypatch.setattr(limits, "ADDITIVE_ROWS", 500)
     frame, found, scans = rows(len(str(task)), task), {}, {}

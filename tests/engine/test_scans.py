@@ -101,6 +101,7 @@ def test_what_each_operation_adds(call, options, most_scans, most_columns, folde
 
 @pytest.mark.cases(longer=0)
 @pytest.mark.parametrize("call", ["cross_validate", *in_full("analyze")])
+@pytest.mark.full
 def test_the_counts_by_fold_serve_the_ranking_too(call, folder, queries):
     table = rsql.table(folder / "mixed.parquet", "class")
     getattr(table, call)(folds=2)

@@ -323,6 +323,7 @@ def test_errors_name_the_cause(call, words, connection):
         connection.sql(f"FROM rsql_{call}").fetchall()
 
 
+@pytest.mark.full
 def test_registering_twice_read_only_and_for_good(tmp_path, refused):
     path, query = tmp_path / "data.duckdb", "FROM rsql_dependency('t', 'y')"
     with duckdb.connect(path) as connection:

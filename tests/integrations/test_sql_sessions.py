@@ -26,6 +26,7 @@ def connection():
 
 
 @pytest.mark.parametrize(("target", "other"), [("status", "y"), ("y", "status")])
+@pytest.mark.full
 def test_they_give_what_python_gives(connection, target, other):
     table, given = (
         rsql.table(loans(0, 500), target, exclude=other),
@@ -102,6 +103,7 @@ def test_without_python_they_say_what_to_run():
                 bare.execute(f"FROM rsql_{macro}('t', 'y')").fetchall()
 
 
+@pytest.mark.full
 def test_case_124_a_shortlist_as_an_option(connection):
     listed = (
         "(SELECT list(attribute) FROM rsql_shortlist('loans', 'status', top := 2, exclude := 'y'))"
@@ -114,6 +116,7 @@ def test_case_124_a_shortlist_as_an_option(connection):
 
 
 @pytest.mark.parametrize("by", ["month", "home"])
+@pytest.mark.full
 def test_drift_by_period_is_pythons(connection, by):
     model = rsql.table(loans(0, 500).drop("y"), "status").fit(max_terms=2)
     later = loans(1, 600).with_columns(month=pl.Series([3, None, 1] * 200))

@@ -143,6 +143,7 @@ def test_related_tables_may_be_remote_too(site):
     ("fault", "words"),
     [(404, "does not exist"), (403, "refused access"), (401, "refused access"), ("cut", "cut off")],
 )
+@pytest.mark.full
 def test_a_fault_part_way_gives_one_message_and_no_secret(site, large, fault, words, scratch):
     site.fault, site.healthy = fault, 5e6
     with rsql.table(large, "y") as table:

@@ -48,6 +48,7 @@ def holds(label, value):
 
 
 @each_kind
+@pytest.mark.full
 def test_terms_explain_contributions_and_predictions_agree(kind):
     model, rows = model_and_rows(kind)
     terms = model.terms().to_dicts()
@@ -92,6 +93,7 @@ def test_exported_sql(dialect, inline_values, kind, monkeypatch):
 
 @pytest.mark.cases(quick=1)
 @each_kind
+@pytest.mark.full
 def test_files_polars_and_macros(kind, tmp_path):
     model, rows = model_and_rows(kind)
     wanted = model.predict(rows, **wanted_outputs(model))
@@ -125,6 +127,7 @@ def test_files_polars_and_macros(kind, tmp_path):
 
 
 @each_kind
+@pytest.mark.full
 def test_it_survives_a_file_a_table_and_a_pickle(kind, tmp_path):
     model, rows = model_and_rows(kind)
     model.save(tmp_path / "model.json")

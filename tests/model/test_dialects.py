@@ -183,6 +183,7 @@ def many_classes(count, values):
 
 @pytest.mark.cases(quick=3)
 @pytest.mark.parametrize("dialect", ["duckdb", "postgres", "sqlite", "mysql", "trino", "tsql"])
+@pytest.mark.full
 def test_cases_69_and_70_the_sql_grows_in_step_with_the_model(dialect):
     few, many, square = (many_classes(*each)[0] for each in ((30, 10), (90, 10), (25, 25)))
 

@@ -35,6 +35,7 @@ def line(model, frame, attribute):
     ("count", "later", "rows"),
     [(200, range(10), 2000), (200, range(0, 200, 2), 2000), (500, [7], 300), (200, range(10), 30)],
 )
+@pytest.mark.full
 def test_a_shift_among_small_labels_is_seen(count, later, rows):
     model = rsql.table(shops(0, 6000, count), "y").fit(interactions=0)
     assert line(model, shops(1, rows, list(later)), "shop")["verdict"] == "changed"
@@ -52,6 +53,7 @@ def test_unseen_labels_are_expected_where_many_were_seen_once():
 
 
 @pytest.mark.parametrize("far", [1_000_000, -40, float("inf")])
+@pytest.mark.full
 def test_values_outside_the_training_range_are_seen(far, either_size_in_full):
     model = rsql.table(shops(0, 2000, 3), "y").fit(interactions=0)
     later = shops(1, 2000, 3).with_columns(A.clip(-2.5, 2.5))
@@ -64,6 +66,7 @@ def test_values_outside_the_training_range_are_seen(far, either_size_in_full):
 
 
 @pytest.mark.parametrize(("rows", "count"), [(30, 4), (8, 4), (100, 150)])
+@pytest.mark.full
 def test_small_periods_raise_few_false_alarms_and_show_a_real_shift(rows, count, run, tmp_path):
     model = rsql.table(shops(0, 3000, count), "y").fit(interactions=0)
     days = shops(1, 200 * rows, count).with_columns(day=pl.int_range(200 * rows) // rows)

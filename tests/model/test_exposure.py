@@ -33,6 +33,7 @@ def removed(rows, predicted, rate):
     return 1 - ours / guess
 
 
+@pytest.mark.full
 def test_the_model_is_of_the_rate_and_its_measure_is_the_deviance(either_size, monkeypatch):
     monkeypatch.setattr(limits, "ADDITIVE_ROWS", 2000)
     past, later = policies(0), policies(1, 800)
@@ -48,6 +49,7 @@ def test_the_model_is_of_the_rate_and_its_measure_is_the_deviance(either_size, m
     assert found.r2 is None
 
 
+@pytest.mark.full
 def test_importance_selection_and_validation_agree_with_the_truth(either_size):
     rows = policies(0)
     table, rate = opened(rows), rows["claims"].sum() / rows["years"].sum()
@@ -66,6 +68,7 @@ def test_the_unit_of_the_exposure_changes_nothing():
     assert one == pytest.approx(other)
 
 
+@pytest.mark.full
 def test_every_route_multiplies_by_the_exposure(tmp_path):
     model, rows = opened(policies(0, 800)).fit(), policies(1, 40)
     wanted = model.predict(rows)["prediction"].to_list()
@@ -88,6 +91,7 @@ def test_the_command_analyzes_a_rate(tmp_path, run):
 
 
 @pytest.mark.parametrize(("value", "words"), [(0, "a 0"), (-1, "negative"), (None, "missing")])
+@pytest.mark.full
 def test_an_exposure_must_be_above_0(value, words, refused, either_size):
     rows = policies(0, 200)
     model, bad = opened(rows).fit(), rows.clone()

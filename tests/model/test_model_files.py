@@ -45,6 +45,7 @@ def test_version_2_files_open_whole_and_predict_the_same(name):
             assert json.loads(old or "{}").items() <= json.loads(new or "{}").items()
 
 
+@pytest.mark.filterwarnings("ignore:.orders. ends at")
 @pytest.mark.parametrize("name", ["two", "three", "rate", "later", "related"])
 def test_version_3_files_open_whole_and_predict_the_same(name):
     """Between them they use all that version 3 adds: readings, summaries, lines, standard errors,

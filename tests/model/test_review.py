@@ -36,6 +36,7 @@ def of_y(frame, **options):
 @pytest.mark.parametrize("options", [{}, {"max_bins": 4}, {"monotone": {"x": 1}}])
 @pytest.mark.parametrize("table", [of_y, of_status])
 @pytest.mark.cases(quick=3, longer=2)
+@pytest.mark.full
 def test_a_refit_keeps_the_cells_and_follows_the_rows(
     table, options, either_size_in_full, monkeypatch
 ):
@@ -104,6 +105,7 @@ def test_a_model_that_does_not_fit_the_table_is_refused(refused):
             table.fit(**{"like": old} | options)
 
 
+@pytest.mark.full
 def test_groups_are_one_value_for_every_method(either_size, tmp_path):
     rows = loans(0, 600).with_columns(kids=pl.int_range(600) % 4)
     groups = {"home": [["owner", "rent", "mortgage"], ["other", "parents"]], "kids": [[2, 3]]}
@@ -179,6 +181,7 @@ def test_a_positive_that_is_no_class_of_two_is_refused(refused):
         (of_status, ["error", "explained", "log_loss", "auc"]),
     ],
 )
+@pytest.mark.full
 def test_each_group_has_the_measures_of_its_rows_alone(table, measures):
     model, later = table(loans(0, 400)).fit(), loans(1, 300)
     later = later.with_columns(rows=pl.Series([date(2024, 1, 1), None, date(2024, 2, 1)] * 100))
@@ -197,6 +200,7 @@ def test_a_model_records_how_it_was_fitted(tmp_path):
     table = of_status(rows, exclude=("u",), edges={"x": np.array([0.5])})
     model = table.fit(max_terms=2, error_costs={("bad", "good"): 5})
     assert model.record == {
+        "training_auc": pytest.approx(model.evaluate(rows).auc, abs=0.01),
         "release": rsql.__version__,
         "rows": 300,
         "time": {"column": "day", "from": "2024-01-01", "to": "2024-10-26"},

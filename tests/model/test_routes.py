@@ -22,6 +22,7 @@ def model():
 
 
 @pytest.mark.parametrize("taken", ["prediction", "PREDICTION", "probability_yes"])
+@pytest.mark.full
 def test_a_query_stops_where_an_outputs_name_is_taken(model, taken):
     frame = planted(1, 5).with_columns(pl.lit("stale").alias(taken))
     query = model.to_sql(runners.QUALIFIED, probabilities=True)
@@ -91,6 +92,7 @@ def floats(kind):
 @pytest.mark.parametrize(
     "kind", ["two values", "tenths", *in_full("computed tenths", "measured"), "special"]
 )
+@pytest.mark.full
 def test_a_float_gets_the_same_prediction_in_either_width(kind, trained, tmp_path):
     frame = floats(kind)
     special = {"x": -999.9} if kind == "special" else None
@@ -124,6 +126,7 @@ def test_values_that_single_precision_would_merge_stay_apart(tmp_path):
 
 
 @pytest.mark.parametrize("target", ["two", "three", "number"])
+@pytest.mark.full
 def test_the_macro_evaluates_by_the_tables_weight(target):
     frame = (
         planted(2, 300, target)

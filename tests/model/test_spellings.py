@@ -78,6 +78,7 @@ def deploys(model, path, routes):
         pytest.param("10:00", "11:30", [], id="times of day"),
     ],
 )
+@pytest.mark.full
 def test_what_the_reader_did_is_repeated(first, second, missing, tmp_path):
     path = written(tmp_path, "class,x\n" + f"a,{first}\nb,{second}\n" * 20)
     model = rsql.table(path, "class", read_options={"missing_values": missing}).fit(
@@ -124,6 +125,7 @@ def messy_file(seed, folder):
     "routes", [NEAR, *in_full(MACROS, SERVERS)], ids=["near", "macros", "servers"]
 )
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.full
 def test_messy_files_on_every_route(seed, routes, either_size, tmp_path):
     path, reading = messy_file(seed, tmp_path), {"missing_values": ["unknown", "-999"]}
     table = rsql.table(path, "class", read_options=reading)

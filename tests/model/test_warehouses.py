@@ -55,6 +55,7 @@ def test_case_118_five_classes_fit_the_limits(dialect):
     assert agrees(rsql.table(frame, "y").fit(), frame[:10], dialect, probabilities=True)
 
 
+@pytest.mark.full
 def test_case_118_past_the_limit_there_is_a_remedy(refused, monkeypatch):
     x = np.arange(20_000)
     wide = pl.DataFrame({"x": (x // 2).astype(str), "y": x // 2 % 2})
@@ -90,6 +91,7 @@ def depth(node):
     return inner + isinstance(node, exp.Case)
 
 
+@pytest.mark.full
 def test_case_121_sql_server():
     frame = pl.DataFrame({"x": np.arange(1200.0), "y": np.arange(1200) // 2 % 2 == 0})
     model = rsql.table(frame, "y", bins=600).fit(classifier="likelihood", selection="all")

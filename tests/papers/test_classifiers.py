@@ -130,6 +130,7 @@ def rare_positives(rows=30_000):
 
 
 @pytest.mark.parametrize("classifier", ["likelihood", "bayes"])
+@pytest.mark.full
 def test_balanced_costs_find_a_class_of_one_percent(classifier):
     table = rsql.table(rare_positives(), "fraud")
     found = table.cross_validate(folds=3, classifier=classifier, error_costs="balanced")
@@ -171,6 +172,7 @@ def test_pairs_learn_what_single_attributes_cannot(either_size):
     assert table.cross_validate(classifier="likelihood", folds=2, pairs=True).error == 0
 
 
+@pytest.mark.full
 def test_evaluation_equals_scikit_learn():
     model = rsql.table(CHURN, "churned").fit(classifier="likelihood", top=3)
     found, scored = model.evaluate(CHURN), pl.DataFrame(model.predict(CHURN, likelihoods=True))

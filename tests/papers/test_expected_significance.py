@@ -40,6 +40,7 @@ def test_scores_selection_and_model(case, either_size_in_full):
 
 @pytest.mark.cases(quick=1, longer=7)
 @pytest.mark.parametrize("case", expected("extensions"))
+@pytest.mark.full
 def test_extensions(case, either_size_in_full):
     path = data_path(case["file"])
     table = rsql.table(path, "class")

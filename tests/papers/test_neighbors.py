@@ -39,6 +39,7 @@ def brute_force(train, rows, k, weights):
     ("k", "weighted", "names"),
     [(5, True, ["word", "count", "level"]), (2, False, ["word", "flag"])],
 )
+@pytest.mark.full
 def test_neighbours_equal_brute_force(k, weighted, names, either_size, tmp_path, monkeypatch):
     monkeypatch.setattr("rsql.papers.classifiers.neighbors.BLOCK_CELLS", 500)
     train, rows = (

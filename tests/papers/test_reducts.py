@@ -54,6 +54,7 @@ def test_searches_in_memory(seed, preserve):
 @pytest.mark.parametrize(
     "seed", [*range(3), *(pytest.param(s, marks=pytest.mark.full) for s in range(3, 30))]
 )
+@pytest.mark.full
 def test_searches_by_checking_and_refining(seed, preserve, in_engine_only, queries):
     check_searches(
         rsql.table(tiny(seed), "class"), reference.Table(tiny(seed)), seed, preserve=preserve
@@ -66,6 +67,7 @@ def test_searches_by_checking_and_refining(seed, preserve, in_engine_only, queri
 @pytest.mark.parametrize(
     "seed", [0, 1, *(pytest.param(s, marks=pytest.mark.full) for s in range(2, 8))]
 )
+@pytest.mark.full
 def test_searches_with_similarity(seed, preserve, route):
     frame = messy(seed, 45).select("count", "level", "skewed", "spiky", "flag", "class")
     table, wanted = rsql.table(frame, "class"), reference.Table(frame)
@@ -79,6 +81,7 @@ def test_searches_with_similarity(seed, preserve, route):
         )
 
 
+@pytest.mark.full
 def test_similarity_joins_on_a_grid_and_agrees_with_all_pairs(queries):
     points = np.random.default_rng(0).random((3000, 3)).round(2)
     labels = points.sum(axis=1) > 1.5
@@ -93,6 +96,7 @@ def test_similarity_joins_on_a_grid_and_agrees_with_all_pairs(queries):
 
 @pytest.mark.cases(quick=4, longer=4)
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.full
 def test_regions_and_rules(seed, route):
     frame = tiny(seed)
     table, wanted = rsql.table(frame, "class"), reference.Table(frame)
@@ -133,6 +137,7 @@ def test_costs_steer_heuristic_3():
     ].to_list() == [0.25, 1]
 
 
+@pytest.mark.full
 def test_an_empty_positive_region_points_to_the_approximate_reduct(route):
     frame = pl.DataFrame({"x": [0] * 20 + [1] * 20, "class": [0] * 18 + [1] * 20 + [0] * 2})
     table = rsql.table(frame, "class")
@@ -204,6 +209,7 @@ def test_countless_ties_do_not_stop_the_proof():
         ("evolve_reducts", {"evaluations": 10**9}),
     ],
 )
+@pytest.mark.full
 def test_ctrl_c_stops_an_endless_search_and_the_table_stays_usable(search, options, either_size):
     table = hard_table()
     before = table.significance().selected
@@ -231,6 +237,7 @@ def test_umda_is_seeded_and_reaches_the_shortest(fitness):
         ("m_of_n.csv", [f"a{i:02}" for i in range(1, 12, 2)]),
     ],
 )
+@pytest.mark.full
 def test_approximate_reduct_finds_the_true_attributes(file, wanted, either_size):
     assert rsql.table(data_path(file), "class").approximate_reduct().attributes == wanted
 

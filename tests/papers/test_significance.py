@@ -37,6 +37,7 @@ def test_edges_counts_and_scores(seed, binning, route):
 
 @pytest.mark.cases(quick=2, longer=2)
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.full
 def test_weights_equal_repeated_rows(seed, route):
     frame = messy(seed)
     weights = np.random.default_rng(seed).integers(0, 4, len(frame))

@@ -54,7 +54,7 @@ def test_a_weekend_effect_is_found_from_the_weekday(either_size_in_full):
 
 def test_an_analysis_speaks_of_the_weekday(tmp_path):
     found = rsql.table(weekends(rows=800), "y").analyze(folds=2)
-    assert found.directions == {"ordered_at": "by weekday, weekends: more 1"}
+    assert found.directions == {"ordered_at": "by weekday, weekends: more with y = 1"}
     assert found.selection.attributes == ["ordered_at"]
     assert found.evaluations["additive"].auc > 0.8
 

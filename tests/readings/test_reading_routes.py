@@ -88,6 +88,7 @@ def model_of(zone):
 
 @pytest.mark.parametrize("zone", [None, "Europe/London", "Asia/Kathmandu"])
 @pytest.mark.cases(quick=2)
+@pytest.mark.full
 def test_features_are_what_the_standard_library_finds(zone):
     frame, model = messy(1, 300, zone), model_of(zone)
     wanted = expected(frame, zone)
@@ -140,6 +141,7 @@ def nested_model():
     return rsql.table(orders(0, 800), "y", task="regression").fit(interactions=0)
 
 
+@pytest.mark.full
 def test_lists_and_structs_are_read(either_size_in_full, tmp_path):
     orders(0, 800).write_parquet(path := tmp_path / "orders.parquet")
     for source in (path, duckdb.read_parquet(str(path)), orders(0, 800).to_arrow()):

@@ -71,6 +71,7 @@ def test_features_are_the_summaries_and_explain_takes_them(refused):
         model().explain(main[9])
 
 
+@pytest.mark.full
 def test_a_lazy_frame_stays_lazy():
     (main, tables), runs = told(), []
     main = main.with_columns(tag=pl.lit("a", pl.Enum(["a"])))
@@ -124,6 +125,7 @@ def test_a_summary_is_never_trusted(change, message, tmp_path):
         rsql.load(path)
 
 
+@pytest.mark.full
 def test_the_commands(run, tmp_path, monkeypatch):
     main, tables = told()
     monkeypatch.chdir(tmp_path)
@@ -146,6 +148,7 @@ def test_the_commands(run, tmp_path, monkeypatch):
     assert duckdb.sql(query).pl()["prediction"].sort().to_list() == pytest.approx(wanted)
 
 
+@pytest.mark.full
 def test_labels_that_differ_in_case_or_padding(tmp_path):
     main, tables = told()
     orders = tables["orders"].with_columns(pl.col("status").replace("it's late", "late "))

@@ -87,6 +87,7 @@ def test_long_keys_stay_apart():
     assert summaries(table)["count(visits)"].to_list() == [3, 1]
 
 
+@pytest.mark.full
 def test_one_subject_with_very_many_rows_and_times():
     """Pairing them would take 2,000,000,000 pairs."""
     seconds = pl.datetime(2024, 1, 1) + pl.duration(seconds=pl.int_range(200_000) * 60)
@@ -100,6 +101,7 @@ def test_one_subject_with_very_many_rows_and_times():
 
 @pytest.mark.parametrize("kind", ["parquet", "csv", "lazy", "pandas", "arrow", "connection"])
 @pytest.mark.cases(quick=3)
+@pytest.mark.full
 def test_any_source_can_be_related(kind, tmp_path):
     main, tables = customers(1, 30)
     tables["orders"] = tables["orders"].fill_nan(None)
@@ -131,6 +133,7 @@ def churned():
     return main.with_columns(y=recent < 2), tables
 
 
+@pytest.mark.full
 def test_summaries_are_attributes_for_every_method():
     main, tables = churned()
     table, name = opened(main, tables), "count(orders, 30 days)"
@@ -148,6 +151,7 @@ def test_summaries_are_attributes_for_every_method():
         assert fitted.evaluate(main, related=tables).error < 0.01
 
 
+@pytest.mark.full
 def test_as_of_is_the_time_and_a_test_table_shares_the_related_ones():
     main, tables = churned()
     table = opened(main[:700], tables, order_by="auto", include=TOLD[:3])
@@ -155,6 +159,7 @@ def test_as_of_is_the_time_and_a_test_table_shares_the_related_ones():
     assert table.analyze(test=main[700:]).evaluations["additive"].error == 0
 
 
+@pytest.mark.full
 def test_a_large_fit_computes_only_what_it_keeps(monkeypatch, queries):
     main, tables = churned()
     monkeypatch.setattr(rsql.limits, "HELD_ROWS", 400)
@@ -216,6 +221,7 @@ def test_an_as_of_that_is_missing(refused):
         opened(main.with_columns(snapshot=pl.lit(None, pl.Date)), tables).importance()
 
 
+@pytest.mark.full
 def test_what_predicting_needs(refused):
     main, tables = told()
     twice = tables | {"shops": pl.concat([tables["shops"]] * 2)}
@@ -236,6 +242,7 @@ def test_what_predicting_needs(refused):
         assert fixed.predict(later, related=related(tables), as_of=as_of).equals(wanted)
 
 
+@pytest.mark.full
 def test_stale_or_unmatched_rows_are_told():
     main, tables = told()
     stale = tables | {"orders": tables["orders"].filter(pl.col("at") < date(2024, 11, 1))}
@@ -293,6 +300,7 @@ def test_stray_cells_in_a_related_file_are_named(tmp_path, refused):
         (pl.DataFrame.clear, "Check that it is whole"),
     ],
 )
+@pytest.mark.full
 def test_broken_related_rows_are_told(change, words):
     main, tables = told()
     with pytest.warns(UserWarning, match=words):

@@ -32,6 +32,7 @@ def two_worlds():
 @pytest.mark.parametrize(
     "kind", [AdditiveClassifier, AdditiveRegressor, AdditiveSelector, SignificanceClassifier]
 )
+@pytest.mark.full
 def test_a_sample_weight_decides_which_rows_matter(kind):
     X, y, is_first = two_worlds()
     for rows, weights in ((X, 1.0 * is_first), (X.to_pandas(), ~is_first)):

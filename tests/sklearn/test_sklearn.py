@@ -106,6 +106,7 @@ def test_significance_agrees_with_the_table(method):
         (ReductSelector(method="approximate"), lambda t: t.approximate_reduct().attributes),
     ],
 )
+@pytest.mark.full
 def test_other_methods_agree_with_the_table(selector, ask):
     expected = set(ask(rsql.table(CHURN, "churned")))
     assert expected
@@ -196,6 +197,7 @@ def test_an_empty_selection_warns_and_keeps_the_rows(kind, output):
 
 
 @pytest.mark.parametrize("kind", ["polars", "pandas"])
+@pytest.mark.full
 def test_a_grid_search_finds_that_both_columns_are_needed(kind):
     steps = [("select", SignificanceSelector()), ("model", SignificanceClassifier(selection="all"))]
     search = GridSearchCV(Pipeline(steps), {"select__top": [1, 2]}, cv=2, error_score="raise")

@@ -60,6 +60,7 @@ def test_case_113_evidence_counts_customers(seed):
     assert alone > 0.06
 
 
+@pytest.mark.full
 def test_both_at_once_tests_later_rows_of_new_subjects(either_size):
     random, frame = np.random.default_rng(0), customers(0, 60, 10)
     frame = frame.with_columns(at=days(random.integers(0, 200, len(frame))))

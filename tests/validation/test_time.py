@@ -193,6 +193,7 @@ def test_a_calls_own_order_says_how_to_fit_alike():
     assert noted(found, "open the table with order_by='at'")
 
 
+@pytest.mark.full
 def test_a_large_table_knows_its_last_rows(as_if_large, monkeypatch):
     monkeypatch.setattr(rsql.limits, "ADDITIVE_ROWS", 2000)
     past, future = series(2, rows=9600)
