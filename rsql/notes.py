@@ -16,6 +16,7 @@ class NoteKind(Enum):
     NO_SIGNAL = auto()
     NO_BETTER_THAN_GUESSING = auto()
     SINGLE_CLASS = auto()
+    NEVER_PREDICTED = auto()
     FALLS_SHORT = auto()
 
 

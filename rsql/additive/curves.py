@@ -43,7 +43,9 @@ class Span:
         share, reach = settings.clipped_share, settings.stray_reaches[family.link.name]
         share = share if reach else min(max(share, settings.rows_beyond_a_line / len(known)), 0.5)
         low, high = np.quantile(known, [share, 1 - share], method="nearest").tolist()
-        low, high = min(low, edges[0]), max(high, edges[-1])
+        below = known[known < edges[0]]  # The first bin needs a width, to be told from the second.
+        low = min(low, float(np.median(below)) if len(below) else edges[0])
+        high = max(high, edges[-1])
         near = known[(known >= low - reach * (high - low)) & (known <= high + reach * (high - low))]
         low = min(float(near.min(initial=low)), math.nextafter(edges[0], -math.inf))
         ends = np.array([low, *edges, near.max(initial=high)])

@@ -204,7 +204,9 @@ class Selector:
             error_all=None if is_number else tested.mean(whole[1]),
             path=pl.DataFrame(path, _PATH, orient="row"),
             n_rows=tested.n_rows,
-            _notes=notes if names else [*notes, Note(NoteKind.NO_SIGNAL, NO_COLUMNS)],
+            _notes=notes
+            if names or self.goal.tolerance == 1
+            else [*notes, Note(NoteKind.NO_SIGNAL, NO_COLUMNS)],
             _r2=(1 - left[0] / spread, 1 - left[1] / spread) if spread else None,
         )
         return found, not self.goal.top and self._falls_short(few, whole, steps[0])

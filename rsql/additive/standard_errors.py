@@ -40,7 +40,9 @@ class Coefficients:
 
     @staticmethod
     def of_curve(curve: Curve, shares: Floats, widest: float) -> "Coefficients":
-        """The pieces' constant is left to the model's. Each other cell has a coefficient."""
+        """The pieces' constant is left to the model's. Each other cell has a coefficient. All
+        have the `widest` prior, or a piece where the classes are all but certain would have
+        none."""
         axis, pieces = curve.span.axis, curve.pieces
         is_bin = np.isin(np.arange(len(axis)), axis.ordinary)
 
@@ -56,7 +58,7 @@ class Coefficients:
             spread(pieces.values(lows), is_bin, 1),
             spread(pieces.slopes(lows), is_bin, 0),
         )
-        prior = np.where(starts[is_bin].any(axis=0) | slopes.any(axis=0), 1e-6, 1 / widest)
+        prior = np.full(starts.shape[1], 1 / widest)
         return Coefficients(axis.cells, curve.span.offsets, starts, slopes, shown, prior)
 
     def at(self, rows: Codes) -> Floats:

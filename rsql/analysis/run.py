@@ -331,10 +331,10 @@ def _warnings(
     explained = quality.explained if quality else None
     if quality and (leaning := of_kind(NoteKind.SUBJECT, quality._notes)):
         return [*leaning, *leaks]
-    if not importance.beyond_chance and (explained or 0) < SLIGHT:
-        return [Note(NoteKind.NO_SIGNAL, NOTHING_FOUND)]
     if quality and (single := of_kind(NoteKind.SINGLE_CLASS, quality._notes)):
         return [*leaks, *single]
+    if not importance.beyond_chance and (explained or 0) < SLIGHT:
+        return [Note(NoteKind.NO_SIGNAL, NOTHING_FOUND)]
     if explained is not None and explained <= 0:
         text = (
             "The additive model does no better than guessing on the rows that it was tested on, so "

@@ -117,10 +117,8 @@ class Summary(RankingSummary):
             if note not in self.found._warnings
             and note.kind is not NoteKind.FALLS_SHORT
             and note.about in (None, f"{self.leading} model")
-            # Where nothing was found, advice on a model would only mislead.
-            and (
-                not self.is_void or note.kind in (NoteKind.READING, NoteKind.TIME, NoteKind.SAMPLED)
-            )
+            # Where nothing was found, advice on costs would only mislead.
+            and not (self.is_void and note.kind is NoteKind.NEVER_PREDICTED)
         ]
 
     @property

@@ -358,13 +358,18 @@ def _special(
 def _value(column: Column, value: object, listed_in: str) -> str | float:
     """Text is read as the column's kind, since the command line gives nothing else."""
     option = f"Each of the {listed_in} of {column.name!r}, which holds {column.kind},"
+    if value is None or column.kind is Kind.BOOLEAN:
+        what = "Missing is" if value is None else "Each of true and false is"
+        raise RsqlError(
+            f"{what} always a value of its own. Drop it from the {listed_in} of {column.name!r}."
+        )
     if column.kind is Kind.TEXT:
         return str(value)
     if isinstance(value, str):
         with suppress(ValueError):
             read = time.fromisoformat if column.kind is Kind.TIME else float
             value = datetime.fromisoformat(value) if column.kind.is_time else read(value)
-    if column.kind is Kind.BOOLEAN or column.kind.is_time != isinstance(value, date):
+    if column.kind.is_time != isinstance(value, date):
         raise RsqlError(f"{option} must be one of its values, not {value!r}. Mend or drop it.")
     point = _point(option, value)
     return pl.Series([point], dtype=pl.Float32).item() if column.dtype == pl.Float32 else point

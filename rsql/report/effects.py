@@ -147,7 +147,10 @@ class Effects:
             if term.errors is None
             else 2 * self.units.errors(term.errors)[cells][:, drawn]
         )
-        up = self.units.scale([heights - margins, heights + margins], LEAST_AXIS * self.limit)
+        shown = np.minimum(
+            margins, max(np.ptp(heights), LEAST_AXIS * self.limit) / 2
+        )  # A band may run off.
+        up = self.units.scale([heights - shown, heights + shown], LEAST_AXIS * self.limit)
         chart = Chart(values.scale_of(attribute.column, low, high), up)
         chart.guides.append(chart.points([low, high], [0, 0]))
         for colour, line, margin in zip(colours, heights.T, margins.T, strict=True):

@@ -268,7 +268,7 @@ def _of_classes(
     if rare.any():
         names = listing(np.array(classes.labels, object)[rare.to_numpy()])
         remedy = "If that class matters, use error_costs='balanced'."
-        notes.append(Note(NoteKind.CAUTION, f"Almost never predicted: {names}. {remedy}"))
+        notes.append(Note(NoteKind.NEVER_PREDICTED, f"Almost never predicted: {names}. {remedy}"))
     cells = _with_baseline(cells, models)
     known, is_binary = cells.filter(pl.col("actual") < size), size == 2
     has_chances = all(model.link for model in models.values())

@@ -120,3 +120,17 @@ def test_held_out_rows_say_whether_weak_interactions_help():
     later = faint_pairs(2, 0.055)
     assert many.evaluate(later).explained > few.evaluate(later).explained + 0.01
     assert fitted(faint_pairs(1, 0)).terms()["term"].max() == 17
+
+
+def test_where_classes_are_all_but_certain_an_error_stays_within_the_prior():
+    x, noise = np.random.default_rng(0).normal(size=(2, 1000))
+    terms = rsql.table(pl.DataFrame({"x": x, "y": 2 * x + noise > 1}), "y").fit().terms()
+    assert terms["standard_error"].max() < 9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_piece_is_one_float_wide(seed):
+    random = np.random.default_rng(seed)
+    x, years = random.normal(size=300), random.uniform(0.1, 3, 300)
+    frame = pl.DataFrame({"x": x, "years": years, "y": random.poisson(years * np.exp(0.8 * x))})
+    assert rsql.table(frame, "y", exposure="years").fit().terms()["slope"].abs().max() < 20

@@ -232,3 +232,9 @@ def test_the_record_has_the_auc_of_the_training_rows():
     x, noise = np.random.default_rng(0).normal(size=(2, 400))
     model = rsql.table(frame := pl.DataFrame({"x": x, "y": x > noise}), "y").fit()
     assert model.record["training_auc"] == pytest.approx(model.evaluate(frame).auc, abs=1e-4)
+
+
+def test_missing_joins_no_group(refused):
+    frame = pl.DataFrame({"g": ["a", "b", None] * 4, "y": [0, 1] * 6})
+    with refused("Missing is always a value of its own", "value_groups"):
+        rsql.table(frame, "y", value_groups={"g": [["a", None]]})
