@@ -149,6 +149,8 @@ class Backfit(Estimate):
         own = candidate.values is not None
         is_first = self._n_kept.total() <= own
         margin = settings.min_first_log_bayes_factor if is_first else settings.min_log_bayes_factor
+        if any(not each.are_times for each in self.response.discounts.clusters):
+            margin += settings.subject_margin * (1 - 1 / self.discount(candidate))
         offered = candidate.rivals or self._n_plain
         return max(0, log_prior_odds(offered, self._n_kept[bool(candidate.rivals)] - own)) + margin
 
@@ -180,11 +182,8 @@ class Backfit(Estimate):
         self._update()
         return float(np.vdot(change**2, candidate.precision)) / 2
 
-    def move(self, moves: Floats, *, keeps_the_mean: bool) -> None:
-        """Add something to each row that is no step. A mean from a whole table is better kept."""
-        if keeps_the_mean:
-            mean = np.vecdot(moves, self.curvatures) / (self.curvatures.sum(axis=1) + TINY)
-            moves, self.constant = moves - mean[:, None], self.constant - mean
+    def move(self, moves: Floats) -> None:
+        """Add something to each row that is no step."""
         self.scores += moves
         self._update()
 

@@ -133,7 +133,7 @@ def straightened(
             is_shorter = len(curve.codes) < len(term.codes)
             if pieces or (is_shorter and _is_foreseen(fit, curve.adds - old)):
                 curves[term] = curve
-                fit.move(curve.adds - old, keeps_the_mean=design.is_sample)
+                fit.move(curve.adds - old)
         # Where lines have taken much of the noise away, all else can be fitted more closely.
         if fit.dispersion > settings.settled_noise * noise:
             break
@@ -144,7 +144,7 @@ def straightened(
                 if x.values is not None and x not in curves and not x.is_fitted_on_table
             ]
         )
-    if curves and not design.is_sample:
+    if curves:
         fit.step_constant()
     return curves
 

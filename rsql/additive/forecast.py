@@ -95,13 +95,24 @@ class Series(NamedTuple):
             if _usual(own) < settings.trend_miss * _usual(best)
             and (own > best + settings.clear_miss).sum() <= settings.lost_origins
         }
+        if not held and (since := self.since_a_break(settings)) < 1:
+            return self._after_a_break(since, settings), False
         # The last origins are tested on few rows just ahead, which flatters a short window.
         is_full = np.array(settings.origins) + settings.tested_share <= 1
         rules = held or {window: own[is_full] for window, own in levels.items()}
         merits = np.array([_usual(each) ** -2 for each in rules.values()])
-        longest = 1 if held else self.since_a_break(settings)
-        weights = np.array([self.last(min(window, longest)) for window in rules])
-        return merits / merits.sum() @ weights, bool(held)
+        return merits / merits.sum() @ np.array(list(map(self.last, rules))), bool(held)
+
+    def _after_a_break(self, since: float, settings: Settings) -> Floats:
+        """Across a break the shortest window misses least, which says nothing of the time since. So
+        the windows are tried on that alone."""
+        weights = self.last(since)
+        if (kept := weights > 0).sum() >= len(settings.origins):
+            share = self.shares[kept].sum()
+            own = self.x[kept], self.sums[:, kept], self.curvatures[:, kept]
+            later = Series(self.shares[kept] / share, *own)
+            weights[kept] = later.outlook(settings, may_trend=False)[0] / share
+        return weights
 
     def since_a_break(self, settings: Settings) -> float:
         """The share of the rows that follow a lasting step, or 1 if there is none. It is one if

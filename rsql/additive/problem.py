@@ -15,6 +15,7 @@ from rsql.additive.refitting import Refit
 from rsql.additive.solver import Solver
 from rsql.additive.stepwise import Goal, Stepwise
 from rsql.additive.trials import Indices, Trials
+from rsql.additive.whole_table import WholeTable
 from rsql.scoring.form import AdditiveForm
 
 
@@ -83,12 +84,14 @@ class Problem:
             [x.values for x in refit.like.terms],
         )
         form = centred(fit, design, curves, is_final=self.is_final, cells=cells)
+        form = WholeTable(design, fit, self.solver.progress).with_its_constant(form)
         return fit, Forecast(form, design.timeline.clocks if design.timeline else {})
 
     def _finished(self, fit: Backfit) -> Forecast:
         design = self.solver.design
         purify(fit, design, may_add=fit.settings.max_terms is None)
         form = centred(fit, design, straightened(fit, design), is_final=self.is_final)
+        form = WholeTable(design, fit, self.solver.progress).with_its_constant(form)
         return forecast(form, fit, design)
 
     def _choice(self, whole: Backfit, goal: Goal) -> Choice:

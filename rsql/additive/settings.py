@@ -74,6 +74,8 @@ class Settings:
     min_first_log_bayes_factor: float = 3.0
     min_log_bayes_factor: float = 0.3
     interaction_margin: float = 2.0
+    # A false term that is fixed within each subject has learnt from few of them, and costs more.
+    subject_margin: float = 1.0
     # On few rows, each of several columns is hidden by the others. So if none passes alone, up to
     # so many of the leading ones may pass together.
     joint_entrants: int = 4

@@ -244,7 +244,6 @@ class Solver:
             refined = whole.refine([*fit.singles, *fit.terms])
             if most is not None and fit.prune(most, refined):
                 whole.refine(fit.terms)
-        whole.step_constant()
 
 
 def _with_few_summaries(fit: Backfit) -> Backfit:

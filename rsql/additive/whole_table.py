@@ -1,7 +1,7 @@
 """Passes over a table that is larger than its sample, for what the sample cannot settle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from rsql.additive.terms import Candidate, strongest_first
 from rsql.additive.weighting import Weighting
 from rsql.data.training import TrainingSet
 from rsql.encoding.attribute import AttributeSet, Codes, Floats
+from rsql.scoring.form import AdditiveForm
 from rsql.stats.counts import Derivatives, Moment, Sums
 
 
@@ -67,19 +68,26 @@ class WholeTable:
             self.fit.drop(candidate)
         return float((curvatures * change**2).sum() / 2 / self.design.table.classes.n_rows)
 
-    def step_constant(self) -> None:
-        """Step until each class's predicted rows, or the predicted total, match the table's."""
-        settings = self.fit.settings
+    def with_its_constant(self, form: AdditiveForm) -> AdditiveForm:
+        """Step the finished model's constant, and the fit's, until each class's predicted rows or
+        the predicted total match the table's."""
+        fit, settings = self.fit, self.fit.settings
         everything = Candidate((), np.zeros(1, int), np.empty(0, int), [], settings.variances)
-        for _ in range(settings.most_passes):
+        for _ in range(settings.most_passes if self.design.is_sample and len(fit.constant) else 0):
             with self.progress.step("Fitting the constant on all rows"):
-                ((gradients, curvatures),) = self._derivatives([everything])
-            change = (gradients / (curvatures + TINY))[:, 0]
-            self.fit.constant = self.fit.constant + change.clip(
+                ((gradients, curvatures),) = derivatives_by_cell(
+                    self.design, fit, [everything], form
+                )
+            change = (gradients / (curvatures + TINY)).clip(
                 -settings.longest_step, settings.longest_step
             )
+            fit.constant = fit.constant + change[:, 0]
+            form = replace(
+                form, constants=form.constants + fit.response.as_contributions(change)[0]
+            )
             if np.abs(change).max() < settings.least_move_of_the_constant:
-                return
+                break
+        return form
 
     def _derivatives(self, candidates: Sequence[Candidate]) -> list[tuple[Floats, Floats]]:
         thinning = self.design.table.classes.n_rows / self.design.rows.class_counts.sum()
@@ -89,11 +97,13 @@ class WholeTable:
 
 
 def derivatives_by_cell(
-    design: Design, fit: Backfit, candidates: Sequence[Candidate]
+    design: Design, fit: Backfit, candidates: Sequence[Candidate], form: AdditiveForm | None = None
 ) -> list[tuple[Floats, Floats]]:
     """Each one's G and H on the whole table, in the units of the sample's loss."""
     response, family = fit.response, fit.loss.family
-    summand = Derivatives(fit.form(), family, response.columns.tolist(), design.weighting.column)
+    summand = Derivatives(
+        form or fit.form(), family, response.columns.tolist(), design.weighting.column
+    )
     keys = [each.attributes for each in candidates]
     found = design.table.backend.scorer.derivatives(keys, summand, design.table.held_out)
     outputs = len(response.columns)

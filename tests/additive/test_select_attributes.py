@@ -59,7 +59,7 @@ def test_options():
     assert len(chosen(top=5)) == 5
     assert chosen(keep="noise") == ["noise", "a", "b", "c"]
     assert chosen(keep=["other", "noise"], top=1) == ["other", "noise"]
-    assert chosen(attribute_costs={"a": 50}) == ["twin", "b", "c"]
+    assert chosen(attribute_costs={"a": 50}, tolerance=0.1) == ["twin", "b", "c"]
 
 
 @pytest.mark.full

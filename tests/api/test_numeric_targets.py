@@ -117,7 +117,7 @@ def test_the_commands(run, tmp_path):
     shown = run("analyze", data, "-t", "class", "--folds", 2, "--html", report)
     assert "additive model" in shown.out
     assert "explained" in shown.out
-    assert "of the variation is explained" in report.read_text()
+    assert "A prediction is off by" in report.read_text()
     assert "quantile classes" in run("rank", data, "-t", "class").err
     assert run("fit", data, "-t", "class", "-o", model, "--interactions", 0).status == 0
     header = run("predict", model, data, "--contributions").out.splitlines()[0]

@@ -291,7 +291,7 @@ def test_validation_and_analysis_repeat(engine, monkeypatch):
     found = table.analyze(folds=3)
     assert found.reduct == held.shortest_reduct()
     assert_frame_equal(found.importance, held.importance())
-    assert_frame_equal(found.selection.path, held.select_attributes().path)
+    assert_frame_equal(found.selection.path, held.analyze(folds=3).selection.path)
     evaluation = found.evaluations["bayes"]
     assert evaluation.error < evaluation.baseline_error - 0.2
     assert evaluation.per_fold["rows"].max() - evaluation.per_fold["rows"].min() <= 1

@@ -103,7 +103,10 @@ def test_words_are_analysed_drawn_scored_and_watched(tmp_path, either_size):
     table = rsql.table(frame, "y")
     found = table.analyze(folds=3)
     assert found.selection.attributes == ["review"]
-    assert found.directions["review"] in ("with 'great': more 1", "with 'awful': less 1")
+    assert found.directions["review"] in (
+        "with 'great': more with y = 1",
+        "with 'awful': fewer with y = 1",
+    )
     assert found.evaluations["additive"].auc > 0.65
     found.to_html(tmp_path / "page.html")
     assert (tmp_path / "page.html").read_text().count("review, by its words") == 1
