@@ -73,7 +73,7 @@ def test_the_manual_names_no_flag_that_is_gone_and_each_that_python_lacks():
         for flag in (*option.opts, *option.secondary_opts)
         if flag.startswith("--")
     }
-    named = set(re.findall(r"--[a-z-]+", (ROOT / "docs" / "cli.md").read_text()))
+    named = set(re.findall(r"--[a-z][a-z-]*", (ROOT / "docs" / "cli.md").read_text()))
     assert named - flags <= {"--help", "--version"}
     words = set(re.findall(r"\w+", PAGE.read_text() + (ROOT / "docs" / "inputs.md").read_text()))
     unsaid = {x for x in flags - named if x[2:].removeprefix("no-").replace("-", "_") not in words}
