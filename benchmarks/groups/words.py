@@ -13,7 +13,7 @@ def run(suite: Suite) -> None:
     ours, theirs = (Job(name, path, {}, warm_up) for name in ("ours.terms", "in_duckdb.words"))
 
     def agree(used: list[str], counts: dict[str, int]) -> None:
-        found = [word for word in workloads.NOTES_PLANTED if f'has(note, "{word}")' in used]
+        found = [word for word in workloads.NOTES_PLANTED if f"has(note, '{word}')" in used]
         answers.require(len(found) >= 25 and all(counts[word] for word in found), used)
         answers.require(any("(at)" in name for name in used), used)
 

@@ -21,22 +21,19 @@ RUNNERS = [
     runners.in_polars,
     runners.in_duckdb,
     runners.from_a_file,
-    *in_full(
-        runners.in_mysql,
-        runners.in_clickhouse,
-        runners.in_trino,
-        runners.in_bigquery,
-        runners.by_rsql_query,
-    ),
+    *in_full(runners.in_mysql, runners.in_clickhouse, runners.by_rsql_query),
 ]
+# These limit the size of a query, and the tests send their rows as text.
+WAREHOUSES = (runners.in_trino, runners.in_bigquery)
+of_any_size = pytest.mark.parametrize("agrees", RUNNERS, indirect=True)
 QUICK_FILES = ("heart.csv", "vote.csv")
 
 
-@pytest.fixture(params=RUNNERS)
+@pytest.fixture(params=[*RUNNERS, *in_full(*WAREHOUSES)])
 def agrees(request, tmp_path):
     def check(model, frame):
-        if request.param in (runners.in_trino, runners.in_bigquery):  # Their rows go as text.
-            frame = frame[: 12_000 // frame.width]
+        if request.param in WAREHOUSES:
+            frame = frame[: 3_000 // frame.width]
         wanted = model.predict(frame)["prediction"].to_list()
         assert None not in wanted
         assert request.param(model, frame, tmp_path) == wanted
@@ -167,6 +164,7 @@ def wide_model():
 
 
 @pytest.mark.cases(quick=0, longer=2)
+@of_any_size
 def test_a_model_of_1500_attributes(agrees):
     model, frame = wide_model()
     assert len(model.attributes) == 1500
@@ -175,6 +173,7 @@ def test_a_model_of_1500_attributes(agrees):
 
 @pytest.mark.cases(longer=3)
 @full
+@of_any_size
 def test_a_column_of_50000_values(agrees):
     codes = np.arange(100_000) % 50_000
     frame = pl.DataFrame({"code": [f"k{code}" for code in codes], "label": codes * 7 % 11 % 3})
