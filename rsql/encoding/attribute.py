@@ -140,11 +140,10 @@ class Attribute:
         elif self.symbols.is_empty() or values.null_count() == len(values):
             codes = np.full(len(values), self.unseen)
         elif values.dtype == pl.String:
-            places = np.arange(1, self.unseen)
-            coded = values.replace_strict(self.symbols, places, default=self.unseen)
-            codes = coded.to_numpy(writable=True)
+            places = values.cast(pl.Enum(self.symbols), strict=False).to_physical().cast(pl.Int64)
+            codes = np.nan_to_num(places.to_numpy() + 1, nan=self.unseen)
         else:
-            symbols, numbers = self.symbols, values.fill_null(0)
+            symbols, numbers = self.symbols, values.fill_null(0) if values.has_nulls() else values
             if symbols.dtype != numbers.dtype:
                 symbols, numbers = symbols.cast(pl.Float64), numbers.cast(pl.Float64)
             known, given = symbols.to_numpy(), numbers.to_numpy()

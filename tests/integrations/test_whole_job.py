@@ -46,7 +46,7 @@ def given(**frames):
 @pytest.mark.cases(quick=0, longer=2)
 @pytest.mark.parametrize("file", data_files("heart.csv", "iris.csv"))
 def test_every_shared_table_in_the_shell(file, tmp_path):
-    frame, table = data(file), rsql.table(data(file), "class")
+    frame, table = data(file), rsql.table(data(file), "class", derive=False)
     model, later = table.fit(classifier="bayes", top=6), frame[: min(len(frame) // 2, 2000)]
     for name, rows in (("rows", frame), ("later", later), ("model", model.to_frame())):
         rows.write_parquet(tmp_path / f"{name}.parquet")
