@@ -25,6 +25,7 @@ from rsql.encoding.attribute import (
 )
 from rsql.encoding.columns import Column, canonical_frame
 from rsql.encoding.grid import Grid
+from rsql.encoding.readings import Has
 from rsql.encoding.target import NO_CLASS, Classes
 from rsql.engine.queries import counting
 from rsql.engine.queries.dialects import DUCKDB
@@ -105,7 +106,9 @@ class Aggregator:
             return self._slots(subsets[index]) > counting.ARRAY_SLOTS, -cells(subsets[index])
 
         groups = _groups(subsets, sorted(range(len(subsets)), key=turn), fits)
-        if self.sums or not self.engine.scans_are_cheap:
+        # Splitting a text into its words costs more than any grouping.
+        has_words = any(isinstance(a.column.reading, Has) for each in subsets for a in each)
+        if self.sums or has_words or not self.engine.scans_are_cheap:
             for scan in _scans(groups, cells, most_keys):
                 yield from self._scanned(scan, limit)
             return
