@@ -928,7 +928,7 @@ class DecisionTable:
             An additive model whose terms and cells are kept, so that only their values are fitted.
             A note counts the new values that have no cell. By default the evidence chooses them.
         intervals : bool, default False
-            Whether to store ranges for a number, from three more fits and their held-out misses.
+            Whether to store ranges for a number, from more fits and their held-out misses.
         seed : int, default 0
             Fixes the inner folds and any sample.
 
@@ -1011,7 +1011,7 @@ class DecisionTable:
             An additive model whose terms and cells are kept, so that only their values are fitted.
             A note counts the new values that have no cell. By default the evidence chooses them.
         intervals : bool, default False
-            Whether to store ranges for a number, from three more fits and their held-out misses.
+            Whether to store ranges for a number, from more fits and their held-out misses.
         seed : int, default 0
             Fixes the samples that are taken of a large table.
 

@@ -19,6 +19,9 @@ from rsql.scoring.ranges import LEVELS, Ranges
 from rsql.validation.cross_validation import CrossValidation
 
 FOLDS = 3
+# On so few rows a model of two thirds misses plainly more than that of all, which would widen the
+# ranges. Over time, shorter stretches would narrow them instead.
+SMALL_ROWS, SMALL_FOLDS = 2_000, 10
 # A group of fewer rows could not place the ends of a 95% range.
 MOST_GROUPS, GROUP_ROWS = 20, 200
 FEWEST_ROWS = 40
@@ -31,7 +34,9 @@ def held_out_ranges(
     *,
     multiply: bool,
 ) -> Ranges:
-    validation = CrossValidation(dataset, *folded(dataset, FOLDS, seed, fewest=2))
+    is_small = dataset.classes.n_rows <= SMALL_ROWS and not dataset.order
+    folds = folded(dataset, SMALL_FOLDS if is_small else FOLDS, seed, fewest=2)
+    validation = CrossValidation(dataset, *folds)
     (forms,) = validation.fitted(learner(validation.dataset))
     target = dataset.target
     read = [*sources_of(x for form in forms.values() for x in form.columns), *target.columns]

@@ -44,6 +44,17 @@ def test_counts_with_many_zeros_are_covered_as_asked(either_size):
     assert cover(counts, frame[3000:], 0.9) == pytest.approx(0.9, abs=0.025)
 
 
+def test_a_small_tables_ranges_are_not_those_of_a_much_smaller_one():
+    covers = []
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        shop = random.integers(0, 80, 5400)
+        y = random.normal(0, 5, 80)[shop] + random.normal(size=5400)
+        frame = pl.DataFrame({"shop": [f"s{x}" for x in shop], "y": y})
+        covers.append(cover(rsql.table(frame[:400], "y").fit(intervals=True), frame[400:], 0.9))
+    assert np.mean(covers) == pytest.approx(0.9, abs=0.02)
+
+
 def test_no_end_is_under_the_floor():
     frame = spreading(0, 900).with_columns(y=(pl.col("y") - 20).clip(0))
     floored = rsql.table(frame, "y").fit(intervals=True, link="identity")
