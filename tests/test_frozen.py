@@ -112,7 +112,8 @@ def assert_same(found, frozen):
         for pair in zip(found, frozen, strict=True):
             assert_same(*pair)
     elif isinstance(frozen, float):
-        np.testing.assert_allclose(found, frozen, rtol=1e-6, atol=1e-8)
+        # Processors round sums differently, which moves the fifth digit of a monotone fit.
+        np.testing.assert_allclose(found, frozen, rtol=1e-4, atol=1e-8)
     else:
         assert found == frozen
 

@@ -41,6 +41,7 @@ def heat_maps(term: Term, effects: Floats) -> HeatMaps:
     columns = _in_order(attributes[1], codes[1], sizes, MOST_COLUMNS * MOST_MAPS // 4)
     parts = np.array_split(columns, -(-len(columns) // MOST_COLUMNS))
     others, panels = np.unique(codes[2:].T, axis=0, return_inverse=True)
+    panels = panels.ravel()  # NumPy 2.0.0 gives a column.
     strongest = np.argsort(-np.bincount(panels, sizes), stable=True)[: MOST_MAPS // len(parts)]
     maps, drawn = [], 0
     for panel in np.sort(strongest):
