@@ -99,6 +99,7 @@ def targets():
 
 
 @pytest.mark.parametrize("name", targets())
+@pytest.mark.cases(quick=6)
 def test_the_task_is_guessed_as_a_person_would(name, either_size_in_full):
     y, meant = targets()[name]
     frame = pl.DataFrame({"x": np.arange(len(y)) % 7, "y": y})

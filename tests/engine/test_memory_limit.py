@@ -115,6 +115,7 @@ def test_results_that_rest_on_rows_on_disk_can_be_pickled(shrink, on_disk, tmp_p
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("odd", ["a,b", "a\nb", 'a"b'])
+@pytest.mark.cases(quick=3)
 def test_a_block_of_text_may_end_anywhere(line_end, odd, monkeypatch, tmp_path):
     frame = pl.DataFrame({"class": ["a", "b"] * 6, "x": ["é", "uv", odd, "w"] * 3})
     (path := tmp_path / "rows.csv").write_bytes(frame.write_csv(line_terminator=line_end).encode())
@@ -158,6 +159,7 @@ def test_what_is_kept_must_leave_the_engine_its_share(refused):
     ],
     ids=range(5),
 )
+@pytest.mark.cases(quick=2)
 def test_scores_for_very_many_classes_are_refused(job, words, refused):
     frame = pl.DataFrame({"x": np.arange(20_000) % 7, "class": np.arange(20_000) % 1_000})
     table = rsql.table(frame, "class", task="classification", memory_limit="100MB")

@@ -89,6 +89,7 @@ def test_a_lazy_frame_is_run_twice(folder, queries):
         pytest.param("analyze", {}, 31, 195, marks=pytest.mark.full),
     ],
 )
+@pytest.mark.cases(quick=3)
 def test_what_each_operation_adds(call, options, most_scans, most_columns, folder, queries):
     table = rsql.table(folder / "mixed.parquet", "class")
     table.significance()

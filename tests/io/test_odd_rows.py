@@ -70,6 +70,7 @@ def write(path, rows):
 
 @pytest.mark.parametrize("form", ["csv", "xlsx", "in batches"])
 @pytest.mark.parametrize("untidy", UNTIDY)
+@pytest.mark.cases(quick=9)
 def test_a_total_or_a_line_of_units_is_left_out(untidy, form, tmp_path, monkeypatch):
     if form == "in batches":
         monkeypatch.setattr(sheet, "BATCH_CELLS", 3 * 150)

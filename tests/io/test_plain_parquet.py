@@ -57,6 +57,7 @@ DATASETS = {
 
 
 @pytest.mark.parametrize("kind", DATASETS)
+@pytest.mark.cases(quick=3)
 def test_a_dataset_gives_the_rows_that_arrow_reads(kind, tmp_path):
     make, is_read_as_files = DATASETS[kind]
     dataset = make(tmp_path)

@@ -64,6 +64,7 @@ def test_an_option_may_name_a_column_that_a_selector_has_dropped():
 @pytest.mark.filterwarnings("ignore:No features were selected")
 @pytest.mark.parametrize("form", [pl.DataFrame.to_numpy, pl.DataFrame.to_pandas, pl.DataFrame])
 @pytest.mark.parametrize("kind", [AdditiveClassifier, AdditiveRegressor, SignificanceClassifier])
+@pytest.mark.cases(quick=3)
 def test_a_selector_that_keeps_nothing_gives_a_constant_model(kind, form):
     X, y = form(normal(2, 100)[1]), np.arange(100) % 4 == 0
     pipeline = make_pipeline(AdditiveSelector(), kind()).fit(X, y * 1)

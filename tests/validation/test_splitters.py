@@ -29,6 +29,7 @@ def frame():
 
 
 @pytest.mark.parametrize("options", [{}, {"group": "count"}, {"group": "word"}, {"order": "level"}])
+@pytest.mark.cases(quick=2)
 def test_held_or_not_and_in_one_file_or_several(options, frame, tmp_path, monkeypatch):
     held, _ = folds_of(frame, seed=5, **options)
     assert len(set(held)) >= 4
