@@ -37,13 +37,7 @@ def by_rsql_predict(model, frame, _):
 
 NEAR = [by_predict, in_the_engine, runners.in_polars, runners.in_duckdb, runners.in_sqlite]
 MACROS = [by_rsql_predict, runners.by_rsql_query]
-SERVERS = [
-    runners.in_postgres,
-    runners.in_mysql,
-    runners.in_clickhouse,
-    runners.in_trino,
-    runners.in_bigquery,
-]
+SERVERS = [runners.in_postgres, runners.in_mysql, runners.in_clickhouse]
 
 
 def written(folder, text):
@@ -120,9 +114,11 @@ def messy_file(seed, folder):
     return written(folder, "".join(",".join(line) + "\n" for line in lines))
 
 
-@pytest.mark.cases(quick=1, longer=4)
+@pytest.mark.cases(quick=1, longer=6)
 @pytest.mark.parametrize(
-    "routes", [NEAR, *in_full(MACROS, SERVERS)], ids=["near", "macros", "servers"]
+    "routes",
+    [NEAR, *in_full(MACROS, SERVERS, [runners.in_trino], [runners.in_bigquery])],
+    ids=["near", "macros", "servers", "trino", "bigquery"],
 )
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.full
