@@ -586,3 +586,26 @@ def test_case_120_collations_and_backslashes(spark, escaped):
     finally:
         spark.conf.unset("spark.sql.parser.escapedStringLiterals")
     assert [row.prediction for row in rows] == [row.y for row in rows]
+
+
+@pytest.mark.spark
+@pytest.mark.filterwarnings("ignore")
+def test_a_views_collation_changes_no_word_item_or_padding(spark):
+    random = np.random.default_rng(0)
+    word, item, label = random.integers(0, 2, (3, 400))
+    frame = pl.DataFrame(
+        {
+            "note": [f"Order {i} came {('LATE', 'soon')[x]} again" for i, x in enumerate(word)],
+            "tags": [[("red", "RED")[x], "new"] for x in item],
+            "x": [("a", "A")[x] for x in label],
+            "y": word + 2 * item + 4 * label + random.normal(0, 0.1, 400),
+        }
+    )
+    model = rsql.table(frame, "y").fit()
+    assert set(model.attributes) == {"note", "tags", "x"}
+    padded = frame.with_columns(pl.col("x") + "\t")
+    to_spark(spark, padded).createOrReplaceTempView("labels")
+    query = model.to_sql("labels", dialect="spark")
+    spark.sql(f"CREATE OR REPLACE TEMP VIEW scored DEFAULT COLLATION UTF8_LCASE AS {query}")
+    found = sorted(row.prediction for row in spark.table("scored").collect())
+    assert found == pytest.approx(sorted(model.predict(padded)["prediction"]))

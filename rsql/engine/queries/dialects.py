@@ -222,7 +222,12 @@ class Databricks(Dialect):
             call("CHR", integer(ord(x))) if x in ("\\", "'", "{") or x < " " else text(x)
             for x in parts
         ]
-        return text(value) if not value else spelt[0] if len(spelt) == 1 else call("CONCAT", *spelt)
+        if len(spelt) > 1:  # A view's default collation would reach the literals, but not CHR.
+            return self._collated(call("CONCAT", *spelt))
+        return spelt[0] if spelt else text(value)
+
+    def _spelt_out(self, blanks: str) -> Node:
+        return self.text(blanks)
 
     def floor(self, node: Node) -> Node:
         """Spark's own gives an integer, whose sum could overflow."""

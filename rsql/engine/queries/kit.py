@@ -77,7 +77,7 @@ _FORMS = {
         f"{_SPARK} bigquery {_TRINO}": "REGEXP_REPLACE($x, $y, ' ')",
     },
     # DuckDB splits a text once for all its words, which is twice as fast as searching it for each.
-    "listed": {"duckdb": "LIST_CONTAINS(STRING_SPLIT($x, ' '), $y COLLATE C)"},
+    "listed": {"duckdb": "LIST_CONTAINS(STRING_SPLIT($x, ' '), $y)"},
     "contains": {
         f"duckdb {_SPARK}": "CONTAINS($x, $y)",
         f"bigquery {_TRINO}": "STRPOS($x, $y) > 0",
@@ -172,7 +172,8 @@ class SqlKit:
 
     def _has(self, text: Node, part: Node, form: str = "contains") -> Node:
         """With a CASE, DuckDB would find a text's words again for each word."""
-        return call("COALESCE", cast(self._written(form, text, part), "BIGINT"), integer(0))
+        found = self._written(form, text, self.dialect.exact(part))
+        return call("COALESCE", cast(found, "BIGINT"), integer(0))
 
     def size(self, items: Node) -> Node:
         return cast(self._written("size", items), "BIGINT")
