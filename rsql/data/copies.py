@@ -5,9 +5,10 @@ than rows that are merely alike. `docs/analysis.md` has the reasons.
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from rsql.notes import Note, NoteKind
 # Copies matter if they are this share of the rows, or of some class's.
 LEAST_SHARE, LEAST_SHARE_OF_A_CLASS = 0.1, 0.25
 # A few columns are enough for a first look, once chance would give so few rows an equal in them.
-RARE_EQUALS, MOST_LOOKED_AT = 1e-3, 60
+RARE_EQUALS, MOST_LOOKED_AT = 0.02, 60
 # Columns that go together make equal rows commoner than chance, but seldom by this much.
 BEYOND_CHANCE = 20
 # With so few different rows for each repeat of the typical one, new rows will be the same again.
@@ -52,18 +53,14 @@ def find_copies(
 ) -> Copies | None:
     head = backend.head.labelled
     columns = _Compared(head, candidates, possible_ids)
-    few, equals = [], float(backend.stored.sum())
-    for column in islice(columns, MOST_LOOKED_AT):
-        few.append(column)
-        if (equals := equals * _chance_of_equals(head, column)) < RARE_EQUALS:
-            break
-    if not few or not _has_many_repeats(rows := backend.merged_rows(tuple(few))):
+    few = _telling(head, islice(columns, MOST_LOOKED_AT), float(backend.stored.sum()))
+    if not few or not _has_many_repeats(rows := backend.merged_rows(few)):
         return None
     every = tuple(columns)
     floats = tuple(column for column in every if column.kind is Kind.FLOAT)
 
     def repeats_in(compared: tuple[Column, ...]) -> float:
-        merged = rows if compared == tuple(few) else backend.merged_rows(compared)
+        merged = rows if compared == few else backend.merged_rows(compared)
         repeats = _repeats_of_copies(merged, compared, is_whole=compared is every)
         if repeats and backend.classes.bins:  # A number must be the same, and not only its bin.
             return repeats * _has_many_repeats(
@@ -84,6 +81,18 @@ def find_copies(
         "weight makes them. Copies stay in one fold, and count once as evidence."
     )
     return Copies(compared, once, repeats, Note(NoteKind.READING, text))
+
+
+def _telling(head: Rows, columns: Iterable[Column], equals: float) -> tuple[Column, ...]:
+    """As few columns as leave a row hardly any of its `equals`, since each costs a scan."""
+    few = []
+    for is_float, alike in groupby(columns, lambda column: column.kind is Kind.FLOAT):
+        chances = ((column, _chance_of_equals(head, column)) for column in alike)
+        for column, chance in chances if is_float else sorted(chances, key=itemgetter(1)):
+            few.append(column)
+            if (equals := equals * chance) < RARE_EQUALS:
+                return tuple(few)
+    return tuple(few)
 
 
 def _repeats_of_copies(rows: Rows, columns: tuple[Column, ...], is_whole: bool) -> float:
