@@ -53,7 +53,10 @@ def find_copies(
 ) -> Copies | None:
     head = backend.head.labelled
     columns = _Compared(head, candidates, possible_ids)
-    few = _telling(head, islice(columns, MOST_LOOKED_AT), float(backend.stored.sum()))
+    looked_at = list(islice(columns, MOST_LOOKED_AT))
+    telling = set(_telling(head, looked_at, float(backend.stored.sum())))
+    # They keep their order, so that if all are needed, their merged rows serve again below.
+    few = tuple(column for column in looked_at if column in telling)
     if not few or not _has_many_repeats(rows := backend.merged_rows(few)):
         return None
     every = tuple(columns)
@@ -83,16 +86,14 @@ def find_copies(
     return Copies(compared, once, repeats, Note(NoteKind.READING, text))
 
 
-def _telling(head: Rows, columns: Iterable[Column], equals: float) -> tuple[Column, ...]:
+def _telling(head: Rows, columns: Iterable[Column], equals: float) -> Iterator[Column]:
     """As few columns as leave a row hardly any of its `equals`, since each costs a scan."""
-    few = []
     for is_float, alike in groupby(columns, lambda column: column.kind is Kind.FLOAT):
         chances = ((column, _chance_of_equals(head, column)) for column in alike)
         for column, chance in chances if is_float else sorted(chances, key=itemgetter(1)):
-            few.append(column)
+            yield column
             if (equals := equals * chance) < RARE_EQUALS:
-                return tuple(few)
-    return tuple(few)
+                return
 
 
 def _repeats_of_copies(rows: Rows, columns: tuple[Column, ...], is_whole: bool) -> float:
